@@ -1,0 +1,3 @@
+from omni_ascend.cli.main import main
+
+main()

@@ -1,0 +1,92 @@
+"""Find the command, run it, and turn its outcome into a message and an exit code."""
+
+import importlib
+import os
+import sys
+from pathlib import Path
+
+import click
+
+from omni_ascend.errors import OmniError, UsageError
+from omni_ascend.version import VERSION
+
+_COMMANDS = Path(__file__).with_name("commands")
+
+
+def _remember_debug(context: click.Context, _: click.Parameter, wanted: bool) -> None:
+    if wanted:
+        context.find_root().ensure_object(dict)["debug"] = True
+
+
+def _debug_option(*, hidden: bool) -> click.Option:
+    return click.Option(
+        ["--debug"],
+        is_flag=True,
+        expose_value=False,
+        hidden=hidden,
+        callback=_remember_debug,
+        help="Show a traceback with errors.",
+    )
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return sorted(path.stem for path in _COMMANDS.glob("[a-z]*.py"))
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in self.list_commands(ctx):
+            return None
+        command: click.Command = importlib.import_module(
+            f"omni_ascend.cli.commands.{cmd_name}"
+        ).command
+        if not any(parameter.name == "debug" for parameter in command.params):
+            command.params.append(_debug_option(hidden=True))
+        return command
+
+
+@click.group(
+    "omni-ascend",
+    cls=_Commands,
+    params=[_debug_option(hidden=False)],
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+@click.version_option(VERSION)
+def cli() -> None:
+    """From a bare Huawei Ascend machine to a talking MiniCPM-o 4.5.
+
+    Start with `up` on a real machine, or with `demo` anywhere.
+    """
+
+
+def main() -> None:
+    state: dict[str, bool] = {}
+    try:
+        code = cli.main(prog_name="omni-ascend", standalone_mode=False, obj=state)
+    except click.ClickException as error:
+        error.show()
+        code = error.exit_code
+    except (click.Abort, KeyboardInterrupt):
+        code = 130
+    except BrokenPipeError:
+        # Without this, Python complains again while flushing at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        code = 1
+    except Exception as error:
+        if state.get("debug"):
+            import traceback
+
+            traceback.print_exc()
+        click.echo(_explain(error), err=True)
+        code = 2 if isinstance(error, UsageError) else 1
+    sys.exit(code)
+
+
+def _explain(error: Exception) -> str:
+    if isinstance(error, OmniError):
+        return f"Error: {error.cause}\n{error.fix}".strip()
+    if isinstance(error, OSError):
+        return f"Error: {error}\nCheck the path, its permissions and the free disk space."
+    return (
+        f"Error: unexpected {type(error).__name__}: {error}\n"
+        "This is a bug in omni-ascend. Run again with --debug and report the traceback."
+    )

@@ -1,0 +1,39 @@
+"""Click options made from the settings' own descriptions."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar
+
+import click
+
+from omni_ascend.settings import Spec, specs
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+def setting_options(*names: str, **renamed: str) -> Callable[[Function], Function]:
+    """Add a flag for each named setting; `renamed` maps a setting to a flag of another name.
+
+    The values arrive as keyword arguments, ready for `load_settings`.
+    """
+    known = specs()
+    flags = {name: known[name].flag for name in names} | renamed
+
+    def decorate(function: Function) -> Function:
+        for name, flag in reversed(flags.items()):
+            function = click.option(flag, name, **_attributes(known[name]))(function)
+        return function
+
+    return decorate
+
+
+def _attributes(spec: Spec) -> dict[str, Any]:
+    if spec.kind is bool:
+        return {"is_flag": True, "default": None, "help": spec.help}
+    kind: Any = spec.kind
+    if spec.choices:
+        kind = click.Choice(spec.choices, case_sensitive=False)
+    elif spec.kind is Path:
+        kind = click.Path()
+    shown = "" if spec.default in (None, ()) else f" [default: {spec.default}]"
+    return {"type": kind, "multiple": spec.repeats, "help": spec.help + shown}

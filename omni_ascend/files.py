@@ -1,0 +1,64 @@
+"""Files that are never seen half-written, and records that carry their format's version."""
+
+import json
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from omni_ascend.errors import OmniError
+
+
+def bundled(name: str) -> Path:
+    """A file or folder that lies at the top of a checkout and inside the installed package."""
+    package = Path(__file__).parent
+    installed = package / "bundled" / name
+    return installed if installed.exists() else package.parent / name
+
+
+@contextmanager
+def replacing(path: Path, *, private: bool = False) -> Iterator[Path]:
+    """Yield an empty file beside `path` that takes its place if the block succeeds."""
+    draft = path.with_name(f".{os.urandom(6).hex()}.tmp")
+    try:
+        draft.touch(0o600 if private else 0o666, exist_ok=False)
+    except OSError as error:
+        raise OmniError(
+            f"Cannot write {path}: {error.strerror}.", "Choose a folder that you can write to."
+        ) from error
+    try:
+        yield draft
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def write_text(path: Path, text: str, *, private: bool = False) -> None:
+    with replacing(path, private=private) as draft:
+        draft.write_text(text, encoding="utf-8")
+
+
+def write_record(
+    path: Path, version: int, fields: Mapping[str, Any], *, private: bool = False
+) -> None:
+    text = json.dumps({"version": version, **fields}, indent=2, ensure_ascii=False)
+    write_text(path, text + "\n", private=private)
+
+
+def read_record(path: Path, version: int, kind: str) -> dict[str, Any]:
+    """Read a JSON record of format `version` or older. `kind` names it in errors."""
+    try:
+        record = json.loads(path.read_bytes())
+    except OSError as error:
+        raise OmniError(f"Cannot read the {kind} {path}: {error.strerror}.") from error
+    except (ValueError, RecursionError) as error:
+        raise OmniError(f"The {kind} {path} is not valid JSON: {error}.") from error
+    if not isinstance(record, dict) or not isinstance(record.get("version"), int):
+        raise OmniError(f"{path} is not a {kind}: it has no version field.")
+    if record["version"] > version:
+        raise OmniError(
+            f"The {kind} {path} has format {record['version']}; this release reads {version}.",
+            "Upgrade omni-ascend.",
+        )
+    return record

@@ -1,0 +1,129 @@
+"""Each setting once: its type, default, bounds and help. Flags and docs derive from here."""
+
+from dataclasses import dataclass, field, fields
+from pathlib import Path
+from typing import Any
+
+DEFAULT_PORT = 28099
+
+
+@dataclass(frozen=True)
+class Spec:
+    name: str
+    kind: type
+    default: Any
+    help: str
+    choices: tuple[str, ...] = ()
+    minimum: float = 0
+    maximum: float = float("inf")
+    repeats: bool = False
+
+    @property
+    def flag(self) -> str:
+        return "--" + self.name.replace("_", "-")
+
+    @property
+    def variable(self) -> str:
+        return "OMNI_ASCEND_" + self.name.upper()
+
+
+def _setting(kind: type, default: Any, help: str, **rules: Any) -> Any:
+    return field(default=default, metadata={"kind": kind, "help": help, **rules})
+
+
+def _many(kind: type, help: str) -> Any:
+    return _setting(kind, (), help, repeats=True)
+
+
+def _count(default: int | None, help: str) -> Any:
+    return _setting(int, default, help, minimum=1)
+
+
+def _seconds(default: float, help: str) -> Any:
+    return _setting(float, default, help, minimum=0.05)
+
+
+@dataclass(frozen=True)
+class Settings:
+    home: Path
+
+    variant: str = _setting(str, "F16", "Weights: F16, Q8_0, Q4_0, Q4_K_M or Q5_K_M.")
+    model_dir: Path | None = _setting(
+        Path, None, "Folder of the GGUF files [default: in the home]."
+    )
+    lock: Path | None = _setting(Path, None, "Lock file that pins the weights [default: bundled].")
+    hub: str = _setting(
+        str, "modelscope", "Where to download from.", choices=("modelscope", "huggingface")
+    )
+    endpoint: str | None = _setting(str, None, "Address of the hub or of a mirror of it.")
+    download_jobs: int = _setting(int, 8, "Connections at once.", minimum=1, maximum=64)
+
+    preset: str = _setting(
+        str,
+        "auto",
+        "Hardware to build for.",
+        choices=("auto", "cann-910c", "cann-910b", "cann-310p", "cuda", "cpu"),
+    )
+    source: str | None = _setting(str, None, "Engine source: a folder, an archive or a URL.")
+    ref: str | None = _setting(str, None, "Commit, branch or tag [default: the pinned commit].")
+    mirror: tuple[str, ...] = _many(str, "Git mirror to try when the source does not answer.")
+    build_jobs: int | None = _count(None, "Compilers at once [default: by CPUs and memory].")
+    toolkit: Path | None = _setting(Path, None, "CANN toolkit folder [default: detected].")
+
+    host: str = _setting(str, "127.0.0.1", "Address to listen on.")
+    port: int = _setting(int, DEFAULT_PORT, "Port to listen on; 0 takes a free one.", maximum=65535)
+    engine: Path | None = _setting(Path, None, "A llama-omni-server [default: the last build].")
+    devices: str | None = _setting(
+        str, None, "Logical NPU ids such as 0,1, or all: one engine each [default: first free]."
+    )
+    replicas: int | None = _count(None, "Engines to run on the CPU or the simulator.")
+    split_mode: str | None = _setting(
+        str, None, "Split one engine over all of --devices (risky).", choices=("layer", "row")
+    )
+    allow_cpu_fallback: bool = _setting(bool, False, "Go on if the model misses the NPU.")
+    context: int = _setting(int, 8192, "Context length in tokens.", minimum=2048)
+    threads: int | None = _count(None, "CPU threads per engine [default: its share, at most 16].")
+    node_name: str | None = _setting(str, None, "Prefix of session ids [default: the host name].")
+    media_root: tuple[Path, ...] = _many(Path, "A further folder that legacy calls may use.")
+
+    api_key: str | None = _setting(str, None, "Key that clients must send as a Bearer token.")
+    no_auth: bool = _setting(bool, False, "Listen beyond loopback without a key.")
+    allow_host: tuple[str, ...] = _many(
+        str, "A further host name that a keyless server answers to."
+    )
+    allow_origin: tuple[str, ...] = _many(str, "Origin of another site whose pages may call.")
+    tls_cert: Path | None = _setting(Path, None, "Certificate (PEM) to serve HTTPS with.")
+    tls_key: Path | None = _setting(Path, None, "Private key of --tls-cert.")
+
+    max_message_mb: int = _count(32, "Largest message or request body, in MiB.")
+    max_upload_mb: int = _count(1024, "Largest recording to transcribe, in MiB.")
+    max_json_depth: int = _count(32, "Deepest nesting of a JSON message.")
+    max_audio_seconds: int = _count(600, "Most audio or video in one turn.")
+    max_image_pixels: int = _count(50_000_000, "Most pixels in one picture.")
+    max_queue: int = _setting(int, 64, "Most clients waiting for an engine.")
+    max_waiting_mb: int = _count(64, "Most input held for all waiting clients, in MiB.")
+    max_wait: float = _seconds(600, "Longest wait for an engine, in seconds.")
+    max_session: float = _seconds(3600, "Longest session, in seconds.")
+    idle_timeout: float = _seconds(120, "Seconds of silence that end a session.")
+    legacy_idle: float = _seconds(10, "Seconds of silence after which a legacy caller yields.")
+    send_timeout: float = _seconds(30, "Seconds that a client may leave output unread.")
+    stall_timeout: float = _seconds(120, "Seconds without progress that mean a hung engine.")
+    start_timeout: float = _seconds(900, "Seconds that an engine may take to load.")
+    drain_timeout: float = _seconds(60, "Seconds that sessions get to finish at shutdown.")
+    drain_grace: float = _setting(
+        float, 0, "Seconds to go on taking clients at shutdown while /health says 503."
+    )
+
+    url: str | None = _setting(str, None, "Server to talk to [default: this home's serve].")
+
+    @property
+    def models(self) -> Path:
+        return self.model_dir or self.home / "models"
+
+
+def specs() -> dict[str, Spec]:
+    return {
+        entry.name: Spec(name=entry.name, default=entry.default, **entry.metadata)
+        for entry in fields(Settings)
+        if entry.metadata
+    }

@@ -1,0 +1,108 @@
+"""Merge flags, variables and the config file, in that order of precedence."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from omni_ascend.errors import UsageError
+from omni_ascend.settings.schema import Settings, Spec, specs
+
+CONFIG_VERSION = 1
+_TRUTH = {"1": True, "true": True, "yes": True, "on": True}
+_TRUTH |= {"0": False, "false": False, "no": False, "off": False}
+
+
+def load_settings(flags: Mapping[str, Any] | None = None) -> Settings:
+    """Resolve every setting. A flag that is None or an empty tuple was not given."""
+    home = _home()
+    config_path = home / "config.toml"
+    config = _read_config(config_path)
+    values = {}
+    for name, spec in specs().items():
+        flag = (flags or {}).get(name)
+        if flag is not None and flag != ():
+            values[name] = _convert(spec, flag, spec.flag, Path())
+        elif variable := os.environ.get(spec.variable):
+            raw = variable.split(",") if spec.repeats else variable
+            values[name] = _convert(spec, raw, spec.variable, Path())
+        elif name in config:
+            values[name] = _convert(spec, config[name], f"{name} in {config_path}", home)
+    return Settings(home=home, **values)
+
+
+def _home() -> Path:
+    if chosen := os.environ.get("OMNI_ASCEND_HOME"):
+        return Path(chosen).expanduser().absolute()
+    import platformdirs
+
+    return platformdirs.user_data_path("omni-ascend")
+
+
+def _read_config(path: Path) -> dict[str, Any]:
+    if not path.is_file():
+        return {}
+    import tomllib
+
+    from omni_ascend.text_files import read_text
+
+    try:
+        table = tomllib.loads(read_text(path))
+    except tomllib.TOMLDecodeError as error:
+        raise UsageError(
+            f"{path} is not valid TOML: {error}.",
+            'Write one setting a line, such as port = 28099 or variant = "F16".',
+        ) from error
+    config = {key.lower().replace("-", "_"): value for key, value in table.items()}
+    if config.pop("version", CONFIG_VERSION) != CONFIG_VERSION:
+        raise UsageError(
+            f"{path} is not of format version {CONFIG_VERSION}.", "Upgrade omni-ascend."
+        )
+    for key in config.keys() - specs().keys():
+        raise UsageError(f"{path} has an unknown setting, {key}.", _suggestion(key, config[key]))
+    return config
+
+
+def _suggestion(key: str, value: object) -> str:
+    import difflib
+
+    if isinstance(value, dict):
+        return f"Settings have no sections: remove the line [{key}]."
+    close = difflib.get_close_matches(key, specs(), n=1)
+    return f"Did you mean {close[0]}?" if close else "Remove it."
+
+
+def _convert(spec: Spec, raw: Any, origin: str, base: Path) -> Any:
+    if spec.repeats:
+        items = raw if isinstance(raw, list | tuple) else [raw]
+        return tuple(_convert_one(spec, item, origin, base) for item in items)
+    return _convert_one(spec, raw, origin, base)
+
+
+def _convert_one(spec: Spec, raw: Any, origin: str, base: Path) -> Any:
+    def wrong(wanted: str) -> UsageError:
+        return UsageError(f"{origin} is {raw!r}.", f"It must be {wanted}.")
+
+    text = str(raw).strip()
+    if isinstance(raw, list | dict) or not text:
+        raise wrong("one value")
+    if spec.kind is Path:
+        return (base / Path(text).expanduser()).absolute()
+    if spec.kind is bool:
+        if text.lower() not in _TRUTH:
+            raise wrong("true or false")
+        return _TRUTH[text.lower()]
+    if spec.choices:
+        if text.lower() not in spec.choices:
+            raise wrong("one of " + ", ".join(spec.choices))
+        return text.lower()
+    if spec.kind is str:
+        return text
+    try:
+        number = spec.kind(text)
+    except ValueError:
+        raise wrong("a whole number" if spec.kind is int else "a number") from None
+    if not spec.minimum <= number <= min(spec.maximum, 1e12):
+        top = f" and at most {spec.maximum:g}" if number > spec.maximum else ""
+        raise wrong(f"at least {spec.minimum:g}{top}")
+    return number
