@@ -1,0 +1,41 @@
+"""Keep users' text as text, and count what it costs."""
+
+import re
+from collections.abc import Iterable
+
+# MiniCPM-o's markers, for when its vocabulary is out of reach.
+_USUAL_CONTROLS = (
+    r"<\|[\w.]{1,40}\|>"
+    r"|</?(?:unit|image|image_id|slice|think|tool_call|tool_response|ref|box|quad|point"
+    r"|answer|focus|line|perception|source_image|image_save_to|s|unk)>|<reserved_\d+>"
+)
+_PIECES = re.compile(r" ?[A-Za-z]{1,4}|\s+|(?s:.)")
+ZERO_WIDTH_SPACE = "\u200b"
+
+
+class Vocabulary:
+    """On its own, a cautious estimate. Subclasses that know the model's tokens are exact."""
+
+    def __init__(self, controls: Iterable[str] = ()) -> None:
+        longest_first = sorted(controls, key=len, reverse=True)
+        pattern = "|".join(map(re.escape, longest_first)) or _USUAL_CONTROLS
+        self._control = re.compile(pattern)
+        # A look-ahead, so that controls which overlap are all broken. The engine also looks for
+        # some markers by their text, whatever the vocabulary holds.
+        self._control_start = re.compile(f"(?=(?:{pattern}|{_USUAL_CONTROLS}))(?s:.)")
+
+    def escape(self, text: str) -> str:
+        """Break each control string, and the NUL at which the engine would stop reading."""
+        text = text.replace("\0", "\u2400")
+        return self._control_start.sub(lambda first: first[0] + ZERO_WIDTH_SPACE, text)
+
+    def count(self, markup: str) -> int:
+        plain = self._control.split(markup)
+        return len(plain) - 1 + sum(self.count_plain(text) for text in plain if text)
+
+    def count_plain(self, text: str) -> int:
+        return len(_PIECES.findall(text))
+
+    def token_ends(self, reply: str) -> list[int]:
+        """For each token of a reply, the index just past the character in which it ends."""
+        return [match.end() for match in _PIECES.finditer(reply)]
