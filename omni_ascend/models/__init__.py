@@ -1,0 +1,1 @@
+"""The weights: their lock, the hubs, transfer, verification and GGUF facts."""

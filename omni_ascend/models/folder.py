@@ -1,0 +1,108 @@
+"""A quick look at a model folder before an engine starts, which would not complain itself."""
+
+import shlex
+from dataclasses import dataclass
+from pathlib import Path
+
+from omni_ascend.errors import OmniError, UsageError
+from omni_ascend.models.gguf_header import check_whole
+from omni_ascend.models.lockfile import Lock, load_lock
+
+
+@dataclass(frozen=True)
+class ModelSet:
+    llm: Path
+    vision: bool
+    speech: bool
+    size_bytes: int
+    warnings: tuple[str, ...]
+
+
+def inspect_folder(folder: Path, lock: Lock, variant: str) -> ModelSet:
+    """Say what `folder` can do, or raise with every file at fault. Digests are not compared."""
+    variant, llm = _find_llm(folder, lock, variant)
+    # The engine looks for its companions under fixed names, whatever a custom lock leaves out.
+    roles = {llm: "llm"} | {f.path: f.role for f in load_lock(None).companions + lock.companions}
+    present = [path for path in roles if (folder / path).exists()]
+    missing: dict[str, list[str]] = {role: [] for role in roles.values()}
+    for path, role in roles.items():
+        if path not in present:
+            missing[role].append(path)
+
+    command = f"`omni-ascend download --variant {variant} --dir {shlex.quote(str(folder))}`"
+    faults = [f"{path} is missing." for path in missing["llm"] + missing["audio"]]
+    faults += [fault for path in present if (fault := _damage(folder / path))]
+    if faults:
+        hint = _hint(folder, lock, llm) if missing["llm"] else ""
+        raise OmniError(
+            "\n  ".join([f"The model folder {folder} is not ready:", *faults]),
+            f"Run {command}.{hint}",
+        )
+
+    warnings = []
+    if missing["vision"]:
+        warnings.append(
+            f"Pictures and video are off: {', '.join(missing['vision'])} is missing. Run {command}."
+        )
+    if missing["speech"] and any(roles[path] == "speech" for path in present):
+        warnings.append(f"Speech is off for lack of {', '.join(missing['speech'])}. Run {command}.")
+    return ModelSet(
+        llm=folder / llm,
+        vision=not missing["vision"],
+        speech=not missing["speech"],
+        size_bytes=sum((folder / path).stat().st_size for path in present),
+        warnings=tuple(warnings),
+    )
+
+
+def _find_llm(folder: Path, lock: Lock, variant: str) -> tuple[str, str]:
+    try:
+        file = lock.llm(variant)
+    except UsageError:
+        for name, path in _variants_in(folder, lock).items():
+            if name.upper() == variant.upper():
+                return name, path
+        raise
+    return file.variant or variant, file.path
+
+
+def _variants_in(folder: Path, lock: Lock) -> dict[str, str]:
+    """Pinned variants that are present, and others that a user made or fetched."""
+    before, _, after = lock.path_for("*").partition("*")
+    paths = [path.name for path in sorted(folder.glob("*.gguf"))]
+    found = {
+        path.removeprefix(before).removesuffix(after): path
+        for path in paths
+        if path.startswith(before) and path.endswith(after)
+    }
+    return found | {
+        f.variant: f.path for f in lock.files if f.variant and (folder / f.path).exists()
+    }
+
+
+def _hint(folder: Path, lock: Lock, llm: str) -> str:
+    if others := list(_variants_in(folder, lock)):
+        return f" Or use what is there ({', '.join(others)}): add --variant {others[0]}."
+    if folder.is_file():
+        return f" Or give the folder, not a file in it: --model-dir {folder.parent}."
+    for nested in folder.glob(f"*/{llm}"):
+        return f" Or use the copy one level down: --model-dir {nested.parent}."
+    return ""
+
+
+def _damage(path: Path) -> str | None:
+    try:
+        with path.open("rb") as file:
+            start = file.read(64)
+        if not start:
+            return f"{path} is empty."
+        if start.startswith(b"version https://git-lfs"):
+            return f"{path} is a Git LFS pointer, not a GGUF file."
+        if not start.startswith(b"GGUF"):
+            return f"{path} is not a GGUF file."
+        check_whole(path)
+    except OSError as error:
+        return f"{path} cannot be read: {error.strerror}."
+    except OmniError as error:
+        return error.cause
+    return None
