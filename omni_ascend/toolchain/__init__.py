@@ -1,0 +1,1 @@
+"""From the engine's source to an installed llama-omni-server."""

@@ -1,0 +1,57 @@
+"""What the last good build made, and from what."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from omni_ascend import files
+from omni_ascend.errors import OmniError
+
+_FORMAT = 1
+
+
+@dataclass(frozen=True)
+class BuildRecord:
+    binary: Path
+    preset: str
+    soc_type: str | None = None
+    commit: str | None = None
+    toolkit_home: Path | None = None
+    toolkit_version: str | None = None
+    variables: Mapping[str, str] = field(default_factory=dict)
+    version_line: str = ""
+    source: str = ""
+    modified: bool = False  # the source had edits on top of `commit`
+    fingerprint: str = ""  # of the files that were installed
+
+
+def build_folder(home: Path) -> Path:
+    return home / "build"
+
+
+def _path(home: Path) -> Path:
+    return build_folder(home) / "record.json"
+
+
+def current_build(home: Path) -> BuildRecord | None:
+    """The last good build; None if there is none, or its record or its binary is lost."""
+    if not _path(home).is_file():
+        return None
+    try:
+        stored = files.read_record(_path(home), _FORMAT, "build record")
+        del stored["version"]
+        stored["binary"] = home / stored["binary"]
+        stored["toolkit_home"] = stored["toolkit_home"] and Path(stored["toolkit_home"])
+        record = BuildRecord(**stored)
+    except (OmniError, KeyError, TypeError):
+        return None
+    return record if record.binary.is_file() else None
+
+
+def save_build(home: Path, record: BuildRecord) -> None:
+    paths = {
+        "binary": str(record.binary.relative_to(home)),  # so that a home can be moved
+        "toolkit_home": record.toolkit_home and str(record.toolkit_home),
+    }
+    build_folder(home).mkdir(parents=True, exist_ok=True)
+    files.write_record(_path(home), _FORMAT, vars(record) | paths)

@@ -1,0 +1,42 @@
+"""Where the engine comes from, and which of its revisions are known to fail on Ascend."""
+
+import re
+
+UPSTREAM = "https://github.com/tc-mb/llama.cpp-omni.git"
+MIRRORS = (
+    f"https://v4.gh-proxy.org/{UPSTREAM}",
+    f"https://ghproxy.net/{UPSTREAM}",
+    "https://gitclone.com/github.com/tc-mb/llama.cpp-omni.git",
+)
+PINNED_BRANCH = "bench/huawei"
+PINNED_COMMIT = "c9785ccca96501820e36744d6310e0c80af5c054"
+
+_MASTER = (
+    "crashes on speech output under CANN, can answer long prompts with one repeated character, "
+    "and listens on every address"
+)
+_FAULTY = (
+    (("09f5c3f1b484759f17b06fc63574f749c89c8761", "b262"), f"(master, b262) {_MASTER}"),
+    (("f5771f884413a2c9d1a43a567ab5d319ace7ec0c", "b248"), f"(master, b248) {_MASTER}"),
+    (
+        ("6eeeb4d", "feat/ascend-cann"),
+        "(feat/ascend-cann) makes speech on the CPU, about four times slower than real time",
+    ),
+)
+
+
+def is_full_hash(ref: str) -> bool:
+    return re.fullmatch(r"[0-9a-fA-F]{40}", ref) is not None
+
+
+def known_faults(commit_or_version_line: str) -> str | None:
+    """A warning for a faulty revision, given its hash, its tag or the engine's `--version`."""
+    text = commit_or_version_line.strip().lower()
+    hashes = re.findall(r"\b[0-9a-f]{7,40}\b", text)
+    for (commit, name), faults in _FAULTY:
+        if text == name or any(commit.startswith(h) or h.startswith(commit) for h in hashes):
+            return (
+                f"Engine revision {commit[:7]} {faults}. "
+                f"`omni-ascend build` without --ref or --source builds {PINNED_COMMIT[:7]} instead."
+            )
+    return None
