@@ -1,0 +1,1 @@
+"""Users' files in, model parts out, and speech out to files."""

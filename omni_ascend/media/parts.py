@@ -1,0 +1,74 @@
+"""Sound, pictures and video as the parts of a turn."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+
+import numpy as np
+
+from omni_ascend.errors import MediaError
+from omni_ascend.media.mixing import Samples
+from omni_ascend.media.pauses import cut_at_pauses
+from omni_ascend.media.sources import DEFAULT_MAX_PIXELS, can_peek, checked
+from omni_ascend.media.sources import Source as Source
+from omni_ascend.protocol.turn import INPUT_RATE, MAX_CLIP_SAMPLES, SAMPLE_BYTES, Audio, Image, Part
+
+_SHORTEST_CLIP_BYTES = INPUT_RATE // 5 * SAMPLE_BYTES
+
+
+def audio_parts(samples: Samples) -> list[Audio]:
+    """16 kHz mono as one clip, or as several that meet in pauses if it is over 30 s long."""
+    clips = [samples] if len(samples) <= MAX_CLIP_SAMPLES else cut_at_pauses([samples])
+    return [
+        Audio(np.asarray(clip, "<f4").tobytes().ljust(_SHORTEST_CLIP_BYTES, b"\0"))
+        for clip in clips
+    ]
+
+
+def image_part(
+    source: Source, *, name: str | None = None, max_pixels: int = DEFAULT_MAX_PIXELS
+) -> Image:
+    from omni_ascend.media.pictures import load_picture
+
+    return load_picture(checked(source, name), max_pixels)
+
+
+def video_seconds(
+    source: Source,
+    *,
+    name: str | None = None,
+    max_seconds: float | None = None,
+    max_pixels: int = DEFAULT_MAX_PIXELS,
+    detail: bool = False,
+) -> Iterator[tuple[Image, Samples | None]]:
+    """Each second's frame and sound. The last sound may be short; None means there is none."""
+    from omni_ascend.media import pictures, video
+
+    frame_pixels = pictures.DETAIL_PIXELS if detail else pictures.TILE_PIXELS
+    yield from video.seconds(checked(source, name), max_seconds, max_pixels, frame_pixels)
+
+
+def video_parts(
+    source: Source,
+    *,
+    name: str | None = None,
+    max_seconds: float | None = None,
+    max_pixels: int = DEFAULT_MAX_PIXELS,
+    detail: bool = False,
+) -> list[Part]:
+    """Frame, sound, frame, sound."""
+    parts: list[Part] = []
+    for frame, sound in video_seconds(
+        source, name=name, max_seconds=max_seconds, max_pixels=max_pixels, detail=detail
+    ):
+        parts += [frame] if sound is None else [frame, *audio_parts(sound)]
+    return parts
+
+
+def has_video(source: Source) -> bool:
+    """False for cover art, and for a file that is bad: reading it will give the reason."""
+    with suppress(MediaError):
+        if can_peek(source) and (media := checked(source, None)).kind != "WAV":
+            from omni_ascend.media.video import has_video_track
+
+            return has_video_track(media)
+    return False

@@ -1,0 +1,85 @@
+"""Cut a recording of any length into pieces that the model can take, between words."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+
+import numpy as np
+from numpy.typing import NDArray
+
+from omni_ascend.media.mixing import Samples, in_blocks
+from omni_ascend.protocol.turn import INPUT_RATE
+
+_FRAME = INPUT_RATE // 50
+# Longer than the silence inside a word, as before a "t".
+_PAUSE_FRAMES = 15
+_SHORTEST_LAST_PIECE = 2 * INPUT_RATE
+_INAUDIBLE_POWER = 10 ** (-70 / 10)
+_HISS_POWER = 10 ** (-50 / 10)
+
+
+@dataclass(frozen=True, eq=False)
+class Piece:
+    start: float
+    end: float
+    samples: Samples = field(repr=False)
+    silent: bool
+
+
+def split_at_pauses(blocks: Iterable[Samples], max_seconds: float = 28.0) -> Iterator[Piece]:
+    """Every sample lands in exactly one piece, wherever the blocks happen to end."""
+    start = 0
+    for samples in cut_at_pauses(blocks, max_seconds):
+        end = start + len(samples)
+        yield Piece(start / INPUT_RATE, end / INPUT_RATE, samples, _is_silent(samples))
+        start = end
+
+
+def cut_at_pauses(blocks: Iterable[Samples], max_seconds: float = 28.0) -> Iterator[Samples]:
+    longest = int(max_seconds * INPUT_RATE)
+    if longest < 4 * _FRAME:
+        raise ValueError(f"pieces of {max_seconds} s are too short to find pauses in")
+    shortest_last = min(_SHORTEST_LAST_PIECE, longest // 4)
+    held = np.zeros(0, np.float32)
+    for block in in_blocks(blocks, longest // 4):
+        held = np.concatenate([held, block], dtype=np.float32)
+        # Only with this much in hand is a cut sure to leave a last piece of some length.
+        while len(held) >= longest + shortest_last:
+            cut = _best_cut(held, longest // 3, longest)
+            yield held[:cut]
+            held = held[cut:]
+    if len(held) > longest:
+        cut = _best_cut(held, longest // 3, len(held) - shortest_last)
+        yield held[:cut]
+        held = held[cut:]
+    if len(held):
+        yield held
+
+
+def _best_cut(samples: Samples, earliest: int, latest: int) -> int:
+    """A place in the last pause that is about as deep as the deepest one."""
+    power = _frame_power(samples[earliest:latest])
+    width = min(_PAUSE_FRAMES, len(power))
+    stretches = np.convolve(power, np.ones(width) / width, "valid")
+    last = np.flatnonzero(stretches <= 1.25 * stretches.min() + 1e-3 * stretches.mean())[-1]
+    stretch = power[last : last + width]
+    quietest = np.flatnonzero(stretch <= 2 * stretch.min())
+    return earliest + int(last + quietest[len(quietest) // 2]) * _FRAME + _FRAME // 2
+
+
+def _frame_power(samples: Samples) -> NDArray[np.float64]:
+    """Per 20 ms, without the constant offset that cheap microphones add."""
+    size = min(_FRAME, len(samples))
+    frames = samples[: len(samples) // size * size].reshape(-1, size)
+    return np.asarray(frames.var(axis=1), np.float64)
+
+
+def _is_silent(samples: Samples) -> bool:
+    """Nothing audible, or only a faint and even hiss. In doubt, the model gets to listen."""
+    power = _frame_power(samples)
+    loudest = power.max()
+    if loudest < _INAUDIBLE_POWER:
+        return True
+    if loudest > _HISS_POWER or loudest > 2 * np.median(power):
+        return False
+    # Neighbouring samples of a voice are alike; those of hiss are not.
+    return bool(np.diff(samples).var() > samples.var())

@@ -1,0 +1,141 @@
+"""Any ordinary picture as an upright RGB JPEG of a size and shape that the engine can use."""
+
+import io
+import math
+from contextlib import suppress
+from typing import BinaryIO
+
+import numpy as np
+import PIL.Image
+from PIL.Image import Image as Picture
+from PIL.Image import Resampling, Transpose
+
+from omni_ascend.errors import MediaError, OmniError, RefusedError
+from omni_ascend.media.sources import PICTURE_KINDS, Input, check_pixels, damaged, truncated
+from omni_ascend.protocol.turn import Image
+
+TILE_PIXELS = 448 * 448
+DETAIL_PIXELS = 9 * TILE_PIXELS
+# The engine squeezes a picture into 14-pixel patches; a thinner strip would lose its last row.
+_MOST_ELONGATED = 32
+_SMALLEST_SIDE = 14
+_EXIF_ORIENTATION = 0x0112
+_UPRIGHT = {
+    2: Transpose.FLIP_LEFT_RIGHT,
+    3: Transpose.ROTATE_180,
+    4: Transpose.FLIP_TOP_BOTTOM,
+    5: Transpose.TRANSPOSE,
+    6: Transpose.ROTATE_270,
+    7: Transpose.TRANSVERSE,
+    8: Transpose.ROTATE_90,
+}
+
+
+def load_picture(image: Input, max_pixels: int) -> Image:
+    with image.open() as file:
+        try:
+            picture = _header(file, image)
+            check_pixels(image.name, *picture.size, max_pixels)
+            picture.draft(None, fitted(*picture.size, DETAIL_PIXELS))
+            picture.load()
+        except OmniError:
+            raise
+        except PIL.Image.DecompressionBombError as error:
+            raise RefusedError(
+                f"{image.name}: {error}", "Scale it down.", reason="image_too_large"
+            ) from error
+        except Exception as error:  # Pillow's readers raise a dozen types on damaged data.
+            if "truncated" in str(error).lower():
+                raise truncated(image.name) from error
+            raise damaged(image.name, error) from error
+        turn = _orientation(picture)
+        small = _in_srgb(_scaled(_in_eight_bits(picture)), picture.info.get("icc_profile"))
+    return encoded(small if turn is None else small.transpose(turn))
+
+
+def fitted(width: float, height: float, most_pixels: int) -> tuple[int, int]:
+    """The size at which a picture, with any margin that `encoded` adds, has at most that area."""
+    longer, shorter = max(width, height), min(width, height)
+    scale = math.sqrt(most_pixels / (longer * max(shorter, longer / _MOST_ELONGATED)))
+    if longer < _SMALLEST_SIDE:
+        return round(width * _SMALLEST_SIDE), round(height * _SMALLEST_SIDE)
+    return max(1, int(width * min(scale, 1))), max(1, int(height * min(scale, 1)))
+
+
+def encoded(picture: Picture) -> Image:
+    shortest = max(_SMALLEST_SIDE, max(picture.size) // _MOST_ELONGATED)
+    width, height = max(picture.width, shortest), max(picture.height, shortest)
+    # A fresh canvas also leaves all metadata behind.
+    canvas = PIL.Image.new("RGB", (width, height), "white")
+    corner = (width - picture.width) // 2, (height - picture.height) // 2
+    canvas.paste(picture, corner, picture if picture.mode == "RGBA" else None)
+    jpeg = io.BytesIO()
+    canvas.save(jpeg, "JPEG", quality=92, subsampling=0)
+    return Image(jpeg.getvalue(), width, height)
+
+
+def _header(file: BinaryIO, image: Input) -> Picture:
+    kind = image.kind
+    PIL.Image.preinit()
+    if kind not in PIL.Image.OPEN:
+        PIL.Image.init()
+    if kind not in PICTURE_KINDS or kind not in PIL.Image.OPEN:
+        if kind in ("HEIC", "AVIF"):
+            raise MediaError(
+                f"{image.name} is a {kind} picture, which cannot be read.", "Export it as JPEG."
+            )
+        raise MediaError(
+            f"{image.name} is not an image in a supported format.",
+            "Use JPEG, PNG, WebP, GIF, BMP or TIFF.",
+        )
+    # Image.open would apply Pillow's own process-wide size limit before ours.
+    reader, _ = PIL.Image.OPEN[kind]
+    return reader(file, "")
+
+
+def _orientation(picture: Picture) -> Transpose | None:
+    with suppress(Exception):  # Broken metadata is no reason to refuse good pixels.
+        return _UPRIGHT.get(picture.getexif().get(_EXIF_ORIENTATION, 1))
+    return None
+
+
+def _in_eight_bits(picture: Picture) -> Picture:
+    """The picture in L, RGB, RGBA or CMYK, which can all be resampled."""
+    if picture.mode.startswith(("I", "F")):
+        return _grey_from_deep(picture)
+    if picture.has_transparency_data:
+        return picture if picture.mode == "RGBA" else picture.convert("RGBA")
+    if picture.mode in ("L", "RGB", "CMYK"):
+        return picture
+    return picture.convert("L" if picture.mode == "1" else "RGB")
+
+
+def _grey_from_deep(picture: Picture) -> Picture:
+    """Pillow's own conversion clips at 255, which turns a 16-bit picture white."""
+    values = np.nan_to_num(np.array(picture, np.float32), copy=False, posinf=0, neginf=0)
+    peak = float(values.max())
+    whites = (65535,) if picture.mode.startswith("I;16") else (1, 255, 65535)
+    white = next((level for level in whites if peak <= level), peak)
+    if isinstance(clear := picture.info.get("transparency"), int):
+        values[values == clear] = white
+    values *= 255 / white
+    return PIL.Image.fromarray(values.clip(0, 255, out=values).round(out=values).astype(np.uint8))
+
+
+def _scaled(picture: Picture) -> Picture:
+    size = fitted(*picture.size, DETAIL_PIXELS)
+    method = Resampling.NEAREST if size[0] > picture.width else Resampling.LANCZOS
+    return picture.resize(size, method, reducing_gap=2.0)
+
+
+def _in_srgb(picture: Picture, profile: bytes | None) -> Picture:
+    if profile and picture.mode in ("RGB", "CMYK"):
+        from PIL import ImageCms
+
+        with suppress(ImageCms.PyCMSError):
+            srgb = ImageCms.createProfile("sRGB")
+            matched = ImageCms.profileToProfile(
+                picture, io.BytesIO(profile), srgb, outputMode="RGB"
+            )
+            return matched or picture
+    return picture

@@ -1,0 +1,137 @@
+"""A file or bytes from a user: how to open it, what it really is, and how to refuse it."""
+
+import io
+import os
+import re
+import stat
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import BinaryIO
+
+from omni_ascend.errors import MediaError, RefusedError
+
+Source = Path | bytes
+DEFAULT_MAX_PIXELS = 50_000_000
+# Under Pillow's names. Its other formats are rare, and some of them run a program.
+PICTURE_KINDS = ("JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF", "AVIF", "PPM")
+# The first that matches wins: AVIF and HEIC are kinds of MP4.
+_SIGNATURES = {
+    "JPEG": rb"\xff\xd8\xff",
+    "PNG": rb"\x89PNG",
+    "WEBP": rb"RIFF....WEBP",
+    "GIF": rb"GIF8[79]a",
+    "BMP": rb"BM....\0\0\0\0",
+    "TIFF": rb"II[*+]\0|MM\0[*+]",
+    "AVIF": rb"....ftypavi[fs]",
+    "PPM": rb"P[1-6]\s+[#\d]",
+    "HEIC": rb"....ftyp(hei[cxms]|mif1)",
+    "WAV": rb"(RIFF|RIFX|RF64)....WAVE",
+    "AVI": rb"RIFF....AVI ",
+    "AIFF": rb"FORM....AIF[FC]",
+    "CAF": rb"caff\0\x01",
+    "FLAC": rb"fLaC",
+    "OGG": rb"OggS\0",
+    "MP4": rb"....(ftyp|moov|mdat|wide)",
+    "Matroska": rb"\x1a\x45\xdf\xa3",
+    "ASF": rb"\x30\x26\xb2\x75\x8e\x66",
+    "FLV": rb"FLV\x01",
+    "AMR": rb"#!AMR(-WB)?\n",
+    "SILK": rb"\x02?#!SILK",
+    "ID3": rb"ID3[\x02-\x04]\0",
+}
+_HEAD_BYTES = 16
+
+
+@dataclass(frozen=True)
+class Input:
+    """A source that exists, is not empty and can be read more than once."""
+
+    source: Source = field(repr=False)
+    name: str
+
+    def open(self) -> BinaryIO:
+        if isinstance(self.source, bytes):
+            return io.BytesIO(self.source)
+        try:
+            # By descriptor, so that no decoder can go by a wrong extension.
+            return os.fdopen(os.open(self.source, os.O_RDONLY), "rb")
+        except OSError as error:
+            raise _unreadable(self.name, error) from error
+
+    @property
+    def kind(self) -> str | None:
+        with self.open() as file:
+            return kind_of(file.read(_HEAD_BYTES))
+
+
+def checked(source: Source, name: str | None) -> Input:
+    if isinstance(source, bytes | bytearray | memoryview):
+        name, source = name or "the input", bytes(source)
+    else:
+        name = name or str(source)
+        source = _rereadable(Path(source), name)
+    if not (source if isinstance(source, bytes) else source.stat().st_size):
+        raise MediaError(f"{name} is empty.", "Record or copy it again.")
+    return Input(source, name)
+
+
+def can_peek(source: Source) -> bool:
+    """False for a pipe, where a look at the header would take it from the real reader."""
+    return isinstance(source, bytes) or not Path(source).is_fifo()
+
+
+def kind_of(head: bytes) -> str | None:
+    matches = (kind for kind, start in _SIGNATURES.items() if re.match(start, head, re.DOTALL))
+    return next(matches, None)
+
+
+def _rereadable(path: Path, name: str) -> Source:
+    try:
+        mode = path.stat().st_mode
+        if stat.S_ISFIFO(mode):
+            return path.read_bytes()
+    except OSError as error:
+        raise _unreadable(name, error) from error
+    if not stat.S_ISREG(mode):
+        what = "folder" if stat.S_ISDIR(mode) else "device"
+        raise MediaError(f"{name} is a {what}, not a file.", "Name a file.")
+    return path
+
+
+def _unreadable(name: str, error: OSError) -> MediaError:
+    if isinstance(error, FileNotFoundError):
+        return MediaError(f"{name} does not exist.", "Check the path.")
+    return MediaError(f"Cannot read {name}: {error.strerror}.", "Check the path and its rights.")
+
+
+def truncated(name: str) -> MediaError:
+    return MediaError(f"{name} is truncated: its end is missing.", "Copy or download it again.")
+
+
+def damaged(name: str, detail: object) -> MediaError:
+    return MediaError(
+        f"{name} is damaged or truncated: {str(detail).rstrip('.')}.", "Copy or export it again."
+    )
+
+
+def no_samples(name: str) -> MediaError:
+    return MediaError(f"{name} holds no samples.", "Record it again.")
+
+
+def check_seconds(name: str, seconds: float, limit: float | None, *, so_far: bool = False) -> None:
+    if limit is not None and seconds > limit:
+        length = f"{seconds:.1f}" if round(seconds, 1) > limit else f"{seconds:.5f}"
+        raise RefusedError(
+            f"{name} lasts {'at least ' if so_far else ''}{length} s; the limit is {limit:g} s.",
+            "Send a shorter part, or use transcribe for a long recording.",
+            reason="audio_too_long",
+        )
+
+
+def check_pixels(name: str, width: int, height: int, limit: int) -> None:
+    if width * height > limit:
+        raise RefusedError(
+            f"{name} has {width * height} pixels ({width}x{height}); the limit is {limit}.",
+            "Scale it down.",
+            reason="image_too_large",
+        )

@@ -1,0 +1,85 @@
+"""A video as one picture a second, each with that second's sound."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, suppress
+from itertools import zip_longest
+
+import av
+from av.container import InputContainer
+
+from omni_ascend.errors import MediaError
+from omni_ascend.media import containers
+from omni_ascend.media.mixing import Samples, in_blocks
+from omni_ascend.media.pictures import encoded, fitted
+from omni_ascend.media.sources import Input, check_pixels, check_seconds
+from omni_ascend.protocol.turn import INPUT_RATE, Image
+
+# A last second shorter than this is the encoder's padding, and not worth a picture.
+_PADDING_SECONDS = 0.1
+
+
+def has_video_track(media: Input) -> bool:
+    with suppress(MediaError), containers.opened(media, "video", whole=False) as container:
+        return containers.video_track(container) is not None
+    return False
+
+
+def seconds(
+    video: Input, max_seconds: float | None, max_pixels: int, frame_pixels: int
+) -> Iterator[tuple[Image, Samples | None]]:
+    with ExitStack() as stack:
+        container = stack.enter_context(containers.opened(video, "video", max_pixels))
+        track = containers.video_track(container)
+        if track is None:
+            raise MediaError(f"{video.name} has no video track.", "Send it as audio.")
+        stated = containers.stated_seconds(container) or 0.0
+        if stated > (max_seconds or 0) + _PADDING_SECONDS:
+            check_seconds(video.name, stated, max_seconds)
+        sounds: Iterator[Samples] = iter(())
+        if containers.sound_track(container):
+            # A reader of its own keeps memory flat however the tracks are interleaved.
+            again = stack.enter_context(containers.opened(video, "video", max_pixels, whole=False))
+            sounds = in_blocks(containers.sound(again, video.name, in_sync=True), INPUT_RATE)
+        pictures = _pictures(container, track, video.name, max_pixels, frame_pixels)
+        shown = None
+        for second, (picture, sound) in enumerate(zip_longest(pictures, sounds)):
+            if picture is None and len(sound) < _PADDING_SECONDS * INPUT_RATE:
+                continue
+            check_seconds(video.name, second + _PADDING_SECONDS, max_seconds, so_far=True)
+            # Sound that outlasts the pictures goes with the last of them.
+            shown = picture or shown
+            assert shown, "_pictures yields at least once"
+            yield shown, sound
+
+
+def _pictures(
+    container: InputContainer, track: av.VideoStream, name: str, max_pixels: int, frame_pixels: int
+) -> Iterator[Image]:
+    """What is on the screen in the middle of each second."""
+    if track.codec_context:
+        check_pixels(name, track.codec_context.width, track.codec_context.height, max_pixels)
+        track.codec_context.options = containers.decoder_options(max_pixels)
+    start = containers.start_seconds(container)
+    step = 1 / float(track.guessed_rate or 25)
+    second, end = 0, 0.0
+    shown: av.VideoFrame | None = None
+    for frame in containers.frames(container, track, name):
+        check_pixels(name, frame.width, frame.height, max_pixels)
+        time = end if frame.time is None else frame.time - start
+        while second + 0.5 < time:
+            yield _upright(shown or frame, track, frame_pixels)
+            second += 1
+        shown = frame
+        end = time + (float(frame.duration * (frame.time_base or 0)) or step)
+    if shown is None:
+        raise MediaError(f"{name} holds no frames.", "Record it again.")
+    while second == 0 or second + _PADDING_SECONDS < end:
+        yield _upright(shown, track, frame_pixels)
+        second += 1
+
+
+def _upright(frame: av.VideoFrame, track: av.VideoStream, most_pixels: int) -> Image:
+    pixel_shape = float(track.sample_aspect_ratio or 1)
+    width, height = fitted(frame.width * pixel_shape, frame.height, most_pixels)
+    picture = frame.to_image(width=width, height=height, interpolation="AREA")  # type: ignore[no-untyped-call]
+    return encoded(picture.rotate(round(frame.rotation / 90) * 90, expand=True))
