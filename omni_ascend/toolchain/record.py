@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 from omni_ascend import files
 from omni_ascend.errors import OmniError
@@ -55,3 +56,15 @@ def save_build(home: Path, record: BuildRecord) -> None:
     }
     build_folder(home).mkdir(parents=True, exist_ok=True)
     files.write_record(_path(home), _FORMAT, vars(record) | paths)
+
+
+def read_stamp(path: Path) -> dict[str, Any]:
+    """A note of finished work. Without a readable one, the work is simply done again."""
+    try:
+        return files.read_record(path, _FORMAT, "build stamp")
+    except OmniError:
+        return {}
+
+
+def write_stamp(path: Path, fields: Mapping[str, Any]) -> None:
+    files.write_record(path, _FORMAT, fields)

@@ -1,0 +1,66 @@
+"""`build`: compile and install the engine."""
+
+import signal
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from omni_ascend.cli import output
+from omni_ascend.cli.options import setting_options
+from omni_ascend.settings import Settings, load_settings
+
+if TYPE_CHECKING:
+    from omni_ascend.toolchain.plan import Plan
+    from omni_ascend.toolchain.record import BuildRecord
+
+
+@click.command("build")
+@setting_options("preset", "source", "ref", "mirror", "toolkit", build_jobs="--jobs")
+@click.option("--dry-run", is_flag=True, help="Print the CMake variables and commands, and stop.")
+def command(dry_run: bool, **flags: Any) -> None:
+    """Build llama-omni-server for this machine.
+
+    Prints the engine's path. A failed build leaves the last good engine in use.
+    """
+    settings = load_settings(flags)
+    if dry_run:
+        from omni_ascend.cli.build_display import print_plan
+
+        print_plan(_plan(settings))
+    else:
+        click.echo(run_build(settings).binary)
+
+
+def run_build(settings: Settings) -> "BuildRecord":
+    """Bring the engine up to date, with progress on stderr. Call it from the main thread."""
+    from omni_ascend.cli.build_display import BuildDisplay, summary
+    from omni_ascend.toolchain.builder import build_engine
+
+    plan = _plan(settings)
+    output.note("\n".join(summary(plan)))
+    with closing(BuildDisplay()) as display, _signals_interrupt():
+        return build_engine(plan, display)
+
+
+def _plan(settings: Settings) -> "Plan":
+    from omni_ascend.toolchain.plan import plan_build
+
+    plan = plan_build(settings)
+    for warning in plan.warnings:
+        output.warn(warning)
+    return plan
+
+
+@contextmanager
+def _signals_interrupt() -> Iterator[None]:
+    """Treat a kill or a lost terminal like Ctrl-C, so that the compilers are stopped too."""
+    fatal = [s for s in (signal.SIGTERM, signal.SIGHUP) if signal.getsignal(s) == signal.SIG_DFL]
+    for number in fatal:
+        signal.signal(number, signal.default_int_handler)
+    try:
+        yield
+    finally:
+        for number in fatal:
+            signal.signal(number, signal.SIG_DFL)

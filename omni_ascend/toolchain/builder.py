@@ -1,0 +1,62 @@
+"""Carry out a plan: source, compile, try out, install."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import filelock
+
+from omni_ascend.errors import OmniError
+from omni_ascend.host.cann import toolkit_environment
+from omni_ascend.toolchain.compiling import compile_engine
+from omni_ascend.toolchain.git import quiet_environment
+from omni_ascend.toolchain.installing import install_engine
+from omni_ascend.toolchain.plan import Plan
+from omni_ascend.toolchain.record import BuildRecord, build_folder, current_build
+from omni_ascend.toolchain.reporter import Reporter
+from omni_ascend.toolchain.revisions import PINNED_COMMIT, known_faults
+
+
+def build_engine(plan: Plan, reporter: Reporter) -> BuildRecord:
+    if plan.toolkit_problem:
+        raise plan.toolkit_problem
+    inherited = toolkit_environment(plan.toolkit) if plan.toolkit else dict(os.environ)
+    environment = quiet_environment(inherited, plan.source.folder)
+    with _only_build(plan.home, reporter):
+        try:
+            revision = plan.source.prepare(reporter)
+            if warning := _revision_warning(revision.commit, plan):
+                reporter.warn(warning)
+            compile_engine(plan, revision, environment, reporter)
+            return install_engine(plan, revision, environment, reporter)
+        except (OmniError, OSError):
+            if last_good := current_build(plan.home):
+                reporter.note(f"The last good engine stays in use: {last_good.binary}")
+            raise
+
+
+def _revision_warning(commit: str | None, plan: Plan) -> str | None:
+    if faults := known_faults(commit or ""):
+        return faults
+    if plan.choice.needs_toolkit and commit != PINNED_COMMIT:
+        return (
+            f"This source is not known to be the pinned commit {PINNED_COMMIT[:7]}. "
+            "Revisions from master crash on speech under CANN."
+        )
+    return None
+
+
+@contextmanager
+def _only_build(home: Path, reporter: Reporter) -> Iterator[None]:
+    build_folder(home).mkdir(parents=True, exist_ok=True)
+    lock = filelock.FileLock(build_folder(home) / "lock")
+    try:
+        lock.acquire(blocking=False)
+    except filelock.Timeout:
+        reporter.note("Another build is running in this home; waiting for it")
+        lock.acquire()
+    try:
+        yield
+    finally:
+        lock.release()

@@ -1,0 +1,154 @@
+"""Copy a finished engine into a folder of its own, which no later build writes to."""
+
+import os
+import re
+import shutil
+import signal
+import tempfile
+import time
+from collections.abc import Collection
+from dataclasses import replace
+from pathlib import Path
+
+from omni_ascend.diagnosis import diagnose
+from omni_ascend.errors import OmniError
+from omni_ascend.host.npus import survey_npus
+from omni_ascend.toolchain.plan import SERVER, TARGETS, Plan
+from omni_ascend.toolchain.processes import Outcome, run
+from omni_ascend.toolchain.record import BuildRecord, build_folder, current_build, save_build
+from omni_ascend.toolchain.reporter import Reporter
+from omni_ascend.toolchain.sources import Revision, short_key
+
+_ASSETS = Path("tools/omni/assets")
+_START_SECONDS = 60
+
+
+def install_engine(
+    plan: Plan, revision: Revision, environment: dict[str, str], reporter: Reporter
+) -> BuildRecord:
+    """Make the compiled engine the current one, provided that it starts."""
+    contents = _contents(plan)
+    engines = build_folder(plan.home) / "engines"
+    engine = engines / f"{time.strftime('%Y%m%d-%H%M%S')}-{os.urandom(2).hex()}"
+    record = BuildRecord(
+        binary=engine / "bin" / SERVER,
+        preset=plan.choice.preset,
+        soc_type=plan.variables.get("SOC_TYPE"),
+        commit=revision.commit,
+        toolkit_home=plan.toolkit.home if plan.toolkit else None,
+        toolkit_version=plan.toolkit.version if plan.toolkit else None,
+        variables=plan.variables,
+        source=str(plan.source),
+        modified=revision.modified,
+        fingerprint=_fingerprint(contents),
+    )
+    previous = current_build(plan.home)
+    if previous and _is_same(previous, record, contents):
+        reporter.note("The engine is up to date")
+        return previous
+    try:
+        _copy(contents, engine)
+        record = replace(record, version_line=_try_out(record, environment, reporter))
+        save_build(plan.home, record)
+    except BaseException:
+        if current_build(plan.home) != record:
+            shutil.rmtree(engine, ignore_errors=True)
+        raise
+    _prune(engines, kept={build.binary.parents[1] for build in (record, previous) if build})
+    reporter.note(f"Installed the engine ({record.version_line})")
+    return record
+
+
+def _contents(plan: Plan) -> dict[Path, Path]:
+    """Each file of an installed engine, and where it comes from."""
+    contents = {}
+    for folder, children, names in os.walk(plan.tree):
+        children[:] = sorted(set(children) - {"CMakeFiles"}, key=lambda name: (name != "bin", name))
+        for name in sorted(names):
+            path = Path(folder, name)
+            if (name in TARGETS or re.search(r"\.so(\.\d+)*$", name)) and path.exists():
+                contents.setdefault(Path("bin", name), path)
+    for target in TARGETS:
+        if Path("bin", target) not in contents:
+            raise OmniError(
+                f"The build made no {target}.", "Give --source a copy of llama.cpp-omni."
+            )
+    for path in sorted((plan.source.folder / _ASSETS).rglob("*")):
+        if path.is_file():
+            contents[path.relative_to(plan.source.folder)] = path
+    return contents
+
+
+def _fingerprint(contents: dict[Path, Path]) -> str:
+    statuses = {str(name): path.stat() for name, path in contents.items()}
+    return short_key(repr([(name, s.st_size, s.st_mtime_ns) for name, s in statuses.items()]))
+
+
+def _is_same(previous: BuildRecord, fresh: BuildRecord, names: Collection[Path]) -> bool:
+    alike = replace(fresh, binary=previous.binary, version_line=previous.version_line) == previous
+    return alike and all((previous.binary.parents[1] / name).is_file() for name in names)
+
+
+def _copy(contents: dict[Path, Path], engine: Path) -> None:
+    for name, origin in contents.items():
+        copy = engine / name
+        copy.parent.mkdir(parents=True, exist_ok=True)
+        target = origin.resolve().name
+        if target != name.name and name.with_name(target) in contents:  # libx.so -> libx.so.1
+            copy.symlink_to(target)
+        else:
+            shutil.copy(origin, copy)
+
+
+def _try_out(record: BuildRecord, environment: dict[str, str], reporter: Reporter) -> str:
+    """Run `--version`, which loads every library and probes the devices."""
+    libraries = filter(None, [str(record.binary.parent), environment.get("LD_LIBRARY_PATH")])
+    with tempfile.TemporaryDirectory() as scratch:
+        outcome = run(
+            [str(record.binary), "--version"],
+            environment=environment | {"LD_LIBRARY_PATH": ":".join(libraries)},
+            folder=Path(scratch),
+            silence=_START_SECONDS,
+        )
+    if outcome.code != 0:
+        raise _does_not_start(record, outcome)
+    if known := diagnose(outcome.output):
+        reporter.warn(f"{known.cause} {known.fix}")
+    lines = outcome.output.strip().splitlines() or [""]
+    return next((line for line in lines if line.startswith("version")), lines[0])
+
+
+def _does_not_start(record: BuildRecord, outcome: Outcome) -> OmniError:
+    if outcome.code is None:
+        ending = "hung"
+    elif outcome.code < 0:
+        ending = f"died: {signal.strsignal(-outcome.code)}"
+    else:
+        ending = f"exited with {outcome.code}"
+    known = diagnose(f"{outcome.output}\n{ending}")
+    lines = [f"The engine was built, but `{SERVER} --version` {ending}."]
+    lines += [f"  {line}" for line in outcome.output.splitlines()[-8:]]
+    if known:
+        lines.append(known.cause)
+    if record.toolkit_home:
+        driver = survey_npus().driver_version or "unknown"
+        lines.append(
+            f"Suspect the driver ({driver}) or the toolkit ({record.toolkit_version or 'unknown'})."
+        )
+    return OmniError("\n".join(lines), known.fix if known else "Run `omni-ascend doctor`.")
+
+
+def _prune(engines: Path, kept: set[Path]) -> None:
+    """Remove old engines, but none that is running."""
+    import psutil
+
+    running = [
+        Path(part)
+        for process in psutil.process_iter(["exe", "cmdline"])
+        for part in (process.info["exe"], *(process.info["cmdline"] or ()))
+        if part
+    ]
+    for engine in set(engines.iterdir()) - kept:
+        names = (engine, engine.resolve())
+        if not any(path.is_relative_to(name) for path in running for name in names):
+            shutil.rmtree(engine, ignore_errors=True)

@@ -1,0 +1,107 @@
+"""Decide what a build will do, without the network and without writing anything."""
+
+import os
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
+
+from omni_ascend.errors import OmniError
+from omni_ascend.host.cann import Toolkit, find_toolkit
+from omni_ascend.host.limits import read_limits
+from omni_ascend.settings import Settings
+from omni_ascend.toolchain.presets import TOOLKIT_VARIABLE, Choice, choose_preset, preset_variables
+from omni_ascend.toolchain.record import build_folder
+from omni_ascend.toolchain.sources import Source, name_source, short_key
+
+SERVER = "llama-omni-server"
+TARGETS = (SERVER, "llama-omni-cli")
+_BYTES_PER_JOB = 1 << 30
+_USUAL_TOOLKIT = "/usr/local/Ascend/ascend-toolkit/latest"
+
+
+@dataclass(frozen=True)
+class Plan:
+    home: Path
+    choice: Choice
+    source: Source
+    toolkit: Toolkit | None
+    toolkit_problem: OmniError | None  # stops a build, but not a dry run
+    tree: Path
+    variables: dict[str, str]
+    jobs: int
+    warnings: tuple[str, ...]
+    cmake: str
+
+    @property
+    def configure_command(self) -> list[str]:
+        folders = ["-S", str(self.source.folder), "-B", str(self.tree)]
+        options = [f"-D{name}={value}" for name, value in self.variables.items()]
+        return [self.cmake, "--fresh", "--no-warn-unused-cli", "-G", "Ninja", *folders, *options]
+
+    @property
+    def build_command(self) -> list[str]:
+        return [self.cmake, "--build", str(self.tree), "-j", str(self.jobs), "--target", *TARGETS]
+
+
+def bounded_jobs(cpus: int, memory_bytes: int) -> int:
+    return max(1, min(cpus, memory_bytes // _BYTES_PER_JOB))
+
+
+def plan_build(settings: Settings) -> Plan:
+    # The wheels' own programs, which need not be on PATH.
+    import cmake
+    import ninja
+
+    source = name_source(settings)
+    choice = choose_preset(settings.preset)
+    toolkit, problem = _toolkit(settings.toolkit) if choice.needs_toolkit else (None, None)
+    variables = _variables(choice, toolkit, settings.toolkit)
+    variables["CMAKE_MAKE_PROGRAM"] = str(Path(ninja.BIN_DIR, "ninja"))
+    limits = read_limits()
+    jobs = settings.build_jobs or bounded_jobs(limits.cpus, limits.memory_available_bytes)
+    warnings = []
+    if jobs > bounded_jobs(jobs, limits.memory_available_bytes):
+        free = limits.memory_available_bytes / _BYTES_PER_JOB
+        warnings.append(f"{jobs} jobs can need {jobs} GB of memory, and {free:.1f} GB is free.")
+    if choice.preset == "cann-310p":
+        warnings.append("310P is experimental: no run of this engine on it is known.")
+    name = f"{choice.preset}-{short_key(str(source.folder))}"
+    return Plan(
+        home=settings.home,
+        choice=choice,
+        source=source,
+        toolkit=toolkit,
+        toolkit_problem=problem,
+        tree=build_folder(settings.home) / "trees" / name,
+        variables=variables,
+        jobs=jobs,
+        warnings=tuple(warnings),
+        cmake=str(Path(cmake.CMAKE_BIN_DIR, "cmake")),
+    )
+
+
+def _toolkit(chosen: Path | None) -> tuple[Toolkit | None, OmniError | None]:
+    try:
+        toolkit = find_toolkit(chosen)
+    except OmniError as error:
+        return None, error
+    if toolkit:
+        return toolkit, None
+    return None, OmniError(
+        f"No CANN toolkit was found{f' at {chosen}' if chosen else ''}.",
+        f"Install CANN 8.5 or newer, or name its folder with --toolkit or {TOOLKIT_VARIABLE}.",
+    )
+
+
+def _variables(choice: Choice, toolkit: Toolkit | None, chosen: Path | None) -> dict[str, str]:
+    assumed = chosen or os.environ.get(TOOLKIT_VARIABLE) or _USUAL_TOOLKIT
+    variables = preset_variables(choice.preset, str(toolkit.home if toolkit else assumed))
+    if choice.soc_type:
+        variables["SOC_TYPE"] = choice.soc_type
+    if toolkit and not (toolkit.home / "lib64/libascendcl.so").exists():
+        # Forcing an absent library on every link would fail the ones that do not need it.
+        del variables["CMAKE_SHARED_LINKER_FLAGS"]
+    if ccache := shutil.which("ccache"):
+        languages = ("C", "CXX", "CUDA") if choice.preset == "cuda" else ("C", "CXX")
+        variables |= {f"CMAKE_{language}_COMPILER_LAUNCHER": ccache for language in languages}
+    return variables
