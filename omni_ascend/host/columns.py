@@ -8,6 +8,8 @@ _TWO_WORD_LABELS = (
 )
 _NARROW_LABEL = re.compile(rf"(?:{_TWO_WORD_LABELS}|\S+)(?: \(\S+\))?", re.IGNORECASE)
 _WIDE_LABEL = re.compile(r"\S+(?: \S+)*")
+# "Chip Phy-ID" is one column in the id mapping, and two in the device table.
+_SPLIT_LABEL = re.compile(_NARROW_LABEL.pattern.replace("|Chip Phy-ID", ""), re.IGNORECASE)
 _VALUE = re.compile(r"(?:\d+|NA|-) */ *(?:\d+|NA|-)|Ascend \d{3}\S*|\S+")
 
 
@@ -37,11 +39,14 @@ def _key(label: str) -> str:
 def _read_cell(header: str, row: str) -> dict[str, str]:
     """Pair labels and values in order, or by where they start if a value is blank or split."""
     labels, values = list(_NARROW_LABEL.finditer(header)), list(_VALUE.finditer(row))
-    for reading in (labels, list(_WIDE_LABEL.finditer(header))):
+    aligned = {value.start() for value in values} <= {label.start() for label in labels}
+    for pattern in () if aligned else (_NARROW_LABEL, _WIDE_LABEL, _SPLIT_LABEL):
+        reading = list(pattern.finditer(header))
         if len(reading) == len(values):
             return {_key(label[0]): value[0] for label, value in zip(reading, values, strict=True)}
     fields: dict[str, str] = {}
     for value in values if labels else ():
-        _, key = min((abs(label.start() - value.start()), _key(label[0])) for label in labels)
+        begun = [label for label in labels if label.start() <= value.start() + 1] or labels[:1]
+        key = _key(begun[-1][0])
         fields[key] = f"{fields.get(key, '')} {value[0]}".strip()
     return fields

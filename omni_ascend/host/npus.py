@@ -117,6 +117,6 @@ def _numbered(chips: list[ChipRow], mapping: dict[tuple[int, int], MappedIds]) -
         if one_chip_per_card:
             known.append(chip.card_id)
         physical_id = next((number for number in known if number is not None), None)
-        fields = vars(chip) | {"physical_id": physical_id}
+        fields = vars(replace(chip, physical_id=physical_id))
         devices.append(Device(logical_id=mapping[place].logical_id, **fields))
     return sorted(devices, key=lambda device: device.logical_id)

@@ -13,10 +13,6 @@ from omni_ascend.host.smi_tables import ChipRow, LayoutError, MappedIds, parse_i
 INFO_SECONDS = 10.0
 MAPPING_SECONDS = 5.0
 _USUAL_FOLDERS = ("/usr/local/bin", "/usr/local/sbin", f"{DRIVER_HOME}/tools")
-_CHECK_ACCESS = (
-    "Check the driver, and that you may open /dev/davinci* (users other than root need the "
-    "group HwHiAiUser)."
-)
 
 
 def find_npu_smi() -> str | None:
@@ -85,12 +81,14 @@ def _failure(outcome: Outcome) -> OmniError | None:
             "is none, check this container's privileges.",
             reason="npu_held",
         )
-    reports_error = re.search(r"\b(failed|error|denied)\b", outcome.text, re.IGNORECASE)
+    # The driver also logs harmless failures above a table.
+    reports_error = "|" not in outcome.text and re.search(r"(?i)failed|error|denied", outcome.text)
     if outcome.status or reports_error or not outcome.excerpt:
         return OmniError(
             f"`npu-smi info` failed (exit status {outcome.status}): "
             f"{outcome.excerpt or 'it printed nothing.'}",
-            _CHECK_ACCESS,
+            "Check the driver, and that you may open /dev/davinci* (users other than root need "
+            "the group HwHiAiUser).",
             reason="npu_smi_failed",
         )
     return None

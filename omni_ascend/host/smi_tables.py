@@ -7,12 +7,15 @@ from omni_ascend.host.columns import labels_of, read_row
 
 _COLOUR = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
 _BUS_ID = re.compile(r"[0-9a-f]{4,8}:[0-9a-f]{2}:[0-9a-f]{2}\.[0-7]", re.IGNORECASE)
-_ROW = re.compile(rf"[\s|]*(\d+[\s|]|{_BUS_ID.pattern}|NA\s)", re.IGNORECASE)
+# A row begins with an id or a health, or holds a bus id or a used / total pair.
+_ROW = re.compile(
+    rf"^[\s|]*(\d+|OK|Alarm|Critical|UNKNOWN)[\s|]|(?i:{_BUS_ID.pattern})|\s\d+ */ *\d+(?![^\s|])"
+)
 _CARD = ("npu", "npuid")
 _CHIP = ("chip", "chipid")
 _NAME = ("name", "chipname")
 _PHYSICAL = ("phyid", "chipphyid")
-_MEMORY = ("hbmusagemb", "hbmusage", "hbmmb", "memoryusagemb", "memoryusage", "ddrusagemb")
+_MEMORY = ("hbmusagemb", "hbmusagemib", "hbmmb", "memoryusagemb", "memoryusagemib", "ddrusagemb")
 _CHIP_LABELS = {*_CHIP, *_MEMORY, "busid"}
 
 
@@ -53,6 +56,8 @@ def parse_info(text: str) -> list[ChipRow]:
     chips = [_chip(fields) for fields in _chip_records(lines[:end])]
     if len({(chip.card_id, chip.chip_id) for chip in chips}) < len(chips):
         raise LayoutError("a chip is listed twice")
+    if any(chip.health == "OK" for chip in chips) and not any(c.memory_total_mb for c in chips):
+        raise LayoutError("no column gives the memory in MB")
     processes = _processes(lines[end:])
     return [
         replace(chip, processes=tuple(processes.get((chip.card_id, chip.chip_id), ())))
@@ -93,9 +98,7 @@ def _number(fields: dict[str, str], *labels: str) -> int | None:
 
 def _is_row(line: str, header: str) -> bool:
     """Tell rows from borders, and from log lines that the driver prints in between."""
-    if "|" in header:
-        return "|" in line and any(letter.isdecimal() for letter in line)
-    return bool(_ROW.match(line))
+    return ("|" in line or "|" not in header) and bool(_ROW.search(line))
 
 
 def _chip_records(lines: list[str]) -> list[dict[str, str]]:
@@ -107,9 +110,9 @@ def _chip_records(lines: list[str]) -> list[dict[str, str]]:
         labels = set(labels_of(line))
         if "health" in labels and labels & set(_NAME):
             header = [line]
-        elif header and labels & _CHIP_LABELS and not _ROW.match(line):
+        elif header and labels & _CHIP_LABELS and not _ROW.search(line):
             header.append(line)
-        elif header and _is_row(line, header[0]) and "npusmi" not in labels:
+        elif header and _is_row(line, header[0]):
             rows.append(line)
             if len(rows) == len(header):
                 read = map(read_row, header, rows)
@@ -141,8 +144,7 @@ def _chip(fields: dict[str, str]) -> ChipRow:
 
 
 def _memory(fields: dict[str, str]) -> tuple[int, int]:
-    values = [fields[label] for label in _MEMORY if label in fields]
-    for value in values:
+    for value in (fields[label] for label in _MEMORY if label in fields):
         if pair := re.fullmatch(r"(\d+) */ *(\d+)", value):
             if int(pair[2]):
                 return int(pair[1]), int(pair[2])
@@ -150,8 +152,6 @@ def _memory(fields: dict[str, str]) -> tuple[int, int]:
             break  # a broken chip does not tell
         else:
             raise LayoutError("a memory column is not of the form used / total")
-    if not values:
-        raise LayoutError("a row has no memory column")
     return 0, 0
 
 
