@@ -10,12 +10,18 @@ from numpy.typing import ArrayLike, NDArray
 from omni_ascend.errors import MediaError
 from omni_ascend.media import wav
 from omni_ascend.media.mixing import Samples, check_layout, in_range, to_model_rate
-from omni_ascend.media.sources import Input, can_peek, check_seconds, checked, kind_of, no_samples
+from omni_ascend.media.sources import (
+    Input,
+    can_peek,
+    check_seconds,
+    check_stated_seconds,
+    checked,
+    kind_of,
+    no_samples,
+)
 from omni_ascend.media.sources import Source as Source
 from omni_ascend.protocol.turn import INPUT_RATE, SAMPLE_BYTES
 
-# Lossy encoders pad a recording by up to about this much, and some headers count the padding.
-_HEADER_SLACK_SECONDS = 0.2
 _INTEGER_SCALES = (2.0**15, 2.0**23, 2.0**31)
 
 
@@ -29,9 +35,7 @@ def load_audio(
 ) -> Samples:
     recording = checked(source, name)
     if max_seconds is not None:
-        stated = _stated_seconds(recording, guess=False) or 0.0
-        if stated > max_seconds + _HEADER_SLACK_SECONDS:
-            check_seconds(recording.name, stated, max_seconds)
+        check_stated_seconds(recording.name, _stated_seconds(recording, guess=False), max_seconds)
     return _joined(_blocks(recording), recording.name, max_seconds)
 
 

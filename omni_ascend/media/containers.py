@@ -124,19 +124,13 @@ def sound(container: InputContainer, name: str, *, in_sync: bool = False) -> Ite
     for (rate, channels, *_), run in groupby(frames(container, track, name), _layout):
         check_layout(name, rate, channels)
         yield from to_model_rate(clock.samples(run, rate, channels), rate)
-    _check_length(container, clock.seconds, name)
+    # FLAC's framing does not show a cut, but its header counts the samples.
+    if container.format.name == "flac" and clock.seconds < (stated_seconds(container) or 0) - 1e-3:
+        raise truncated(name)
 
 
 def _layout(frame: av.AudioFrame) -> tuple[int, int, str, str]:
     return frame.sample_rate, frame.layout.nb_channels, frame.layout.name, frame.format.name
-
-
-def _check_length(container: InputContainer, decoded: float, name: str) -> None:
-    """For the formats whose framing does not show a cut."""
-    slack = {"flac": 0.001, "asf": 0.5}.get(container.format.name)
-    stated = stated_seconds(container)
-    if slack and stated and not video_track(container) and decoded < stated - slack:
-        raise truncated(name)
 
 
 class _Clock:

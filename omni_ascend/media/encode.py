@@ -149,8 +149,9 @@ class _Compressor:
         self._container = av.open(
             output, "w", format=muxer, container_options={"flush_packets": "1", **options}
         )
-        self._track: Any = self._container.add_stream(codec, rate=rate, layout="mono")
-        self._track.bit_rate = _BIT_RATE
+        self._track: Any = self._container.add_stream(
+            codec, rate=rate, layout="mono", bit_rate=_BIT_RATE
+        )
         self._rate = rate
         self._position = 0
 

@@ -16,7 +16,7 @@ from omni_ascend.protocol.turn import Image
 
 TILE_PIXELS = 448 * 448
 DETAIL_PIXELS = 9 * TILE_PIXELS
-# The engine squeezes a picture into 14-pixel patches; a thinner strip would lose its last row.
+# The engine works in 14-pixel patches, and a very thin strip crashes it.
 _MOST_ELONGATED = 32
 _SMALLEST_SIDE = 14
 _EXIF_ORIENTATION = 0x0112
@@ -56,10 +56,9 @@ def load_picture(image: Input, max_pixels: int) -> Image:
 def fitted(width: float, height: float, most_pixels: int) -> tuple[int, int]:
     """The size at which a picture, with any margin that `encoded` adds, has at most that area."""
     longer, shorter = max(width, height), min(width, height)
-    scale = math.sqrt(most_pixels / (longer * max(shorter, longer / _MOST_ELONGATED)))
-    if longer < _SMALLEST_SIDE:
-        return round(width * _SMALLEST_SIDE), round(height * _SMALLEST_SIDE)
-    return max(1, int(width * min(scale, 1))), max(1, int(height * min(scale, 1)))
+    area = longer * max(shorter, longer / _MOST_ELONGATED)
+    scale = _SMALLEST_SIDE if longer < _SMALLEST_SIDE else min(1, math.sqrt(most_pixels / area))
+    return max(1, int(width * scale)), max(1, int(height * scale))
 
 
 def encoded(picture: Picture) -> Image:

@@ -40,6 +40,8 @@ _SIGNATURES = {
     "ID3": rb"ID3[\x02-\x04]\0",
 }
 _HEAD_BYTES = 16
+# Lossy encoders pad a recording, and some headers count the padding.
+_HEADER_SLACK_SECONDS = 0.5
 
 
 @dataclass(frozen=True)
@@ -126,6 +128,12 @@ def check_seconds(name: str, seconds: float, limit: float | None, *, so_far: boo
             "Send a shorter part, or use transcribe for a long recording.",
             reason="audio_too_long",
         )
+
+
+def check_stated_seconds(name: str, seconds: float | None, limit: float | None) -> None:
+    """Refuse by the header alone where it leaves no doubt."""
+    if seconds and limit is not None and seconds > limit + _HEADER_SLACK_SECONDS:
+        check_seconds(name, seconds, limit)
 
 
 def check_pixels(name: str, width: int, height: int, limit: int) -> None:

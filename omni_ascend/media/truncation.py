@@ -17,6 +17,8 @@ _MPEG1_RATES = (44_100, 48_000, 32_000, 0)
 _MP4_BOXES = (b"ftyp", b"moov", b"mdat", b"moof", b"mfra", b"sidx", b"styp")
 _MP4_FILLERS = (b"free", b"skip", b"wide", b"uuid", b"meta")
 _TS_PACKET_BYTES = 188
+_ASF_FILE_PROPERTIES = bytes.fromhex("a1dcab8c47a9cf118ee400c00c205365")
+_ASF_HEADER_BYTES = 65_536
 
 
 def is_truncated(file: BinaryIO, kind: str | None) -> bool:
@@ -35,6 +37,8 @@ def is_truncated(file: BinaryIO, kind: str | None) -> bool:
         case "AVI" | "AIFF":
             size = int.from_bytes(head[4:8], "little" if kind == "AVI" else "big")
             return length < size + 7 < 0xFFFFFFFF
+        case "ASF":
+            return _asf_size(file) > length
         case "CAF":
             return _overruns(file, 8, length, _caf_chunk)
         case "FLV":
@@ -102,6 +106,12 @@ def _ogg_page(head: bytes) -> int | None:
         return None
     segments = head[26] if len(head) > 26 else 0
     return 27 + segments + sum(head[27 : 27 + segments])
+
+
+def _asf_size(file: BinaryIO) -> int:
+    file.seek(0)
+    _, _, properties = file.read(_ASF_HEADER_BYTES).partition(_ASF_FILE_PROPERTIES)
+    return int.from_bytes(properties[24:32], "little")
 
 
 def _caf_chunk(head: bytes) -> int | None:

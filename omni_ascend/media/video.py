@@ -11,7 +11,7 @@ from omni_ascend.errors import MediaError
 from omni_ascend.media import containers
 from omni_ascend.media.mixing import Samples, in_blocks
 from omni_ascend.media.pictures import encoded, fitted
-from omni_ascend.media.sources import Input, check_pixels, check_seconds
+from omni_ascend.media.sources import Input, check_pixels, check_seconds, check_stated_seconds
 from omni_ascend.protocol.turn import INPUT_RATE, Image
 
 # A last second shorter than this is the encoder's padding, and not worth a picture.
@@ -32,9 +32,7 @@ def seconds(
         track = containers.video_track(container)
         if track is None:
             raise MediaError(f"{video.name} has no video track.", "Send it as audio.")
-        stated = containers.stated_seconds(container) or 0.0
-        if stated > (max_seconds or 0) + _PADDING_SECONDS:
-            check_seconds(video.name, stated, max_seconds)
+        check_stated_seconds(video.name, containers.stated_seconds(container), max_seconds)
         sounds: Iterator[Samples] = iter(())
         if containers.sound_track(container):
             # A reader of its own keeps memory flat however the tracks are interleaved.

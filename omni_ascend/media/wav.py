@@ -29,12 +29,17 @@ def seconds(recording: Input) -> float:
 
 def blocks(recording: Input) -> Iterator[Samples]:
     with _opened(recording) as sound:
-        yield from to_model_rate(_frames(sound), sound.samplerate)
+        yield from to_model_rate(_frames(sound, recording.name), sound.samplerate)
 
 
-def _frames(sound: Any) -> Iterator[Samples]:
+def _frames(sound: Any, name: str) -> Iterator[Samples]:
+    left = sound.frames
     while len(block := sound.read(_BLOCK_FRAMES, dtype="float32", always_2d=True)):
+        left -= len(block)
         yield block
+    # Only MP3 inside a WAV has a length that is a guess.
+    if left > 0 and not sound.subtype.startswith("MPEG"):
+        raise damaged(name, "it could not be read to its end")
 
 
 @contextmanager

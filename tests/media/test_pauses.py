@@ -1,0 +1,81 @@
+from itertools import pairwise
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from omni_ascend.media.parts import audio_parts
+from omni_ascend.media.pauses import split_at_pauses
+from tests.support.samples import silence, tone, with_pauses
+
+
+def hiss(seconds, level):
+    return np.random.default_rng(1).normal(0, level, round(seconds * 16_000)).astype(np.float32)
+
+
+@pytest.mark.parametrize(("amplitude", "noise"), [(0.5, 0), (0.5, 0.05), (0.004, 0.0002)])
+@pytest.mark.parametrize("pause", [0.1, 0.6, 3])
+def test_cuts_fall_in_pauses(amplitude, noise, pause):
+    clean = with_pauses([7, 11, 5, 13, 9, 17, 6, 12], pause, amplitude=amplitude)
+    pieces = list(split_at_pauses([clean + hiss(len(clean) / 16_000, noise)]))
+    assert 3 <= len(pieces) <= 6
+    assert not any(piece.silent for piece in pieces)
+    for piece in pieces[1:]:
+        cut = round(piece.start * 16_000)
+        assert not clean[cut - 80 : cut + 80].any()
+
+
+@given(
+    st.lists(st.floats(0.001, 5), min_size=1, max_size=6),
+    st.integers(100, 100_000),
+    st.floats(0.5, 4),
+)
+def test_every_sample_is_in_one_piece_whatever_the_blocks(lengths, block, longest):
+    samples = with_pauses(lengths)
+    blocks = (samples[at : at + block] for at in range(0, len(samples), block))
+    pieces = list(split_at_pauses(blocks, longest))
+    assert np.array_equal(np.concatenate([piece.samples for piece in pieces]), samples)
+    assert [one.end for one in pieces] == [one.end for one in split_at_pauses([samples], longest)]
+    assert (pieces[0].start, pieces[-1].end) == (0, len(samples) / 16_000)
+    assert all(before.end == after.start for before, after in pairwise(pieces))
+    assert all(len(piece.samples) <= longest * 16_000 for piece in pieces)
+    assert len(pieces) == 1 or len(pieces[-1].samples) > longest * 3_990
+
+
+def test_pieces_come_before_the_recording_ends():
+    blocks = iter([tone(1)] * 100)
+    next(split_at_pauses(blocks))
+    assert len(list(blocks)) >= 60
+
+
+def test_no_samples_give_no_pieces():
+    assert not list(split_at_pauses([silence(0)]))
+
+
+@pytest.mark.parametrize(
+    ("samples", "silent"),
+    [
+        (silence(5), True),
+        (silence(5) + 0.1, True),
+        (hiss(5, 0.001), True),
+        (tone(5, amplitude=0.001), False),
+        (np.concatenate([silence(20), tone(0.1, amplitude=0.005), silence(5)]), False),
+        (hiss(5, 0.001) + np.concatenate([tone(1, amplitude=0.003), silence(4)]), False),
+    ],
+)
+def test_only_silence_is_silent(samples, silent):
+    assert [piece.silent for piece in split_at_pauses([samples])] == [silent]
+
+
+def test_thirty_seconds_are_one_part_and_one_sample_more_is_two():
+    samples = tone(31)[:480_001]
+    assert [part.pcm for part in audio_parts(samples[:-1])] == [samples[:-1].tobytes()]
+    first, second = audio_parts(samples)
+    assert first.pcm + second.pcm == samples.tobytes()
+    assert second.seconds >= 2
+
+
+def test_a_very_short_clip_is_padded():
+    (part,) = audio_parts(tone(0.01))
+    assert part.pcm == np.concatenate([tone(0.01), silence(0.19)]).tobytes()

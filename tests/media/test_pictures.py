@@ -1,0 +1,107 @@
+import io
+import struct
+import zlib
+
+import numpy as np
+import PIL.Image
+import PIL.ImageCms
+import PIL.ImageOps
+import pytest
+
+from omni_ascend.errors import RefusedError
+from omni_ascend.media.parts import image_part
+from tests.support import samples as make
+from tests.support.samples import QUADRANTS, WHITE, image_bytes, picture, quadrant_colours
+
+
+def opened(part):
+    image = PIL.Image.open(io.BytesIO(part.jpeg))
+    assert (image.format, image.mode, image.size) == ("JPEG", "RGB", (part.width, part.height))
+    return image
+
+
+@pytest.mark.parametrize(
+    ("format", "mode"),
+    [
+        *((format, "RGB") for format in ("JPEG", "PNG", "WEBP", "BMP", "TIFF", "PPM", "AVIF")),
+        ("JPEG", "CMYK"),
+        ("TIFF", "CMYK"),
+        ("PNG", "P"),
+        ("GIF", "P"),
+    ],
+)
+def test_colours_survive_every_format_and_a_misleading_name(tmp_path, format, mode):
+    path = tmp_path / "照片.EPS"
+    path.write_bytes(image_bytes(picture().convert(mode), format))
+    part = image_part(path)
+    assert opened(part).size == (64, 48)
+    assert quadrant_colours(part.jpeg) == QUADRANTS
+
+
+@pytest.mark.parametrize("format", ["JPEG", "PNG", "WEBP", "TIFF"])
+@pytest.mark.parametrize("orientation", range(1, 9))
+def test_exif_orientation_is_applied_once(format, orientation):
+    data = image_bytes(format=format, orientation=orientation)
+    upright = PIL.ImageOps.exif_transpose(PIL.Image.open(io.BytesIO(data)))
+    part = image_part(data)
+    assert opened(part).size == ((48, 64) if orientation > 4 else (64, 48))
+    assert quadrant_colours(part.jpeg) == quadrant_colours(image_bytes(upright))
+    assert not opened(part).getexif()
+
+
+@pytest.mark.filterwarnings("ignore:Corrupt EXIF")
+@pytest.mark.parametrize(
+    "metadata",
+    [
+        {"exif": b"Exif\0\0nonsense"},
+        {"icc_profile": b"nonsense"},
+        {"icc_profile": PIL.ImageCms.ImageCmsProfile(PIL.ImageCms.createProfile("sRGB")).tobytes()},
+    ],
+)
+def test_metadata_neither_stops_a_picture_nor_travels_with_it(metadata):
+    part = image_part(image_bytes(format="JPEG", comment="private", **metadata))
+    assert quadrant_colours(part.jpeg) == QUADRANTS
+    assert not {"comment", *metadata} & set(opened(part).info)
+
+
+@pytest.mark.parametrize("format", ["PNG", "WEBP", "GIF"])
+def test_transparency_becomes_white(format):
+    image = picture(colours=[(0, 0, 0, 0), (0, 0, 0, 255), (0, 0, 255, 0), (255, 0, 0, 255)])
+    part = image_part(image_bytes(image, format))
+    assert quadrant_colours(part.jpeg) == [WHITE, (0, 0, 0), WHITE, make.RED]
+
+
+@pytest.mark.parametrize(
+    ("format", "value"), [("PNG", np.uint16(0x6400)), ("TIFF", np.float32(100 / 255))]
+)
+def test_deep_grey_keeps_its_shade(format, value):
+    part = image_part(image_bytes(PIL.Image.fromarray(np.full((32, 32), value)), format))
+    assert opened(part).getpixel((9, 9)) == pytest.approx((100, 100, 100), abs=2)
+
+
+@pytest.mark.parametrize("format", ["JPEG", "PNG"])
+def test_a_large_picture_is_scaled_to_nine_tiles(format):
+    part = image_part(image_bytes(picture(3200, 2400), format))
+    assert 0.99 < part.width * part.height / (9 * 448**2) <= 1
+    assert part.width / part.height == pytest.approx(4 / 3, abs=0.01)
+    assert quadrant_colours(part.jpeg) == QUADRANTS
+
+
+@pytest.mark.parametrize("size", [(1, 1), (2, 13), (1, 5000), (70_000, 2), (500, 3)])
+def test_specks_and_strips_get_a_safe_shape(size):
+    image = opened(image_part(image_bytes(PIL.Image.new("RGB", size, "black"))))
+    assert min(image.size) >= max(14, max(image.size) // 32)
+    assert image.width * image.height <= 9 * 448**2
+    assert image.convert("L").getextrema()[0] < 50
+
+
+def test_the_pixel_limit_is_checked_from_the_header():
+    png = image_bytes()
+    header = b"IHDR" + struct.pack(">II", 60_000, 50_000) + png[24:29]
+    huge = png[:12] + header + struct.pack(">I", zlib.crc32(header)) + png[33:]
+    with pytest.raises(RefusedError, match=r"a has 3000000000 pixels.* is 50000000") as refusal:
+        image_part(huge, name="a")
+    assert refusal.value.reason == "image_too_large"
+    assert image_part(png, max_pixels=64 * 48).width == 64
+    with pytest.raises(RefusedError, match="3071"):
+        image_part(png, max_pixels=64 * 48 - 1)
