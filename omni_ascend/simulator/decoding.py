@@ -1,0 +1,169 @@
+"""One decode: the answer to a turn, or the choice to listen or speak after a duplex chunk."""
+
+import time
+from collections.abc import Callable, Iterator
+from enum import Enum, auto
+
+from omni_ascend.simulator import journal, log, prompts, vocabulary
+from omni_ascend.simulator.audio import Clip
+from omni_ascend.simulator.context import Embedding
+from omni_ascend.simulator.deaths import hang, segfault
+from omni_ascend.simulator.description import Description, describe_duplex, describe_turn
+from omni_ascend.simulator.engine import Engine
+from omni_ascend.simulator.model import Model
+from omni_ascend.simulator.script import Reply, Then, choose_reply
+from omni_ascend.simulator.speech import RATE, SAMPLES_PER_CHARACTER, Phrase, leave_file
+
+_TOKENS_PER_FRAGMENT = 10
+# After a close, the token in the making is finished first. A new session in that time does harm.
+_LAST_TOKEN_SECONDS = 0.1
+_END = vocabulary.END.encode()
+
+
+class Outcome(Enum):
+    SPOKE = auto()
+    LISTENED = auto()
+    MADE_TO_LISTEN = auto()
+    INTERRUPTED = auto()
+
+
+class Decode:
+    def __init__(
+        self, engine: Engine, model: Model, *, speech: bool, on_text: Callable[[bytes], None]
+    ) -> None:
+        self._engine, self._model, self._speech, self._on_text = engine, model, speech, on_text
+        # A new session replaces these in the model while an abandoned decode still runs.
+        self._context, self._interrupted = model.context, model.interrupted
+        self.reply = Reply("")
+
+    def run(self) -> Outcome:
+        self._model.decoding = True
+        try:
+            return self._chunk() if self._model.duplex else self._turn()
+        finally:
+            self._model.decoding = False
+
+    def _turn(self) -> Outcome:
+        engine, model, context = self._engine, self._model, self._context
+        if not model.reading and not engine.skips_first_wait and not self._interrupted.is_set():
+            log.note("wait prefill done")
+            hang()
+        engine.skips_first_wait = False
+        context.add_text(prompts.ASSISTANT + "<|tts_bos|>" * self._speech)
+        description = describe_turn(context.cells, model.default_voice)
+        self._record(description)
+        limit = engine.options.max_tokens
+        limit = engine.options.context if limit < 0 else limit
+        log.note(f"LLM decode: max_tgt_len = {limit}, n_predict = {engine.options.max_tokens}")
+        if limit and not self._answer(description, limit):
+            return Outcome.INTERRUPTED
+        context.end_round()
+        context.add_text(prompts.END + prompts.USER)
+        return Outcome.SPOKE
+
+    def _answer(self, description: Description, limit: int) -> bool:
+        model = self._model
+        tokens = self._compose(description)
+        tokens, model.stray_tokens = [*(model.stray_tokens or tokens), _END], []
+        # The limit is checked only between fragments.
+        allowed = limit + -limit % _TOKENS_PER_FRAGMENT
+        sent = 0
+        for fragment in self._paced(tokens[:allowed]):
+            sent += len(fragment)
+            finished = sent == len(tokens)
+            if finished:
+                log.note("LLM: detected end token, set llm_generation_done=true")
+            text = b"".join(fragment[:-1] if finished else fragment)
+            self._on_text(text)
+            self._speak(text, is_last=finished)
+        self._fail_if(Then.CRASH_AFTER_TEXT, Then.HANG_AFTER_TEXT)
+        if sent == min(allowed, len(tokens)):
+            return True
+        time.sleep(_LAST_TOKEN_SECONDS)
+        if model.context is not self._context:
+            model.stray_tokens = tokens[sent:-1]
+        return False
+
+    def _chunk(self) -> Outcome:
+        model, context = self._model, self._context
+        if model.waiting:
+            model.read_next()
+        description = describe_duplex(context.cells, model.default_voice)
+        self._record(description)
+        if model.forced_listens < model.force_listen_count:
+            model.forced_listens += 1
+            return Outcome.MADE_TO_LISTEN
+        last = context.cells[-1] if context.cells else None
+        if isinstance(last, Embedding) and isinstance(last.source, Clip) and last.source.ends_loud:
+            context.add([b"<|listen|>", b"</unit>"])
+            context.end_round()
+            return Outcome.LISTENED
+        tokens = [b"<|speak|>", *self._compose(description), _END, b"<|chunk_eos|>"]
+        for fragment in self._paced(tokens):
+            context.add([b"</unit>"])
+            self._on_text(b"".join(token for token in fragment if token not in vocabulary.SPECIAL))
+        self._fail_if(Then.CRASH_AFTER_TEXT, Then.HANG_AFTER_TEXT)
+        if self._interrupted.is_set():
+            return Outcome.INTERRUPTED
+        self._speak(self.reply.text.encode(), is_last=True)
+        return Outcome.SPOKE
+
+    def _compose(self, description: Description) -> list[bytes]:
+        self.reply = choose_reply(self._engine.knobs.script, description)
+        self._fail_if(Then.CRASH, Then.HANG)
+        return vocabulary.reply_tokens(self.reply.text)
+
+    def _fail_if(self, crashes: Then, hangs: Then) -> None:
+        if self.reply.then is crashes:
+            segfault()
+        if self.reply.then is hangs:
+            hang()
+
+    def _paced(self, tokens: list[bytes]) -> Iterator[list[bytes]]:
+        """Add the tokens to the context and yield them ten at a time, until a close."""
+        rate = self.reply.tokens_per_second or self._engine.knobs.tokens_per_second
+        started = time.monotonic()
+        for start in range(0, len(tokens), _TOKENS_PER_FRAGMENT):
+            fragment = tokens[start : start + _TOKENS_PER_FRAGMENT]
+            due = started + (start + len(fragment)) / rate if rate else started
+            if self._interrupted.wait(max(0, due - time.monotonic())):
+                return
+            for token in fragment:
+                self._context.add([token])
+            yield fragment
+
+    def _speak(self, text: bytes, *, is_last: bool) -> None:
+        model = self._model
+        if not self._speech or self._interrupted.is_set():
+            return
+        words = text.decode(errors="ignore")
+        log.note(f"LLM->TTS: text='{words}'")
+        folder, samples = model.output_folder, len(words) * SAMPLES_PER_CHARACTER
+        if model.duplex:
+            samples = min(samples, RATE)  # or speech would fall ever further behind the chunks
+        else:
+            folder /= f"round_{model.speech_round:03}"
+        leave_file(folder / "llm_debug" / f"chunk_{len(self._context)}" / "llm_text.txt", text)
+        if model.has_vocoder:
+            first = model.speech_round * 1000
+            model.speaker.say(Phrase(samples, self.reply.sound, folder / "tts_wav", first, is_last))
+        model.speech_round += is_last
+
+    def _record(self, description: Description) -> None:
+        engine = self._engine
+        if engine.knobs.journal is None:
+            return
+        segments = self._context.segments()
+        journal.record(
+            engine.knobs.journal,
+            "decode",
+            session_id=engine.session.id if engine.session else None,
+            mode="full_duplex" if self._model.duplex else "turn_based",
+            speech=self._speech,
+            max_new_tokens=engine.options.max_tokens,
+            temperature=self._model.temperature,
+            positions=len(self._context),
+            context=segments,
+            prompt="".join(segment.get("text", f"[{segment['kind']}]") for segment in segments),
+            heard=description.heard,
+        )

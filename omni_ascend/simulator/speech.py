@@ -1,0 +1,89 @@
+"""The speech thread: a soft tone for as long as the text would take, and the files it leaves."""
+
+import math
+import queue
+import threading
+import time
+from array import array
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+from omni_ascend.simulator import log
+from omni_ascend.simulator.audio import pcm16_wav, tone
+from omni_ascend.simulator.script import Sound
+
+RATE = 24000
+SAMPLES_PER_CHARACTER = 960
+_HERTZ = 300
+_SHORT_SAMPLES = RATE // 50
+
+
+@dataclass(frozen=True)
+class Phrase:
+    samples: int
+    sound: Sound
+    folder: Path
+    first_number: int  # of the turn's WAV files
+    is_last: bool
+
+
+class Speaker:
+    """Speaks in pieces of one second, and holds back the rest until a turn's last phrase."""
+
+    def __init__(self, real_time_factor: float, deliver: Callable[[bytes], None]) -> None:
+        self._real_time_factor, self._deliver = real_time_factor, deliver
+        self._phrases: queue.SimpleQueue[Phrase | None] = queue.SimpleQueue()
+        self._stopping = False
+        self._held = self._written = 0
+        self._thread = threading.Thread(target=self._run, daemon=True)
+        self._thread.start()
+
+    def say(self, phrase: Phrase) -> None:
+        self._phrases.put(phrase)
+
+    def stop(self) -> None:
+        """Drop what is queued, and wait for the piece that is being made."""
+        self._stopping = True
+        self._phrases.put(None)
+        self._thread.join()
+
+    def _run(self) -> None:
+        while (phrase := self._phrases.get()) and not self._stopping:
+            if phrase.sound is Sound.SHORT:
+                self._held = _SHORT_SAMPLES
+            elif phrase.sound is not Sound.NONE:
+                self._held += phrase.samples
+            while self._held >= (1 if phrase.is_last else RATE) and not self._stopping:
+                self._make_piece(phrase, min(self._held, RATE))
+            if phrase.is_last and not self._stopping:
+                last = phrase.first_number + self._written - 1 if self._written else 0
+                flag = phrase.folder / "generation_done.flag"
+                leave_file(flag, f"{last}\n".encode())
+                log.note(f"T2W线程: 写入结束标记 {flag} (last_wav={last})")
+                self._written = 0
+
+    def _make_piece(self, phrase: Phrase, samples: int) -> None:
+        time.sleep(samples / RATE * self._real_time_factor)
+        piece = _second(phrase.sound)[:samples]
+        self._deliver(piece.tobytes())
+        name = f"wav_{phrase.first_number + self._written}.wav"
+        leave_file(phrase.folder / name, pcm16_wav(piece, RATE))
+        self._held -= samples
+        self._written += 1
+
+
+@cache
+def _second(sound: Sound) -> "array[float]":
+    if sound in (Sound.SILENT, Sound.NAN):
+        return array("f", [math.nan if sound is Sound.NAN else 0]) * RATE
+    return tone(_HERTZ, RATE, RATE)
+
+
+def leave_file(path: Path, content: bytes) -> None:
+    """The engine carries on when it cannot write."""
+    with suppress(OSError):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(content)
