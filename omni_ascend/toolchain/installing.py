@@ -61,7 +61,7 @@ def install_engine(
 
 def _contents(plan: Plan) -> dict[Path, Path]:
     """Each file of an installed engine, and where it comes from."""
-    contents = {}
+    contents: dict[Path, Path] = {}
     for folder, children, names in os.walk(plan.tree):
         children[:] = sorted(set(children) - {"CMakeFiles"}, key=lambda name: (name != "bin", name))
         for name in sorted(names):

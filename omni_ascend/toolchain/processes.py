@@ -5,12 +5,16 @@ import re
 import select
 import signal
 import subprocess
+import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from omni_ascend.errors import OmniError
+
+_POLL_SECONDS = 0.1
+_STOP_SECONDS = 5
 
 
 @dataclass(frozen=True)
@@ -48,7 +52,7 @@ def run(
     code = None
     try:
         with suppress(TimeoutError, subprocess.TimeoutExpired):
-            for line in _lines(process.stdout.fileno(), silence):
+            for line in _lines(process, silence):
                 lines.append(line)
                 on_line(line)
             code = process.wait(silence)
@@ -59,27 +63,37 @@ def run(
     return Outcome(code, "\n".join(lines))
 
 
-def _lines(pipe: int, silence: float | None) -> Iterator[str]:
+def _lines(process: subprocess.Popen[bytes], silence: float | None) -> Iterator[str]:
     pending = b""
-    while select.select([pipe], [], [], silence)[0]:
-        chunk = os.read(pipe, 65536)
+    while chunk := _read(process, silence):
         # Progress meters end their lines with a bare carriage return.
         *complete, pending = re.split(rb"\r\n?|\n", pending + chunk)
-        if not chunk and pending:
-            complete.append(pending)
         yield from (line.decode(errors="replace") for line in complete)
-        if not chunk:
-            return
-    raise TimeoutError
+    if pending:
+        yield pending.decode(errors="replace")
+
+
+def _read(process: subprocess.Popen[bytes], silence: float | None) -> bytes:
+    """Empty once the process has ended, even if a daemon that it started keeps the pipe open."""
+    assert process.stdout
+    start = time.monotonic()
+    while True:
+        ended = process.poll() is not None
+        if select.select([process.stdout], [], [], 0 if ended else _POLL_SECONDS)[0]:
+            return os.read(process.stdout.fileno(), 65536)
+        if ended:
+            return b""
+        if silence and time.monotonic() - start > silence:
+            raise TimeoutError
 
 
 def _stop(process: subprocess.Popen[bytes]) -> None:
     """Ask first: Ninja keeps its compilers in groups of their own, and ends them itself."""
     assert process.stdout
-    with suppress(ProcessLookupError, TimeoutError):
-        os.killpg(process.pid, signal.SIGTERM)
-        for _ in _lines(process.stdout.fileno(), silence=5):
-            pass
     with suppress(ProcessLookupError):
+        os.killpg(process.pid, signal.SIGTERM)
+        pipe = process.stdout.fileno()
+        while select.select([pipe], [], [], _STOP_SECONDS)[0] and os.read(pipe, 65536):
+            pass
         os.killpg(process.pid, signal.SIGKILL)
     process.wait()
