@@ -68,16 +68,10 @@ def _find_llm(folder: Path, lock: Lock, variant: str) -> tuple[str, str]:
 
 def _variants_in(folder: Path, lock: Lock) -> dict[str, str]:
     """Pinned variants that are present, and others that a user made or fetched."""
-    before, _, after = lock.path_for("*").partition("*")
-    paths = [path.name for path in sorted(folder.glob("*.gguf"))]
-    found = {
-        path.removeprefix(before).removesuffix(after): path
-        for path in paths
-        if path.startswith(before) and path.endswith(after)
-    }
-    return found | {
-        f.variant: f.path for f in lock.files if f.variant and (folder / f.path).exists()
-    }
+    names = sorted(path.name for path in folder.glob("*.gguf"))
+    found = {variant: name for name in names if (variant := lock.variant_at(name))}
+    pinned = {variant: lock.llm(variant).path for variant in lock.variants}
+    return found | {variant: path for variant, path in pinned.items() if (folder / path).exists()}
 
 
 def _hint(folder: Path, lock: Lock, llm: str) -> str:

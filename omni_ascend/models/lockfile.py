@@ -25,6 +25,7 @@ class LockedFile:
     sha256: str
     role: str
     variant: str | None = None
+    commit: str | None = None  # the hub's commit that last changed the file, where it names one
 
 
 @dataclass(frozen=True)
@@ -61,11 +62,12 @@ class Lock:
         shared = [file for file in self.companions if speech or file.role != "speech"]
         return [self.llm(variant), *shared]
 
-    def path_for(self, variant: str) -> str:
-        """Where a variant would lie, pinned or not: the variants share one naming pattern."""
-        known = next(file for file in self.files if file.variant)
-        before, _, after = known.path.rpartition(known.variant or "")
-        return before + variant + after
+    def variant_at(self, path: str) -> str | None:
+        """The variant that a path names, pinned or not: variants share one naming pattern."""
+        known = self.llm(self.variants[0])
+        before, _, after = known.path.rpartition(self.variants[0])
+        match = re.fullmatch(rf"{re.escape(before)}(\w+){re.escape(after)}", path)
+        return match[1] if match else None
 
 
 def load_lock(path: Path | None) -> Lock:
@@ -100,7 +102,8 @@ def parse_file(entry: Any) -> LockedFile:
     if role not in ROLES:
         raise ValueError(f"the role of {path} is {role!r}, not one of {', '.join(ROLES)}")
     variant = _text(entry, "variant", path) if role == "llm" else None
-    return LockedFile(path, int(size), sha256, role, variant)
+    commit = _text(entry, "commit", path) if entry.get("commit") else None
+    return LockedFile(path, int(size), sha256, role, variant, commit)
 
 
 def _parse(record: Any) -> Lock:

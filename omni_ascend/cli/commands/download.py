@@ -1,0 +1,74 @@
+from typing import Any
+
+import click
+
+from omni_ascend.cli.options import setting_options
+from omni_ascend.errors import OmniError, UsageError
+from omni_ascend.settings import Settings, load_settings
+
+
+@click.command("download")
+@setting_options("variant", "hub", "endpoint", "lock", model_dir="--dir", download_jobs="--jobs")
+@click.option("--no-speech", is_flag=True, help="Leave out the files for spoken replies.")
+@click.option("--verify", is_flag=True, help="Hash every file again; fetch nothing.")
+@click.option("--dry-run", is_flag=True, help="List the files; fetch nothing.")
+def command(no_speech: bool, verify: bool, dry_run: bool, **flags: Any) -> None:
+    """Fetch and verify the model's weights.
+
+    Run it again to resume. Files that are already right are kept.
+    """
+    if verify and dry_run:
+        raise UsageError("--verify and --dry-run cannot be combined.", "Give one of them.")
+    action = _verify if verify else _list_files if dry_run else run_download
+    action(load_settings(flags), speech=not no_speech)
+
+
+def run_download(settings: Settings, *, speech: bool = True) -> None:
+    from omni_ascend.cli.transfer_display import count_files, transfer_display
+    from omni_ascend.models.download import Source, download
+    from omni_ascend.models.lockfile import load_lock
+
+    lock = load_lock(settings.lock)
+    files = lock.select(settings.variant, speech=speech)
+    source = Source(lock, settings.hub, settings.endpoint, settings.download_jobs)
+    with transfer_display() as progress:
+        fetched = download(settings.models, files, source, progress)
+    news = f"{len(fetched)} fetched" if fetched else "up to date"
+    click.echo(
+        f"{files[0].variant}: {count_files(len(files))} ready in {settings.models} ({news})."
+    )
+
+
+def _verify(settings: Settings, *, speech: bool) -> None:
+    from omni_ascend.cli.transfer_display import count_files, transfer_display
+    from omni_ascend.models.download import find_faults
+    from omni_ascend.models.lockfile import load_lock
+
+    files = load_lock(settings.lock).select(settings.variant, speech=speech)
+    with transfer_display() as progress:
+        faults = find_faults(settings.models, files, progress, reread=True)
+    if faults:
+        lines = [f"{file.path} {fault}." for file, fault in faults.items()]
+        raise OmniError(
+            "\n  ".join([f"{settings.models} does not match the lock:", *lines]),
+            "Copy these files again, or run the same command without --verify to fetch them.",
+        )
+    click.echo(f"{files[0].variant}: {count_files(len(files))} verified in {settings.models}.")
+
+
+def _list_files(settings: Settings, *, speech: bool) -> None:
+    from omni_ascend.cli.transfer_display import count_files
+    from omni_ascend.models.download import size_fault
+    from omni_ascend.models.lockfile import load_lock
+    from omni_ascend.models.progress import format_size
+
+    files = load_lock(settings.lock).select(settings.variant, speech=speech)
+    wanted = [file for file in files if size_fault(settings.models, file)]
+    for file in files:
+        state = "fetch" if file in wanted else "present"
+        click.echo(f"{state:<8}{format_size(file.size):>9}  {file.path}")
+    click.echo(
+        f"{count_files(len(files))}, {format_size(sum(file.size for file in files))}; "
+        f"{format_size(sum(file.size for file in wanted))} to fetch from {settings.hub} "
+        f"into {settings.models}"
+    )
