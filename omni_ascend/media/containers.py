@@ -17,7 +17,8 @@ from omni_ascend.media.truncation import is_truncated
 
 # No playlist, script or image sequence is among these: each holds its own data.
 _DEMUXERS = "wav,aiff,caf,flac,ogg,mp3,aac,amr,mov,matroska,avi,asf,flv,mpegts,mpeg,gif"
-_LENGTH_FROM_BITRATE = ("mp3", "aac", "amr", "mpeg", "mpegts", "wav")
+# These estimate their length from the bitrate or, like AVI from a pipe, may hold a placeholder.
+_UNSURE_OF_LENGTH = ("mp3", "aac", "amr", "mpeg", "mpegts", "wav", "avi")
 # Tags in mid-stream and recordings that start between key frames give a few bad packets.
 _BAD_PACKETS_ALLOWED = {"mp3": 8, "aac": 8, "mpeg": 64, "mpegts": 64, "avi": 8}
 _GAP_SECONDS = 0.1
@@ -90,8 +91,8 @@ def sound_track(container: InputContainer) -> av.AudioStream | None:
 
 
 def stated_seconds(container: InputContainer, *, guess: bool = False) -> float | None:
-    """The length in the header; with `guess`, also one that is worked out from the bitrate."""
-    if container.format.name in _LENGTH_FROM_BITRATE and not guess:
+    """The length in the header; with `guess`, also one that may be wrong."""
+    if container.format.name in _UNSURE_OF_LENGTH and not guess:
         return None
     return max(container.duration or 0, 0) / av.time_base or None
 

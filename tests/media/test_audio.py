@@ -157,11 +157,11 @@ def test_streaming_holds_only_a_few_blocks(tmp_path, format):
 def test_the_length_limit_names_both_numbers():
     assert len(load_audio(WAV, max_seconds=2)) == 32_000
     for too_long in (
-        lambda: load_audio(WAV, name="a", max_seconds=1.5),
-        lambda: from_pcm(WAV, name="a", max_seconds=1.5),
-        lambda: from_pcm(tone(2).tobytes(), name="a", max_seconds=1.5),
+        lambda: load_audio(WAV, name="a", max_seconds=1.25),
+        lambda: from_pcm(WAV, name="a", max_seconds=1.25),
+        lambda: from_pcm(tone(2).tobytes(), name="a", max_seconds=1.25),
     ):
-        with pytest.raises(RefusedError, match=r"a lasts 2.0 s; the limit is 1.5 s") as refusal:
+        with pytest.raises(RefusedError, match=r"a lasts 2.0 s; the limit is 1.25 s") as refusal:
             too_long()
         assert refusal.value.reason == "audio_too_long"
 

@@ -91,3 +91,10 @@ def test_cover_art_is_no_video():
     assert dominant_frequency(load_audio(song)) == pytest.approx(440, abs=2)
     with pytest.raises(MediaError, match="no video track"):
         video_parts(song)
+
+
+def test_an_avi_with_a_placeholder_for_its_length_is_not_too_long():
+    data = bytearray(video_bytes(2, "avi", sound=False))
+    frame_count = data.index(b"strh") + 40
+    data[frame_count : frame_count + 4] = (2**30).to_bytes(4, "little")
+    assert len(video_parts(bytes(data), max_seconds=9)) == 2
