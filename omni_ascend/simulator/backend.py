@@ -128,6 +128,8 @@ class Connection:
             raise RefusalError("empty_messages")
         engine, part = self._engine, self._last_user_part(request.messages, request.slice_limit)
         with engine.model_lock:
+            if engine.session is not self._session:
+                return
             engine.options.max_tokens = request.max_new_tokens
             for kind in (AUDIO_ONLY, OMNI):
                 model.templates[kind] = (
@@ -143,10 +145,10 @@ class Connection:
             if engine.skips_first_wait:
                 del model.context.cells[before:]
                 log.error("llama_decode: failed to decode, ret = -1")
+            decode = Decode(engine, model, speech=request.speech, on_text=response.add_text)
         if request.speech and not model.use_tts:
             segfault()
         response.start_generating(has_image=bool(part.image_path), streaming=request.streaming)
-        decode = Decode(engine, model, speech=request.speech, on_text=response.add_text)
         if decode.run() is Outcome.INTERRUPTED:
             return
         response.end_text()

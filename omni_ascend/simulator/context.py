@@ -94,8 +94,11 @@ class Context:
 
     def segments(self) -> list[dict[str, Any]]:
         """The context for the journal: runs of text, and the media between them."""
-        runs = groupby(self.cells, lambda cell: cell if isinstance(cell, Embedding) else None)
-        return [_segment(embedding, list(cells)) for embedding, cells in runs]
+        return [_segment(key, list(cells)) for key, cells in groupby(self.cells, _embedding)]
+
+
+def _embedding(cell: Cell) -> Embedding | None:
+    return cell if isinstance(cell, Embedding) else None
 
 
 def _segment(embedding: Embedding | None, cells: list[Cell]) -> dict[str, Any]:

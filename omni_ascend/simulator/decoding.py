@@ -15,8 +15,6 @@ from omni_ascend.simulator.script import Reply, Then, choose_reply
 from omni_ascend.simulator.speech import RATE, SAMPLES_PER_CHARACTER, Phrase, leave_file
 
 _TOKENS_PER_FRAGMENT = 10
-# After a close, the token in the making is finished first. A new session in that time does harm.
-_LAST_TOKEN_SECONDS = 0.1
 _END = vocabulary.END.encode()
 
 
@@ -34,6 +32,8 @@ class Decode:
         self._engine, self._model, self._speech, self._on_text = engine, model, speech, on_text
         # A new session replaces these in the model while an abandoned decode still runs.
         self._context, self._interrupted = model.context, model.interrupted
+        self._reading = model.reading
+        self._phrases = 0
         self.reply = Reply("")
 
     def run(self) -> Outcome:
@@ -41,12 +41,13 @@ class Decode:
         try:
             return self._chunk() if self._model.duplex else self._turn()
         finally:
-            self._model.decoding = False
+            if self._model.context is self._context:
+                self._model.decoding = False
 
     def _turn(self) -> Outcome:
         engine, model, context = self._engine, self._model, self._context
-        if not model.reading and not engine.skips_first_wait and not self._interrupted.is_set():
-            log.note("wait prefill done")
+        if not self._reading and not engine.skips_first_wait:
+            log.note("wait prefill done")  # from a thread that does not run
             hang()
         engine.skips_first_wait = False
         context.add_text(prompts.ASSISTANT + "<|tts_bos|>" * self._speech)
@@ -55,7 +56,10 @@ class Decode:
         limit = engine.options.max_tokens
         limit = engine.options.context if limit < 0 else limit
         log.note(f"LLM decode: max_tgt_len = {limit}, n_predict = {engine.options.max_tokens}")
-        if limit and not self._answer(description, limit):
+        log.flush_notes()
+        finished = not limit or self._answer(description, limit)
+        log.flush_notes()
+        if not finished:
             return Outcome.INTERRUPTED
         context.end_round()
         context.add_text(prompts.END + prompts.USER)
@@ -63,8 +67,8 @@ class Decode:
 
     def _answer(self, description: Description, limit: int) -> bool:
         model = self._model
-        tokens = self._compose(description)
-        tokens, model.stray_tokens = [*(model.stray_tokens or tokens), _END], []
+        tokens = model.stray_answer or [*self._compose(description), _END]
+        model.answer, model.stray_answer = tokens, []
         # The limit is checked only between fragments.
         allowed = limit + -limit % _TOKENS_PER_FRAGMENT
         sent = 0
@@ -79,15 +83,15 @@ class Decode:
         self._fail_if(Then.CRASH_AFTER_TEXT, Then.HANG_AFTER_TEXT)
         if sent == min(allowed, len(tokens)):
             return True
-        time.sleep(_LAST_TOKEN_SECONDS)
-        if model.context is not self._context:
-            model.stray_tokens = tokens[sent:-1]
+        # The token in the making is finished first. A new session in this time does harm.
+        time.sleep(self._engine.knobs.cancel_seconds)
         return False
 
     def _chunk(self) -> Outcome:
         model, context = self._model, self._context
         if model.waiting:
             model.read_next()
+            model.speech_round += 1
         description = describe_duplex(context.cells, model.default_voice)
         self._record(description)
         if model.forced_listens < model.force_listen_count:
@@ -139,15 +143,17 @@ class Decode:
         words = text.decode(errors="ignore")
         log.note(f"LLM->TTS: text='{words}'")
         folder, samples = model.output_folder, len(words) * SAMPLES_PER_CHARACTER
+        first = model.speech_round * 1000
         if model.duplex:
             samples = min(samples, RATE)  # or speech would fall ever further behind the chunks
+            leave_file(folder / "llm_debug" / "llm_text.txt", text)
         else:
             folder /= f"round_{model.speech_round:03}"
-        leave_file(folder / "llm_debug" / f"chunk_{len(self._context)}" / "llm_text.txt", text)
+            leave_file(folder / "llm_debug" / f"chunk_{self._phrases}" / "llm_text.txt", text)
+            self._phrases += 1
+            model.speech_round += is_last
         if model.has_vocoder:
-            first = model.speech_round * 1000
             model.speaker.say(Phrase(samples, self.reply.sound, folder / "tts_wav", first, is_last))
-        model.speech_round += is_last
 
     def _record(self, description: Description) -> None:
         engine = self._engine

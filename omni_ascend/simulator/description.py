@@ -56,7 +56,8 @@ def describe_duplex(cells: list[Cell], default_voice: Clip | None) -> Descriptio
     parts = _parts(cells[spoke[-1] if spoke else first :])
     clips = [part for part in parts if isinstance(part, Clip)]
     clips = [clip for clip in clips if clip.hertz is not None] or clips
-    summary: list[Part] = [part for part in parts if isinstance(part, Image)][-1:]
+    frames = [part for part in parts if isinstance(part, Image)]
+    summary: list[Part] = [*frames[-1:]]
     summary += [replace(clip, samples=sum(each.samples for each in clips)) for clip in clips[-1:]]
     return _describe(summary, _turns(cells[:first]), len(spoke), default_voice)
 

@@ -31,6 +31,7 @@ class Engine:
         self._session_lock = threading.Lock()
         # The flag that says "the prompt has been read" starts out true, and a prefill clears it.
         self.skips_first_wait = True
+        self._encoders_log = False  # the vision encoder, which loads last, turns their log on
         self._leaked: list[bytes] = []
 
     def admit(self, session: Session) -> bool:
@@ -83,9 +84,11 @@ class Engine:
         if not _present(audio):
             log.error(f"omni_init: error: failed to init audition model from {audio}")
             return None
-        placement.log_audio_encoder(self.knobs)
+        if self._encoders_log:
+            placement.log_audio_encoder(self.knobs)
         has_vision = setup.media_type == OMNI and _present(self.beside_llm(layout.VISION))
         if has_vision:
+            self._encoders_log = True
             placement.log_vision_encoder(self.knobs)
         has_vocoder = setup.use_tts and self._load_vocoder()
         self.model = Model(

@@ -37,6 +37,7 @@ class Knobs:
     load_seconds: float
     vocoder_rtf: float
     speech_idle_seconds: float
+    cancel_seconds: float
     tcp_nodelay: bool
     backend: Backend
     device_count: int
@@ -64,6 +65,7 @@ class Knobs:
             load_seconds=number("LOAD_SECONDS", 0),
             vocoder_rtf=number("VOCODER_RTF", 0.01),
             speech_idle_seconds=number("SPEECH_IDLE_SECONDS", 3),
+            cancel_seconds=number("CANCEL_SECONDS", 0.1),
             tcp_nodelay=bool(number("TCP_NODELAY", 0)),
             backend=_choice("BACKEND", Backend, backend),
             device_count=devices.count(",") + 1,

@@ -1,11 +1,16 @@
 """The engine's two logs: levelled lines on stderr, and time-stamped notes on stdout."""
 
 import os
+import threading
 import time
 from contextlib import suppress
 
 _STARTED = time.monotonic()
 _STDOUT, _STDERR = 1, 2
+# As in C, stdout is held back unless it is a terminal or the process runs under stdbuf.
+_BUFFER_SIZE = 0 if os.isatty(_STDOUT) or "_STDBUF_O" in os.environ else 4096
+_notes: list[str] = []
+_notes_lock = threading.Lock()
 
 
 def info(message: str) -> None:
@@ -25,7 +30,18 @@ def plain(message: str) -> None:
 
 
 def note(message: str) -> None:
-    _write(_STDOUT, f"{time.strftime('%H:%M:%S')}.{int(time.time() % 1 * 1000):03} {message}")
+    with _notes_lock:
+        _notes.append(f"{time.strftime('%H:%M:%S')}.{int(time.time() % 1 * 1000):03} {message}")
+        full = sum(map(len, _notes)) > _BUFFER_SIZE
+    if full:
+        flush_notes()
+
+
+def flush_notes() -> None:
+    with _notes_lock:
+        if _notes:
+            _write(_STDOUT, "\n".join(_notes))
+            _notes.clear()
 
 
 def _levelled(level: str, message: str) -> None:

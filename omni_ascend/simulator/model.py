@@ -49,7 +49,8 @@ class Model:
         self.temperature = options.temperature
         self.freed = False
         self.decoding = False
-        self.stray_tokens: list[bytes] = []  # of an answer whose session has gone
+        self.answer: list[bytes] = []  # the latest
+        self.stray_answer: list[bytes] = []  # one whose session has gone
         self.interrupted = threading.Event()
         self.on_audio: Callable[[bytes], None] = lambda _: None
         self._options, self._knobs = options, knobs
@@ -68,6 +69,8 @@ class Model:
     def reset(self, output_folder: Path) -> None:
         if self.decoding and self.use_tts:
             segfault()
+        self.stray_answer = self.answer if self.decoding else []
+        self.decoding = False
         self.context = Context(self._options.context, self._options.batch, duplex=self.duplex)
         self.waiting: deque[list[Cell] | bytes] = deque()  # prefilled, not yet in the context
         self.output_folder = output_folder
@@ -142,6 +145,7 @@ class Model:
         self.context.keep_all()
         if self.duplex:
             self.context.add_text(prompts.USER)
+            log.flush_notes()
         self.has_system_prompt = self.reading = True
 
     def _queue_part(self, request: Prefill) -> bool:

@@ -13,7 +13,7 @@ SPACE_MARK = "\u2581"  # how a `llama` vocabulary spells a space
 
 _STEMS = """
     [simulated] received nothing text audio silence image slices control more parts System prompt
-    Voice earlier turn turns Hello What what the this that and you about one word
+    Voice earlier turn turns word
 """
 # The `llama` tokenizer builds longer tokens only from pairs that are tokens themselves, so a word
 # of three characters or more never appears in a prompt. The stand-in model has one pair.
