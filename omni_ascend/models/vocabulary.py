@@ -2,23 +2,26 @@
 
 import re
 from collections.abc import Sequence
+from itertools import accumulate
 from pathlib import Path
-
-from tokenizers import Regex, Tokenizer, models, pre_tokenizers
 
 from omni_ascend.models.gguf_header import read_header
 from omni_ascend.protocol.tokens import Vocabulary
 
-_TOKENS, _TYPES, _MERGES = (f"tokenizer.ggml.{key}" for key in ("tokens", "token_type", "merges"))
+_TOKENS, _TYPES = "tokenizer.ggml.tokens", "tokenizer.ggml.token_type"
 _NORMAL, _UNKNOWN, _CONTROL, _USER_DEFINED = 1, 2, 3, 4
 _QWEN_WORDS = (
     r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}| ?[^\s\p{L}\p{N}]+[\r\n]*"
     r"|\s*[\r\n]+|\s+(?!\S)|\s+"
 )
+# With single digits, as SmolLM has them.
+_GPT2_WORDS = r"'s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+|\p{N}| ?[^\s\p{L}\p{N}]+|\s+(?![^\s\p{N}])|\s+"
+# The library's pattern matcher overflows its stack on very long runs of spaces.
+_STRIDE = 50_000
 
 
 def load_vocabulary(llm: Path) -> Vocabulary:
-    metadata = read_header(llm, {_TOKENS, _TYPES, _MERGES}).metadata
+    metadata = read_header(llm, {_TOKENS, _TYPES}).metadata
     tokens = metadata.get(_TOKENS)
     if not tokens:
         return Vocabulary()
@@ -28,36 +31,39 @@ def load_vocabulary(llm: Path) -> Vocabulary:
         for token, kind in zip(tokens, types, strict=False)
         if kind in (_UNKNOWN, _CONTROL, _USER_DEFINED) and token.strip()
     ]
-    if metadata.get("tokenizer.ggml.model") == "gpt2":
-        splitter = metadata.get("tokenizer.ggml.pre", "")
-        return _BytePairs(controls, tokens, metadata.get(_MERGES) or [], splitter)
     words = [token for token, kind in zip(tokens, types, strict=False) if kind == _NORMAL]
+    if metadata.get("tokenizer.ggml.model") == "gpt2":
+        return _BytePairs(controls, words, metadata.get("tokenizer.ggml.pre", ""))
     return _BytesAndWords(controls, words)
 
 
 class _BytePairs(Vocabulary):
-    """The byte-level kind that MiniCPM-o uses."""
+    """The byte-level kind that MiniCPM-o uses. Its ids are in merge order, so they are ranks."""
 
-    def __init__(
-        self, controls: Sequence[str], tokens: Sequence[str], merges: Sequence[str], splitter: str
-    ) -> None:
+    def __init__(self, controls: Sequence[str], words: Sequence[str], splitter: str) -> None:
+        import tiktoken
+        from gguf.vocab import bytes_to_unicode
+
         super().__init__(controls)
-        ids = {token: index for index, token in enumerate(tokens)}
-        pairs = [(left, right) for left, _, right in (merge.partition(" ") for merge in merges)]
-        self._tokenizer = Tokenizer(models.BPE(ids, pairs))
-        qwen = splitter.startswith("qwen")
-        self._tokenizer.pre_tokenizer = pre_tokenizers.Sequence(
-            [
-                pre_tokenizers.Split(Regex(_QWEN_WORDS if qwen else r"\p{N}"), "isolated"),
-                pre_tokenizers.ByteLevel(add_prefix_space=False, use_regex=not qwen),
-            ]
+        as_bytes = {ord(letter): byte for byte, letter in bytes_to_unicode().items()}
+        pieces = [word.translate(as_bytes).encode("latin-1", "replace") for word in words]
+        pieces += [bytes([byte]) for byte in range(256)]
+        self._encoding = tiktoken.Encoding(
+            splitter,
+            pat_str=_QWEN_WORDS if splitter.startswith("qwen") else _GPT2_WORDS,
+            mergeable_ranks={piece: rank for rank, piece in enumerate(dict.fromkeys(pieces))},
+            special_tokens={},
         )
 
     def count_plain(self, text: str) -> int:
-        return len(self._tokenizer.encode(text).ids)
+        return sum(
+            len(self._encoding.encode_ordinary(text[start : start + _STRIDE]))
+            for start in range(0, len(text), _STRIDE)
+        )
 
     def token_ends(self, reply: str) -> list[int]:
-        return [end for _, end in self._tokenizer.encode(reply).offsets]
+        pieces = self._encoding.decode_tokens_bytes(self._encoding.encode_ordinary(reply))
+        return list(accumulate(sum(byte & 0xC0 != 0x80 for byte in piece) for piece in pieces))
 
 
 class _BytesAndWords(Vocabulary):

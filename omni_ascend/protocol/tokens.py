@@ -18,11 +18,12 @@ class Vocabulary:
 
     def __init__(self, controls: Iterable[str] = ()) -> None:
         longest_first = sorted(controls, key=len, reverse=True)
+        initials = re.escape("".join({"<", *(control[0] for control in longest_first)}))
         pattern = "|".join(map(re.escape, longest_first)) or _USUAL_CONTROLS
         self._control = re.compile(pattern)
-        # A look-ahead, so that controls which overlap are all broken. The engine also looks for
-        # some markers by their text, whatever the vocabulary holds.
-        self._control_start = re.compile(f"(?=(?:{pattern}|{_USUAL_CONTROLS}))(?s:.)")
+        # Matches a control's first character alone, so that overlapping ones are all broken. The
+        # engine also looks for some markers by their text, whatever the vocabulary holds.
+        self._control_start = re.compile(f"[{initials}](?<=(?={pattern}|{_USUAL_CONTROLS})(?s:.))")
 
     def escape(self, text: str) -> str:
         """Break each control string, and the NUL at which the engine would stop reading."""

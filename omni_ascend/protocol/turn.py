@@ -9,6 +9,7 @@ SAMPLE_BYTES = 4
 # One sample more aborts the engine: its audio encoder has positions for 30 s.
 MAX_CLIP_SAMPLES = 30 * INPUT_RATE
 DEFAULT_MAX_TOKENS = 512
+MAX_SLICES = 9
 
 Mode = Literal["turn_based", "full_duplex"]
 Role = Literal["user", "assistant"]

@@ -1,0 +1,32 @@
+"""Hosts and URLs as users write them."""
+
+import ipaddress
+from urllib.parse import urlsplit
+
+from omni_ascend.errors import UsageError
+
+_SCHEMES = {"http": "http", "ws": "http", "https": "https", "wss": "https"}
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host.lower() == "localhost"
+
+
+def url_of(host: str, port: int, *, secure: bool = False) -> str:
+    name = f"[{host}]" if ":" in host else host
+    return f"{'https' if secure else 'http'}://{name}:{port}"
+
+
+def base_url(written: str) -> str:
+    """`host:port`, `ws://host:port/backend` and `http://host:port/v1/` all name one server."""
+    try:
+        parts = urlsplit(written if "://" in written else f"http://{written}")
+        if parts.scheme in _SCHEMES and parts.hostname and parts.port != 0:
+            path = parts.path.rstrip("/").removesuffix("/backend").removesuffix("/v1")
+            return f"{_SCHEMES[parts.scheme]}://{parts.netloc}{path}"
+    except ValueError:
+        pass
+    raise UsageError(f"{written!r} is not a server's address.", "Write it as http://HOST:PORT.")

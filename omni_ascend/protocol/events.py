@@ -1,0 +1,42 @@
+"""What comes back from the model."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+# The engine's own figures, passed on as they are.
+Metrics = Mapping[str, Any]
+
+
+@dataclass(frozen=True)
+class TextDelta:
+    text: str
+    metrics: Metrics = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class AudioDelta:
+    """Up to a second of 24 kHz mono speech, as little-endian float32."""
+
+    pcm: bytes = field(repr=False)
+    metrics: Metrics = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Listening:
+    """In full duplex, the model heard a chunk and chose to say nothing."""
+
+    metrics: Metrics = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Done:
+    text: str
+    metrics: Metrics = field(default_factory=dict)
+    finish_reason: Literal["stop", "length"] = "stop"
+    prompt_tokens: int = 0
+    completion_tokens: int = 0
+
+
+Event = TextDelta | AudioDelta | Listening | Done
+Emit = Callable[[Event], None]

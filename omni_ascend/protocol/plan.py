@@ -1,0 +1,235 @@
+"""Turn a request into steps that are known to get all of it to the model.
+
+The engine drops text beside media, all but one clip and picture, long history, and the system
+prompt of a spoken reply. Two recipes avoid that:
+
+A  writes each segment into an open session through the HTTP prefill route, by file. It needs the
+   engine's disk, and gives exactly the prompt of `prompt.render`.
+B  uses the WebSocket alone. The text of the last message goes before its media, and further media
+   go in as turns of zero tokens, each of which leaves an empty reply in the prompt.
+
+Either way the engine starts a session's system turn with the *previous* turn's system text, so a
+throwaway "priming" turn sets it first, unless it is already right.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from omni_ascend.errors import RefusedError
+from omni_ascend.protocol import prompt
+from omni_ascend.protocol.prompt import Header, Segment
+from omni_ascend.protocol.tokens import Vocabulary
+from omni_ascend.protocol.turn import MAX_CLIP_SAMPLES, Audio, Image, Message, Text, Turn
+
+Recipe = Literal["A", "B"]
+TOKENS_PER_BATCH = 10
+# A reply ends on a whole batch, one batch is asked for beyond the limit, and the engine then
+# opens the next user turn. Were the context to fill meanwhile, half of it would be dropped.
+_OVERRUN = 2 * TOKENS_PER_BATCH + 12
+# Once a turn ends this close to the end of the context, the engine forgets old turns.
+_ENGINE_RESERVE = 1024
+_SAMPLE_CHARACTERS = 200_000
+_SILENCE = Audio(bytes(4 * 1600))
+
+
+@dataclass(frozen=True)
+class Capabilities:
+    vocabulary: Vocabulary
+    context: int
+    speech: bool = True
+    vision: bool = True
+
+
+@dataclass(frozen=True)
+class Opening:
+    """How to start the engine's session."""
+
+    # The system text that the engine must remember beforehand, if that matters.
+    primed_with: str | None = None
+    system_prompt: str | None = None
+    # Sent with `session.init`, a voice makes the engine write the system turn at once.
+    init_voice: Audio | None = None
+    # Otherwise recipe A has it written by a first prefill, with `prefill_voice` or the default.
+    prefill_header: bool = False
+    prefill_voice: Audio | None = None
+
+
+@dataclass(frozen=True)
+class Plan:
+    header: Header
+    # None continues the session that is open.
+    opening: Opening | None
+    prefills: tuple[Segment, ...]
+    # One `input.append` each. Only the last is answered.
+    inputs: tuple[tuple[Segment, ...], ...]
+    prompt_tokens: int
+    reply_limit: int
+
+    @property
+    def engine_limit(self) -> int:
+        """Text gets a spare batch: only what comes past the limit proves that the limit cut it."""
+        spare = 0 if self.header.speak or not self.reply_limit else TOKENS_PER_BATCH
+        return self.reply_limit + spare
+
+
+@dataclass(frozen=True)
+class Held:
+    """What an open session already has in its context."""
+
+    header: Header
+    messages: tuple[Message, ...]
+    max_slices: int
+    positions: int
+
+
+def plan_turn(
+    turn: Turn, capabilities: Capabilities, recipe: Recipe = "A", held: Held | None = None
+) -> Plan:
+    """Plan `turn`, or refuse it by name. With `held`, only what is new is sent if that can be."""
+    _check(turn, capabilities)
+    _check_plausible_length(turn, capabilities)
+    header = prompt.header_of(turn, capabilities.vocabulary)
+    if held and _continues(turn, header, held):
+        plan = _plan(turn, header, capabilities, recipe, held)
+        if plan.prompt_tokens + _ENGINE_RESERVE < capabilities.context:
+            return plan
+    plan = _plan(turn, header, capabilities, recipe, None)
+    reserve = _ENGINE_RESERVE if len(plan.inputs) > 1 else _OVERRUN + TOKENS_PER_BATCH
+    if plan.prompt_tokens + reserve > capabilities.context:
+        raise too_long(str(plan.prompt_tokens), capabilities.context, reserve)
+    return plan
+
+
+def keeps_history(plan: Plan, reply_tokens: int, context: int) -> bool:
+    return plan.prompt_tokens + reply_tokens + _OVERRUN + _ENGINE_RESERVE < context
+
+
+def too_long(tokens: str, context: int, reserve: int = _OVERRUN + TOKENS_PER_BATCH) -> RefusedError:
+    return RefusedError(
+        f"The prompt takes {tokens} tokens, but the context holds {context}, "
+        f"of which the reply needs at least {reserve}.",
+        "Shorten the input, or start the server with a larger --context.",
+        reason="context_exceeded",
+    )
+
+
+def _check_plausible_length(turn: Turn, capabilities: Capabilities) -> None:
+    """Judge megabytes of text by a sample, since counting it all would hold up other users."""
+    text = "".join([turn.system, *(part.text for part in turn.parts if isinstance(part, Text))])
+    if len(text) > _SAMPLE_CHARACTERS:
+        sampled = capabilities.vocabulary.count_plain(text[:_SAMPLE_CHARACTERS])
+        if (estimate := sampled * len(text) // _SAMPLE_CHARACTERS) > 2 * capabilities.context:
+            raise too_long(f"about {estimate}", capabilities.context)
+
+
+def _check(turn: Turn, capabilities: Capabilities) -> None:
+    if not turn.messages:
+        raise RefusedError("There is no message to answer.", reason="empty_messages")
+    last = turn.messages[-1]
+    if last.role != "user":
+        raise RefusedError("The last message is not the user's.", "End with a user message.")
+    if all(part == Text("") for part in last.parts):
+        raise RefusedError("The last message is empty.", reason="empty_messages")
+    if any(
+        isinstance(part, Audio) and not 0 < part.samples <= MAX_CLIP_SAMPLES
+        for part in [*turn.parts, turn.voice]
+    ):
+        raise RefusedError("A clip or voice sample must last between 0 and 30 s.")
+    require(capabilities, speech=turn.speak, vision=any(isinstance(p, Image) for p in turn.parts))
+
+
+def require(capabilities: Capabilities, *, speech: bool, vision: bool) -> None:
+    fix = "Run `omni-ascend download` on the server, then restart it."
+    if speech and not capabilities.speech:
+        raise RefusedError(
+            "This server cannot speak: its speech files are missing.",
+            fix,
+            reason="speech_unavailable",
+        )
+    if vision and not capabilities.vision:
+        raise RefusedError(
+            "This server cannot see pictures: its vision file is missing.",
+            fix,
+            reason="vision_unavailable",
+        )
+
+
+def _continues(turn: Turn, header: Header, held: Held) -> bool:
+    known = len(held.messages)
+    return (
+        header == held.header
+        # The engine cannot switch slicing off again within a session.
+        and turn.max_slices == held.max_slices
+        and len(turn.messages) > known
+        and turn.messages[:known] == held.messages
+    )
+
+
+def _plan(
+    turn: Turn, header: Header, capabilities: Capabilities, recipe: Recipe, held: Held | None
+) -> Plan:
+    vocabulary = capabilities.vocabulary
+    messages = turn.messages[len(held.messages) :] if held else turn.messages
+    if recipe == "B" and not held:
+        messages = (*messages[:-1], _text_first(messages[-1]))
+    body = prompt.body_of(messages, vocabulary)
+    opening, prefills, inputs = (
+        _by_prefill(header, body) if recipe == "A" else _by_socket(header, body, fresh=not held)
+    )
+
+    empty_reply = vocabulary.count(prompt.reply_opening(False) + prompt.END + prompt.USER)
+    positions = (
+        (held.positions if held else prompt.header_positions(header, vocabulary))
+        + prompt.body_positions(body, turn.max_slices, vocabulary)
+        + empty_reply * (len(inputs) - 1)
+        + vocabulary.count(prompt.reply_opening(turn.speak))
+    )
+    room = capabilities.context - positions - _OVERRUN
+    limit = room if turn.max_tokens is None else min(turn.max_tokens, room)
+    return Plan(header, None if held else opening, tuple(prefills), tuple(inputs), positions, limit)
+
+
+_Steps = tuple[Opening, list[Segment], list[tuple[Segment, ...]]]
+
+
+def _by_prefill(header: Header, body: list[Segment]) -> _Steps:
+    last_text = tuple(segment for segment in body[-1:] if isinstance(segment, str))
+    prefills = body[: len(body) - len(last_text)]
+    if not prefills and not header.speak:
+        return Opening(), [], [last_text]
+    opening = Opening(header.lead, header.rest, prefill_header=True, prefill_voice=header.voice)
+    return opening, prefills, [last_text]
+
+
+def _by_socket(header: Header, body: list[Segment], fresh: bool) -> _Steps:
+    lead_text = ""
+    if fresh and len(body) > 1 and isinstance(body[0], str):
+        lead_text, body = body[0], body[1:]
+    inputs = _grouped([segment for segment in body if segment != "\n" or len(body) == 1])
+    engine_default = header == Header(prompt.DEFAULT_PERSONA, speak=True) and len(inputs) == 1
+    if not lead_text and (engine_default or not header.speak):
+        return Opening(), [], inputs
+    if not header.voice:
+        # The engine's own voice sample cannot be named from here. Without the audio markers it
+        # ignores the clip, which then only makes it write the system turn at once.
+        header = Header(header.system)
+    opening = Opening(header.lead, header.rest + lead_text, init_voice=header.voice or _SILENCE)
+    return opening, [], inputs
+
+
+def _grouped(segments: list[Segment]) -> list[tuple[Segment, ...]]:
+    """One input for each segment, except that a picture and the clip after it can share one."""
+    inputs: list[tuple[Segment, ...]] = []
+    for segment in segments:
+        if isinstance(segment, Audio) and inputs and isinstance(inputs[-1][-1], Image):
+            inputs[-1] += (segment,)
+        else:
+            inputs.append((segment,))
+    return inputs
+
+
+def _text_first(message: Message) -> Message:
+    texts = [part for part in message.parts if isinstance(part, Text)]
+    if len(texts) > 1:
+        return message  # they may be labels of the media between them
+    return replace(message, parts=(*texts, *(part for part in message.parts if part not in texts)))

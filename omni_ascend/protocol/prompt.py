@@ -1,0 +1,138 @@
+"""A turn as the sequence that the model reads, and the positions that it takes."""
+
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from omni_ascend.protocol.tokens import Vocabulary
+from omni_ascend.protocol.turn import Audio, Image, Message, Text, Turn
+
+END = "<|im_end|>\n"
+SYSTEM = "<|im_start|>system\n"
+USER = "<|im_start|>user\n"
+AUDIO_START, AUDIO_END = "<|audio_start|>", "<|audio_end|>"
+_REPLY = END + "<|im_start|>assistant\n<think>\n\n</think>\n\n"
+
+# The wording that the model was trained with, and that the engine falls back to.
+DEFAULT_SYSTEM = "你是一个有用的助手。请准确、清晰地回答用户问题。"
+SPEECH_LEAD = "模仿音频样本的音色并生成新的内容。\n" + AUDIO_START
+DEFAULT_PERSONA = (
+    "你的任务是用这种声音模式来当一个助手。请认真、高质量地回复用户的问题。"
+    "请用高自然度的方式和用户聊天。"
+)
+
+_SAMPLES_PER_POSITION = 1600
+_POSITIONS_PER_TILE = 66
+_TILE_SIDE = 448
+# The engine's own voice sample lasts 6.1 s.
+_DEFAULT_VOICE_POSITIONS = 61
+
+# A string is markup: users' text in it has been escaped.
+Segment = str | Audio | Image
+
+
+@dataclass(frozen=True)
+class Header:
+    """The system turn: `lead`, for speech a voice sample, then `rest`, which opens a user turn."""
+
+    system: str
+    speak: bool = False
+    voice: Audio | None = None
+
+    @property
+    def lead(self) -> str:
+        return SPEECH_LEAD if self.speak else self.system
+
+    @property
+    def rest(self) -> str:
+        return (AUDIO_END + self.system if self.speak else "") + END + USER
+
+
+def header_of(turn: Turn, vocabulary: Vocabulary) -> Header:
+    system = vocabulary.escape(turn.system)
+    if turn.speak:
+        return Header(system or DEFAULT_PERSONA, True, turn.voice)
+    return Header(system or DEFAULT_SYSTEM)
+
+
+def body_of(messages: Sequence[Message], vocabulary: Vocabulary) -> list[Segment]:
+    """The messages as they follow an open user turn."""
+    segments: list[Segment] = []
+    for index, message in enumerate(messages):
+        if index or message.role != "user":
+            segments.append(f"{END}<|im_start|>{message.role}\n")
+        for position, part in enumerate(message.parts):
+            if position:
+                segments.append("\n")
+            segments.append(vocabulary.escape(part.text) if isinstance(part, Text) else part)
+    return joined(segments)
+
+
+def joined(segments: Iterable[Segment]) -> list[Segment]:
+    merged: list[Segment] = []
+    for segment in segments:
+        if isinstance(segment, str) and merged and isinstance(merged[-1], str):
+            merged[-1] += segment
+        elif segment != "":
+            merged.append(segment)
+    return merged
+
+
+def reply_opening(speak: bool) -> str:
+    return _REPLY + "<|tts_bos|>" * speak
+
+
+def header_positions(header: Header, vocabulary: Vocabulary) -> int:
+    positions = vocabulary.count(SYSTEM + header.lead) + vocabulary.count(header.rest)
+    if header.voice:
+        return positions + _audio_positions(header.voice)
+    return positions + _DEFAULT_VOICE_POSITIONS * header.speak
+
+
+def body_positions(segments: Iterable[Segment], max_slices: int, vocabulary: Vocabulary) -> int:
+    positions = 0
+    for segment in segments:
+        if isinstance(segment, str):
+            positions += vocabulary.count(segment)
+        elif isinstance(segment, Audio):
+            positions += _audio_positions(segment) + 2
+        else:
+            tiles = _tiles(segment, max_slices)
+            positions += _POSITIONS_PER_TILE * (1 + tiles) + bool(tiles)
+    return positions
+
+
+def render(turn: Turn, vocabulary: Vocabulary) -> str:
+    """The whole prompt, with a label in the place of each clip and picture."""
+    header = header_of(turn, vocabulary)
+    voice = f"[voice {header.voice.seconds:.1f} s]" if header.voice else "[default voice]"
+    body = "".join(map(_label, body_of(turn.messages, vocabulary)))
+    system = SYSTEM + header.lead + voice * header.speak + header.rest
+    return system + body + reply_opening(turn.speak)
+
+
+def _label(segment: Segment) -> str:
+    if isinstance(segment, Audio):
+        return f"{AUDIO_START}[audio {segment.seconds:.1f} s]{AUDIO_END}"
+    if isinstance(segment, Image):
+        return f"<image>[image {segment.width}x{segment.height}]</image>"
+    return segment
+
+
+def _audio_positions(audio: Audio) -> int:
+    return math.ceil(audio.samples / _SAMPLES_PER_POSITION)
+
+
+def _tiles(image: Image, max_slices: int) -> int:
+    """The size of the grid, near the picture's area, whose shape is closest to the picture's."""
+    if not max_slices or max(image.width, image.height) <= _TILE_SIDE:
+        return 0
+    near = min(math.ceil(image.width * image.height / _TILE_SIDE**2), max_slices)
+    shape = math.log(image.width / image.height)
+    grids = [
+        (abs(shape - math.log(columns * columns / count)), count)
+        for count in range(max(2, near - 1), min(near + 1, max_slices) + 1)
+        for columns in range(1, count + 1)
+        if count % columns == 0
+    ]
+    return min(grids, default=(0, 1))[1]

@@ -1,0 +1,39 @@
+"""Tell a broken model's output from an answer, by the text alone."""
+
+import re
+
+_FLOODS = (
+    ("a flood of question marks", re.compile(r"(?:[?？\ufffd] ?){40}")),
+    ("a flood of blank lines", re.compile(r"(?:[ \t]{0,8}\n){40}")),
+)
+_LONGEST_PHRASE = 300
+# Rules, table rows and columns of figures repeat for good reasons, so they get more room.
+_LAYOUT = re.compile(r"(?s).*[|\t│].*|[\W\d_]+")
+_WINDOW = 8000
+
+
+def find_degeneration(text: str) -> str | None:
+    """What is wrong with the end of `text`, if it has stopped being language."""
+    tail = text[-_WINDOW:]
+    for name, flood in _FLOODS:
+        if flood.search(tail, max(0, len(tail) - 600)):
+            return name
+    if size := _period(tail):
+        unit = tail[-size:]
+        if tail.endswith(unit * _repeats_allowed(unit)):
+            return "one token repeated" if size <= 12 else "a phrase repeated in a loop"
+    return None
+
+
+def _period(tail: str) -> int | None:
+    """The length of the shortest unit that fills the end of the text."""
+    for size in range(1, min(_LONGEST_PHRASE, len(tail) // 8) + 1):
+        if tail[-1] == tail[-1 - size] and tail.endswith(tail[-size:] * max(8, 200 // size)):
+            return size
+    return None
+
+
+def _repeats_allowed(unit: str) -> int:
+    if _LAYOUT.fullmatch(unit):
+        return max(60, 400 // len(unit))
+    return max(12, 300 // len(unit))
