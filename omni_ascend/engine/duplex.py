@@ -1,0 +1,92 @@
+"""Hold a full-duplex conversation with one running engine."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from typing import Any
+
+from omni_ascend.engine.driver import Driver
+from omni_ascend.engine.link import PONG, Socket, stalled
+from omni_ascend.engine.reply_reader import check_language
+from omni_ascend.protocol import wire
+from omni_ascend.protocol.duplex import DEFAULT_CONFIG, Call, Chunk
+from omni_ascend.protocol.events import AudioDelta, Emit, Listening, TextDelta
+from omni_ascend.protocol.plan import require, too_long
+
+_CONFIG_ROUTE = "/v1/stream/update_session_config"
+_TEXT_KEPT = 10_000
+# The engine keeps this much room for the conversation, and never drops the system turn.
+_CONVERSATION_ROOM = 1536
+
+
+async def open_call(driver: Driver, call: Call, patience: float | None = None) -> Socket:
+    vocabulary, context = driver.capabilities.vocabulary, driver.capabilities.context
+    system_prompt = call.system_prompt(vocabulary)
+    if (tokens := vocabulary.count(system_prompt)) + _CONVERSATION_ROOM > context:
+        raise too_long(str(tokens), context, _CONVERSATION_ROOM)
+    init = wire.session_init(
+        "full_duplex",
+        use_tts=driver.use_tts,
+        system_prompt=system_prompt,
+        voice=call.voice,
+        config={**DEFAULT_CONFIG, **call.config},
+    )
+    return await driver.link.open(init, patience)
+
+
+class Duplex:
+    """Gives every chunk an answer, which the engine alone does not."""
+
+    def __init__(self, driver: Driver, socket: Socket, emit: Emit) -> None:
+        self._driver = driver
+        self._socket = socket
+        self._emit = emit
+        self._said = ""
+
+    async def run(self, next_chunk: Callable[[], Awaitable[Chunk]], leave: asyncio.Event) -> None:
+        """Until `leave` is set. Speech goes on arriving between chunks."""
+        leaving = asyncio.ensure_future(leave.wait())
+        incoming = asyncio.ensure_future(next_chunk())
+        try:
+            while not leave.is_set():
+                await self._relay_until(incoming, leaving)
+                if incoming.done() and not leave.is_set():
+                    await self._step(incoming.result())
+                    incoming = asyncio.ensure_future(next_chunk())
+        finally:
+            leaving.cancel()
+            incoming.cancel()
+
+    async def _relay_until(self, *others: asyncio.Future[Any]) -> None:
+        while not any(other.done() for other in others):
+            reading = asyncio.ensure_future(self._socket.poll(None))
+            await asyncio.wait([reading, *others], return_when=asyncio.FIRST_COMPLETED)
+            if not reading.cancel() and (message := reading.result()):
+                self._relay(message)
+
+    async def _step(self, chunk: Chunk) -> None:
+        require(self._driver.capabilities, speech=False, vision=chunk.frame is not None)
+        link = self._driver.link
+        if chunk.force_listen:
+            # The input's own flag skips the decode, which delays all later speech by a chunk.
+            await link.post(_CONFIG_ROUTE, {"force_listen_count": 1})
+        await self._socket.send(wire.chunk_input(chunk))
+        await self._socket.ping()
+        answered = False
+        while (message := await self._socket.poll(link.patience)) is not PONG:
+            if message is None:
+                raise stalled(link.patience)
+            answered |= self._relay(message)
+        if not answered:
+            self._emit(Listening())
+
+    def _relay(self, message: wire.Json) -> bool:
+        """Pass an event on. True if it answers a chunk; speech may belong to an earlier one."""
+        event = wire.read_event(message)
+        if isinstance(event, TextDelta):
+            self._said = self._said[-_TEXT_KEPT:] + event.text
+            check_language(self._said)
+        elif isinstance(event, Listening):
+            self._said = ""
+        if event:
+            self._emit(event)
+        return event is not None and not isinstance(event, AudioDelta)

@@ -1,0 +1,44 @@
+"""Notice an engine whose leaked threads or memory are about to exhaust the container."""
+
+from dataclasses import dataclass
+
+import psutil
+
+from omni_ascend.host.limits import Limits
+
+_LOW_HEADROOM = 0.15
+# A restart that frees less than this share of the limit would only repeat itself.
+_WORTH_FREEING = 0.02
+
+
+@dataclass(frozen=True)
+class Footprint:
+    threads: int
+    # Without mapped files: the weights can be dropped and read again.
+    memory_bytes: int
+
+
+def measure(pid: int) -> Footprint:
+    try:
+        process = psutil.Process(pid)
+        memory = process.memory_info()
+        return Footprint(process.num_threads(), memory.rss - memory.shared)
+    except psutil.Error:
+        return Footprint(0, 0)
+
+
+def reason_to_recycle(fresh: Footprint, now: Footprint, limits: Limits) -> str | None:
+    threads, memory = now.threads - fresh.threads, now.memory_bytes - fresh.memory_bytes
+    if limits.pids_max and limits.pids_current is not None:
+        headroom = limits.pids_max - limits.pids_current
+        if _crowds(threads, headroom, limits.pids_max):
+            return f"it had leaked {threads} threads, and the limit is {limits.pids_max}"
+    if limits.memory_limit_bytes and _crowds(
+        memory, limits.memory_available_bytes, limits.memory_limit_bytes
+    ):
+        return f"it had grown by {memory >> 20} MiB, and memory was running out"
+    return None
+
+
+def _crowds(growth: int, headroom: int, limit: int) -> bool:
+    return headroom < _LOW_HEADROOM * limit and growth > _WORTH_FREEING * limit

@@ -1,0 +1,44 @@
+"""Everything that is decided about an engine before it starts."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from omni_ascend.protocol.plan import Capabilities
+
+ASSETS = Path("tools/omni/assets")
+DEFAULT_VOICE = Path("default_ref_audio/default_ref_audio.wav")
+# With the first on, F16 weights give empty answers; with the second, vision can abort.
+_SAFE_DEFAULTS = {"GGML_CANN_WEIGHT_NZ": "off", "GGML_CANN_ACL_GRAPH": "off"}
+
+
+@dataclass(frozen=True)
+class Launch:
+    program: tuple[str, ...]
+    model: Path
+    capabilities: Capabilities
+    threads: int
+    # Private to this engine, and emptied at each start.
+    folder: Path
+    log: Path
+    environment: Mapping[str, str] = field(repr=False)
+    flags: tuple[str, ...] = ()
+    assets: Path | None = None
+    device: str = "cpu"
+    cpus: frozenset[int] | None = None
+    needs_npu: bool = False
+    allow_cpu_fallback: bool = False
+
+    @property
+    def scratch(self) -> Path:
+        """The engine's TMPDIR. Two engines that shared one would read each other's input."""
+        return self.folder / "tmp"
+
+    def command(self, port: int) -> list[str]:
+        # Verbosity 4 is the first to log where the weights went. Later flags override earlier.
+        tunable = ["-t", str(self.threads), "-ngl", "99", "-lv", "4", *self.flags]
+        fixed = ["-m", str(self.model), "-c", str(self.capabilities.context)]
+        return [*self.program, *tunable, *fixed, "--host", "127.0.0.1", "--port", str(port)]
+
+    def variables(self) -> dict[str, str]:
+        return {**_SAFE_DEFAULTS, **self.environment, "TMPDIR": str(self.scratch)}

@@ -1,0 +1,183 @@
+"""The connections to one running engine. Every wait is bounded; every failure is an EngineError."""
+
+import asyncio
+import json
+import socket
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+from typing import Self
+
+import aiohttp
+
+from omni_ascend.errors import EngineError
+from omni_ascend.protocol.wire import Json
+
+RETRY_ADVICE = "It is being restarted; send the request again."
+# What `Socket.receive` gives for the answer to a ping.
+PONG: Json = {"type": "pong"}
+
+
+def lost() -> EngineError:
+    return EngineError("The engine died.", RETRY_ADVICE, reason="engine_crashed")
+
+
+def stalled(seconds: float) -> EngineError:
+    cause = f"The engine made no progress for {seconds:g} s (--stall-timeout)."
+    return EngineError(cause, RETRY_ADVICE, reason="engine_stalled")
+
+
+@asynccontextmanager
+async def _within(seconds: float) -> AsyncIterator[None]:
+    try:
+        async with asyncio.timeout(seconds):
+            yield
+    except TimeoutError:
+        raise stalled(seconds) from None
+    except (aiohttp.ClientError, OSError) as error:
+        raise lost() from error
+
+
+class Link:
+    def __init__(self, port: int, patience: float) -> None:
+        self._url = f"http://127.0.0.1:{port}"
+        self.patience = patience
+        self._sockets: set[Socket] = set()
+
+    async def __aenter__(self) -> Self:
+        # An idle connection would hold one of the engine's few HTTP threads.
+        connector = aiohttp.TCPConnector(force_close=True)
+        self._http = aiohttp.ClientSession(connector=connector, timeout=aiohttp.ClientTimeout())
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        for open_socket in list(self._sockets):
+            open_socket.drop()
+        await self._http.close()
+
+    async def answers(self, seconds: float) -> bool:
+        """Whether its HTTP server runs. That says nothing about the model."""
+        with suppress(EngineError):
+            async with _within(seconds), self._http.get(self._url + "/health") as response:
+                return response.ok
+        return False
+
+    async def post(self, route: str, body: Json) -> bool:
+        self._require_open()
+        async with _within(self.patience), self._http.post(self._url + route, json=body) as reply:
+            await reply.read()
+            return reply.ok
+
+    async def open(self, init: Json, patience: float | None = None) -> "Socket":
+        self._require_open()
+        async with _within(self.patience):
+            connection = await self._http.ws_connect(
+                self._url + "/backend", autoping=False, max_msg_size=0
+            )
+            opened = Socket(self, connection, self._sockets)
+        await opened.send(init)
+        created = await opened.receive(patience)
+        opened.session_id = created["session_id"]
+        opened.metrics = created.get("metrics", {})
+        return opened
+
+    def _require_open(self) -> None:
+        if self._http.closed:
+            raise lost()
+
+
+class Socket:
+    """One session on `/backend`."""
+
+    def __init__(
+        self, link: Link, connection: aiohttp.ClientWebSocketResponse, registry: set["Socket"]
+    ) -> None:
+        transport_socket = connection.get_extra_info("socket")
+        if transport_socket is None:
+            raise lost()
+        # A second handle keeps the connection open after aiohttp has closed its own.
+        self._tcp: socket.socket = transport_socket.dup()
+        self._link = link
+        self._connection = connection
+        self._inbox: asyncio.Queue[Json | None] = asyncio.Queue()
+        self._reader = asyncio.create_task(self._read())
+        self._registry = registry
+        registry.add(self)
+        self.session_id = ""
+        self.metrics: Json = {}
+
+    async def send(self, message: Json) -> None:
+        async with _within(self._link.patience):
+            await self._connection.send_str(json.dumps(message, ensure_ascii=False))
+            self._acknowledge_quickly()
+
+    async def ping(self) -> None:
+        """The engine answers only between inputs, so the pong marks the end of all sent so far."""
+        async with _within(self._link.patience):
+            await self._connection.ping()
+            self._acknowledge_quickly()
+
+    async def poll(self, seconds: float | None) -> Json | None:
+        """The next message, or None if there is none within `seconds`."""
+        try:
+            async with asyncio.timeout(seconds):
+                message = await self._inbox.get()
+        except TimeoutError:
+            return None
+        if message is None:
+            self._inbox.put_nowait(None)
+            raise lost()
+        if message.get("type") == "session.closed":
+            reason = str(message.get("reason"))
+            raise EngineError(f"The engine ended the session: {reason}.", reason=reason)
+        return message
+
+    async def receive(self, patience: float | None = None) -> Json:
+        patience = patience or self._link.patience
+        if (message := await self.poll(patience)) is None:
+            raise stalled(patience)
+        return message
+
+    async def close(self) -> None:
+        """End an idle session, and return when the engine can take the next."""
+        self._reader.cancel()
+        await asyncio.wait([self._reader])
+        async with _within(self._link.patience):
+            await self._connection.close()
+        await self._wait_for_end()
+
+    async def interrupt(self) -> None:
+        """End a session that is still generating. Closing the socket would not stop it."""
+        await self._link.post(f"/sessions/{self.session_id}/close", {})
+        await self.close()
+
+    def drop(self) -> None:
+        self._reader.cancel()
+        self._inbox.put_nowait(None)
+        self._registry.discard(self)
+        self._tcp.close()
+
+    async def _wait_for_end(self) -> None:
+        """Only the end of the TCP stream proves that the engine's threads have stopped."""
+        async with _within(self._link.patience):
+            # On a handle of its own, which `drop` cannot close under the event loop.
+            with self._tcp.dup() as tcp, suppress(ConnectionResetError):
+                tcp.setblocking(False)
+                while await asyncio.get_running_loop().sock_recv(tcp, 2**16):
+                    pass
+        self.drop()
+
+    async def _read(self) -> None:
+        with suppress(aiohttp.ClientError, OSError, ValueError):
+            async for frame in self._connection:
+                self._acknowledge_quickly()
+                if frame.type is aiohttp.WSMsgType.TEXT:
+                    self._inbox.put_nowait(json.loads(frame.data))
+                elif frame.type is aiohttp.WSMsgType.PONG:
+                    self._inbox.put_nowait(PONG)
+                elif frame.type is aiohttp.WSMsgType.PING:
+                    await self._connection.pong(frame.data)
+        self._inbox.put_nowait(None)
+
+    def _acknowledge_quickly(self) -> None:
+        """A stock engine holds each message back until we acknowledge its first bytes: 40 ms."""
+        self._tcp.setsockopt(socket.IPPROTO_TCP, socket.TCP_QUICKACK, 1)

@@ -1,0 +1,121 @@
+"""One run of the engine's program, which cannot outlive us."""
+
+import asyncio
+import os
+import resource
+import shutil
+import signal
+import socket
+import subprocess
+from contextlib import suppress
+from typing import Self
+
+import psutil
+
+from omni_ascend.addresses import is_loopback
+from omni_ascend.engine.launch import ASSETS, DEFAULT_VOICE, Launch
+from omni_ascend.engine.log import RecentOutput, RotatingLog
+from omni_ascend.errors import EngineError
+
+# Leads the engine's process group and kills it when its input ends, which happens however we
+# die. Unlike a parent-death signal, this also reaches an engine behind a wrapper script.
+_LIFELINE = ("/bin/sh", "-c", "trap '' HUP INT TERM; read _; kill -s KILL 0")
+_LOG_FLUSH_SECONDS = 1
+
+
+class EngineProcess(asyncio.SubprocessProtocol):
+    def __init__(self, launch: Launch, log: RotatingLog) -> None:
+        self._launch = launch
+        self._log = log
+        self._exited = asyncio.Event()
+        self._output_ended = asyncio.Event()
+        self.output = RecentOutput()
+        self.port = _free_port()
+
+    async def __aenter__(self) -> Self:
+        launch = self._launch
+        _prepare_folder(launch)
+        self._lifeline = subprocess.Popen(_LIFELINE, stdin=subprocess.PIPE, process_group=0)
+        try:
+            self._transport, _ = await asyncio.get_running_loop().subprocess_exec(
+                lambda: self,
+                *launch.command(self.port),
+                cwd=launch.folder,
+                env=launch.variables(),
+                stdin=subprocess.DEVNULL,
+                stderr=subprocess.STDOUT,
+                process_group=self._lifeline.pid,
+                umask=0o077,
+            )
+        except BaseException as error:
+            self._lifeline.communicate()
+            if isinstance(error, OSError):
+                raise EngineError(
+                    f"Cannot run {launch.program[0]}: {error.strerror}.",
+                    "Check that it is a llama-omni-server built for this machine.",
+                ) from error
+            raise
+        self.pid = self._transport.get_pid()
+        with suppress(OSError):  # it may be gone already
+            # A core dump would hold users' input, and take minutes.
+            resource.prlimit(self.pid, resource.RLIMIT_CORE, (0, 0))
+            if launch.cpus:
+                os.sched_setaffinity(self.pid, launch.cpus)
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        # The engine has no clean shutdown: it dies by any signal at once.
+        with suppress(ProcessLookupError):
+            os.killpg(self._lifeline.pid, signal.SIGKILL)
+        self._lifeline.communicate()
+        try:
+            await self.wait()
+        finally:
+            self._transport.close()
+            shutil.rmtree(self._launch.folder, ignore_errors=True)
+
+    def pipe_data_received(self, fd: int, data: bytes) -> None:
+        self.output.add(data)
+        self._log.write(data)
+
+    def pipe_connection_lost(self, fd: int, exc: Exception | None) -> None:
+        self._output_ended.set()
+
+    def process_exited(self) -> None:
+        self._exited.set()
+
+    def exposed_addresses(self) -> list[str]:
+        try:
+            sockets = psutil.Process(self.pid).net_connections("tcp")
+        except psutil.Error:
+            return []
+        listening = [entry.laddr for entry in sockets if entry.status == psutil.CONN_LISTEN]
+        return [f"{at[0]}:{at[1]}" for at in listening if at and not is_loopback(at[0])]
+
+    async def wait(self) -> str:
+        """Wait for the end and the last output, and say how it ended."""
+        await self._exited.wait()
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_LOG_FLUSH_SECONDS):
+                await self._output_ended.wait()
+        code = self._transport.get_returncode() or 0
+        if code < 0:
+            return f"was killed by signal {-code} ({signal.strsignal(-code)})"
+        return f"exited with status {code}"
+
+
+def _free_port() -> int:
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        port: int = probe.getsockname()[1]
+        return port
+
+
+def _prepare_folder(launch: Launch) -> None:
+    shutil.rmtree(launch.folder, ignore_errors=True)
+    launch.folder.mkdir(mode=0o700, parents=True)
+    launch.scratch.mkdir()
+    if launch.assets and (launch.assets / DEFAULT_VOICE).is_file():
+        voice = launch.folder / ASSETS / DEFAULT_VOICE
+        voice.parent.mkdir(parents=True)
+        shutil.copyfile(launch.assets / DEFAULT_VOICE, voice)

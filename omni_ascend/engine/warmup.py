@@ -1,0 +1,95 @@
+"""Load the models, disarm the first-turn race, and prove that prompts arrive whole."""
+
+import asyncio
+import io
+
+from omni_ascend.engine.driver import Driver
+from omni_ascend.engine.duplex import open_call
+from omni_ascend.errors import RefusedError
+from omni_ascend.protocol import prompt, wire
+from omni_ascend.protocol.duplex import Call
+from omni_ascend.protocol.events import Done
+from omni_ascend.protocol.prefill import PREFILL_ROUTE, WAKE_SECONDS, prefill_request
+from omni_ascend.protocol.turn import (
+    INPUT_RATE,
+    SAMPLE_BYTES,
+    Audio,
+    Image,
+    Message,
+    Part,
+    Text,
+    Turn,
+)
+
+_LISTEN_POLL_SECONDS = 0.05
+# Less than the smallest part of the probe, and more than a tokenizer's disagreement.
+_TOLERANCE = 4
+_GREETING = Turn((Message("user", (Text("Hello"),)),), max_tokens=1)
+
+
+async def wait_for_port(driver: Driver) -> None:
+    while not await driver.link.answers(driver.link.patience):
+        await asyncio.sleep(_LISTEN_POLL_SECONDS)
+
+
+async def load_for_calls(driver: Driver, patience: float) -> None:
+    socket = await open_call(driver, Call(), patience)
+    await socket.close()
+    driver.scratch.clear()
+
+
+async def load_for_turns(driver: Driver, patience: float, *, use_prefill: bool) -> None:
+    """A new engine starts its first reply before it has read the prompt, and so loses the input.
+
+    A prompt with no reply puts that right.
+    """
+    init = wire.session_init("turn_based", use_tts=driver.use_tts)
+    socket = await driver.link.open(init, patience)
+    if use_prefill:
+        await driver.link.post(PREFILL_ROUTE, prefill_request(None, "", header=True)[0])
+        await driver.link.post(PREFILL_ROUTE, prefill_request("hi", "")[0])
+        await asyncio.sleep(WAKE_SECONDS)
+    await socket.close()
+
+
+async def disprove_recipe_a(driver: Driver) -> str | None:
+    """Send a prompt with every kind of part. Say what was wrong, if its length was."""
+    second = Audio(bytes(SAMPLE_BYTES * INPUT_RATE))
+    picture = [_blank_picture()] if driver.capabilities.vision else []
+    parts: tuple[Part, ...] = (
+        Text("This text comes before the media of the probe."),
+        second,
+        *picture,
+        Text("Ok?"),
+    )
+    probe = Turn((Message("user", parts),), system="A system prompt of its own. " * 6, max_tokens=0)
+    try:
+        done = await _answer(driver, probe)
+    except RefusedError as error:
+        return error.cause
+    closing = driver.capabilities.vocabulary.count(prompt.END + prompt.USER)
+    expected, read = done.prompt_tokens + closing, done.metrics.get("kv_cache_length", 0)
+    if abs(read - expected) > _TOLERANCE:
+        return f"The engine read {read} positions of a probe of {expected}."
+    return None
+
+
+async def rehearse(driver: Driver, turns: int) -> None:
+    """Generate a little, so that the first user does not pay for first-time set-up."""
+    for _ in range(turns):
+        await _answer(driver, _GREETING)
+
+
+async def _answer(driver: Driver, turn: Turn) -> Done:
+    done = await driver.answer(turn, lambda _: None, asyncio.Event())
+    assert done, "nobody left"
+    await driver.reset()
+    return done
+
+
+def _blank_picture() -> Image:
+    import PIL.Image
+
+    side, encoded = 224, io.BytesIO()
+    PIL.Image.new("RGB", (side, side), "white").save(encoded, "JPEG")
+    return Image(encoded.getvalue(), side, side)

@@ -1,0 +1,155 @@
+"""One user's hold on an engine."""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable, Coroutine
+from typing import Any, TypeVar
+
+from omni_ascend.engine.driver import Driver
+from omni_ascend.engine.duplex import Duplex, open_call
+from omni_ascend.engine.link import lost
+from omni_ascend.engine.supervisor import Engine
+from omni_ascend.errors import EngineError, RefusedError
+from omni_ascend.pool.queue import EngineQueue
+from omni_ascend.protocol.duplex import Call, Chunk
+from omni_ascend.protocol.events import AudioDelta, Done, Emit, Event, Metrics
+from omni_ascend.protocol.turn import Mode, Turn
+
+Result = TypeVar("Result")
+# Takes the engine, what was timed ("first_text", "first_audio" or "turn") and the seconds.
+OnLatency = Callable[[Engine, str, float], None]
+_WORTH_A_RETRY = ("engine_crashed", "engine_stalled")
+
+
+class Lease:
+    """Its methods may be cancelled at any moment: the engine's work is then wound down safely."""
+
+    def __init__(
+        self, engine: Engine, mode: Mode, queue: EngineQueue, on_latency: OnLatency
+    ) -> None:
+        self._engine: Engine | None = engine
+        self._driver: Driver | None = None
+        self._mode = mode
+        self._queue = queue
+        self._on_latency = on_latency
+        self._work: asyncio.Task[Any] | None = None
+
+    async def ready(self) -> tuple[Engine, Driver]:
+        """Wait for a working engine in our mode, changing engines if ours has gone."""
+        if self._work:
+            await asyncio.wait([self._work])
+        while True:
+            if self._engine and self._engine.driver:
+                await self._engine.switch(self._mode)
+            if self._engine and self._engine.driver:
+                self._driver = self._engine.driver
+                return self._engine, self._driver
+            await self._change_engine(suspect=False)
+
+    async def answer(self, turn: Turn, emit: Emit) -> Done:
+        """Stream the deltas to `emit`. If the engine fails before the first, try once more."""
+        began = time.monotonic()
+        timed: set[str] = set()
+
+        def relay(event: Event) -> None:
+            kind = "first_audio" if isinstance(event, AudioDelta) else "first_text"
+            if kind not in timed:
+                timed.add(kind)
+                self._on_latency(engine, kind, time.monotonic() - began)
+            emit(event)
+
+        for last_try in (False, True):
+            engine, driver = await self.ready()
+            try:
+                done = await self._run(engine, driver, driver.answer, turn, relay=relay)
+                break
+            except EngineError as error:
+                if last_try or timed or error.reason not in _WORTH_A_RETRY:
+                    raise
+                await self._change_engine(suspect=True)
+        assert done, "only a cancelled caller leaves"
+        self._on_latency(engine, "turn", time.monotonic() - began)
+        return done
+
+    async def converse(
+        self,
+        call: Call,
+        on_open: Callable[[Metrics], None],
+        next_chunk: Callable[[], Awaitable[Chunk]],
+        emit: Emit,
+    ) -> None:
+        """Hold a full-duplex conversation until cancelled."""
+        engine, driver = await self.ready()
+
+        async def converse(call: Call, emit: Emit, leave: asyncio.Event) -> None:
+            socket = await open_call(driver, call)
+            on_open(socket.metrics)
+            try:
+                await Duplex(driver, socket, emit).run(next_chunk, leave)
+            except RefusedError:
+                await socket.close()
+                raise
+            await socket.close()
+
+        await self._run(engine, driver, converse, call, relay=emit)
+
+    async def give_back(self) -> None:
+        """Release the engine once it is really free."""
+        try:
+            if self._work:
+                await asyncio.wait([self._work])
+            engine, driver = self._engine, self._driver
+            if engine and driver and driver is engine.driver:
+                await _guarded(engine, driver, driver.reset())
+        except EngineError:
+            pass  # it is being restarted, and nobody is left to tell
+        finally:
+            self._release()
+
+    async def _run(
+        self,
+        engine: Engine,
+        driver: Driver,
+        job: Callable[[Any, Emit, asyncio.Event], Coroutine[Any, Any, Result]],
+        request: Turn | Call,
+        *,
+        relay: Emit,
+    ) -> Result:
+        leave = asyncio.Event()
+
+        def emit(event: Event) -> None:
+            if not leave.is_set():
+                relay(event)
+
+        work = asyncio.create_task(_guarded(engine, driver, job(request, emit, leave)))
+        self._work = work
+        work.add_done_callback(lambda task: task.cancelled() or task.exception())
+        try:
+            await asyncio.wait([work])
+        finally:
+            leave.set()
+        return work.result()
+
+    async def _change_engine(self, *, suspect: bool) -> None:
+        self._release()
+        self._engine = await self._queue.acquire_again(self._mode, suspect=suspect)
+
+    def _release(self) -> None:
+        engine, self._engine, self._driver = self._engine, None, None
+        if engine:
+            engine.release()
+
+
+async def _guarded(engine: Engine, driver: Driver, work: Awaitable[Result]) -> Result:
+    """Anything but a refusal leaves the engine in an unknown state, so it is restarted."""
+    try:
+        return await work
+    except RefusedError:
+        raise
+    except EngineError as error:
+        raise await engine.condemn(driver, error) from None
+    except Exception as error:
+        if driver is not engine.driver:
+            raise lost() from error
+        failure = EngineError(f"The turn failed inside the gateway: {error!r}.")
+        raise await engine.condemn(driver, failure) from error

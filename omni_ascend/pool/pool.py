@@ -1,0 +1,100 @@
+"""The engines of one server, and the leases on them."""
+
+import asyncio
+import time
+from collections import defaultdict, deque
+from collections.abc import AsyncIterator, Callable, Sequence
+from contextlib import asynccontextmanager
+from statistics import median
+from typing import Any
+
+from omni_ascend.engine.supervisor import Engine
+from omni_ascend.errors import EngineError
+from omni_ascend.pool.lease import Lease
+from omni_ascend.pool.queue import EngineQueue, OnPosition
+from omni_ascend.protocol.turn import Mode
+from omni_ascend.settings import Settings
+
+
+class Pool:
+    def __init__(self, engines: Sequence[Engine], settings: Settings) -> None:
+        self.engines = engines
+        self.queue = EngineQueue(engines, settings)
+        self.capabilities = engines[0].launch.capabilities
+        # Takes "queue_wait", "first_text", "first_audio" or "turn", and the seconds.
+        self.on_latency: Callable[[str, float], None] = lambda *_: None
+        self.has_been_warm = False
+        self._changed = asyncio.Event()
+        self._returns: set[asyncio.Task[None]] = set()
+        self._recent: dict[Engine, deque[float]] = defaultdict(lambda: deque(maxlen=20))
+        for engine in engines:
+            engine.on_change = self._engine_changed
+
+    async def run(self) -> None:
+        """Supervise the engines until cancelled. Raises when the last has failed for good."""
+        async with asyncio.TaskGroup() as group:
+            for engine in self.engines:
+                group.create_task(engine.run())
+        raise self.engines[0].last_error or EngineError("Every engine has failed.")
+
+    @property
+    def warm(self) -> bool:
+        """Whether a client would be served without a wait for a broken engine."""
+        return any(engine.driver or engine.switching for engine in self.engines)
+
+    @property
+    def reason_to_wait(self) -> str:
+        return "busy" if self.warm else "restarting" if self.has_been_warm else "loading"
+
+    @property
+    def idle(self) -> bool:
+        return not self.queue and not any(engine.leased for engine in self.engines)
+
+    async def until(self, condition: Callable[[], bool]) -> None:
+        while not condition():
+            await self._changed.wait()
+
+    @asynccontextmanager
+    async def lease(
+        self, mode: Mode = "turn_based", on_position: OnPosition | None = None
+    ) -> AsyncIterator[Lease]:
+        """Wait for an engine. Leaving is instant; the engine is tidied in the background."""
+        began = time.monotonic()
+        lease = Lease(await self.queue.acquire(mode, on_position), mode, self.queue, self._timed)
+        self.on_latency("queue_wait", time.monotonic() - began)
+        try:
+            yield lease
+        finally:
+            returning = asyncio.create_task(lease.give_back())
+            self._returns.add(returning)
+            returning.add_done_callback(self._returns.discard)
+
+    def describe(self) -> list[dict[str, Any]]:
+        return [self._describe(engine) for engine in self.engines]
+
+    def _describe(self, engine: Engine) -> dict[str, Any]:
+        recent, error = self._recent[engine], engine.last_error
+        return {
+            "name": engine.name,
+            "state": "busy" if engine.leased and engine.driver else engine.state,
+            "device": engine.launch.device,
+            "pid": engine.pid,
+            "restarts": engine.restarts,
+            "mode": engine.mode,
+            "recipe": engine.driver.recipe if engine.driver else None,
+            "placement": engine.findings.placement,
+            "first_text_ms": round(1000 * median(recent), 1) if recent else None,
+            "warnings": engine.findings.warnings,
+            "last_error": error and {"reason": error.reason, "message": str(error)},
+        }
+
+    def _timed(self, engine: Engine, kind: str, seconds: float) -> None:
+        if kind == "first_text":
+            self._recent[engine].append(seconds)
+        self.on_latency(kind, seconds)
+
+    def _engine_changed(self) -> None:
+        self.has_been_warm |= self.warm
+        self.queue.dispatch()
+        self._changed.set()
+        self._changed = asyncio.Event()
