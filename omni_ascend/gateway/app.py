@@ -1,0 +1,35 @@
+"""All the routes, behind the same checks."""
+
+from aiohttp import web
+
+from omni_ascend.gateway import access, control
+from omni_ascend.gateway.backend.session import backend
+from omni_ascend.gateway.failures import answer_failures
+from omni_ascend.gateway.legacy.routes import LegacyApi
+from omni_ascend.gateway.metrics import Metrics
+from omni_ascend.gateway.state import GATEWAY, Gateway
+from omni_ascend.protocol.wire import GATEWAY_HEADER
+from omni_ascend.version import VERSION
+
+
+def build_app(gateway: Gateway) -> web.Application:
+    app = web.Application(middlewares=[answer_failures, access.guard])
+    app[GATEWAY] = gateway
+    app.on_response_prepare.append(_label)
+    app.add_routes(
+        [
+            *control.routes(),
+            web.get("/backend", backend),
+            *LegacyApi(gateway).routes(),
+            web.get("/metrics", Metrics(gateway.pool).serve),
+        ]
+    )
+    return app
+
+
+async def _label(request: web.Request, response: web.StreamResponse) -> None:
+    gateway = request.app[GATEWAY]
+    response.headers[GATEWAY_HEADER] = VERSION + "; simulated" * gateway.simulated
+    origin = request.headers.get("Origin", "")
+    if access.origin_is_listed(origin, gateway.settings):
+        response.headers.update({"Access-Control-Allow-Origin": origin, "Vary": "Origin"})

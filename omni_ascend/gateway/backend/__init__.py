@@ -1,0 +1,1 @@
+"""`/backend`: the engine's own WebSocket protocol, made safe."""

@@ -1,0 +1,66 @@
+"""What happens in a session once it has an engine, in each of the two modes."""
+
+from dataclasses import replace
+from functools import partial
+from itertools import count
+
+from omni_ascend.gateway.backend.inbox import Inbox
+from omni_ascend.gateway.backend.outbox import Outbox
+from omni_ascend.gateway.backend.requests import Init, input_of, read_chunk, read_turn
+from omni_ascend.gateway.state import Gateway
+from omni_ascend.pool.lease import Lease
+from omni_ascend.protocol import wire
+from omni_ascend.protocol.duplex import Chunk
+from omni_ascend.protocol.events import AudioDelta, Event, Metrics
+from omni_ascend.protocol.turn import Message, Text, Turn
+
+
+class Dialogue:
+    def __init__(
+        self, gateway: Gateway, session_id: str, init: Init, inbox: Inbox, outbox: Outbox
+    ) -> None:
+        self._gateway = gateway
+        self._init = init
+        self._inbox = inbox
+        self._outbox = outbox
+        self._response_ids = (f"{session_id}_resp_{number}" for number in count(1))
+        self._response_id = ""
+
+    async def run(self, lease: Lease) -> None:
+        if self._init.mode == "full_duplex":
+            await lease.converse(self._init.call, self._announce, self._next_chunk, self._send)
+        else:
+            await lease.ready()
+            self._announce({"backend": "llama.cpp-omni"})
+            await self._take_turns(lease)
+
+    async def _take_turns(self, lease: Lease) -> None:
+        turn = Turn((), system=self._init.call.system, voice=self._init.call.voice)
+        while True:
+            fields = input_of(await self._inbox.next(), "turn_based")
+            turn = await read_turn(self._gateway, fields, turn)
+            self._response_id = next(self._response_ids)
+            held_back: list[Event] = []
+            emit = self._send if fields.flag("streaming", True) else held_back.append
+            done = await lease.answer(turn, emit)
+            speech = b"".join(event.pcm for event in held_back if isinstance(event, AudioDelta))
+            self._send(done, audio=wire.encode(speech) or None)
+            reply = Message("assistant", (Text(done.text),))
+            # A turn of zero tokens only adds to the prompt; it has no reply.
+            turn = replace(turn, messages=turn.messages + (reply,) * (turn.max_tokens != 0))
+
+    async def _next_chunk(self) -> Chunk:
+        fields = input_of(await self._inbox.next(), "full_duplex")
+        read = partial(read_chunk, self._gateway, fields)
+        has_frame = any(key in fields for key in ("video_frames", "frame_base64_list", "frames"))
+        chunk = await self._gateway.decode(read) if has_frame else read()
+        self._response_id = next(self._response_ids)
+        return chunk
+
+    def _announce(self, metrics: Metrics) -> None:
+        created = {"type": "session.created", "mode": self._init.mode, "metrics": metrics}
+        extras = {"ignored": self._init.ignored, "simulated": self._gateway.simulated}
+        self._outbox.put(created | {key: value for key, value in extras.items() if value})
+
+    def _send(self, event: Event, **extra: object) -> None:
+        self._outbox.put({**wire.write_event(event), "response_id": self._response_id, **extra})

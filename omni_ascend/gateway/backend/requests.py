@@ -1,0 +1,140 @@
+"""The two messages that a client sends on `/backend`."""
+
+from dataclasses import dataclass, replace
+
+from omni_ascend.errors import RefusedError
+from omni_ascend.gateway.fields import Fields
+from omni_ascend.gateway.media_reader import MediaReader, one_clip, read_base64
+from omni_ascend.gateway.messages import read_dialogue
+from omni_ascend.gateway.state import Gateway
+from omni_ascend.protocol.duplex import Call, Chunk
+from omni_ascend.protocol.turn import DEFAULT_MAX_TOKENS, MAX_SLICES, Audio, Mode, Turn
+
+
+@dataclass(frozen=True)
+class Init:
+    mode: Mode
+    call: Call
+    wants_positions: bool
+    # Settings that this engine fixes at start.
+    ignored: tuple[str, ...]
+
+
+async def read_init(gateway: Gateway, message: Fields) -> Init:
+    _expect(message, "session.init")
+    payload = message.child("payload")
+    mode = payload.text("mode", "full_duplex")
+    if mode not in ("turn_based", "full_duplex"):
+        raise payload.refuse("mode", f"is {mode!r}, not turn_based or full_duplex.")
+    config = payload.child("config")
+    applied = _duplex_config(config) if mode == "full_duplex" else {}
+    voice = payload.child("voice")
+    key = voice.first("ref_audio", "ref_audio_base64", "tts_ref_audio", "tts_ref_audio_base64")
+    return Init(
+        "turn_based" if mode == "turn_based" else "full_duplex",
+        Call(payload.text("system_prompt"), await _voice(gateway, voice, key), applied),
+        payload.flag("queue_updates"),
+        tuple(config.name(key) for key in config.values if key not in applied),
+    )
+
+
+def input_of(message: Fields, mode: Mode) -> Fields:
+    _expect(message, "input.append")
+    if "input" not in message:
+        raise message.refuse("input", "is missing.")
+    fields = message.child("input")
+    if ("messages" in fields) != (mode == "turn_based"):
+        verb = "needs" if mode == "turn_based" else "takes audio, not"
+        raise RefusedError(f"A {mode} session {verb} `input.messages`.", reason="mode_mismatch")
+    return fields
+
+
+async def read_turn(gateway: Gateway, fields: Fields, so_far: Turn) -> Turn:
+    """The session's conversation `so_far`, continued by this input."""
+    for key in ("audio", "video_frames"):
+        if fields.values.get(key):
+            raise fields.refuse(key, "belongs to full duplex.", "Put it in a message's content.")
+    if fields.flag("enable_thinking"):
+        raise fields.refuse("enable_thinking", "is not offered by this engine.")
+    slices = _slices(fields)
+    dialogue = await read_dialogue(gateway, fields, detail=bool(slices))
+    if not dialogue.messages:
+        raise RefusedError("`input.messages` has no message to answer.", reason="empty_messages")
+    history = so_far.messages
+    resent = dialogue.messages[: len(history)] == history
+    generation, tts = fields.child("generation"), fields.child("tts")
+    limit = generation.integer("max_new_tokens", -1)
+    return replace(
+        so_far,
+        messages=dialogue.messages if resent else history + dialogue.messages,
+        system=so_far.system if dialogue.system is None else dialogue.system,
+        max_tokens=DEFAULT_MAX_TOKENS if limit is None else None if limit < 0 else limit,
+        speak=tts.flag("enabled") or fields.flag("use_tts_template"),
+        voice=await _voice(gateway, tts, "ref_audio_data") or so_far.voice,
+        max_slices=slices or so_far.max_slices,
+        length_penalty=generation.number("length_penalty", 0.01, 100),
+    )
+
+
+def read_chunk(gateway: Gateway, fields: Fields) -> Chunk:
+    holder, key = _payload(fields, fields.first("audio", "audio_base64", "audio_data"))
+    if not holder.values.get(key):
+        raise RefusedError("A full-duplex input needs `input.audio`.", reason="missing_audio")
+    media = MediaReader(gateway.settings)
+    audio = one_clip(media.pcm(read_base64(holder, key), holder.name(key)), holder.name(key))
+    frames_key = fields.first("video_frames", "frame_base64_list", "frames")
+    frames = fields.items(frames_key)
+    if len(frames) > 1:
+        raise fields.refuse(frames_key, "holds several frames.", "Send one with each chunk.")
+    frame = None
+    if frames:
+        holder, key = _payload(Fields({frames_key: frames[0]}, fields.path), frames_key)
+        frame = media.picture(read_base64(holder, key), holder.name(key))
+    force_listen = fields.flag("force_listen") or fields.child("hints").flag("force_listen")
+    return Chunk(audio, frame, force_listen, _slices(fields))
+
+
+def _expect(message: Fields, kind: str) -> None:
+    if (found := message.text("type")) != kind:
+        raise RefusedError(
+            f"Expected a message of type {kind}, not {found[:80]!r}.",
+            reason="unexpected_message_type",
+        )
+
+
+def _payload(fields: Fields, key: str) -> tuple[Fields, str]:
+    """Where the base64 is: in the field itself, or in an object there."""
+    if not isinstance(fields.values.get(key), dict):
+        return fields, key
+    inner = fields.child(key)
+    return inner, inner.first("data", "base64", "audio_base64", "audio_data", "image_base64")
+
+
+async def _voice(gateway: Gateway, fields: Fields, key: str) -> Audio | None:
+    if not fields.values.get(key):
+        return None
+    name, media = fields.name(key), MediaReader(gateway.settings)
+    return one_clip(await gateway.decode(lambda: media.pcm(read_base64(fields, key), name)), name)
+
+
+def _slices(fields: Fields) -> int:
+    key = "max_slice_nums"
+    holder = next(
+        (f for f in (fields.child("image"), fields, fields.child("hints")) if key in f), fields
+    )
+    if isinstance(each := holder.values.get(key), list):
+        holder = Fields({key: each[0] if each else None}, holder.path)
+    wanted = holder.integer(key, -1, MAX_SLICES) or 0
+    # Clients mean "no slicing" by 1, for which the engine would read the picture twice.
+    return wanted if wanted > 1 else 0
+
+
+def _duplex_config(config: Fields) -> dict[str, float]:
+    found = {
+        "force_listen_count": config.integer("force_listen_count", 0),
+        "length_penalty": config.number("length_penalty", 0.01, 100),
+        "listen_prob_scale": config.number("listen_prob_scale", 0, 100),
+        "max_new_speak_tokens_per_chunk": config.integer("max_new_speak_tokens_per_chunk", 1, 200),
+        "tts_temperature": config.number("tts_temperature", 0, 10),
+    }
+    return {key: value for key, value in found.items() if value is not None}

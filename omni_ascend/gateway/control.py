@@ -1,0 +1,70 @@
+"""The routes that never queue: health, status, close, and a look at a prompt."""
+
+from aiohttp import web
+
+from omni_ascend.errors import RefusedError
+from omni_ascend.gateway.access import HEALTH_PATHS
+from omni_ascend.gateway.backend.requests import read_turn
+from omni_ascend.gateway.intake import read_json
+from omni_ascend.gateway.state import GATEWAY
+from omni_ascend.protocol.plan import plan_turn
+from omni_ascend.protocol.prompt import render
+from omni_ascend.protocol.turn import Turn
+from omni_ascend.version import VERSION
+
+
+def routes() -> list[web.RouteDef]:
+    return [
+        *(web.get(path, _health) for path in HEALTH_PATHS),
+        web.get("/status", _status),
+        web.post("/sessions/{id}/close", _close),
+        web.post("/v1/prompt", _prompt),
+    ]
+
+
+async def _health(request: web.Request) -> web.Response:
+    gateway = request.app[GATEWAY]
+    if gateway.pool.warm and not gateway.draining:
+        return web.json_response({"engine": "comni", "status": "ok"})
+    status = "draining" if gateway.draining else gateway.pool.reason_to_wait
+    return web.json_response({"engine": "comni", "status": status}, status=503)
+
+
+async def _status(request: web.Request) -> web.Response:
+    gateway = request.app[GATEWAY]
+    capabilities = gateway.pool.capabilities
+    return web.json_response(
+        {
+            "node": gateway.node,
+            "queue": len(gateway.pool.queue),
+            "engines": gateway.pool.describe(),
+            "version": VERSION,
+            "simulated": gateway.simulated,
+            "draining": gateway.draining,
+            "context": capabilities.context,
+            "speech": capabilities.speech,
+            "vision": capabilities.vision,
+            "media_root": str(gateway.media_folder),
+            "warnings": gateway.warnings,
+            "environment": gateway.environment,
+        }
+    )
+
+
+async def _close(request: web.Request) -> web.Response:
+    session_id = request.match_info["id"]
+    end = request.app[GATEWAY].sessions.get(session_id)
+    if not end:
+        raise RefusedError("session not found", reason="not_found")
+    end(None)
+    return web.json_response({"ok": True, "closed": True, "session_id": session_id})
+
+
+async def _prompt(request: web.Request) -> web.Response:
+    """Takes the `input` of a turn, and tells what the model would be given."""
+    gateway = request.app[GATEWAY]
+    capabilities = gateway.pool.capabilities
+    turn = await read_turn(gateway, await read_json(request), Turn(()))
+    tokens = plan_turn(turn, capabilities).prompt_tokens
+    text = render(turn, capabilities.vocabulary)
+    return web.json_response({"prompt": text, "tokens": tokens, "context": capabilities.context})

@@ -1,0 +1,58 @@
+"""Every HTTP failure in one shape, which both the engine's clients and OpenAI's understand."""
+
+import logging
+
+from aiohttp import web
+from aiohttp.typedefs import Handler
+
+from omni_ascend.errors import OmniError, RefusedError
+from omni_ascend.protocol.failures import kind_of, status_of
+from omni_ascend.protocol.wire import Json
+
+_RETRY_AFTER_SECONDS = 2
+logger = logging.getLogger(__name__)
+
+
+class FieldError(RefusedError):
+    """A refusal that is about one field of the request."""
+
+    def __init__(self, field: str, problem: str, fix: str = "", *, reason: str | None = None):
+        super().__init__(f"`{field}` {problem}", fix, reason=reason)
+        self.field = field
+
+
+def named(error: BaseException) -> OmniError:
+    if isinstance(error, OmniError):
+        return error
+    logger.error("Unexpected failure", exc_info=error)
+    return OmniError(
+        "The gateway met an unexpected failure.", "See `omni-ascend logs`.", reason="internal_error"
+    )
+
+
+def error_body(error: OmniError) -> Json:
+    field = error.field if isinstance(error, FieldError) else None
+    details = {"message": str(error), "type": kind_of(error), "param": field, "code": error.reason}
+    return {"error": details}
+
+
+@web.middleware
+async def answer_failures(request: web.Request, handler: Handler) -> web.StreamResponse:
+    try:
+        return await handler(request)
+    except web.HTTPClientError as error:
+        reason = error.reason.lower().replace(" ", "_")
+        failure: OmniError = RefusedError(
+            f"{error.reason}: {request.method} {request.path}.", reason=reason
+        )
+    except ConnectionError:
+        return web.Response(status=499)  # the client has gone
+    except Exception as error:
+        failure = named(error)
+    status = status_of(failure)
+    response = web.json_response(error_body(failure), status=status)
+    if status in (429, 503):
+        response.headers["Retry-After"] = str(_RETRY_AFTER_SECONDS)
+    if status == 401:
+        response.headers["WWW-Authenticate"] = "Bearer"
+    return response

@@ -1,0 +1,85 @@
+"""Read a client's JSON within the limits on size, depth and memory."""
+
+import asyncio
+import json
+
+from aiohttp import web
+
+from omni_ascend.errors import RefusedError
+from omni_ascend.gateway.fields import Fields
+from omni_ascend.gateway.state import GATEWAY
+from omni_ascend.settings import Settings
+
+# Parsed, each value takes dozens of times its size on the wire.
+_MOST_VALUES = 100_000
+
+
+def too_large(settings: Settings) -> RefusedError:
+    return RefusedError(
+        f"The message is larger than {settings.max_message_mb} MiB (--max-message-mb).",
+        "Send less at a time.",
+        reason="message_too_large",
+    )
+
+
+def idle(settings: Settings) -> RefusedError:
+    return RefusedError(
+        f"The client sent nothing for {settings.idle_timeout:g} s (--idle-timeout).",
+        reason="idle_timeout",
+    )
+
+
+def session_too_long(settings: Settings) -> RefusedError:
+    return RefusedError(
+        f"The session has lasted {settings.max_session:g} s (--max-session).",
+        "Open a new one.",
+        reason="session_too_long",
+    )
+
+
+def parse_json(text: str, settings: Settings) -> Fields:
+    too_deep = RefusedError(
+        f"The JSON is nested deeper than {settings.max_json_depth} levels (--max-json-depth).",
+        reason="json_too_deep",
+    )
+    if len(text) > _MOST_VALUES and sum(map(text.count, ",[{")) > _MOST_VALUES:
+        raise RefusedError(
+            f"The JSON has more than {_MOST_VALUES} values, or is nested too deep.",
+            "Send media as base64, not as lists of numbers.",
+            reason="json_too_complex",
+        )
+    try:
+        value = json.loads(text)
+    except RecursionError:
+        raise too_deep from None
+    except ValueError as error:
+        raise RefusedError(f"That is not valid JSON: {error}.", reason="invalid_json") from None
+    level = [value]
+    for _ in range(settings.max_json_depth + 1):
+        containers = [item for item in level if isinstance(item, dict | list)]
+        if not containers:
+            return Fields(value)
+        level = [v for item in containers for v in (item.values() if type(item) is dict else item)]
+    raise too_deep
+
+
+async def read_json(request: web.Request) -> Fields:
+    gateway = request.app[GATEWAY]
+    settings, body = gateway.settings, bytearray()
+    limit = settings.max_message_mb * 2**20
+    if (request.content_length or 0) > limit:
+        raise too_large(settings)
+    try:
+        while chunk := await asyncio.wait_for(request.content.readany(), settings.idle_timeout):
+            body += chunk
+            if len(body) > limit:
+                raise too_large(settings)
+            gateway.waiting_room.hold(id(body), len(body))
+        text = body.decode("utf-8-sig")
+    except TimeoutError:
+        raise idle(settings) from None
+    except UnicodeDecodeError:
+        raise RefusedError("The body is not UTF-8.", reason="invalid_json") from None
+    finally:
+        gateway.waiting_room.release(id(body))
+    return parse_json(text or "{}", settings)

@@ -1,0 +1,106 @@
+"""Tell legacy callers apart, although the API has no sessions.
+
+A caller is known by the `session_id` that `omni_init` gave it, in the body, a header or a cookie.
+One that sends none is known by its address and program, and those that look alike take turns.
+"""
+
+import asyncio
+from pathlib import Path
+
+from aiohttp import web
+
+from omni_ascend.errors import BusyError
+from omni_ascend.gateway.fields import Fields
+from omni_ascend.gateway.legacy.conversation import Conversation, no_conversation
+from omni_ascend.gateway.state import Gateway
+from omni_ascend.protocol.turn import Turn
+
+COOKIE = "omni_session"
+_Look = tuple[str | None, str | None]
+_SEND_AN_ID = 'Send "session_id": "new" to omni_init, and the id that it returns with later calls.'
+
+
+class Callers:
+    def __init__(self, gateway: Gateway) -> None:
+        self._gateway = gateway
+        self._by_id: dict[str, Conversation] = {}
+        self._by_look: dict[_Look, Conversation] = {}
+
+    def find(self, request: web.Request, body: Fields) -> Conversation:
+        session_id = _claimed_id(request, body)
+        found = self._by_id.get(session_id) if session_id else self._by_look.get(_look(request))
+        if not found or not found.opened:
+            raise no_conversation()
+        if session_id:
+            self._forget_look(session_id)
+        return found
+
+    async def begin(
+        self, request: web.Request, body: Fields, opening: Turn, output: Path | None
+    ) -> Conversation:
+        gateway, session_id = self._gateway, _claimed_id(request, body)
+        if earlier := self._by_id.get(session_id):
+            earlier.end()
+        self._make_room()
+        conversation = Conversation(gateway, opening, output, self._forget)
+        self._by_id[conversation.id] = conversation
+        gateway.sessions[conversation.id] = conversation.end
+        try:
+            async with conversation.call():
+                if not session_id:
+                    await self._take_over(_look(request), conversation)
+                await conversation.lease()
+        except BaseException:
+            conversation.end()
+            raise
+        conversation.opened = True
+        return conversation
+
+    async def _take_over(self, look: _Look, newcomer: Conversation) -> None:
+        settings = self._gateway.settings
+        try:
+            async with asyncio.timeout(settings.max_wait):
+                while (other := self._by_look.get(look)) and not other.resting.is_set():
+                    await other.resting.wait()
+        except TimeoutError:
+            raise _in_use("is still active") from None
+        if other and other.transcript.awaits_reply:
+            # Its `decode` would be taken for the newcomer's.
+            raise _in_use(f"has a question open, for at most {settings.idle_timeout:g} s")
+        if other:
+            other.end()
+        self._by_look[look] = newcomer
+
+    def _make_room(self) -> None:
+        gateway = self._gateway
+        gateway.pool.queue.check_room()
+        if len(self._by_id) < gateway.settings.max_queue + len(gateway.pool.engines):
+            return
+        resting = next((c for c in self._by_id.values() if c.resting.is_set()), None)
+        if not resting:
+            raise BusyError(
+                "The server is busy, and its queue is full (--max-queue).",
+                "Try again shortly.",
+                reason="queue_full",
+            )
+        resting.end()
+
+    def _forget(self, session_id: str) -> None:
+        del self._by_id[session_id], self._gateway.sessions[session_id]
+        self._forget_look(session_id)
+
+    def _forget_look(self, session_id: str) -> None:
+        self._by_look = {look: c for look, c in self._by_look.items() if c.id != session_id}
+
+
+def _claimed_id(request: web.Request, body: Fields) -> str:
+    header = request.headers.get("X-Session-Id")
+    return body.text("session_id") or header or request.cookies.get(COOKIE, "")
+
+
+def _look(request: web.Request) -> _Look:
+    return request.remote, request.headers.get("User-Agent")
+
+
+def _in_use(state: str) -> BusyError:
+    return BusyError(f"Another legacy caller at this address {state}.", _SEND_AN_ID)

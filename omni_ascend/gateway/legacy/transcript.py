@@ -1,0 +1,59 @@
+"""Collect a legacy caller's separate prefills into turns."""
+
+from dataclasses import replace
+
+from omni_ascend.errors import RefusedError
+from omni_ascend.gateway.media_reader import one_clip
+from omni_ascend.protocol import prompt
+from omni_ascend.protocol.turn import Audio, Message, Part, Role, Text, Turn
+
+
+def system_text(voice_clone_prompt: str, assistant_prompt: str) -> str:
+    """The caller's words in the two halves of the system turn, without the template."""
+    lead = voice_clone_prompt.removeprefix(prompt.SYSTEM)
+    if lead.endswith(prompt.AUDIO_START):
+        lead = ""  # it only introduces the voice sample
+    rest = assistant_prompt.removeprefix(prompt.AUDIO_END).removesuffix(prompt.USER)
+    return "\n".join(filter(None, (lead, rest.removesuffix(prompt.END))))
+
+
+class Transcript:
+    def __init__(self, opening: Turn) -> None:
+        self.turn = opening
+        # Audio sent first with `cnt` 0 is the voice sample to the engine, but the question to
+        # those who follow its guide. It is the voice only if something else follows.
+        self._first_clips: list[Audio] = []
+
+    @property
+    def parts(self) -> list[Part]:
+        return [*self._first_clips, *self.turn.parts]
+
+    @property
+    def awaits_reply(self) -> bool:
+        messages = self.turn.messages
+        return bool(self._first_clips) or (bool(messages) and messages[-1].role == "user")
+
+    def add(self, role: Role, parts: list[Part], *, count: int, new_message: bool = False) -> None:
+        clips = [part for part in parts if isinstance(part, Audio)]
+        if count == 0 and not self.parts and clips == parts:
+            self._first_clips = clips
+        elif parts:
+            messages = self.turn.messages
+            if messages and messages[-1].role == role and not new_message:
+                messages, parts = messages[:-1], [*messages[-1].parts, *parts]
+            self.turn = replace(self.turn, messages=(*messages, Message(role, tuple(parts))))
+
+    def question(self) -> Turn:
+        if not self.awaits_reply:
+            raise RefusedError(
+                "Nothing has been asked.", "Call /v1/stream/prefill first.", reason="empty_messages"
+            )
+        clips, self._first_clips = self._first_clips, []
+        if clips and not self.turn.messages:
+            self.add("user", [*clips], count=1)
+        elif clips:
+            self.turn = replace(self.turn, voice=one_clip(clips, "The voice sample"))
+        return self.turn
+
+    def record_reply(self, text: str) -> None:
+        self.add("assistant", [Text(text)], count=1)

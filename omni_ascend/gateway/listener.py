@@ -1,0 +1,118 @@
+"""Listen for clients, and see them off at shutdown."""
+
+import asyncio
+import errno
+import ssl
+from contextlib import suppress
+from typing import Self
+
+from aiohttp import web
+from aiohttp.typedefs import Handler
+
+from omni_ascend.addresses import is_loopback, url_of
+from omni_ascend.errors import OmniError, UsageError
+from omni_ascend.gateway.app import build_app
+from omni_ascend.gateway.state import Gateway, shutting_down
+from omni_ascend.settings import Settings
+
+_FAREWELL_SECONDS = 2
+_DRAIN_POLL_SECONDS = 0.05
+
+
+def check_exposure(settings: Settings) -> None:
+    if not is_loopback(settings.host) and not (settings.api_key or settings.no_auth):
+        raise UsageError(
+            f"Listening on {settings.host} would let anyone on the network use the model.",
+            "Set --api-key, or pass --no-auth if that is what you want.",
+        )
+
+
+class Listener:
+    def __init__(self, gateway: Gateway) -> None:
+        self._gateway = gateway
+        self._requests = 0
+        app = build_app(gateway)
+        app.middlewares.insert(0, self._count)
+        self._runner = web.AppRunner(
+            app,
+            access_log=None,
+            handler_cancellation=True,
+            shutdown_timeout=_FAREWELL_SECONDS,
+            auto_decompress=False,
+        )
+
+    async def __aenter__(self) -> Self:
+        settings = self._gateway.settings
+        tls = _tls(settings)
+        await self._runner.setup()
+        port = await self._listen(settings.host, settings.port, tls)
+        self.url = self.local_url = url_of(settings.host, port, secure=bool(tls))
+        if settings.host == "0.0.0.0" and not tls:
+            self.local_url = url_of("127.0.0.1", port)
+        elif tls or not is_loopback(settings.host):
+            # So that this home's commands need neither a route nor a certificate for the name.
+            self.local_url = url_of("127.0.0.1", await self._listen("127.0.0.1", 0, None))
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self._quiet(_FAREWELL_SECONDS)
+        await self._runner.cleanup()
+
+    def end_sessions(self) -> None:
+        self._gateway.closed_to_newcomers = True
+        for end in list(self._gateway.sessions.values()):
+            end(shutting_down())
+
+    async def drain(self) -> None:
+        """Let those who are talking or waiting finish."""
+        gateway = self._gateway
+        gateway.draining = True
+        await asyncio.sleep(gateway.settings.drain_grace)
+        gateway.closed_to_newcomers = True
+        await self._quiet(gateway.settings.drain_timeout)
+
+    async def _quiet(self, seconds: float) -> None:
+        with suppress(TimeoutError):
+            async with asyncio.timeout(seconds):
+                while self._requests:
+                    await asyncio.sleep(_DRAIN_POLL_SECONDS)
+
+    @web.middleware
+    async def _count(self, request: web.Request, handler: Handler) -> web.StreamResponse:
+        self._requests += 1
+        try:
+            return await handler(request)
+        finally:
+            self._requests -= 1
+
+    async def _listen(self, host: str, port: int, tls: ssl.SSLContext | None) -> int:
+        try:
+            await web.TCPSite(self._runner, host, port, ssl_context=tls, backlog=1024).start()
+        except OSError as error:
+            await self._runner.cleanup()
+            if error.errno == errno.EADDRINUSE:
+                raise OmniError(
+                    f"Port {port} on {host} is already in use.",
+                    "Stop what listens there, or choose another --port.",
+                ) from None
+            raise OmniError(
+                f"Cannot listen on {host} port {port}: {error.strerror}.",
+                "Check --host and --port.",
+            ) from None
+        return int(self._runner.addresses[-1][1])
+
+
+def _tls(settings: Settings) -> ssl.SSLContext | None:
+    if not settings.tls_cert:
+        if settings.tls_key:
+            raise UsageError("--tls-key needs --tls-cert.")
+        return None
+    context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+    try:
+        context.load_cert_chain(settings.tls_cert, settings.tls_key, password="")
+    except OSError as error:
+        raise UsageError(
+            f"Cannot load the certificate {settings.tls_cert}: {error.strerror}.",
+            "Give a PEM certificate, and its unencrypted key with --tls-key.",
+        ) from None
+    return context

@@ -1,0 +1,100 @@
+"""Decode and re-encode a request's media, within one turn's limits.
+
+The engine aborts on bad base64 and long clips, so it never sees a client's own bytes.
+"""
+
+import base64
+from contextlib import suppress
+
+from omni_ascend.errors import MediaError, RefusedError
+from omni_ascend.gateway.fields import Fields
+from omni_ascend.media import audio, parts
+from omni_ascend.media.mixing import Samples
+from omni_ascend.protocol.plan import too_long
+from omni_ascend.protocol.turn import INPUT_RATE, MAX_CLIP_SAMPLES, Audio, Image, Part
+from omni_ascend.settings import Settings
+
+_LEAST_POSITIONS_PER_PICTURE = 66
+_LEAST_POSITIONS_PER_CLIP = 4
+
+
+def read_base64(fields: Fields, key: str) -> bytes:
+    """Bare base64 or a data URL."""
+    text = fields.text(key)
+    if text[:5].lower() == "data:":
+        text = text.partition(",")[2]
+    elif "://" in text[:16]:
+        raise fields.refuse(
+            key, "is a remote URL, and none is fetched.", "Send a data URL.", "remote_url"
+        )
+    if not text:
+        raise fields.refuse(key, "is missing or empty.")
+    with suppress(ValueError):
+        return base64.b64decode(text, validate=True)
+    unwrapped = "".join(text.split()).rstrip("=")
+    try:
+        return base64.b64decode(unwrapped + "=" * (-len(unwrapped) % 4), validate=True)
+    except ValueError:
+        raise fields.refuse(key, "is not valid base64.", reason="invalid_base64") from None
+
+
+class MediaReader:
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self._seconds = 0.0
+        self._positions = 0
+
+    def pcm(self, data: bytes, name: str) -> list[Audio]:
+        limit = self._settings.max_audio_seconds
+        return self._clips(audio.from_pcm(data, name=name, max_seconds=limit), name)
+
+    def sound_file(self, data: bytes, name: str) -> list[Audio]:
+        limit = self._settings.max_audio_seconds
+        return self._clips(audio.load_audio(data, name=name, max_seconds=limit), name)
+
+    def picture(self, data: bytes, name: str) -> Image:
+        self._spend(_LEAST_POSITIONS_PER_PICTURE, 0, name)
+        return parts.image_part(data, name=name, max_pixels=self._settings.max_image_pixels)
+
+    def video(self, data: bytes, name: str, *, detail: bool = False) -> list[Part]:
+        settings = self._settings
+        found: list[Part] = []
+        for frame, sound in parts.video_seconds(
+            data,
+            name=name,
+            max_seconds=settings.max_audio_seconds,
+            max_pixels=settings.max_image_pixels,
+            detail=detail,
+        ):
+            self._spend(_LEAST_POSITIONS_PER_PICTURE, 1, name)
+            found += [frame, *([] if sound is None else parts.audio_parts(sound))]
+        return found
+
+    def _clips(self, samples: Samples, name: str) -> list[Audio]:
+        self._spend(_LEAST_POSITIONS_PER_CLIP, len(samples) / INPUT_RATE, name)
+        return parts.audio_parts(samples)
+
+    def _spend(self, positions: int, seconds: float, name: str) -> None:
+        """Stop decoding as soon as it is plain that the whole cannot be used."""
+        settings = self._settings
+        self._positions += positions
+        self._seconds += seconds
+        if self._seconds > settings.max_audio_seconds:
+            raise RefusedError(
+                f"With {name} the turn holds {self._seconds:.1f} s of audio; the limit is "
+                f"{settings.max_audio_seconds} s (--max-audio-seconds).",
+                "Send it in several turns, or use `omni-ascend transcribe`.",
+                reason="audio_too_long",
+            )
+        if self._positions > settings.context:
+            raise too_long(f"more than {self._positions}", settings.context)
+
+
+def one_clip(clips: list[Audio], name: str) -> Audio:
+    if len(clips) > 1:
+        seconds, limit = sum(clip.seconds for clip in clips), MAX_CLIP_SAMPLES // INPUT_RATE
+        raise MediaError(
+            f"{name} lasts {seconds:.1f} s, and may last at most {limit} s.",
+            reason="audio_too_long",
+        )
+    return clips[0]

@@ -1,0 +1,83 @@
+"""A list of chat messages, in the engine's dialect or OpenAI's, as our own."""
+
+from dataclasses import dataclass
+from functools import partial
+
+from omni_ascend.gateway.fields import Fields
+from omni_ascend.gateway.media_reader import MediaReader, read_base64
+from omni_ascend.gateway.state import Gateway
+from omni_ascend.protocol.turn import INPUT_RATE, Message, Part, Text
+
+_PART_TYPES = "text, audio, input_audio, image, image_url and video"
+
+
+@dataclass(frozen=True)
+class Dialogue:
+    # None if there is no system message.
+    system: str | None
+    messages: tuple[Message, ...]
+
+
+async def read_dialogue(gateway: Gateway, request: Fields, *, detail: bool = False) -> Dialogue:
+    """Read `request.messages`. Text is quick, and must not queue behind other clients' media."""
+    work = partial(_read, request, MediaReader(gateway.settings), detail)
+    return await gateway.decode(work) if _has_media(request) else work()
+
+
+def _has_media(request: Fields) -> bool:
+    return any(
+        part.text("type") != "text"
+        for message in request.children("messages")
+        if isinstance(message.values.get("content"), list)
+        for part in message.children("content")
+    )
+
+
+def _read(request: Fields, media: MediaReader, detail: bool) -> Dialogue:
+    system: list[str] = []
+    messages: list[Message] = []
+    for message in request.children("messages"):
+        role = message.text("role", "user")
+        if message.values.get("tool_calls") or message.values.get("function_call"):
+            raise message.refuse("tool_calls", "cannot be used: the engine has no tools.")
+        parts = _content(message, media, detail)
+        if role in ("system", "developer"):
+            if not all(isinstance(part, Text) for part in parts):
+                raise message.refuse("content", "may hold only text in a system message.")
+            system += [part.text for part in parts if isinstance(part, Text)]
+        elif role in ("user", "assistant"):
+            messages.append(Message("user" if role == "user" else "assistant", tuple(parts)))
+        else:
+            raise message.refuse("role", f"is {role!r}, not system, user or assistant.")
+    return Dialogue("\n".join(system) if system else None, tuple(messages))
+
+
+def _content(message: Fields, media: MediaReader, detail: bool) -> list[Part]:
+    if not isinstance(message.values.get("content"), list):
+        return [Text(message.text("content"))]
+    parts = [part for item in message.children("content") for part in _parts(item, media, detail)]
+    return [part for part in parts if part != Text("")] or [Text("")]
+
+
+def _parts(item: Fields, media: MediaReader, detail: bool) -> list[Part]:
+    match kind := item.text("type"):
+        case "text":
+            if "text" not in item:
+                raise item.refuse("text", "is missing.")
+            return [Text(item.text("text"))]
+        case "audio":
+            if item.number("sample_rate", 1) not in (None, INPUT_RATE):
+                raise item.refuse("sample_rate", f"must be {INPUT_RATE}.", "Resample the audio.")
+            key = item.first("data", "base64", "audio_base64", "audio_data", "audio")
+            return [*media.pcm(read_base64(item, key), item.path)]
+        case "input_audio":
+            return [*media.sound_file(read_base64(item.child(kind), "data"), item.path)]
+        case "image":
+            key = item.first("data", "base64", "image_base64", "image")
+            return [media.picture(read_base64(item, key), item.path)]
+        case "image_url":
+            return [media.picture(read_base64(item.child(kind), "url"), item.path)]
+        case "video":
+            data = read_base64(item, item.first("data", "base64"))
+            return media.video(data, item.path, detail=detail)
+    raise item.refuse("type", f"is {kind!r}.", f"The types are {_PART_TYPES}.", "unsupported_part")

@@ -1,0 +1,52 @@
+"""`/metrics`, for Prometheus."""
+
+from collections.abc import Iterator
+
+from aiohttp import web
+from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, Histogram, generate_latest
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+from prometheus_client.registry import Collector
+
+from omni_ascend.pool.pool import Pool
+
+_STATES = ("starting", "ready", "busy", "restarting", "failed", "stopped")
+_BUCKETS = (0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 120, 300)
+_LATENCIES = {
+    "queue_wait": "From asking for an engine to getting one.",
+    "first_text": "From the start of a turn to its first text.",
+    "first_audio": "From the start of a turn to its first speech.",
+    "turn": "From the start of a turn to its end.",
+}
+
+
+class Metrics(Collector):
+    def __init__(self, pool: Pool) -> None:
+        self._pool = pool
+        self._registry = registry = CollectorRegistry()
+        registry.register(self)
+        histograms = {
+            kind: Histogram(
+                f"omni_ascend_{kind}_seconds", text, buckets=_BUCKETS, registry=registry
+            )
+            for kind, text in _LATENCIES.items()
+        }
+        pool.on_latency = lambda kind, seconds: histograms[kind].observe(seconds)
+
+    def collect(self) -> Iterator[Metric]:
+        waiting = len(self._pool.queue)
+        yield GaugeMetricFamily("omni_ascend_queue_depth", "Clients waiting.", value=waiting)
+        states = GaugeMetricFamily(
+            "omni_ascend_engine_state", "1 for the state it is in.", labels=["engine", "state"]
+        )
+        restarts = CounterMetricFamily(
+            "omni_ascend_engine_restarts", "Restarts, for any reason.", labels=["engine"]
+        )
+        for engine in self._pool.describe():
+            restarts.add_metric([engine["name"]], engine["restarts"])
+            for state in _STATES:
+                states.add_metric([engine["name"], state], engine["state"] == state)
+        yield from (states, restarts)
+
+    async def serve(self, _: web.Request) -> web.Response:
+        body = generate_latest(self._registry)
+        return web.Response(body=body, headers={"Content-Type": CONTENT_TYPE_LATEST})

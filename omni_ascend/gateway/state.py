@@ -1,0 +1,65 @@
+"""What the routes of one server share."""
+
+import asyncio
+import secrets
+from collections.abc import Callable, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, TypeVar
+
+from aiohttp import web
+
+from omni_ascend.errors import UnavailableError
+from omni_ascend.gateway.waiting_room import WaitingRoom
+from omni_ascend.pool.pool import Pool
+from omni_ascend.settings import Settings
+
+Result = TypeVar("Result")
+# A large picture takes hundreds of megabytes while it is decoded.
+_DECODERS = 2
+
+
+@dataclass
+class Gateway:
+    settings: Settings
+    pool: Pool
+    node: str
+    simulated: bool
+    assets: Path | None = None
+    warnings: tuple[str, ...] = ()
+    # Chip, versions and model, for reports.
+    environment: Mapping[str, Any] = field(default_factory=dict)
+    # At shutdown /health fails first, and then newcomers are turned away.
+    draining: bool = False
+    closed_to_newcomers: bool = False
+    # How to end each open session, by its id: with an error, or None at the client's wish.
+    sessions: dict[str, Callable[[UnavailableError | None], None]] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        self.waiting_room = WaitingRoom(self.settings.max_waiting_mb)
+        self._decoders = ThreadPoolExecutor(_DECODERS, thread_name_prefix="decode")
+
+    @property
+    def media_folder(self) -> Path:
+        return self.settings.home / "media"
+
+    def new_session_id(self) -> str:
+        return f"{self.node}-{secrets.token_hex(16)}"
+
+    def admit(self) -> None:
+        if self.closed_to_newcomers:
+            raise shutting_down()
+
+    async def decode(self, work: Callable[[], Result]) -> Result:
+        """Run slow media work without holding up other clients."""
+        return await asyncio.get_running_loop().run_in_executor(self._decoders, work)
+
+
+def shutting_down() -> UnavailableError:
+    return UnavailableError(
+        "The server is shutting down.", "Try again when it is back.", reason="shutting_down"
+    )
+
+
+GATEWAY = web.AppKey("gateway", Gateway)

@@ -1,0 +1,61 @@
+"""Where this home's `serve` can be reached, or why it last ended."""
+
+import fcntl
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+
+from omni_ascend import files
+from omni_ascend.addresses import url_of
+from omni_ascend.errors import OmniError
+from omni_ascend.settings import Settings
+
+_FORMAT = 1
+
+
+@dataclass(frozen=True)
+class ServeRecord:
+    pid: int
+    url: str = ""
+    local_url: str = ""
+    api_key: str | None = field(default=None, repr=False)
+    drain_seconds: float = 0
+    error: str | None = None
+
+
+def lock_path(home: Path) -> Path:
+    """`serve` holds this file's lock for as long as it lives, so a stale record cannot mislead."""
+    return home / "serve.lock"
+
+
+def save_record(home: Path, record: ServeRecord) -> None:
+    files.write_record(home / "serve.json", _FORMAT, asdict(record), private=True)
+
+
+def last_record(home: Path) -> ServeRecord | None:
+    try:
+        stored = files.read_record(home / "serve.json", _FORMAT, "serve record")
+        del stored["version"]
+        return ServeRecord(**stored)
+    except (OmniError, TypeError):
+        return None
+
+
+def running_serve(home: Path) -> ServeRecord | None:
+    try:
+        with lock_path(home).open() as lock:
+            fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return last_record(home)
+    except OSError:
+        pass
+    return None
+
+
+def locate(settings: Settings) -> tuple[str, str | None]:
+    """The server to talk to, and its key. This home's key goes to this home's server alone."""
+    if settings.url:
+        return settings.url, settings.api_key
+    if (record := running_serve(settings.home)) and record.local_url:
+        return record.local_url, settings.api_key or record.api_key
+    host = "127.0.0.1" if settings.host in ("0.0.0.0", "::") else settings.host
+    return url_of(host, settings.port), settings.api_key

@@ -1,0 +1,1 @@
+"""Put a server together from the settings, the host and the build, and run it."""

@@ -1,0 +1,169 @@
+"""Decide how many engines run, where, and with which flags."""
+
+import re
+import socket
+from collections.abc import Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+from typing import Any
+
+from omni_ascend.engine.launch import Launch
+from omni_ascend.errors import OmniError, UsageError
+from omni_ascend.host.limits import read_limits
+from omni_ascend.host.npus import Device, Survey, survey_npus
+from omni_ascend.host.numa import cpus_near
+from omni_ascend.host.visibility import VISIBLE_DEVICES
+from omni_ascend.models.vocabulary import load_vocabulary
+from omni_ascend.protocol.plan import Capabilities
+from omni_ascend.service.dies import take_dies
+from omni_ascend.service.installation import Installation
+from omni_ascend.settings import Settings
+
+# Each of the engine's HTTP threads keeps a team of this many; hundreds exhaust a container.
+_MOST_THREADS = 16
+_MOST_VOCODER_THREADS = 8
+_OUR_FLAGS = {
+    "--host": "--host",
+    "--port": "--port",
+    "-m": "--model-dir",
+    "--model": "--model-dir",
+    "-c": "--context",
+    "--ctx-size": "--context",
+    "--api-key": "--api-key",
+}
+_NODE_NAME = r"[A-Za-z0-9][A-Za-z0-9_.-]{0,62}"
+
+
+@dataclass(frozen=True)
+class Assembly:
+    launches: list[Launch]
+    warnings: tuple[str, ...]
+    environment: dict[str, Any]
+
+
+def check_flags(flags: Sequence[str]) -> None:
+    for flag in flags:
+        if ours := _OUR_FLAGS.get(flag.partition("=")[0]):
+            raise UsageError(f"The engine's {flag} is set by serve.", f"Use {ours}, before the --.")
+
+
+def node_name(settings: Settings) -> str:
+    if not settings.node_name:
+        name = re.sub(r"[^A-Za-z0-9_.-]", "", socket.gethostname().partition(".")[0])[:63]
+        return name if re.fullmatch(_NODE_NAME, name) else "node"
+    if not re.fullmatch(_NODE_NAME, settings.node_name):
+        raise UsageError(
+            f"--node-name is {settings.node_name!r}.",
+            "Use up to 63 letters, digits, dots, dashes and underscores.",
+        )
+    return settings.node_name
+
+
+def assemble(
+    settings: Settings, installation: Installation, flags: Sequence[str], claims: ExitStack
+) -> Assembly:
+    """The dies stay claimed for as long as `claims` is open."""
+    plain_simulation = installation.simulated and settings.replicas and not settings.devices
+    survey = Survey() if plain_simulation else survey_npus()
+    groups, warnings = _place(settings, installation, survey, claims)
+    models, limits = installation.models, read_limits()
+    capabilities = Capabilities(
+        load_vocabulary(models.llm), settings.context, models.speech, models.vision
+    )
+    launches = []
+    for index, dies in enumerate(groups):
+        cpus = cpus_near(dies[0], limits.cpu_set) if len(dies) == 1 else None
+        share = min(limits.cpus // len(groups), len(cpus or limits.cpu_set))
+        threads = settings.threads or max(1, min(share, _MOST_THREADS))
+        environment = {"OMNI_T2W_THREADS": str(min(threads, _MOST_VOCODER_THREADS))}
+        environment |= installation.environment
+        if dies:
+            environment[VISIBLE_DEVICES] = ",".join(str(die.logical_id) for die in dies)
+        launches.append(
+            Launch(
+                program=installation.program,
+                model=models.llm,
+                capabilities=capabilities,
+                threads=threads,
+                folder=settings.home / "run" / f"engine-{index}",
+                log=settings.home / "logs" / f"engine-{index}.log",
+                environment=environment,
+                flags=(*_npu_flags(settings, dies), *flags),
+                assets=installation.assets,
+                device=" + ".join(die.label for die in dies) or _other_device(installation),
+                cpus=cpus,
+                needs_npu=bool(dies),
+                allow_cpu_fallback=settings.allow_cpu_fallback,
+            )
+        )
+    facts = _environment(settings, installation, survey, groups[0], launches[0])
+    return Assembly(launches, (*installation.warnings, *warnings), facts)
+
+
+def _place(
+    settings: Settings, installation: Installation, survey: Survey, claims: ExitStack
+) -> tuple[list[list[Device]], list[str]]:
+    """The dies of each engine; none for an engine on the CPU."""
+    if settings.devices and settings.replicas:
+        raise UsageError(
+            "--devices and --replicas exclude each other.", "Each die runs one engine."
+        )
+    if settings.split_mode and not settings.devices:
+        raise UsageError("--split-mode needs --devices.", "Name the dies to split the model over.")
+    count = settings.replicas or 1
+    without_dies: list[list[Device]] = [[] for _ in range(count)]
+    preset = installation.build.preset if installation.build else ""
+    if not settings.devices and preset in ("cpu", "cuda"):
+        unused = f"The engine was built with --preset {preset}, so the NPU is not used."
+        return without_dies, [unused] * survey.present
+    if not (settings.devices or survey.present or preset):
+        return without_dies, []
+    try:
+        dies, warnings = take_dies(survey, settings.devices, count, claims)
+    except OmniError as error:
+        if settings.devices or not (installation.simulated or settings.allow_cpu_fallback):
+            raise
+        if survey.devices and not installation.simulated:
+            raise  # without a die of its own, the engine would spread over the busy ones
+        return without_dies, [f"No NPU is used. {error.cause}"]
+    if settings.split_mode:
+        warnings.append(
+            "One engine is split over several dies. Others have seen that crash or garble text, "
+            "and none a gain; leave out --split-mode unless the model does not fit."
+        )
+        return [dies], warnings
+    return [[die] for die in dies], warnings
+
+
+def _npu_flags(settings: Settings, dies: list[Device]) -> list[str]:
+    # Flash attention gives NaNs on long prompts in revisions that lack its fix.
+    flags = ["-fa", "off"] * bool(dies)
+    return [*flags, "--split-mode", settings.split_mode] if settings.split_mode else flags
+
+
+def _other_device(installation: Installation) -> str:
+    if installation.simulated:
+        return "simulator"
+    return "cuda" if installation.build and installation.build.preset == "cuda" else "cpu"
+
+
+def _environment(
+    settings: Settings,
+    installation: Installation,
+    survey: Survey,
+    dies: list[Device],
+    first: Launch,
+) -> dict[str, Any]:
+    build, llm = installation.build, installation.models.llm
+    return {
+        "chip": dies[0].name if dies else _other_device(installation),
+        "driver": survey.driver_version,
+        "cann": installation.toolkit_version,
+        "engine_commit": build.commit if build else None,
+        "engine_version": installation.version_line,
+        "model": llm.name,
+        "model_bytes": llm.stat().st_size,
+        "context": settings.context,
+        "threads": first.threads,
+        "engine_flags": first.flags,
+    }

@@ -1,0 +1,160 @@
+"""The life of `serve`: claim the home, listen, supervise, drain."""
+
+import asyncio
+import logging
+import os
+import signal
+import socket
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack, suppress
+from typing import Any
+
+import filelock
+
+from omni_ascend.engine.log import RotatingLog
+from omni_ascend.engine.supervisor import Engine
+from omni_ascend.errors import OmniError
+from omni_ascend.gateway.listener import Listener, check_exposure
+from omni_ascend.gateway.state import Gateway
+from omni_ascend.pool.pool import Pool
+from omni_ascend.serve_record import ServeRecord, last_record, lock_path, save_record
+from omni_ascend.service.assembly import assemble, check_flags, node_name
+from omni_ascend.service.installation import find_installation
+from omni_ascend.settings import Settings
+
+# Commands that ask whether a server runs hold the lock for an instant.
+_LOCK_SECONDS = 0.5
+logger = logging.getLogger(__name__)
+
+
+def check_settings(settings: Settings, flags: Sequence[str]) -> None:
+    """Refuse wrong usage before any long work."""
+    check_exposure(settings)
+    check_flags(flags)
+    node_name(settings)
+
+
+def serve(
+    settings: Settings, flags: Sequence[str], *, simulate: bool, on_ready: Callable[[str], None]
+) -> signal.Signals:
+    """Run until a signal asks us to stop, and return which. `on_ready` gets the server's URL."""
+    check_settings(settings, flags)
+    with ExitStack() as held:
+        _claim_home(settings, held)
+        _keep_log(settings, held)
+        last_words = None
+        try:
+            installation = find_installation(settings, simulate=simulate)
+            assembly = assemble(settings, installation, flags, held)
+            for warning in assembly.warnings:
+                logger.warning("%s", warning)
+            engines = [
+                Engine(str(index), launch, settings)
+                for index, launch in enumerate(assembly.launches)
+            ]
+            gateway = Gateway(
+                settings,
+                Pool(engines, settings),
+                node_name(settings),
+                simulate,
+                installation.assets,
+                assembly.warnings,
+                assembly.environment,
+            )
+            return asyncio.run(_run(gateway, on_ready))
+        except OmniError as error:
+            last_words = str(error)
+            logger.debug("Stopped: %s", error)  # the command line prints it; this is for the file
+            raise
+        finally:
+            save_record(settings.home, ServeRecord(os.getpid(), error=last_words))
+
+
+async def _run(gateway: Gateway, on_ready: Callable[[str], None]) -> signal.Signals:
+    settings, pool = gateway.settings, gateway.pool
+    signals = _catch_signals()
+    async with Listener(gateway) as listener:
+        drain = settings.drain_grace + settings.drain_timeout
+        record = ServeRecord(os.getpid(), listener.url, listener.local_url, settings.api_key, drain)
+        save_record(settings.home, record)
+        devices = ", ".join(engine.launch.device for engine in pool.engines)
+        logger.info("Listening on %s. Loading the model on: %s.", listener.url, devices)
+
+        async def announce() -> None:
+            await pool.until(lambda: pool.warm and all(e.state != "starting" for e in pool.engines))
+            _tell_systemd("READY=1")
+            on_ready(listener.url)
+
+        async def stop_on_request() -> signal.Signals:
+            first = await signals.get()
+            _tell_systemd("STOPPING=1")
+            logger.info("Stopping once the open sessions end. A second signal stops at once.")
+            ends = [asyncio.ensure_future(job) for job in (listener.drain(), signals.get())]
+            if pool.has_been_warm:
+                await asyncio.wait(ends, return_when=asyncio.FIRST_COMPLETED)
+            await _cancel(*ends)
+            return first
+
+        supervising, announcing = asyncio.create_task(pool.run()), asyncio.create_task(announce())
+        stopping = asyncio.create_task(stop_on_request())
+        try:
+            await asyncio.wait([supervising, stopping], return_when=asyncio.FIRST_COMPLETED)
+            if supervising.done():
+                supervising.result()
+            return stopping.result()
+        finally:
+            listener.end_sessions()
+            await _cancel(supervising, announcing, stopping)
+
+
+async def _cancel(*tasks: asyncio.Future[Any]) -> None:
+    for task in tasks:
+        task.cancel()
+    await asyncio.wait(tasks)
+
+
+def _catch_signals() -> asyncio.Queue[signal.Signals]:
+    caught: asyncio.Queue[signal.Signals] = asyncio.Queue()
+    for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+        if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # nohup
+            asyncio.get_running_loop().add_signal_handler(number, caught.put_nowait, number)
+    return caught
+
+
+def _claim_home(settings: Settings, held: ExitStack) -> None:
+    settings.home.mkdir(mode=0o700, parents=True, exist_ok=True)
+    try:
+        held.enter_context(filelock.FileLock(lock_path(settings.home), timeout=_LOCK_SECONDS))
+    except filelock.Timeout:
+        other = last_record(settings.home)
+        where = f" (pid {other.pid}, {other.url or 'starting'})" if other else ""
+        raise OmniError(
+            f"A serve is already running in the home {settings.home}{where}.",
+            "Use it, end it with `omni-ascend stop`, or set another OMNI_ASCEND_HOME.",
+        ) from None
+    save_record(settings.home, ServeRecord(os.getpid()))
+
+
+class _FileHandler(logging.Handler):
+    def __init__(self, log: RotatingLog) -> None:
+        super().__init__()
+        self._log = log
+        self.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(message)s"))
+
+    def emit(self, record: logging.LogRecord) -> None:
+        self._log.write(f"{self.format(record)}\n".encode(errors="replace"))
+
+
+def _keep_log(settings: Settings, held: ExitStack) -> None:
+    log = RotatingLog(settings.home / "logs" / "serve.log")
+    handler = _FileHandler(log)
+    logging.getLogger("omni_ascend").setLevel(logging.DEBUG)
+    logging.root.addHandler(handler)
+    held.callback(log.close)
+    held.callback(logging.root.removeHandler, handler)
+
+
+def _tell_systemd(state: str) -> None:
+    if address := os.environ.get("NOTIFY_SOCKET"):
+        with suppress(OSError), socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as channel:
+            channel.sendto(state.encode(), "\0" + address[1:] if address[0] == "@" else address)
