@@ -1,0 +1,62 @@
+from typing import Any
+
+import click
+
+from omni_ascend.cli.options import setting_options
+from omni_ascend.cli.output import print_json
+from omni_ascend.errors import LoadingError, OmniError, UnreachableError
+from omni_ascend.settings import Settings, load_settings
+
+_ANSWER_SECONDS = 10
+
+
+@click.command("status")
+@click.option("--json", "as_json", is_flag=True, help="Print the server's /status as it is.")
+@setting_options("url", "api_key")
+def command(as_json: bool, **flags: Any) -> None:
+    """Show the server's queue and engines. Exits 1 if none is running."""
+    url, status = _fetch(load_settings(flags))
+    if as_json:
+        print_json(status)
+        return
+    marks = [word for word in ("simulated", "draining") if status[word]]
+    click.echo(", ".join([f"{status['node']} at {url}", *marks, f"{status['queue']} waiting"]))
+    for warning in status["warnings"]:
+        click.echo(f"Warning: {warning}")
+    for engine in status["engines"]:
+        click.echo("\n".join(_engine_lines(engine)))
+
+
+def _fetch(settings: Settings) -> tuple[str, dict[str, Any]]:
+    from omni_ascend.addresses import base_url
+    from omni_ascend.client.server import Server
+    from omni_ascend.serve_record import last_record, locate, running_serve
+
+    running = running_serve(settings.home)
+    if not settings.url and not running:
+        last = last_record(settings.home)
+        ending = f" The last one ended with: {last.error}" if last and last.error else ""
+        raise UnreachableError(
+            f"The server of the home {settings.home} is not running.{ending}",
+            "Start it with `omni-ascend serve`, or name another with --url.",
+        )
+    if not settings.url and running and not running.url:
+        raise LoadingError(f"The server (pid {running.pid}) is starting.", "Ask again shortly.")
+    url, key = locate(settings)
+    server = Server(base_url(url), key, _ANSWER_SECONDS)
+    if server.request("/status").status_code == 404 and server.request("/health").ok:
+        raise OmniError(f"{server.url} is a bare engine, which has no status to show.")
+    return running.url if running and not settings.url else server.url, server.call("/status")
+
+
+def _engine_lines(engine: dict[str, Any]) -> list[str]:
+    facts = [f"pid {engine['pid'] or '-'}", f"{engine['restarts']} restarts", engine["mode"]]
+    facts += [f"recipe {engine['recipe']}"] * bool(engine["recipe"])
+    lines = [f"Engine {engine['name']}: {engine['state']} on {engine['device']}"]
+    lines.append("  " + ", ".join(facts))
+    if placement := engine["placement"]:
+        lines.append("  " + ", ".join(f"{part}: {where}" for part, where in placement.items()))
+    lines += [f"  Warning: {warning}" for warning in engine["warnings"]]
+    if error := engine["last_error"]:
+        lines.append(f"  Last error: {error['message']}")
+    return lines

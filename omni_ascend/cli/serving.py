@@ -1,0 +1,87 @@
+"""Run the server in this terminal or behind it, for `serve` and `up`."""
+
+import os
+import signal
+import sys
+from collections.abc import Callable, Sequence
+
+import click
+
+from omni_ascend.cli.options import Function, setting_options
+from omni_ascend.cli.output import note, warn
+from omni_ascend.settings import Settings
+
+_SETTINGS = (
+    "host port engine model_dir variant lock toolkit devices replicas split_mode "
+    "allow_cpu_fallback context threads node_name media_root api_key no_auth allow_host "
+    "allow_origin tls_cert tls_key max_message_mb max_upload_mb max_json_depth max_audio_seconds "
+    "max_image_pixels max_queue max_waiting_mb max_wait max_session idle_timeout legacy_idle "
+    "send_timeout stall_timeout start_timeout drain_timeout drain_grace"
+)
+_READY = b"\0"
+
+
+def serve_options(function: Function) -> Function:
+    function = click.argument("engine_flags", nargs=-1, metavar="[-- ENGINE_FLAGS...]")(function)
+    function = setting_options(*_SETTINGS.split())(function)
+    detach_help = "Return once it is ready, and leave it running."
+    return click.option("--detach", is_flag=True, help=detach_help)(function)
+
+
+def run_serve(settings: Settings, flags: Sequence[str], *, simulate: bool, detach: bool) -> None:
+    leave_terminal = _detach() if detach else lambda: None
+    import logging
+
+    from omni_ascend.service.running import serve
+
+    class ToTerminal(logging.Handler):
+        def emit(self, record: logging.LogRecord) -> None:
+            if record.name.startswith("omni_ascend"):
+                (warn if record.levelno >= logging.WARNING else note)(record.getMessage())
+
+    def on_ready(url: str) -> None:
+        note(f"Ready at {url}" + " (simulated: no model is running)" * simulate)
+        note('Try: omni-ascend chat "Hello"' + ". End it with: omni-ascend stop" * detach)
+        leave_terminal()
+
+    logging.root.addHandler(ToTerminal(logging.INFO))
+    if serve(settings, flags, simulate=simulate, on_ready=on_ready) == signal.SIGINT:
+        raise KeyboardInterrupt
+
+
+def _detach() -> Callable[[], None]:
+    """Fork. The parent relays the child's messages until it is ready or has failed, and exits.
+
+    The child gets the function with which to say that it is ready.
+    """
+    sys.stdout.flush()
+    reading, writing = os.pipe()
+    if child := os.fork():
+        os.close(writing)
+        sys.exit(_relay(reading, child))
+    os.setsid()
+    nowhere = os.open(os.devnull, os.O_RDWR)
+    for target, source in enumerate((nowhere, nowhere, writing)):
+        os.dup2(source, target)
+    os.close(reading)
+    os.close(writing)
+
+    def leave_terminal() -> None:
+        os.write(2, _READY)
+        os.dup2(nowhere, 2)
+
+    return leave_terminal
+
+
+def _relay(reading: int, child: int) -> int:
+    try:
+        while data := os.read(reading, 4096):
+            click.echo(data.partition(_READY)[0], err=True, nl=False)
+            if _READY in data:
+                return 0
+    except KeyboardInterrupt:
+        os.kill(child, signal.SIGTERM)
+        os.waitpid(child, 0)
+        raise
+    code = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+    return code if code > 0 else 1

@@ -1,0 +1,1 @@
+"""The synchronous client behind the commands and the public API."""

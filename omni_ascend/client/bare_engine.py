@@ -1,0 +1,170 @@
+"""A turn on an engine that no gateway guards, by recipe B."""
+
+import math
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack
+from dataclasses import replace
+from pathlib import Path
+
+from omni_ascend.client.connection import Connection, TurnedAwayError
+from omni_ascend.client.server import Server
+from omni_ascend.errors import BusyError, EngineError, RefusedError
+from omni_ascend.protocol import wire
+from omni_ascend.protocol.events import AudioDelta, Done, Event, TextDelta
+from omni_ascend.protocol.plan import TOKENS_PER_BATCH, Capabilities, Opening, Plan, plan_turn
+from omni_ascend.protocol.prefill import PREFILL_ROUTE, WAKE_SECONDS, prefill_request
+from omni_ascend.protocol.speech_files import ANY_ROUND, DONE_FLAG, PIECES, SESSIONS
+from omni_ascend.protocol.tokens import Vocabulary
+from omni_ascend.protocol.turn import Image, Turn
+
+# It takes a moment to tidy up after its last client.
+_BUSY_SECONDS = 3
+# Longer than this, and a `session.init` has loaded the models.
+_LOADED_SECONDS = 0.09
+_ANNOUNCE_LOADING_SECONDS = 2
+_POLL_SECONDS = 0.05
+_LEAST_QUIET_SECONDS = 6
+
+
+def busy(server: Server) -> BusyError:
+    return BusyError(
+        f"The engine at {server.url} is busy with another session, and has no queue.",
+        "Try again when that has ended, or run it under `omni-ascend serve`.",
+    )
+
+
+def bare_capabilities(server: Server) -> Capabilities:
+    return Capabilities(Vocabulary(), server.bare_context)
+
+
+def answer(first: Connection, turn: Turn) -> Iterator[Event]:
+    """`first` is connected, and has sent nothing yet."""
+    plan = plan_turn(turn, bare_capabilities(first.server), "B")
+    assert plan.opening
+    with ExitStack() as stack:
+        connection = _open(first, plan.opening, stack, speak=turn.speak)
+        reply = _Reply(connection, plan, turn)
+        try:
+            yield from reply.events()
+        finally:
+            connection.end_engine_session(interrupt=reply.generating)
+
+
+def open_session(connection: Connection, init: wire.Json, stack: ExitStack) -> Connection:
+    server, deadline = connection.server, time.monotonic() + _BUSY_SECONDS
+    while True:
+        try:
+            connection.send(init)
+            if not connection.readable(_ANNOUNCE_LOADING_SECONDS):
+                server.on_wait("The engine is loading the model.")
+            connection.session_id = connection.receive()["session_id"]
+            return connection
+        except TurnedAwayError:
+            if time.monotonic() > deadline:
+                raise busy(server) from None
+            time.sleep(4 * _POLL_SECONDS)
+            connection = stack.enter_context(Connection(server))
+
+
+def _open(first: Connection, opening: Opening, stack: ExitStack, *, speak: bool) -> Connection:
+    server, use_tts, began = first.server, True, time.monotonic()
+
+    def session(connection: Connection | None = None, *, primed: bool = False) -> Connection:
+        init = wire.opening_init(opening if primed else Opening(), use_tts=use_tts)
+        return open_session(connection or stack.enter_context(Connection(server)), init, stack)
+
+    try:
+        connection = session(first)
+    except EngineError as error:
+        if speak or error.reason != "omni_init_failed":
+            raise
+        use_tts = False  # it may only lack the speech files
+        connection = session()
+    if time.monotonic() - began > _LOADED_SECONDS:
+        # A new engine loses its first input, unless a prompt without a reply came before.
+        server.call(PREFILL_ROUTE, prefill_request(None, "", header=True)[0])
+        server.call(PREFILL_ROUTE, prefill_request("hi", "")[0])
+        time.sleep(WAKE_SECONDS)
+        connection.end_engine_session(interrupt=False)
+        connection = session()
+    if opening.primed_with:
+        _send_unanswered(connection, wire.priming_input(opening.primed_with))
+        connection.end_engine_session(interrupt=False)
+        connection = session(primed=True)
+    return connection
+
+
+def _send_unanswered(connection: Connection, message: wire.Json) -> Done:
+    connection.send(message)
+    while not isinstance(event := wire.read_event(connection.receive()), Done):
+        pass
+    return event
+
+
+class _Reply:
+    def __init__(self, connection: Connection, plan: Plan, turn: Turn) -> None:
+        self._connection = connection
+        self._plan = plan
+        self._turn = turn
+        self._batches = self._pieces = 0
+        self._last_output = time.monotonic()
+        self._longest_gap = 0.0
+        self.generating = False
+
+    def events(self) -> Iterator[Event]:
+        *unanswered, last = wire.planned_inputs(self._plan, self._turn)
+        for message, parts in zip(unanswered, self._plan.inputs, strict=False):
+            _check_seen(_send_unanswered(self._connection, message), parts)
+        self._connection.send(last)
+        while not isinstance(event := self._note(self._connection.receive()), Done):
+            if event:
+                _check_seen(event, self._plan.inputs[-1] * isinstance(event, TextDelta))
+                yield event
+        if self._turn.speak:
+            yield from self._late_speech()
+            if event.text.strip() and not self._pieces:
+                raise EngineError(
+                    "The engine sent no speech.",
+                    "Check its token2wav-gguf files.",
+                    reason="no_speech",
+                )
+        cut = self._batches >= math.ceil(self._plan.engine_limit / TOKENS_PER_BATCH)
+        yield replace(event, finish_reason="length" if cut else "stop")
+
+    def _note(self, message: wire.Json | None) -> Event | None:
+        event = wire.read_event(message) if message else None
+        if isinstance(event, AudioDelta):
+            self._pieces += 1
+            self._longest_gap = max(self._longest_gap, time.monotonic() - self._last_output)
+        if isinstance(event, TextDelta):
+            self._batches += 1
+            self.generating = True
+        if isinstance(event, Done):
+            self.generating = False
+        elif event:
+            self._last_output = time.monotonic()
+        return event
+
+    def _late_speech(self) -> Iterator[Event]:
+        """`response.done` can precede the last audio. Without the engine's flag, wait for quiet."""
+        folder = Path(tempfile.gettempdir(), SESSIONS, Path(self._connection.session_id).name)
+        while True:
+            flag = next(folder.glob(f"{ANY_ROUND}/{DONE_FLAG}"), None)
+            if flag and self._pieces >= len(list(flag.parent.glob(PIECES))):
+                return
+            if self._connection.readable(_POLL_SECONDS):
+                if event := self._note(self._connection.receive_frame()):
+                    yield event
+                continue
+            patience = max(_LEAST_QUIET_SECONDS, 3 * self._longest_gap) * (1 if self._pieces else 3)
+            if time.monotonic() - self._last_output > patience:
+                return
+
+
+def _check_seen(event: Event, parts: tuple[object, ...]) -> None:
+    if any(isinstance(part, Image) for part in parts) and not event.metrics.get("vision_tokens"):
+        raise RefusedError(
+            "The engine ignored the picture.", "Check its vision file.", reason="vision_unavailable"
+        )

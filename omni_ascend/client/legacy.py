@@ -1,0 +1,147 @@
+"""A turn over the legacy HTTP API, in which media travel as files on the server's disk."""
+
+import json
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, suppress
+from pathlib import Path
+
+import requests
+
+from omni_ascend.client.bare_engine import bare_capabilities, open_session
+from omni_ascend.client.connection import Connection
+from omni_ascend.client.server import Server
+from omni_ascend.client.speech_folder import SpeechFolder
+from omni_ascend.errors import OmniError, RefusedError
+from omni_ascend.protocol import prompt, wire
+from omni_ascend.protocol.events import Done, Event, TextDelta
+from omni_ascend.protocol.plan import plan_turn
+from omni_ascend.protocol.prefill import PREFILL_ROUTE, WAKE_SECONDS, prefill_request
+from omni_ascend.protocol.prompt import Segment
+from omni_ascend.protocol.turn import Text, Turn
+from omni_ascend.protocol.wire import Json
+
+_INIT_ROUTE = "/v1/stream/omni_init"
+
+
+def answer(server: Server, turn: Turn) -> Iterator[Event]:
+    health = server.request("/health")
+    is_gateway = wire.GATEWAY_HEADER in health.headers
+    if not health.ok and not (is_gateway and health.json()["status"] != "loading"):
+        raise server.refusal(health.status_code, health.content)
+    with ExitStack() as stack:
+        call = _Calls(server, turn, _shared_folder(server, turn, is_gateway, stack))
+        if is_gateway:
+            call.prepare_gateway(stack)
+        else:
+            call.prepare_engine()
+        yield from call.decode()
+
+
+def _shared_folder(server: Server, turn: Turn, is_gateway: bool, stack: ExitStack) -> Path:
+    """A folder that both sides see, if the turn needs one."""
+    if not turn.speak and all(isinstance(part, Text) for part in turn.parts):
+        return Path()
+    root = server.call("/status")["media_root"] if is_gateway else None
+    with suppress(OSError):
+        if is_gateway or server.local:
+            return Path(stack.enter_context(tempfile.TemporaryDirectory(dir=root)))
+    raise RefusedError(
+        f"The legacy protocol passes media as files, and {server.url} does not share this disk.",
+        "Use --protocol ws.",
+        reason="no_shared_disk",
+    )
+
+
+class _Calls:
+    def __init__(self, server: Server, turn: Turn, folder: Path) -> None:
+        self._server = server
+        self._turn = turn
+        self._folder = folder
+        self._session: Json = {}
+        self._init = {"media_type": 2, "use_tts": turn.speak, "output_dir": str(folder)}
+
+    def prepare_gateway(self, stack: ExitStack) -> None:
+        turn, server = self._turn, self._server
+        if not any(engine["state"] == "ready" for engine in server.call("/status")["engines"]):
+            server.on_wait("The server is busy. Waiting for an engine.")
+        init = self._init | {"system_prompt": turn.system, "session_id": "new"}
+        self._session = {"session_id": server.call(_INIT_ROUTE, init)["session_id"]}
+        stack.callback(self._close)
+        self._prefill(turn.voice if turn.speak else None, header=True)
+        for message in turn.messages:
+            for index, part in enumerate(message.parts):
+                role = message.role if index == 0 or message.role == "assistant" else ""
+                self._prefill(part.text if isinstance(part, Text) else part, role=role)
+
+    def prepare_engine(self) -> None:
+        turn, capabilities = self._turn, bare_capabilities(self._server)
+        header = plan_turn(turn, capabilities).header
+        self._make_sure_idle()
+        prompts = {
+            "voice_clone_prompt": prompt.SYSTEM + header.lead,
+            "assistant_prompt": header.rest,
+        }
+        self._server.on_wait("The engine is loading the model.")
+        self._server.call(_INIT_ROUTE, self._init | prompts)
+        self._prefill(header.voice, header=True)
+        for segment in prompt.body_of(turn.messages, capabilities.vocabulary):
+            self._prefill(segment)
+        time.sleep(WAKE_SECONDS)  # or a new engine answers before it has read the prompt
+
+    def decode(self) -> Iterator[Event]:
+        turn, server = self._turn, self._server
+        limit = -1 if turn.max_tokens is None else turn.max_tokens
+        body = {"stream": True, "round_idx": 0, "n_predict": limit, **self._session}
+        speech = SpeechFolder(self._folder) if turn.speak else None
+        done = Done("")
+        with server.request("/v1/stream/decode", body, stream=True) as response:
+            if not response.ok:
+                raise server.refusal(response.status_code, response.content)
+            for event in self._events(response):
+                if text := event.get("content"):
+                    done = Done(done.text + text)
+                    yield TextDelta(text)
+                if event.get("stop"):
+                    done = Done(done.text, {}, event.get("finish_reason", "stop"))
+                if event.pop("event", None) == "metrics":
+                    done = Done(done.text, event, done.finish_reason)
+                if speech:
+                    yield from speech.new_pieces()
+        if speech:
+            yield from speech.remaining_pieces(expected=bool(done.text.strip()))
+        yield done
+
+    def _events(self, response: requests.Response) -> Iterator[Json]:
+        with suppress(requests.RequestException):
+            for line in response.iter_lines(chunk_size=None):
+                data = line.removeprefix(b"data:").strip()
+                if data == b"[DONE]":
+                    return
+                event = json.loads(data) if data.startswith(b"{") else {}
+                if "error" in event:
+                    raise self._server.refusal(500, data)
+                yield event
+        raise self._server.lost()
+
+    def _prefill(self, segment: Segment | None, *, header: bool = False, role: str = "") -> None:
+        path = self._folder / "input"
+        body, content = prefill_request(
+            segment, str(path), header=header, max_slices=self._turn.max_slices
+        )
+        if content:
+            path.write_bytes(content)
+        self._server.call(PREFILL_ROUTE, body | self._session | ({"role": role} if role else {}))
+
+    def _make_sure_idle(self) -> None:
+        """`omni_init` during another client's session crashes the engine."""
+        if self._server.request("/v1/stream/update_session_config", {}).ok:  # models are loaded
+            with ExitStack() as stack:
+                init = wire.session_init("turn_based", use_tts=self._turn.speak)
+                probe = open_session(stack.enter_context(Connection(self._server)), init, stack)
+                probe.end_engine_session(interrupt=False)
+
+    def _close(self) -> None:
+        with suppress(OmniError):
+            self._server.request(f"/sessions/{self._session['session_id']}/close", {})

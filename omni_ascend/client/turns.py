@@ -1,0 +1,33 @@
+"""Get one turn answered, by whichever protocol and kind of server."""
+
+from collections.abc import Generator
+from typing import Literal
+
+from omni_ascend.client.connection import Connection
+from omni_ascend.client.server import Server
+from omni_ascend.protocol import wire
+from omni_ascend.protocol.events import Done, Event
+from omni_ascend.protocol.turn import Turn
+
+Protocol = Literal["ws", "legacy"]
+
+
+def answer(server: Server, turn: Turn, protocol: Protocol = "ws") -> Generator[Event, None, None]:
+    """The deltas and then `Done`. The engine is held only while this runs; closing it cancels."""
+    if protocol == "legacy":
+        from omni_ascend.client import legacy
+
+        yield from legacy.answer(server, turn)
+        return
+    with Connection(server) as connection:
+        if not connection.is_gateway:
+            from omni_ascend.client import bare_engine
+
+            yield from bare_engine.answer(connection, turn)
+            return
+        connection.open(wire.session_init("turn_based", voice=turn.voice))
+        connection.send(wire.turn_input(turn))
+        while not isinstance(event := wire.read_event(connection.receive()), Done):
+            if event:
+                yield event
+    yield event
