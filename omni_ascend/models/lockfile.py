@@ -134,7 +134,7 @@ def _parse(record: Any) -> Lock:
 def _fields(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     fields: dict[str, Any] = {}
     for key, value in pairs:
-        if fields.setdefault(key.strip().lower(), value) != value:
+        if repr(fields.setdefault(key.strip().lower(), value)) != repr(value):  # NaN != NaN
             raise ValueError(f"one object has two values for {key}")
     return fields
 

@@ -8,6 +8,7 @@ from omni_ascend.models import spans
 from omni_ascend.models.network import Fault
 from omni_ascend.models.partial import PartialFile
 from omni_ascend.models.spans import Span
+from omni_ascend.models.window import Window
 
 SMALLEST_PIECE = 1 << 20
 LARGEST_PIECE = 32 << 20
@@ -55,6 +56,7 @@ class Schedule:
         self.jobs = [Job(partial) for partial in sorted(partials, key=lambda p: -p.file.size)]
         self.changed = threading.Condition()
         self._connections = connections
+        self._window = Window(connections)
         self._arrivals = 0
 
     @property
@@ -65,6 +67,9 @@ class Schedule:
         """Wait for a piece to fetch. None means that every file is settled."""
         with self.changed:
             while jobs := self.open_jobs:
+                if sum(len(job.claims) for job in jobs) >= self._window.size:
+                    self.changed.wait()
+                    continue
                 free = {job: gaps for job in jobs if (gaps := job.unclaimed())}
                 now = time.monotonic()
                 for job, gaps in free.items():
@@ -78,6 +83,14 @@ class Schedule:
                 pauses = [job.not_before - now for job in free if job.not_before > now]
                 self.changed.wait(min(pauses, default=None))
         return None
+
+    def pace(self, seconds: float, *, hashing: bool) -> None:
+        """Report how the hashing thread has spent its time."""
+        before = self._window.size
+        self._window.observe(seconds, hashing=hashing)
+        if self._window.size > before:
+            with self.changed:
+                self.changed.notify_all()
 
     def answered(self, claim: Claim, url: str, *, ranged: bool) -> None:
         with self.changed:

@@ -19,7 +19,7 @@ from omni_ascend.models.schedule import Claim, Job, Schedule
 
 HASH_STEP = 16 << 20
 JOURNAL_SECONDS = 0.1
-IDLE_SECONDS = 0.02
+IDLE_SECONDS = 0.01
 MOST_FETCHES = 3
 
 
@@ -86,7 +86,10 @@ class Transfer:
     def _follow(self) -> None:
         next_save = 0.0
         while jobs := self._schedule.open_jobs:
-            hashed = [job.partial.hash_more(HASH_STEP) for job in jobs]
+            began = time.monotonic()
+            hashed = [job for job in jobs if job.partial.hash_more(HASH_STEP)]
+            if hashed:
+                self._schedule.pace(time.monotonic() - began, hashing=True)
             for job in jobs:
                 self._progress.update(job.partial.file.path, job.partial.done)
                 if job.partial.sha256 and not job.claims:
@@ -97,9 +100,9 @@ class Transfer:
                 for job in jobs:
                     job.partial.save_journal()
                 next_save = time.monotonic() + JOURNAL_SECONDS
-            if not any(hashed) and self._schedule.open_jobs:
-                with self._schedule.changed:
-                    self._schedule.changed.wait(IDLE_SECONDS)
+            if not hashed:
+                time.sleep(IDLE_SECONDS)
+                self._schedule.pace(IDLE_SECONDS, hashing=False)
 
     def _review(self, job: Job, fault: Fault) -> None:
         if isinstance(fault, WrongSize) and (changed := self._upstream_change(job.partial.file)):

@@ -56,6 +56,7 @@ def test_a_path_that_leaves_the_folder_is_refused(tmp_path, path):
     [
         ({"size": "16 GB"}, "the size of"),
         ({"size": True}, "the size of"),
+        ({"size": float("nan")}, "the size of"),
         ({"size": 0}, "the size of"),
         ({"sha256": "abc"}, "64 hexadecimal"),
         ({"role": "voice"}, "the role of"),
