@@ -144,9 +144,11 @@ class Schedule:
             return  # connections that fail together count as one try
         # While other bytes flow, the hub may only be limiting connections.
         quiet = self._arrivals == job.arrivals_at_failure
-        job.failures = job.failures + 1 if quiet else 1
+        job.failures = min(job.failures + 1, TRIES_WARM) if quiet else 1
         job.arrivals_at_failure = self._arrivals
-        job.pause = min(LONGEST_PAUSE, job.pause * 2 or FIRST_PAUSE)
+        # Pauses that grew while other files flowed must not stretch the final tries.
+        pause = FIRST_PAUSE * 2 ** (job.failures - 1) if quiet else job.pause * 2 or FIRST_PAUSE
+        job.pause = min(LONGEST_PAUSE, pause)
         wait = max(job.pause, min(fault.wait, LONGEST_REQUESTED_PAUSE))
         job.not_before = time.monotonic() + wait
         if job.failures >= (TRIES_WARM if job.warm else TRIES_COLD) and not self._busy():

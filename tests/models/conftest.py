@@ -10,6 +10,7 @@ from tests.support.hub import FakeHub
 def hub(monkeypatch, tmp_path):
     monkeypatch.setenv("MODELSCOPE_HOME", str(tmp_path / "sdk"))
     monkeypatch.setattr(schedule, "FIRST_PAUSE", 0.001)
+    monkeypatch.setattr(schedule, "LONGEST_PAUSE", 0.02)
     with FakeHub(FILES) as running:
         yield running
 
