@@ -7,6 +7,8 @@ import sys
 import time
 from pathlib import Path
 
+import pytest
+
 REPO = Path(__file__).parents[2]
 GUARD = Path(__file__).with_name("guard")
 CLI = [sys.executable, "-m", "omni_ascend"]
@@ -39,3 +41,10 @@ def free_port():
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         return probe.getsockname()[1]
+
+
+def require(available, what):
+    """Skip a test that lacks a system package, except in CI, which installs them all."""
+    if not available:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{what} is not installed")
+    return available

@@ -1,0 +1,86 @@
+"""Full duplex through the gateway. It restarts the engine, so it has a server of its own."""
+
+import pytest
+
+from tests.support.serving import refusal, start_serve
+from tests.support.wire import audio_of, encode, picture, positions, text_of, tone
+
+LOUD, QUIET = encode(tone(1)), encode(tone(1, 0))
+
+
+@pytest.fixture(scope="module")
+def served(engine_kind, tmp_path_factory):
+    with start_serve(tmp_path_factory.mktemp("duplex"), *engine_kind.serve_arguments) as served:
+        yield served
+
+
+def step(wire, audio, **fields):
+    """The events up to the one that answers this chunk."""
+    wire.append(audio=audio, **fields)
+    events = [wire.receive()]
+    while events[-1].get("kind") in ("audio", "text"):
+        events.append(wire.receive())
+    return events
+
+
+def test_a_change_of_mode_restarts_the_engine_once(served):
+    served.turn("Hello")
+    before = served.engines("pid")
+    served.session("full_duplex").close()
+    during = served.engines("pid")
+    served.session("full_duplex").close()
+    assert before != during == served.engines("pid")
+    assert text_of(served.turn("Hello"))
+    assert (served.engines("mode"), served.engines("last_error")) == (["turn_based"], [None])
+
+
+def test_every_chunk_is_answered_and_speech_follows(served):
+    with served.session("full_duplex", config={"force_listen_count": 2}) as wire:
+        for number in range(1, 7):
+            (event,) = step(wire, LOUD, video_frames=[encode(picture(64, 48))] * (number == 4))
+            assert (event["kind"], event["response_id"][-2:]) == ("listen", f"_{number}")
+        events = step(wire, QUIET)
+        while not len(audio_of(events)):
+            events.append(wire.receive())
+    assert text_of(events)
+
+
+def test_a_forced_listen_does_not_delay_later_replies(served):
+    with served.session("full_duplex") as wire:
+        for _ in range(2):
+            assert step(wire, LOUD, force_listen=True)[-1]["kind"] == "listen"
+        assert step(wire, QUIET, force_listen=True)[-1]["kind"] == "listen"
+        assert step(wire, LOUD)[-1]["kind"] == "listen"
+        assert text_of(step(wire, QUIET))
+
+
+def test_a_persona_and_settings_do_not_outlive_their_session(served):
+    with served.session("full_duplex") as wire:
+        clean = positions(wire.created)
+    secret = {"system_prompt": "s" * 100, "config": {"force_listen_count": 50}}
+    with served.session("full_duplex", **secret) as wire:
+        assert positions(wire.created) == clean + 100
+    with served.session("full_duplex") as wire:
+        assert positions(wire.created) == clean
+        assert text_of(step(wire, QUIET))
+
+
+@pytest.mark.parametrize(
+    ("fields", "reason"),
+    [
+        ({"audio": encode(tone(31))}, "audio_too_long"),
+        ({"audio": "@@"}, "invalid_base64"),
+        ({"force_listen": True}, "missing_audio"),
+        ({"audio": LOUD, "video_frames": ["AAAA", "AAAA"]}, "invalid_input"),
+        ({"messages": []}, "mode_mismatch"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_bad_chunks_are_refused_without_a_restart(served, fields, reason):
+    with served.session("full_duplex") as wire:
+        before = served.engines("pid")
+        wire.append(**fields)
+        assert refusal(wire.receive())[0] == reason
+    with served.session("full_duplex") as wire:
+        assert step(wire, LOUD)[-1]["kind"] == "listen"
+    assert served.engines("pid") == before
