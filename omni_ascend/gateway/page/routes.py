@@ -1,0 +1,51 @@
+"""Serve the page's files, under a policy that lets them reach this server and nothing else."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+from aiohttp import web
+
+from omni_ascend.gateway.access import STATIC_PREFIX
+
+_FOLDER = Path(__file__).with_name("static")
+# Not left to `mimetypes`, which reads the host's tables: a module of the wrong type does not run.
+_TYPES = {
+    ".html": "text/html",
+    ".css": "text/css",
+    ".js": "text/javascript",
+    ".svg": "image/svg+xml",
+}
+_POLICY = (
+    "default-src 'none'",
+    "script-src 'self'",
+    "style-src 'self'",
+    "connect-src 'self'",
+    "img-src 'self' blob:",
+    "media-src blob:",
+    "base-uri 'none'",
+    "form-action 'none'",
+    "frame-ancestors 'none'",
+    "require-trusted-types-for 'script'",
+)
+_HEADERS: Mapping[str, str] = {
+    "Content-Security-Policy": "; ".join(_POLICY),
+    "X-Content-Type-Options": "nosniff",
+    "Referrer-Policy": "same-origin",
+    # Asked for again each time, so that an upgrade never mixes old and new modules.
+    "Cache-Control": "no-cache",
+}
+
+
+def routes() -> list[web.RouteDef]:
+    files = (file for file in _FOLDER.rglob("*") if file.suffix in _TYPES)
+    return [_route(file) for file in files]
+
+
+def _route(file: Path) -> web.RouteDef:
+    name = file.relative_to(_FOLDER).as_posix()
+    headers = {**_HEADERS, "Content-Type": f"{_TYPES[file.suffix]}; charset=utf-8"}
+
+    async def serve(_: web.Request) -> web.FileResponse:
+        return web.FileResponse(file, headers=headers)
+
+    return web.get("/" if name == "index.html" else STATIC_PREFIX + name, serve)

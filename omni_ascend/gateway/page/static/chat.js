@@ -1,0 +1,118 @@
+// Turn by turn. Each turn has a session of its own, so no engine waits while the user thinks.
+
+import { History } from "./history.js";
+import { decodePcm } from "./media/encoding.js";
+import { player } from "./media/player.js";
+import { events } from "./server/session.js";
+import { Composer } from "./views/composer.js";
+import { byId } from "./views/dom.js";
+import { clearProblem, showProblem } from "./views/problem.js";
+import { server } from "./views/status.js";
+import { Reply, addNote, addQuestion, clearTranscript, fade } from "./views/transcript.js";
+
+const TOO_MUCH = ["context_exceeded", "message_too_large", "audio_too_long"];
+
+let history = new History();
+let composer;
+let running = null;
+
+export function startChat() {
+  composer = new Composer(send, stopChat);
+  player.addEventListener("change", showActivity);
+  byId("new-chat").onclick = () => {
+    stopChat();
+    history = new History();
+    clearTranscript();
+    clearProblem();
+    composer.focus();
+  };
+}
+
+export function stopChat() {
+  running?.abort();
+  player.stop();
+}
+
+function showActivity() {
+  composer.showActivity({ answering: Boolean(running), playing: player.playing });
+}
+
+async function send(draft) {
+  clearProblem();
+  player.stop();
+  if (draft.speak) player.wake();
+  running = new AbortController();
+  showActivity();
+  const question = addQuestion(draft);
+  const turn = { draft, history, reply: new Reply(), signal: running.signal, skipped: 0 };
+  try {
+    const content = draft.attachments.map((attachment) => attachment.part);
+    if (draft.text) content.push({ type: "text", text: draft.text });
+    const done = await askWithWhatFits(turn, content);
+    // A new chat has begun meanwhile.
+    if (turn.history !== history) return;
+    if (done || turn.reply.text) keep(turn, { content, question }, done);
+    else takeBack(turn, question);
+  } catch (error) {
+    player.stop();
+    takeBack(turn, question);
+    showProblem(error);
+  } finally {
+    running = null;
+    showActivity();
+  }
+}
+
+async function askWithWhatFits(turn, content) {
+  turn.skipped = turn.history.toSkip(server.context);
+  for (;;) {
+    const messages = [...turn.history.messages(turn.skipped), { role: "user", content }];
+    try {
+      return await ask(turn, messages);
+    } catch (error) {
+      if (!TOO_MUCH.includes(error.reason) || turn.skipped === turn.history.length) {
+        throw namingFiles(error, messages.length - 1, turn.draft.attachments);
+      }
+      turn.skipped = turn.history.skipMore(turn.skipped);
+    }
+  }
+}
+
+// Returns `response.done`, or nothing if the user stopped the turn.
+async function ask({ draft, reply, signal }, messages) {
+  const input = { messages, streaming: true, tts: { enabled: draft.speak } };
+  for await (const event of events("turn_based", byId("instructions").value, signal)) {
+    if (event.type === "session.queued") reply.showWait(`queued.${event.state}`, event);
+    else if (event.type === "session.created") {
+      reply.showWait("thinking");
+      event.append(input);
+    } else if (event.kind === "text") reply.addText(event.text);
+    else if (event.kind === "audio") reply.addSpeech(decodePcm(event.audio));
+    else if (event.type === "response.done") return event;
+  }
+}
+
+function keep({ reply, skipped }, exchange, done) {
+  reply.finish(!done ? "stopped" : done.finish_reason === "length" ? "cutShort" : null);
+  const forgotten = history.add({ ...exchange, reply, answer: reply.text }, skipped, done?.usage);
+  for (const old of forgotten) fade(old.question, old.reply.element);
+  if (skipped) addNote("forgotten", { count: skipped }, exchange.question);
+}
+
+function takeBack({ draft, reply }, question) {
+  composer.restore(draft);
+  if (reply.text) {
+    reply.finish("broken");
+    fade(question, reply.element);
+  } else {
+    question.remove();
+    reply.element.remove();
+  }
+}
+
+// The server names a part by its place in the request; the user knows it by its file name.
+function namingFiles(error, index, attachments) {
+  const place = new RegExp(`input\\.messages\\[${index}\\]\\.content\\[(\\d+)\\]`, "g");
+  error.message = error.message.replace(place, (found, part) => attachments[part]?.name ?? found);
+  return error;
+}

@@ -1,0 +1,21 @@
+// Joins the parts of the page.
+
+import { startCalls } from "./call.js";
+import { startChat } from "./chat.js";
+import { startLanguage } from "./text/language.js";
+import { startKeyDialog } from "./views/key-dialog.js";
+import { startPanel } from "./views/panel.js";
+import { watchStatus } from "./views/status.js";
+import { startTheme } from "./views/theme.js";
+
+startLanguage();
+startTheme();
+startKeyDialog();
+startPanel();
+startChat();
+startCalls();
+watchStatus();
+
+for (const starter of document.querySelectorAll("[data-presses]")) {
+  starter.onclick = () => document.getElementById(starter.dataset.presses).click();
+}

@@ -1,0 +1,52 @@
+// The microphone, as blocks of a tenth of a second at 16 kHz.
+
+import { Failure } from "../failure.js";
+import { openDevice, release } from "./devices.js";
+
+export const INPUT_RATE = 16000;
+// Noise suppression would remove the music and other sounds that users ask about.
+const CONSTRAINTS = { audio: { echoCancellation: true, noiseSuppression: false } };
+
+export class Microphone {
+  failure = null;
+  #onBlock;
+  #stream = null;
+  #context = null;
+  #capture = null;
+
+  // `onBlock` gets null if the device goes away, and `failure` then says so.
+  constructor(onBlock) {
+    this.#onBlock = onBlock;
+  }
+
+  async open(signal) {
+    this.#stream = await openDevice("microphone", CONSTRAINTS, signal);
+    if (!this.#stream) return;
+    this.#stream.getAudioTracks()[0].onended = () => {
+      this.failure = new Failure("microphone_failed");
+      this.#onBlock(null);
+    };
+    // At the device's own rate: not every browser can join a microphone to a 16 kHz context.
+    const context = (this.#context = new AudioContext());
+    await context.audioWorklet.addModule(new URL("capture-worklet.js", import.meta.url));
+    this.#capture = new AudioWorkletNode(context, "capture", {
+      channelCount: 1,
+      channelCountMode: "explicit",
+      processorOptions: { rate: INPUT_RATE, blockLength: INPUT_RATE / 10 },
+    });
+    this.#capture.port.onmessage = ({ data }) => this.#onBlock(data);
+    context.createMediaStreamSource(this.#stream).connect(this.#capture).connect(context.destination);
+    context.resume();
+  }
+
+  close() {
+    this.#capture?.port.close();
+    release(this.#stream);
+    this.#context?.close();
+    this.#onBlock = () => {};
+  }
+}
+
+export function loudness(samples) {
+  return Math.sqrt(samples.reduce((sum, sample) => sum + sample * sample, 0) / samples.length);
+}

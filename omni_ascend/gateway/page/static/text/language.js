@@ -1,0 +1,48 @@
+// Elements carry the keys of their words, so a change of language reaches all that is on screen.
+
+import { preferences } from "../storage.js";
+import en from "./en.js";
+import zh from "./zh.js";
+
+let chinese = (preferences.get("language") ?? navigator.language).startsWith("zh");
+
+export function startLanguage() {
+  document.getElementById("language").onclick = () => {
+    chinese = !chinese;
+    preferences.set("language", chinese ? "zh" : "en");
+    translatePage();
+  };
+  translatePage();
+}
+
+export const hasText = (key) => key in en;
+
+export function write(element, text, values = {}) {
+  return translate(element, { text, values: JSON.stringify(values) });
+}
+
+export function label(element, key, values = {}) {
+  return translate(element, { label: key, values: JSON.stringify(values) });
+}
+
+export function translated(tag, key, values = {}) {
+  return write(document.createElement(tag), key, values);
+}
+
+function translatePage() {
+  document.documentElement.lang = chinese ? "zh-CN" : "en";
+  for (const element of document.querySelectorAll("[data-text], [data-label], [data-placeholder]")) {
+    translate(element);
+  }
+}
+
+function translate(element, changes = {}) {
+  const data = Object.assign(element.dataset, changes);
+  const values = JSON.parse(data.values ?? "{}");
+  const words = (key) => ((chinese ? zh : en)[key] ?? key).replace(/{(\w+)}/g, (_, name) => values[name]);
+  // Unchanged text is left alone, or a screen reader would announce it again.
+  if (data.text && element.textContent !== words(data.text)) element.textContent = words(data.text);
+  if (data.label) element.title = element.ariaLabel = words(data.label);
+  if (data.placeholder) element.placeholder = element.ariaLabel = words(data.placeholder);
+  return element;
+}

@@ -1,0 +1,26 @@
+// Elements are built here from nodes and strings, and a string is always text.
+
+export const byId = (id) => document.getElementById(id);
+
+export function element(tag, className = "", ...children) {
+  const made = document.createElement(tag);
+  if (className) made.className = className;
+  made.append(...children);
+  return made;
+}
+
+export function icon(name) {
+  const [svg, use] = ["svg", "use"].map((tag) =>
+    document.createElementNS("http://www.w3.org/2000/svg", tag),
+  );
+  use.setAttribute("href", `#i-${name}`);
+  svg.append(use);
+  return svg;
+}
+
+export const isPressed = (button) => button.getAttribute("aria-pressed") === "true";
+export const setPressed = (button, pressed) => button.setAttribute("aria-pressed", pressed);
+
+export function clock(seconds) {
+  return `${Math.floor(seconds / 60)}:${String(Math.floor(seconds % 60)).padStart(2, "0")}`;
+}
