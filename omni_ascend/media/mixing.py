@@ -54,14 +54,16 @@ def in_blocks(blocks: Iterable[Samples], size: int) -> Iterator[Samples]:
 def to_model_rate(blocks: Iterable[Samples], rate: float) -> Iterator[Samples]:
     """Mix and resample blocks of shape (frames, channels)."""
     mono = _mixed(in_range(block) for block in in_blocks(blocks, int(rate) // 2))
-    converted = mono if rate == INPUT_RATE else _resampled(mono, rate)
-    return (in_range(block) for block in converted if len(block))
+    return (in_range(block) for block in resampled(mono, rate, INPUT_RATE) if len(block))
 
 
-def _resampled(blocks: Iterable[Samples], rate: float) -> Iterator[Samples]:
+def resampled(blocks: Iterable[Samples], rate: float, new_rate: float) -> Iterator[Samples]:
+    if rate == new_rate:
+        yield from blocks
+        return
     import soxr
 
-    resampler = soxr.ResampleStream(rate, INPUT_RATE, 1, dtype="float32")
+    resampler = soxr.ResampleStream(rate, new_rate, 1, dtype="float32")
     yield from map(resampler.resample_chunk, blocks)
     yield resampler.resample_chunk(np.zeros(0, np.float32), last=True)
 

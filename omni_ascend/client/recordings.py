@@ -1,0 +1,41 @@
+"""A caller's recording of any length, as blocks of 16 kHz mono."""
+
+import hashlib
+import os
+from collections.abc import Iterator
+
+from omni_ascend.client.inputs import Audio, File, as_source
+from omni_ascend.errors import UsageError
+from omni_ascend.media import audio
+from omni_ascend.media.mixing import Samples
+from omni_ascend.media.sources import Input, checked
+
+
+class Recording:
+    """Can be read more than once, even if it came through a pipe."""
+
+    def __init__(self, given: Audio | File) -> None:
+        source, rate = (given.source, given.rate) if isinstance(given, Audio) else (given, None)
+        self._content: Input | Samples
+        if isinstance(source, str | os.PathLike | bytes):
+            self._content = checked(as_source(source), None)
+        elif rate:
+            self._content = audio.from_array(source, rate)
+        else:
+            raise UsageError(
+                "An array of samples needs its rate.", "Write Audio(samples, rate=16000)."
+            )
+
+    def blocks(self) -> Iterator[Samples]:
+        if isinstance(self._content, Input):
+            return audio.stream_audio(self._content.source, name=self._content.name)
+        return iter([self._content])
+
+    def digest(self) -> str:
+        if not isinstance(self._content, Input):
+            return hashlib.sha256(self._content.tobytes()).hexdigest()
+        digest = hashlib.sha256()
+        with self._content.open() as file:
+            while block := file.read(2**20):
+                digest.update(block)
+        return digest.hexdigest()

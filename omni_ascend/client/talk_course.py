@@ -1,0 +1,126 @@
+"""The course of a live conversation: who has the floor, what is still to play, when it is over.
+
+No I/O and no clock: the caller gives the time, in seconds since the conversation began.
+"""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+from omni_ascend.protocol.events import AudioDelta, Done, Event, Listening, TextDelta
+from omni_ascend.protocol.turn import OUTPUT_RATE, SAMPLE_BYTES
+
+# Speech runs about a second behind its text, so this much is the end of a finished sentence.
+_LAST_WORDS_SECONDS = 1.5
+_BEHIND_CHUNKS = 3
+# After the input, this many listens in a row, or equal replies, mean that nothing more will come.
+_FINAL_ANSWERS = 3
+_QUIET_SECONDS = 1.5
+_SPEECH_PATIENCE_SECONDS = 15
+
+
+@dataclass(frozen=True)
+class Moment:
+    """One entry of the timeline.
+
+    listen: the model chose to say nothing. text, audio: it spoke, for `seconds`. dropped: this
+    many `seconds` of speech went unplayed. behind: this many `seconds` of input await an answer.
+    cut: the conversation ended while the model was still talking.
+    """
+
+    time: float
+    kind: Literal["listen", "text", "audio", "dropped", "behind", "cut"]
+    # How many one-second chunks of input the engine had answered.
+    chunk: int
+    text: str = ""
+    seconds: float = 0
+    # 24 kHz mono, as little-endian float32.
+    pcm: bytes = field(default=b"", repr=False)
+
+
+class Course:
+    def __init__(self) -> None:
+        self.speaking = False
+        # How much speech is left to play after the latest `dropped`.
+        self.kept_seconds = 0.0
+        self._voiced: list[bool] = []
+        self._answered = 0
+        self._input_length: int | None = None
+        self._last_answer, self._equal_answers = "", 0
+        self._interrupted = self._speech_owed = False
+        self._plays_until = self._last_speech = self._longest_gap = 0.0
+        self._warn_from = _BEHIND_CHUNKS
+
+    @property
+    def unanswered(self) -> int:
+        return len(self._voiced) - self._answered
+
+    @property
+    def concluded(self) -> bool:
+        """The input is over, and the model has said what it had to say about it."""
+        return self._equal_answers >= _FINAL_ANSWERS
+
+    def send(self, now: float, *, voiced: bool, late_by: float = 0) -> list[Moment]:
+        """Count a chunk as sent. A lag is told when it begins, and each time that it doubles."""
+        behind = self.unanswered + int(late_by)
+        self._voiced.append(voiced)
+        if not behind:
+            self._warn_from = _BEHIND_CHUNKS
+        if behind < self._warn_from:
+            return []
+        self._warn_from = 2 * behind
+        return [Moment(now, "behind", self._answered, seconds=behind)]
+
+    def end_input(self) -> None:
+        self._input_length = len(self._voiced)
+
+    def receive(self, now: float, event: Event, chunk: int | None) -> list[Moment]:
+        """`chunk` is the engine's own count. Counting events would miss those that it loses."""
+        chunk = min(chunk or self._answered + 1, len(self._voiced))
+        if isinstance(event, AudioDelta):
+            return self._speech(now, event.pcm)
+        if isinstance(event, TextDelta):
+            self.speaking, self._interrupted = True, False
+            self._speech_owed, self._last_speech = True, now
+            return [Moment(now, "text", chunk, event.text)]
+        self._answer(chunk, event.text if isinstance(event, Done) else "")
+        return self._listen(now) if isinstance(event, Listening) else []
+
+    def speech_is_over(self, now: float) -> bool:
+        """No event marks the last audio, so this goes by the silence after it."""
+        patience = max(_QUIET_SECONDS, 1.5 * self._longest_gap)
+        if self._speech_owed:
+            patience = _SPEECH_PATIENCE_SECONDS
+        return not self._longest_gap + self._speech_owed or now - self._last_speech > patience
+
+    def finish(self, now: float) -> list[Moment]:
+        return [Moment(now, "cut", self._answered)] * self.speaking
+
+    def _answer(self, chunk: int, text: str) -> None:
+        self._answered = max(self._answered, chunk)
+        if self._input_length is not None and chunk > self._input_length:
+            self._equal_answers = self._equal_answers + 1 if text == self._last_answer else 1
+            self._last_answer = text
+
+    def _speech(self, now: float, pcm: bytes) -> list[Moment]:
+        seconds = len(pcm) / SAMPLE_BYTES / OUTPUT_RATE
+        self._longest_gap = max(self._longest_gap, now - self._last_speech)
+        self._speech_owed, self._last_speech = False, now
+        self._plays_until = max(self._plays_until, now) + seconds
+        spoken = Moment(now, "audio", self._answered, seconds=seconds, pcm=pcm)
+        return [spoken, *(self._drop(now) if self._interrupted else [])]
+
+    def _listen(self, now: float) -> list[Moment]:
+        listened = Moment(now, "listen", self._answered)
+        if not self.speaking:
+            return [listened]
+        self.speaking = False
+        self._interrupted = self._voiced[self._answered - 1]
+        return [listened, *self._drop(now)]
+
+    def _drop(self, now: float) -> list[Moment]:
+        self.kept_seconds = 0 if self._interrupted else _LAST_WORDS_SECONDS
+        dropped = self._plays_until - now - self.kept_seconds
+        if dropped <= 0:
+            return []
+        self._plays_until -= dropped
+        return [Moment(now, "dropped", self._answered, seconds=dropped)]

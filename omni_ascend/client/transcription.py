@@ -1,0 +1,228 @@
+"""Recordings of any length to text: cut at pauses, a fresh session a piece, on every engine."""
+
+import os
+from collections import deque
+from collections.abc import Generator, Iterable, Iterator
+from concurrent.futures import Future
+from contextlib import closing
+from dataclasses import dataclass, field
+from datetime import timedelta
+from functools import partial
+from pathlib import Path
+from typing import Literal
+
+from omni_ascend.client import turns
+from omni_ascend.client.inputs import Audio, File
+from omni_ascend.client.job_stream import JobStream
+from omni_ascend.client.recordings import Recording
+from omni_ascend.client.retries import Retries
+from omni_ascend.client.server import Server
+from omni_ascend.client.transcript import Transcript as Transcript
+from omni_ascend.client.transcript_journal import Journal, discard_abandoned, journal_path
+from omni_ascend.client.workers import Workers
+from omni_ascend.errors import EngineError, MediaError, OmniError
+from omni_ascend.media.parts import audio_parts
+from omni_ascend.media.pauses import Piece, split_at_pauses
+from omni_ascend.protocol.events import Done
+from omni_ascend.protocol.subtitles import Segment
+from omni_ascend.protocol.tasks import transcription_prompt, transcription_turn
+from omni_ascend.protocol.turn import Turn
+
+# How far the reading runs ahead of the oldest unfinished piece. This is what bounds memory.
+_PIECES_PER_WORKER = 2
+
+
+class TranscriptStream(JobStream[Segment, Transcript]):
+    """Iterate for the segments in order; `result()` is the whole."""
+
+
+@dataclass(frozen=True)
+class Options:
+    language: str | None = None
+    translate: bool = False
+    hint: str = ""
+    # Pieces in progress at once. None means one for each engine.
+    jobs: int | None = None
+    resume_folder: Path | None = None
+
+
+@dataclass(frozen=True)
+class Heard:
+    """One piece is done. Silence has no text."""
+
+    segment: Segment
+    fault: Literal["cut", "lost"] | None = None
+    resumed: bool = False
+
+
+@dataclass(frozen=True)
+class Finished:
+    """One recording is done. Discard the journal once the transcript is safe."""
+
+    transcript: Transcript
+    journal: Journal
+
+
+@dataclass
+class _Job:
+    journal: Journal
+    heard: list[Heard] = field(default_factory=list)
+    error: OmniError | None = None
+
+
+# A piece that is done, one that is under way, or None for the end of the recording.
+_Step = tuple[_Job, Heard | Future[Heard | None] | None]
+
+
+def transcribe(
+    server: Server,
+    audio: Audio | File,
+    *,
+    language: str | None = None,
+    translate: bool = False,
+    hint: str = "",
+    resume_folder: str | os.PathLike[str] | None = None,
+) -> TranscriptStream:
+    """With a `resume_folder`, an interrupted run leaves a journal there and the next goes on."""
+    folder = None if resume_folder is None else Path(resume_folder)
+    batch = Batch(server, Options(language, translate, hint, resume_folder=folder))
+
+    def segments() -> Generator[Segment, None, Transcript]:
+        with closing(batch.run([audio])) as events:
+            while isinstance(event := next(events), Heard):
+                if event.segment.text:
+                    yield event.segment
+        if isinstance(event, OmniError):
+            raise event
+        if not event.transcript.missing_seconds:
+            event.journal.discard()
+        return event.transcript
+
+    return TranscriptStream(segments())
+
+
+class Batch:
+    """Pieces of the next recording start while the last is finishing, so no engine idles."""
+
+    def __init__(self, server: Server, options: Options) -> None:
+        self._server = server
+        self._options = options
+        self._prompt = transcription_prompt(
+            options.language, translate=options.translate, hint=options.hint
+        )
+        self._workers = Workers(server, options.jobs)
+
+    def run(
+        self, recordings: Iterable[Audio | File]
+    ) -> Generator[Heard | Finished | OmniError, None, None]:
+        """For each recording in turn: its pieces, then `Finished` or the error that it met.
+
+        What no other recording could escape, such as a server that is gone, is raised instead.
+        """
+        if self._options.resume_folder:
+            discard_abandoned(self._options.resume_folder)
+        pending: deque[_Step] = deque()
+        with closing(self._workers):
+            for recording in recordings:
+                for step in self._steps(recording):
+                    pending.append(step)
+                    while pending and self._oldest_is_due(pending):
+                        yield from _settle(*pending.popleft())
+            while pending:
+                yield from _settle(*pending.popleft())
+
+    def _oldest_is_due(self, pending: deque[_Step]) -> bool:
+        oldest = pending[0][1]
+        if not isinstance(oldest, Future) or oldest.done():
+            return True
+        under_way = sum(isinstance(step, Future) for _, step in pending)
+        return under_way > _PIECES_PER_WORKER * len(self._workers)
+
+    def _steps(self, given: Audio | File) -> Iterator[_Step]:
+        job = _Job(Journal(None, self._server.on_wait))
+        try:
+            recording = Recording(given)
+            if folder := self._options.resume_folder:
+                path = journal_path(folder, recording.digest(), self._prompt)
+                job.journal = Journal(path, self._server.on_wait)
+            for piece in split_at_pauses(recording.blocks()):
+                if job.error:
+                    break
+                yield job, self._start(job, piece)
+        except MediaError as error:
+            job.error = error
+        yield job, None
+
+    def _start(self, job: _Job, piece: Piece) -> Heard | Future[Heard | None]:
+        if piece.silent:
+            return Heard(Segment(piece.start, piece.end, ""))
+        if found := job.journal.find(piece.start, piece.end):
+            text, cut = found
+            return Heard(Segment(piece.start, piece.end, text), "cut" if cut else None, True)
+        (clip,), options = audio_parts(piece.samples), self._options
+        turn = transcription_turn(
+            clip, options.language, translate=options.translate, hint=options.hint
+        )
+        return self._workers.submit(partial(self._hear, job, piece.start, piece.end, turn))
+
+    def _hear(self, job: _Job, start: float, end: float, turn: Turn) -> Heard | None:
+        try:
+            done = self._answer(job, turn)
+        except EngineError as error:
+            if error.reason == "degenerate_output":
+                return Heard(Segment(start, end, ""), "lost")
+            cause = f"The piece {_span(start, end)} failed. {error.cause}"
+            job.error = EngineError(cause, error.fix, reason=error.reason)
+            return None
+        if not done:
+            return None
+        text, cut = done.text.strip(), done.finish_reason == "length"
+        job.journal.add(start, end, text, cut)
+        return Heard(Segment(start, end, text), "cut" if cut else None)
+
+    def _answer(self, job: _Job, turn: Turn) -> Done | None:
+        """None if the answer is no longer wanted."""
+        stop = self._workers.stop
+        retries = Retries(self._server, stop)
+        while not job.error:
+            try:
+                with closing(turns.answer(self._server, turn)) as events:
+                    for event in events:
+                        if isinstance(event, Done):
+                            return event
+                        if stop.is_set():
+                            return None
+            except OmniError as error:
+                retries.wait_or_raise(error)
+        return None
+
+
+def _settle(
+    job: _Job, step: Heard | Future[Heard | None] | None
+) -> Iterator[Heard | Finished | OmniError]:
+    if step is None:
+        yield job.error or Finished(_transcript(job.heard), job.journal)
+    elif (heard := step.result() if isinstance(step, Future) else step) and not job.error:
+        job.heard.append(heard)
+        yield heard
+
+
+def _transcript(heard: list[Heard]) -> Transcript:
+    faults = {
+        "cut": "was cut by the token limit, so its end may be missing",
+        "lost": "is left out: twice, the model gave only repetition or noise",
+    }
+    return Transcript(
+        tuple(one.segment for one in heard if one.segment.text),
+        heard[-1].segment.end,
+        tuple(
+            f"The text {_span(one.segment.start, one.segment.end)} {faults[one.fault]}."
+            for one in heard
+            if one.fault
+        ),
+        sum(one.segment.end - one.segment.start for one in heard if one.fault == "lost"),
+    )
+
+
+def _span(start: float, end: float) -> str:
+    return f"from {timedelta(seconds=int(start))} to {timedelta(seconds=round(end))}"

@@ -1,0 +1,43 @@
+"""Compare a text with what the model said, by what can be heard of the difference."""
+
+import re
+import unicodedata
+from dataclasses import dataclass
+from difflib import SequenceMatcher
+
+_UNSPACED = "\u3040-\u30ff\u3400-\u9fff\U00020000-\U0003ffff"
+_WORD = re.compile(rf"[{_UNSPACED}]|[^\s{_UNSPACED}]+")
+_GAP_IN_UNSPACED = re.compile(rf"(?<=[{_UNSPACED}]) (?=[{_UNSPACED}])")
+
+
+@dataclass(frozen=True)
+class Difference:
+    """Words of the text, and what was said in their place. Either may be empty."""
+
+    expected: str
+    said: str
+
+
+def differences(expected: str, said: str) -> tuple[Difference, ...]:
+    """Case, spacing and punctuation do not count."""
+    wanted, got = _words(expected), _words(said)
+    matcher = SequenceMatcher(None, _folded(wanted), _folded(got), autojunk=False)
+    return tuple(
+        Difference(_phrase(wanted[start:end]), _phrase(got[said_start:said_end]))
+        for change, start, end, said_start, said_end in matcher.get_opcodes()
+        if change != "equal"
+    )
+
+
+def _words(text: str) -> list[str]:
+    plain = unicodedata.normalize("NFKC", text)
+    audible = (char if unicodedata.category(char)[0] in "LMN" else " " for char in plain)
+    return _WORD.findall("".join(audible))
+
+
+def _folded(words: list[str]) -> list[str]:
+    return [word.casefold() for word in words]
+
+
+def _phrase(words: list[str]) -> str:
+    return _GAP_IN_UNSPACED.sub("", " ".join(words))
