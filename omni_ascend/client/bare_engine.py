@@ -49,7 +49,7 @@ def answer(first: Connection, turn: Turn) -> Iterator[Event]:
         try:
             yield from reply.events()
         finally:
-            connection.end_engine_session(interrupt=reply.generating)
+            connection.end_engine_session(interrupt=reply.generating, speaking=turn.speak)
 
 
 def open_session(connection: Connection, init: wire.Json, stack: ExitStack) -> Connection:
@@ -87,11 +87,11 @@ def _open(first: Connection, opening: Opening, stack: ExitStack, *, speak: bool)
         server.call(PREFILL_ROUTE, prefill_request(None, "", header=True)[0])
         server.call(PREFILL_ROUTE, prefill_request("hi", "")[0])
         time.sleep(WAKE_SECONDS)
-        connection.end_engine_session(interrupt=False)
+        connection.end_engine_session()
         connection = session()
     if opening.primed_with:
         _send_unanswered(connection, wire.priming_input(opening.primed_with))
-        connection.end_engine_session(interrupt=False)
+        connection.end_engine_session()
         connection = session(primed=True)
     return connection
 

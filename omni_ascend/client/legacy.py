@@ -140,7 +140,7 @@ class _Calls:
             with ExitStack() as stack:
                 init = wire.session_init("turn_based", use_tts=self._turn.speak)
                 probe = open_session(stack.enter_context(Connection(self._server)), init, stack)
-                probe.end_engine_session(interrupt=False)
+                probe.end_engine_session()
 
     def _close(self) -> None:
         with suppress(OmniError):

@@ -71,7 +71,7 @@ class Driver:
         while not reader.complete:
             if leave.is_set() and reader.started:
                 self._socket = None
-                await socket.interrupt()
+                await socket.interrupt(speaking=turn.speak)
                 return None
             await reader.step()
         self._remembered_system = plan.header.lead

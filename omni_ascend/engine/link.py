@@ -10,11 +10,15 @@ from typing import Self
 import aiohttp
 
 from omni_ascend.errors import EngineError
+from omni_ascend.protocol.prefill import EMPTY_SPEECH_QUEUE, PREFILL_ROUTE
 from omni_ascend.protocol.wire import Json
 
 RETRY_ADVICE = "It is being restarted; send the request again."
 # What `Socket.receive` gives for the answer to a ping.
 PONG: Json = {"type": "pong"}
+_NATURAL_END_SECONDS = 0.05
+# After the close route has answered, only the 3 s wait that follows speech should remain.
+_STOP_SECONDS = 10
 
 
 def lost() -> EngineError:
@@ -139,22 +143,42 @@ class Socket:
 
     async def close(self) -> None:
         """End an idle session, and return when the engine can take the next."""
-        self._reader.cancel()
-        await asyncio.wait([self._reader])
-        async with _within(self._link.patience):
-            await self._connection.close()
+        await self._hang_up()
         await self._wait_for_end()
 
-    async def interrupt(self) -> None:
-        """End a session that is still generating. Closing the socket would not stop it."""
-        await self._link.post(f"/sessions/{self.session_id}/close", {})
-        await self.close()
+    async def interrupt(self, *, speaking: bool) -> None:
+        """End a session that may still be generating, which hanging up alone does not stop.
+
+        Hanging up comes first: otherwise the close route and the session's own thread both wait
+        to read our answer, and the one that loses blocks the engine for good.
+        """
+        await self._hang_up()
+        ending = asyncio.ensure_future(self._wait_for_end())
+        try:
+            await asyncio.wait([ending], timeout=_NATURAL_END_SECONDS)
+            if speaking and not ending.done():
+                await self._link.post(PREFILL_ROUTE, EMPTY_SPEECH_QUEUE)
+            if not ending.done():
+                await self._link.post(f"/sessions/{self.session_id}/close", {})
+            await asyncio.wait_for(ending, _STOP_SECONDS)
+        except TimeoutError:
+            raise EngineError("The engine did not stop when its user left.") from None
+        finally:
+            ending.cancel()
 
     def drop(self) -> None:
         self._reader.cancel()
         self._inbox.put_nowait(None)
         self._registry.discard(self)
         self._tcp.close()
+
+    async def _hang_up(self) -> None:
+        self._reader.cancel()
+        await asyncio.wait([self._reader])
+        async with _within(self._link.patience):
+            await self._connection.close()
+        with suppress(OSError):  # it may have hung up first
+            self._tcp.shutdown(socket.SHUT_WR)
 
     async def _wait_for_end(self) -> None:
         """Only the end of the TCP stream proves that the engine's threads have stopped."""

@@ -73,10 +73,14 @@ class _BytesAndWords(Vocabulary):
         super().__init__(controls)
         spelt = sorted((word.replace("\u2581", " ") for word in words), key=len, reverse=True)
         self._words = frozenset(spelt)
+        short = [re.escape(word) for word in spelt if len(word) <= 2]
+        self._short_words = re.compile("|".join(short) or " ")
         self._longest_first = re.compile("|".join([*map(re.escape, spelt), "(?s:.)"]))
 
     def count_plain(self, text: str) -> int:
-        return len(text.encode())
+        # Merging starts from single characters, so only words of one or two can ever form.
+        spelt = text.replace("\u2581", " ")
+        return len(self._short_words.sub(" ", spelt).encode())
 
     def token_ends(self, reply: str) -> list[int]:
         return [
