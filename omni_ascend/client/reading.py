@@ -6,10 +6,10 @@ from contextlib import closing
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from omni_ascend.client import turns
 from omni_ascend.client.inputs import Audio, File, to_voice
 from omni_ascend.client.job_stream import JobStream
-from omni_ascend.client.retries import Retries
+from omni_ascend.client.recordings import as_audio
+from omni_ascend.client.retries import Retries, answer_piece
 from omni_ascend.client.server import Server
 from omni_ascend.client.wording import Difference as Difference
 from omni_ascend.client.wording import differences
@@ -112,9 +112,7 @@ class Reader:
         if not self.pieces:
             raise RefusedError("There are no words to read aloud.", reason="empty_messages")
         self._server = server
-        self._voice = None
-        if voice is not None:
-            self._voice = to_voice(voice if isinstance(voice, Audio) else Audio(voice))
+        self._voice = None if voice is None else to_voice(as_audio(voice))
         self._style = style
         self._live = live
         self._seconds = 0.0
@@ -147,7 +145,7 @@ class Reader:
 
     def _listen(self, text: str, request: turn.Turn) -> Generator[AudioDelta, None, _Take]:
         take = _Take()
-        with closing(turns.answer(self._server, request)) as events:
+        with closing(answer_piece(self._server, request)) as events:
             for event in events:
                 if isinstance(event, TextDelta):
                     take.said += event.text

@@ -1,30 +1,25 @@
 """A caller's recording of any length, as blocks of 16 kHz mono."""
 
 import hashlib
-import os
 from collections.abc import Iterator
+from pathlib import Path
 
-from omni_ascend.client.inputs import Audio, File, as_source
-from omni_ascend.errors import UsageError
+from omni_ascend.client.inputs import Audio, File, to_recording
 from omni_ascend.media import audio
 from omni_ascend.media.mixing import Samples
 from omni_ascend.media.sources import Input, checked
+
+
+def as_audio(given: Audio | File) -> Audio:
+    return given if isinstance(given, Audio) else Audio(given)
 
 
 class Recording:
     """Can be read more than once, even if it came through a pipe."""
 
     def __init__(self, given: Audio | File) -> None:
-        source, rate = (given.source, given.rate) if isinstance(given, Audio) else (given, None)
-        self._content: Input | Samples
-        if isinstance(source, str | os.PathLike | bytes):
-            self._content = checked(as_source(source), None)
-        elif rate:
-            self._content = audio.from_array(source, rate)
-        else:
-            raise UsageError(
-                "An array of samples needs its rate.", "Write Audio(samples, rate=16000)."
-            )
+        content = to_recording(as_audio(given))
+        self._content = checked(content, None) if isinstance(content, Path | bytes) else content
 
     def blocks(self) -> Iterator[Samples]:
         if isinstance(self._content, Input):

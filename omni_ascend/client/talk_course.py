@@ -4,6 +4,7 @@ No I/O and no clock: the caller gives the time, in seconds since the conversatio
 """
 
 from dataclasses import dataclass, field
+from difflib import SequenceMatcher
 from typing import Literal
 
 from omni_ascend.protocol.events import AudioDelta, Done, Event, Listening, TextDelta
@@ -12,8 +13,9 @@ from omni_ascend.protocol.turn import OUTPUT_RATE, SAMPLE_BYTES
 # Speech runs about a second behind its text, so this much is the end of a finished sentence.
 _LAST_WORDS_SECONDS = 1.5
 _BEHIND_CHUNKS = 3
-# After the input, this many listens in a row, or equal replies, mean that nothing more will come.
+# After the input, this many listens in a row, or repeated replies, mean that nothing more will come.
 _FINAL_ANSWERS = 3
+_ALIKE = 0.9
 _QUIET_SECONDS = 1.5
 _SPEECH_PATIENCE_SECONDS = 15
 
@@ -47,7 +49,8 @@ class Course:
         self._input_length: int | None = None
         self._last_answer, self._equal_answers = "", 0
         self._interrupted = self._speech_owed = False
-        self._plays_until = self._last_speech = self._longest_gap = 0.0
+        self._plays_until = self._longest_gap = 0.0
+        self._last_speech: float | None = None
         self._warn_from = _BEHIND_CHUNKS
 
     @property
@@ -87,10 +90,9 @@ class Course:
 
     def speech_is_over(self, now: float) -> bool:
         """No event marks the last audio, so this goes by the silence after it."""
-        patience = max(_QUIET_SECONDS, 1.5 * self._longest_gap)
-        if self._speech_owed:
-            patience = _SPEECH_PATIENCE_SECONDS
-        return not self._longest_gap + self._speech_owed or now - self._last_speech > patience
+        least = _SPEECH_PATIENCE_SECONDS if self._speech_owed else _QUIET_SECONDS
+        patience = max(least, 1.5 * self._longest_gap)
+        return self._last_speech is None or now - self._last_speech > patience
 
     def finish(self, now: float) -> list[Moment]:
         return [Moment(now, "cut", self._answered)] * self.speaking
@@ -98,12 +100,13 @@ class Course:
     def _answer(self, chunk: int, text: str) -> None:
         self._answered = max(self._answered, chunk)
         if self._input_length is not None and chunk > self._input_length:
-            self._equal_answers = self._equal_answers + 1 if text == self._last_answer else 1
+            again = SequenceMatcher(None, text, self._last_answer).ratio() >= _ALIKE
+            self._equal_answers = self._equal_answers + 1 if again else 1
             self._last_answer = text
 
     def _speech(self, now: float, pcm: bytes) -> list[Moment]:
         seconds = len(pcm) / SAMPLE_BYTES / OUTPUT_RATE
-        self._longest_gap = max(self._longest_gap, now - self._last_speech)
+        self._longest_gap = max(self._longest_gap, now - (self._last_speech or now))
         self._speech_owed, self._last_speech = False, now
         self._plays_until = max(self._plays_until, now) + seconds
         spoken = Moment(now, "audio", self._answered, seconds=seconds, pcm=pcm)

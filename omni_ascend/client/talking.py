@@ -13,6 +13,7 @@ from omni_ascend import files
 from omni_ascend.client import bare_engine
 from omni_ascend.client.connection import Connection
 from omni_ascend.client.inputs import Audio, File, Video, to_voice
+from omni_ascend.client.recordings import as_audio
 from omni_ascend.client.server import Server
 from omni_ascend.client.sound_devices import Device, Microphone, Player
 from omni_ascend.client.talk_course import Moment as Moment
@@ -49,11 +50,9 @@ class Talk:
         input_device: Device = None,
         output_device: Device = None,
     ) -> None:
-        if voice is not None and not isinstance(voice, Audio):
-            voice = Audio(voice)
         self._server = server
         self._source = source
-        self._call = Call(system, voice and to_voice(voice))
+        self._call = Call(system, None if voice is None else to_voice(as_audio(voice)))
         self._output = output
         self._play = source is None if play is None else play
         self._most_chunks = None if seconds is None else max(0, math.ceil(seconds))
@@ -130,6 +129,7 @@ class Talk:
 
 def _connect(server: Server, call: Call, stack: ExitStack) -> Connection:
     connection = stack.enter_context(Connection(server))
+    server.on_wait("Connecting. An engine that was last used for anything else reloads the model.")
     if connection.is_gateway:
         connection.open(
             wire.session_init("full_duplex", system_prompt=call.system, voice=call.voice)

@@ -11,11 +11,10 @@ from functools import partial
 from pathlib import Path
 from typing import Literal
 
-from omni_ascend.client import turns
 from omni_ascend.client.inputs import Audio, File
 from omni_ascend.client.job_stream import JobStream
 from omni_ascend.client.recordings import Recording
-from omni_ascend.client.retries import Retries
+from omni_ascend.client.retries import Retries, answer_piece
 from omni_ascend.client.server import Server
 from omni_ascend.client.transcript import Transcript as Transcript
 from omni_ascend.client.transcript_journal import Journal, discard_abandoned, journal_path
@@ -186,7 +185,7 @@ class Batch:
         retries = Retries(self._server, stop)
         while not job.error:
             try:
-                with closing(turns.answer(self._server, turn)) as events:
+                with closing(answer_piece(self._server, turn)) as events:
                     for event in events:
                         if isinstance(event, Done):
                             return event

@@ -34,7 +34,7 @@ class Workers:
         self.stop = threading.Event()
 
     def __len__(self) -> int:
-        """None until there is work, so that a bad file is named even if the server is down."""
+        """Zero until there is work, so that a bad file is named even if the server is down."""
         return len(self._threads)
 
     def submit(self, task: Callable[[], Result]) -> Future[Result]:

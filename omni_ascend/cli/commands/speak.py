@@ -1,0 +1,133 @@
+import os
+import sys
+from contextlib import ExitStack, closing
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from omni_ascend.cli.job_options import (
+    make_server,
+    output_device_option,
+    server_options,
+    voice_option,
+)
+from omni_ascend.cli.output import note, print_json, warn
+from omni_ascend.errors import MediaError, UsageError
+
+if TYPE_CHECKING:
+    from omni_ascend.client.reading import Passage
+
+_TEXT_EXTENSIONS = (".txt", ".md")
+# Speech is made this far ahead of the loudspeaker, and no further.
+_AHEAD_SECONDS = 60
+_DIFFERENCES_SHOWN = 5
+
+
+@click.command("speak")
+@click.argument("text", required=False)
+@click.option("-f", "--file", metavar="FILE", help="Read this text file; - is stdin.")
+@click.option("-o", "--output", metavar="FILE", type=Path, help="Save as .wav, .flac or .mp3.")
+@click.option("--play", is_flag=True, help="Play it as it arrives. [default without --output]")
+@voice_option
+@click.option("--style", default="", help='How to read it, such as "slowly and calmly".')
+@output_device_option
+@click.option("--json", "as_json", is_flag=True, help="Print what was said, and how it differs.")
+@server_options
+def command(
+    text: str | None,
+    file: str | None,
+    output: Path | None,
+    play: bool,
+    voice: str | None,
+    style: str,
+    output_device: str | None,
+    as_json: bool,
+    **connection: Any,
+) -> None:
+    """Read TEXT, a text file or stdin aloud.
+
+    The model cannot be forced to read word for word. A passage that differs is read once more,
+    and what still differs is reported.
+    """
+    from omni_ascend.cli.destinations import check_destination
+    from omni_ascend.cli.job_display import JobDisplay, clock, shown
+    from omni_ascend.client.reading import Passage, Reader
+    from omni_ascend.client.sound_devices import Player
+    from omni_ascend.media.encode import audio_file
+
+    if text is not None and file is None and _names_a_file(text):
+        text, file = None, text
+    words = _words(text, file)
+    if output:
+        check_destination(output, [file, voice])
+    play = play or not output
+    passages: list[Passage] = []
+    with ExitStack() as stack:
+        display = stack.enter_context(JobDisplay())
+        server = make_server(connection, display.tell_once)
+        reader = Reader(server, words, voice=voice, style=style, live=play)
+        player = stack.enter_context(closing(Player(output_device))) if play else None
+        recording = stack.enter_context(audio_file(output)) if output else None
+        display.begin("Reading", len(reader.pieces))
+        for event in stack.enter_context(closing(reader.run())):
+            if not isinstance(event, Passage):
+                for sink in filter(None, (recording, player)):
+                    sink.write(event.pcm)
+                continue
+            passages.append(event)
+            display.update(len(passages), f"{len(passages)} of {len(reader.pieces)} passages")
+            with display.aside():
+                _report(event, clock(event.start))
+            if player:
+                player.wait_until_within(_AHEAD_SECONDS * (len(passages) < len(reader.pieces)))
+    if output:
+        note(f"Saved {passages[-1].end:.1f} s of speech to {shown(output)}.")
+    if as_json:
+        exact = not any(passage.differences or passage.cut for passage in passages)
+        listed = [asdict(passage) for passage in passages]
+        print_json({"verbatim": exact, "seconds": passages[-1].end, "passages": listed})
+
+
+def _names_a_file(text: str) -> bool:
+    """Nobody wants to hear "notes dot txt"."""
+    if text == "-":
+        return True
+    named_so = text.lower().endswith(_TEXT_EXTENSIONS) and text.isascii() and " " not in text
+    return named_so or ("." in text and os.path.isfile(text))  # noqa: PTH113 - may be too long
+
+
+def _words(text: str | None, file: str | None) -> str:
+    from omni_ascend.protocol.sentences import pronounceable
+    from omni_ascend.text_files import decode_text, read_text
+
+    if text is not None and file:
+        raise UsageError("There is both a TEXT and a --file.", "Give one of them.")
+    if text is not None:
+        return decode_text(os.fsencode(text), "The TEXT")
+    if not file and sys.stdin.isatty():
+        raise UsageError("There is nothing to read.", "Give a TEXT or a --file, or pipe text in.")
+    if file and file != "-":
+        name, words = file, read_text(Path(file))
+    else:
+        name, words = "stdin", decode_text(sys.stdin.buffer.read(), "stdin")
+    if not pronounceable(words):
+        problem = "has no words" if words else "is empty"
+        raise MediaError(f"{name} {problem}.", "Give a TEXT or a --file with something to read.")
+    return words
+
+
+def _report(passage: "Passage", time: str) -> None:
+    if passage.cut:
+        warn(f"The passage at {time} was cut by the token limit.")
+    if not passage.differences:
+        return
+    warn(f"The passage at {time} differs from the text{' after a retry' * (passage.attempts > 1)}:")
+    for change in passage.differences[:_DIFFERENCES_SHOWN]:
+        if change.expected and change.said:
+            note(f'  said "{change.said}" for "{change.expected}"')
+        else:
+            note(f'  added "{change.said}"' if change.said else f'  left out "{change.expected}"')
+    if more := passage.differences[_DIFFERENCES_SHOWN:]:
+        note(f"  and {len(more)} more, which --json lists")
