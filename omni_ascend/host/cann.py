@@ -44,8 +44,10 @@ def find_toolkits() -> list[Toolkit]:
     return sorted(toolkits.values(), key=lambda found: _release_order(found.version), reverse=True)
 
 
-def find_toolkit(chosen: Path | None = None) -> Toolkit | None:
-    """The chosen toolkit, else the environment's, else the linked default, else the newest."""
+def find_toolkit(chosen: Path | None = None, built_with: Path | None = None) -> Toolkit | None:
+    """The chosen toolkit, else the build's, the environment's, the linked default or the newest."""
+    if chosen is None and built_with and is_folder(built_with):
+        chosen = built_with
     if chosen is not None:
         if not is_folder(home := _home_in(chosen)):
             raise OmniError(

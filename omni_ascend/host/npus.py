@@ -18,7 +18,7 @@ class Device:
     """One die. Only `logical_id` may go into ASCEND_RT_VISIBLE_DEVICES."""
 
     logical_id: int
-    card_id: int
+    card_id: int | None  # None for a die that npu-smi did not list
     chip_id: int
     physical_id: int | None
     name: str
@@ -52,6 +52,8 @@ class Device:
 
     @property
     def label(self) -> str:
+        if self.card_id is None:
+            return f"{self.name} (logical {self.logical_id})"
         physical = "unknown" if self.physical_id is None else self.physical_id
         return (
             f"{self.name} (logical {self.logical_id}, card {self.card_id}, "
@@ -100,7 +102,7 @@ def _missing_npu_smi() -> OmniError:
     return OmniError(
         "This machine has Ascend hardware, but npu-smi was not found.",
         "Install the Ascend driver. In a container, mount the host's /usr/local/bin/npu-smi and "
-        f"{driver.DRIVER_HOME}.",
+        f"{driver.DRIVER_HOME}. To serve without it, name a logical id with --devices.",
         reason="npu_smi_missing",
     )
 

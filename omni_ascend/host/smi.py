@@ -3,6 +3,7 @@
 import os
 import re
 import shutil
+from contextlib import suppress
 
 from omni_ascend.errors import OmniError
 from omni_ascend.host.bounded import Outcome, run_bounded
@@ -29,7 +30,8 @@ def read_chips(program: str) -> list[ChipRow]:
         raise _failure(outcome) or OmniError(
             f"The output of `npu-smi info` has an unknown layout: {error}. "
             f"It begins: {outcome.excerpt}",
-            "Report it with the whole output. To build meanwhile, name the chip with --preset.",
+            "Name the chip with --preset to build, and a logical id with --devices to serve. "
+            "Please report the layout: `omni-ascend doctor --report FILE` records it.",
             reason="npu_smi_unknown_layout",
         ) from error
     if not chips:
@@ -48,6 +50,16 @@ def read_mapping(program: str) -> dict[tuple[int, int], MappedIds]:
         return parse_mapping(_run([program, "info", "-m"], MAPPING_SECONDS).text)
     except OmniError:
         return {}
+
+
+def read_verbatim() -> dict[str, str]:
+    """What npu-smi prints, for a bug report."""
+    printed = {}
+    if program := find_npu_smi():
+        with suppress(OmniError):
+            printed["info"] = _run([program, "info"], INFO_SECONDS).text
+            printed["info -m"] = _run([program, "info", "-m"], MAPPING_SECONDS).text
+    return printed
 
 
 def _run(command: list[str], seconds: float) -> Outcome:

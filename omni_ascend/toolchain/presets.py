@@ -54,10 +54,10 @@ def _expand(value: str, toolkit_home: str) -> str:
     return re.sub(r"\$env\{(\w+)\}", lambda macro: environment.get(macro[1], ""), value).strip()
 
 
-def choose_preset(wanted: str) -> Choice:
+def choose_preset(wanted: str, survey: Survey | None = None) -> Choice:
     if wanted != "auto":
         return Choice(wanted, "it was asked for")
-    survey = survey_npus()
+    survey = survey or survey_npus()
     if survey.present:
         return _for_ascend(survey)
     if shutil.which("nvidia-smi") and run(["nvidia-smi", "-L"], silence=10).code == 0:
@@ -66,13 +66,14 @@ def choose_preset(wanted: str) -> Choice:
 
 
 def _for_ascend(survey: Survey) -> Choice:
-    for device in survey.devices:
+    devices = survey.devices or survey.hidden
+    for device in devices:
         if device.supported and device.family in FAMILY_PRESETS:
             reason = f"device {device.logical_id} is an Ascend {device.family} ({device.name})"
             return Choice(FAMILY_PRESETS[device.family], reason, device.soc_type)
-    if survey.devices:
+    if devices:
         raise OmniError(
-            f"The engine does not support this host's Ascend chip, {survey.devices[0].name}.",
+            f"The engine does not support this host's Ascend chip, {devices[0].name}.",
             _CHOOSE,
         )
     problem = f" {survey.problem.cause}" if survey.problem else ""

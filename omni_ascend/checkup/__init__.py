@@ -1,0 +1,1 @@
+"""Find what would stop a download, a build or a serve, before any of them starts."""

@@ -1,0 +1,75 @@
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from omni_ascend.cli.checkup_display import print_findings
+from omni_ascend.cli.options import setting_options
+from omni_ascend.cli.output import note, print_json
+from omni_ascend.errors import OmniError
+from omni_ascend.settings import load_settings
+
+if TYPE_CHECKING:
+    from omni_ascend.checkup.examination import Checkup
+
+_SETTINGS = (
+    "variant model_dir lock preset source ref toolkit engine devices replicas split_mode "
+    "allow_cpu_fallback context threads host port api_key no_auth"
+)
+
+
+@click.command("doctor")
+@click.option("--json", "as_json", is_flag=True, help="Print one JSON object instead of the table.")
+@click.option(
+    "--report",
+    type=click.Path(path_type=Path),
+    metavar="FILE",
+    help="Also write a bug report, without keys or conversation text.",
+)
+@click.option("--no-speech", is_flag=True, help="Do not ask for the files that speech needs.")
+@setting_options(*_SETTINGS.split())
+def command(as_json: bool, report: Path | None, no_speech: bool, **flags: Any) -> None:
+    """Check this machine, and give the fix for each problem.
+
+    Exits 1 only for what would stop a download, a build or a serve with these settings.
+    """
+    checkup = _examine(flags, speech=not no_speech)
+    if as_json:
+        print_json(checkup.as_json())
+    else:
+        print_findings(checkup.findings)
+        click.echo(f"\n{_verdict(checkup)}")
+    if report:
+        from omni_ascend.checkup.report import write_report
+
+        write_report(report.absolute(), checkup)
+        note(f"Wrote {report}. It names paths and hardware; read it before you share it.")
+    if checkup.errors:
+        raise click.exceptions.Exit(1)
+
+
+def _examine(flags: dict[str, Any], *, speech: bool) -> "Checkup":
+    from omni_ascend.checkup.examination import check_device_flags, examine, without_settings
+    from omni_ascend.checkup.situation import Situation
+    from omni_ascend.host.npus import survey_npus
+
+    survey = survey_npus()
+    try:
+        settings = load_settings(flags)
+        check_device_flags(settings)
+        if settings.host != type(settings).host or settings.node_name:
+            # Loading the whole server takes longer than all the checks.
+            from omni_ascend.service.running import check_settings
+
+            check_settings(settings, ())
+    except (OmniError, OSError) as problem:
+        return without_settings(problem, survey)
+    return examine(Situation(settings, survey, speech))
+
+
+def _verdict(checkup: "Checkup") -> str:
+    if count := len(checkup.errors):
+        return f"{count} error{'s' * (count > 1)} would stop the work."
+    if any(finding.status == "next" for finding in checkup.findings):
+        return "Nothing stands in the way. `omni-ascend up` takes the next steps and serves."
+    return "Nothing stands in the way."

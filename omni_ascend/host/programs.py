@@ -1,0 +1,54 @@
+"""What an engine's program needs from the host, and what it says about itself."""
+
+import os
+import re
+import shutil
+from collections.abc import Mapping
+from pathlib import Path
+
+from omni_ascend.errors import OmniError
+from omni_ascend.host.bounded import Outcome, run_bounded
+from omni_ascend.host.cann import Toolkit, toolkit_environment
+
+_SECONDS = 10
+_SECRETS = ("OMNI_ASCEND_API_KEY", "HF_TOKEN", "MODELSCOPE_API_TOKEN", "NOTIFY_SOCKET")
+
+
+def check_executable(binary: Path) -> None:
+    if not binary.is_file() or not os.access(binary, os.X_OK):
+        raise OmniError(
+            f"The engine {binary} is not an executable file.",
+            "Give --engine the path of build/bin/llama-omni-server.",
+        )
+
+
+def without_secrets(environment: Mapping[str, str]) -> dict[str, str]:
+    return {name: value for name, value in environment.items() if name not in _SECRETS}
+
+
+def engine_environment(binary: Path, toolkit: Toolkit | None) -> dict[str, str]:
+    environment = without_secrets(toolkit_environment(toolkit) if toolkit else os.environ)
+    libraries = [str(binary.resolve().parent), environment.get("LD_LIBRARY_PATH")]
+    return environment | {"LD_LIBRARY_PATH": os.pathsep.join(filter(None, libraries))}
+
+
+def ask_version(binary: Path, environment: Mapping[str, str]) -> Outcome:
+    """This loads every library and probes the devices."""
+    try:
+        return run_bounded([str(binary), "--version"], environment, _SECONDS)
+    except OSError as error:
+        return Outcome(126, f"It cannot be run: {error.strerror}".encode())
+
+
+def version_line(outcome: Outcome) -> str:
+    lines = outcome.text.splitlines()
+    return next((line.strip() for line in lines if line.startswith("version")), "")
+
+
+def linked_libraries(binary: Path, environment: Mapping[str, str]) -> dict[str, bool]:
+    """Each shared library, and whether it is found. Empty for a script, or without ldd."""
+    if not (ldd := shutil.which("ldd")):
+        return {}
+    listing = run_bounded([ldd, str(binary)], {**environment, "LC_ALL": "C"}, _SECONDS).text
+    found = re.findall(r"^\s*(\S+) => (.*)$", listing, re.MULTILINE)
+    return {name: place.strip() != "not found" for name, place in found}
