@@ -1,0 +1,1 @@
+"""Settings in, service files out: systemd, HAProxy and Kubernetes."""
