@@ -7,8 +7,8 @@ _FLOODS = (
     ("a flood of blank lines", re.compile(r"(?:[ \t]{0,8}\n){40}")),
 )
 _LONGEST_PHRASE = 300
-# Rules, table rows and columns of figures repeat for good reasons, so they get more room.
-_LAYOUT = re.compile(r"(?s).*[|\t│].*|[\W\d_]+")
+# Rules, table rows, bullets and columns of figures repeat for good reasons, so they get more room.
+_LAYOUT = re.compile(r"(?s).*(?:[|\t│]|\n *[-*] ).*|[\W\d_]+")
 _WINDOW = 8000
 
 
@@ -34,6 +34,6 @@ def _period(tail: str) -> int | None:
 
 
 def _repeats_allowed(unit: str) -> int:
-    if _LAYOUT.fullmatch(unit):
+    if _LAYOUT.fullmatch(unit * 2):
         return max(60, 400 // len(unit))
     return max(12, 300 // len(unit))

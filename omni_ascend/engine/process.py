@@ -35,7 +35,13 @@ class EngineProcess(asyncio.SubprocessProtocol):
     async def __aenter__(self) -> Self:
         launch = self._launch
         _prepare_folder(launch)
-        self._lifeline = subprocess.Popen(_LIFELINE, stdin=subprocess.PIPE, process_group=0)
+        self._lifeline = subprocess.Popen(
+            _LIFELINE,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            process_group=0,
+        )
         try:
             self._transport, _ = await asyncio.get_running_loop().subprocess_exec(
                 lambda: self,
@@ -83,6 +89,13 @@ class EngineProcess(asyncio.SubprocessProtocol):
 
     def process_exited(self) -> None:
         self._exited.set()
+
+    @property
+    def suspended(self) -> bool:
+        try:
+            return psutil.Process(self.pid).status() == psutil.STATUS_STOPPED
+        except psutil.Error:
+            return False
 
     def exposed_addresses(self) -> list[str]:
         try:

@@ -76,7 +76,9 @@ class SpeechReader(ReplyReader):
 
     @property
     def complete(self) -> bool:
-        return self._given_up or (self._expected is not None and self._received >= self._expected)
+        if self._expected is None:
+            return self._given_up
+        return self._received >= self._expected if self._expected else self.engine_done is not None
 
     async def step(self) -> None:
         message = await self._socket.poll(_FLAG_POLL_SECONDS)
@@ -94,6 +96,8 @@ class SpeechReader(ReplyReader):
             self._judge_silence(now - self._last_event)
         if self._expected is None:
             self._expected = self._finished_speech()
+        if self.complete and not self._received and any(map(str.isalnum, self.tracker.text)):
+            raise EngineError("The engine made no speech.", RETRY_ADVICE, reason="no_speech")
 
     def _judge_silence(self, quiet: float) -> None:
         tracker = self.tracker

@@ -35,6 +35,7 @@ _STABLE_SECONDS = 10
 _WATCH_SECONDS = 1
 # Its HTTP threads answer even while the model works, so this much silence means it is frozen.
 _FROZEN_SECONDS = 15
+_SUSPENDED_SECONDS = 5
 # A broken connection is noticed before the exit that broke it.
 _EXIT_GRACE_SECONDS = 0.5
 
@@ -105,8 +106,10 @@ class Engine:
             logger.info("Engine %s restarts to serve %s sessions.", self.name, mode)
             self.mode, self.switching = mode, True
             self._end_life(None)
-        while self.state == "restarting":
+        while self.switching and self.state == "restarting":
             await self._changed.wait()
+        if mode != self.mode and self.last_error:
+            raise self.last_error
 
     async def _live_once(self, log: RotatingLog) -> OmniError | None:
         """Return why this process ended, or None if that was our wish."""
@@ -122,7 +125,8 @@ class Engine:
             error = EngineError(f"Cannot start the engine: {failure}.", "Check the disk space.")
         self.pid = self._verdict = None
         if error:
-            self.last_error, self.switching = error, False
+            # Were it to stay in a mode that will not load, one request could end the server.
+            self.last_error, self.mode, self.switching = error, "turn_based", False
             logger.warning("Engine %s: %s", self.name, error.cause)
         self._enter(self.state)
         return error
@@ -196,9 +200,18 @@ class Engine:
 
 
 async def _unless_exit(process: EngineProcess, work: Awaitable[Result]) -> Result:
+    """The result of `work`, if the process neither exits nor stays suspended meanwhile."""
     working, exiting = asyncio.ensure_future(work), asyncio.ensure_future(process.wait())
+    suspended_for = 0
     try:
-        await asyncio.wait([working, exiting], return_when=asyncio.FIRST_COMPLETED)
+        while not working.done() and not exiting.done():
+            await asyncio.wait(
+                [working, exiting], timeout=_WATCH_SECONDS, return_when=asyncio.FIRST_COMPLETED
+            )
+            suspended_for = suspended_for + _WATCH_SECONDS if process.suspended else 0
+            if suspended_for >= _SUSPENDED_SECONDS:
+                cause = "The engine was suspended by a signal."
+                raise EngineError(cause, RETRY_ADVICE, reason="engine_stalled")
         if working.done():
             return working.result()
         raise EngineError("The engine exited.", reason="engine_crashed")

@@ -39,6 +39,7 @@ class Listener:
             handler_cancellation=True,
             shutdown_timeout=_FAREWELL_SECONDS,
             auto_decompress=False,
+            keepalive_timeout=gateway.settings.idle_timeout,
         )
 
     async def __aenter__(self) -> Self:
@@ -74,7 +75,7 @@ class Listener:
     async def _quiet(self, seconds: float) -> None:
         with suppress(TimeoutError):
             async with asyncio.timeout(seconds):
-                while self._requests:
+                while self._requests or not self._gateway.pool.idle:
                     await asyncio.sleep(_DRAIN_POLL_SECONDS)
 
     @web.middleware

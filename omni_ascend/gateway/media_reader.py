@@ -4,7 +4,8 @@ The engine aborts on bad base64 and long clips, so it never sees a client's own 
 """
 
 import base64
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 
 from omni_ascend.errors import MediaError, RefusedError
 from omni_ascend.gateway.fields import Fields
@@ -16,6 +17,7 @@ from omni_ascend.settings import Settings
 
 _LEAST_POSITIONS_PER_PICTURE = 66
 _LEAST_POSITIONS_PER_CLIP = 4
+_FLAGS = {"audio_too_long": "--max-audio-seconds", "image_too_large": "--max-image-pixels"}
 
 
 def read_base64(fields: Fields, key: str) -> bytes:
@@ -38,24 +40,39 @@ def read_base64(fields: Fields, key: str) -> bytes:
         raise fields.refuse(key, "is not valid base64.", reason="invalid_base64") from None
 
 
+@contextmanager
+def _naming_the_flag() -> Iterator[None]:
+    try:
+        yield
+    except RefusedError as error:
+        if not (flag := _FLAGS.get(error.reason)):
+            raise
+        cause = f"{error.cause.removesuffix('.')} ({flag})."
+        raise RefusedError(cause, error.fix, reason=error.reason) from None
+
+
 class MediaReader:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self._seconds = 0.0
         self._positions = 0
 
+    @_naming_the_flag()
     def pcm(self, data: bytes, name: str) -> list[Audio]:
         limit = self._settings.max_audio_seconds
         return self._clips(audio.from_pcm(data, name=name, max_seconds=limit), name)
 
+    @_naming_the_flag()
     def sound_file(self, data: bytes, name: str) -> list[Audio]:
         limit = self._settings.max_audio_seconds
         return self._clips(audio.load_audio(data, name=name, max_seconds=limit), name)
 
+    @_naming_the_flag()
     def picture(self, data: bytes, name: str) -> Image:
         self._spend(_LEAST_POSITIONS_PER_PICTURE, 0, name)
         return parts.image_part(data, name=name, max_pixels=self._settings.max_image_pixels)
 
+    @_naming_the_flag()
     def video(self, data: bytes, name: str, *, detail: bool = False) -> list[Part]:
         settings = self._settings
         found: list[Part] = []
@@ -82,7 +99,7 @@ class MediaReader:
         if self._seconds > settings.max_audio_seconds:
             raise RefusedError(
                 f"With {name} the turn holds {self._seconds:.1f} s of audio; the limit is "
-                f"{settings.max_audio_seconds} s (--max-audio-seconds).",
+                f"{settings.max_audio_seconds} s.",
                 "Send it in several turns, or use `omni-ascend transcribe`.",
                 reason="audio_too_long",
             )

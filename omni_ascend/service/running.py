@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import os
+import resource
 import signal
 import socket
 from collections.abc import Callable, Sequence
@@ -39,6 +40,10 @@ def serve(
 ) -> signal.Signals:
     """Run until a signal asks us to stop, and return which. `on_ready` gets the server's URL."""
     check_settings(settings, flags)
+    # The usual 1,024 descriptors would let idle connections crowd out the engines' own.
+    most_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+    with suppress(ValueError, OSError):
+        resource.setrlimit(resource.RLIMIT_NOFILE, (min(most_files, 2**16), most_files))
     with ExitStack() as held:
         _claim_home(settings, held)
         _keep_log(settings, held)

@@ -73,6 +73,8 @@ def _suggestion(key: str, value: object) -> str:
 
 
 def _convert(spec: Spec, raw: Any, origin: str, base: Path) -> Any:
+    if spec.name == "devices" and isinstance(raw, list):
+        raw = ",".join(map(str, raw))
     if spec.repeats:
         items = raw if isinstance(raw, list | tuple) else [raw]
         return tuple(_convert_one(spec, item, origin, base) for item in items)

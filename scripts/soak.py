@@ -1,0 +1,47 @@
+"""Soak a server with random clients, cancels, bad input, kill -9 and SIGSTOP.
+
+.venv/bin/python scripts/soak.py
+.venv/bin/python scripts/soak.py --sessions 200 --engines 1 --engine BINARY --model-dir STAND_IN
+"""
+
+import argparse
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+sys.path.insert(0, str(Path(__file__).parents[1]))
+
+from tests.support.soak import soak
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    for name, default in (("sessions", 2000), ("clients", 32), ("engines", 4), ("seed", 1)):
+        parser.add_argument(f"--{name}", type=int, default=default)
+    parser.add_argument("--harm-every", type=int, default=50, help="sessions between signals")
+    parser.add_argument("--engine", help="a real llama-omni-server, in place of the simulator")
+    parser.add_argument("--model-dir", help="weights from scripts/make_stand_in.py")
+    options = vars(parser.parse_args())
+    engine, models = options.pop("engine"), options.pop("model_dir")
+    if bool(engine) != bool(models):
+        parser.error("--engine and --model-dir go together")
+    real = ["--engine", engine, "--model-dir", models] if engine else []
+
+    began = time.monotonic()
+    with tempfile.TemporaryDirectory() as home:
+        result = soak(Path(home), engine_arguments=real, **options)
+    half = len(result.megabytes) // 2
+    print(f"{options}, {'real engine' if real else 'simulator'}, {time.monotonic() - began:.0f} s")
+    print("Outcomes:", dict(result.outcomes.most_common()))
+    print(f"Signals: {dict(result.signals)}; restarts: {result.restarts}")
+    print(
+        f"Gateway memory, peak of each half: {max(result.megabytes[:half]):.0f} MB, "
+        f"{max(result.megabytes[half:]):.0f} MB"
+    )
+    print("\n".join(result.faults) or "No faults.")
+    return bool(result.faults)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,8 @@
+from tests.support.soak import soak
+
+
+def test_a_short_soak(home):
+    result = soak(home, sessions=200, clients=16, engines=4, seed=1, harm_every=50)
+    assert result.faults == []
+    assert set(result.signals) == {"SIGKILL", "SIGSTOP"}
+    assert result.outcomes.total() == 200

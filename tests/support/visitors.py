@@ -1,0 +1,126 @@
+"""The kinds of client in a soak run. Each checks that what it gets is its own answer."""
+
+import json
+import re
+
+from tests.support.wire import audio_of, audio_part, image_part, positions, text_of, text_part
+
+SENTENCE = "Hello, this is the tiny stand-in model and every reply from it sounds alike."
+CLOSING = 8
+
+
+class NamedError(Exception):
+    """The server ended the visit, and said why."""
+
+
+class Visitor:
+    def __init__(self, served, real, number, random):
+        self.served, self.real, self.random = served, real, random
+        self.mark = f"m{number}m"
+        # The stand-in always says the same, so a prompt is told from others by its length.
+        self.question = self.mark + "." * random.randrange(40)
+
+    def text(self):
+        with self._session() as wire:
+            for _ in range(self.random.randint(1, 2)):
+                self._check(wire.turn(self.question, system=self.mark))
+
+    def media(self):
+        hertz = self.random.randrange(200, 900, 10)
+        content = [text_part(self.question), audio_part(1, hertz), image_part(64, 48)]
+        with self._session() as wire:
+            said = self._check(wire.turn(content, system=self.random.choice([None, self.mark])))
+        assert self.real or f"at {hertz} Hz, image 64x48" in said, said
+
+    def speech(self):
+        with self._session() as wire:
+            events = wire.turn(self.question, speech=True, system=self.mark)
+        said = self._check(events, speech=True)
+        seconds = len(audio_of(events)) / 24_000
+        assert abs(seconds - (3.3 if self.real else 0.04 * len(said))) < 0.15, seconds
+
+    def legacy(self):
+        session = self._post("/v1/stream/omni_init", {"use_tts": False, "session_id": "new"})
+        try:
+            self._post("/v1/stream/prefill", session | {"cnt": 1, "text": self.question})
+            self._own(self._post("/v1/stream/decode", session | {"stream": False})["content"])
+        finally:
+            self.served.post(f"/sessions/{session['session_id']}/close")
+
+    def openai(self):
+        body = {"model": "any", "messages": [{"role": "user", "content": self.question}]}
+        self._own(self._post("/v1/chat/completions", body)["choices"][0]["message"]["content"])
+
+    def leave_the_queue(self):
+        wire = self.served.wire()
+        wire.send({"type": "session.init", "payload": {"mode": "turn_based"}})
+        wire.ask(self.question)
+        wire.drop()
+
+    def cancel(self):
+        wire = self._session()
+        wire.ask([text_part("slowly " + self.mark), audio_part(1)], system=self.mark)
+        if self.random.random() < 0.7:
+            wire.receive()
+        if self.random.random() < 0.5:
+            self.served.post(f"/sessions/{wire.session_id}/close")
+        wire.drop()
+
+    def bad_input(self):
+        content, reason = self.random.choice(
+            [
+                ([{"type": "audio", "data": "@@@"}], "invalid_base64"),
+                ([{"type": "image", "data": "AAAA"}], "invalid_media"),
+                ("x" * 20_000, "context_exceeded"),
+                ([], "empty_messages"),
+            ]
+        )
+        with self._session() as wire:
+            closed = wire.turn(content)[-1]
+        assert closed.get("reason") == reason, closed
+
+    def _session(self):
+        wire = self.served.wire()
+        _raise_if_closed(wire.init())
+        return wire
+
+    def _post(self, route, body):
+        reply = json.loads(self.served.post(route, body).content)
+        if "error" in reply:
+            raise NamedError(reply["error"]["code"])
+        return reply
+
+    def _check(self, events, speech=False):
+        done = events[-1]
+        _raise_if_closed(done)
+        assert done["text"] == text_of(events), events
+        assert speech or not len(audio_of(events)), "speech that nobody asked for"
+        usage = done["usage"]["prompt_tokens"] + done["usage"]["completion_tokens"]
+        assert positions(done) == usage + 1 + CLOSING, (done["metrics"], done["usage"])
+        return self._own(done["text"])
+
+    def _own(self, said):
+        if self.real:
+            assert said == SENTENCE, said
+        else:
+            assert set(re.findall(r"m\d+m", said)) == {self.mark}, said
+        return said
+
+
+def _raise_if_closed(event):
+    if event["type"] == "session.closed":
+        assert event["diagnostic"]["message"]
+        raise NamedError(event["reason"])
+    assert event["type"] in ("session.created", "response.done"), event
+
+
+WEIGHTS = {
+    Visitor.text: 30,
+    Visitor.media: 20,
+    Visitor.speech: 4,
+    Visitor.legacy: 8,
+    Visitor.openai: 8,
+    Visitor.leave_the_queue: 5,
+    Visitor.cancel: 15,
+    Visitor.bad_input: 10,
+}

@@ -1,0 +1,49 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from omni_ascend.quality import find_degeneration
+
+SOUND = {
+    "rule": "Title\n" + "=" * 120 + "\n" + "-" * 200,
+    "blank to fill": "Name: " + "_" * 60,
+    "table": "| x | y |\n|---|---|\n" + "| yes | no |\n" * 50,
+    "wide table": "|" + " --- |" * 50,
+    "matrix": "[0, 0, 0, 0, 0, 0],\n" * 30,
+    "numbered list": "".join(f"{n}. Do the same thing again.\n" for n in range(200)),
+    "checklist": "- [ ] TODO\n" * 40,
+    "code": "    }\n" * 20 + "\n" * 5,
+    "refrain": "Let it be, " * 8,
+    "laughter": "哈" * 30,
+    "surprise": "Really??????",
+    "big number": "1" + "0" * 100,
+}
+
+
+@pytest.mark.parametrize("name", SOUND)
+def test_sound_text_never_trips_it_while_it_arrives(name):
+    text = SOUND[name]
+    assert not any(find_degeneration(text[:end]) for end in range(len(text) + 1))
+
+
+@pytest.mark.parametrize(
+    ("unit", "fault"),
+    [
+        ("?", "question marks"),
+        ("\ufffd", "question marks"),
+        ("\n", "blank lines"),
+        ("_", "one token"),
+        (" the", "one token"),
+        ("的", "one token"),
+        ("I am sorry, but I cannot help with that. ", "loop"),
+        ("| a | b | c | d |\n", "loop"),
+    ],
+)
+def test_faults_are_named(unit, fault):
+    assert fault in find_degeneration("A good start. " + unit * 500)
+
+
+@given(st.text(min_size=1, max_size=100), st.integers(0, 99))
+def test_any_endless_loop_is_caught_wherever_the_text_ends(unit, cut):
+    text = unit * (8000 // len(unit))
+    assert find_degeneration(text[: len(text) - cut % len(unit)])

@@ -1,0 +1,65 @@
+import codecs
+from pathlib import Path
+
+import pytest
+
+from omni_ascend.addresses import base_url
+from omni_ascend.errors import UsageError
+from omni_ascend.settings import load_settings
+
+
+def test_a_flag_beats_a_variable_beats_the_file_beats_the_default(home, monkeypatch):
+    assert load_settings().port == 28099
+    (home / "config.toml").write_text("port = 1")
+    assert load_settings().port == 1
+    monkeypatch.setenv("OMNI_ASCEND_PORT", "2")
+    assert load_settings({"port": None}).port == 2
+    assert load_settings({"port": 0}).port == 0
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "gb18030"])
+def test_the_file_as_people_type_it(home, encoding):
+    text = (
+        '# 配置文件\r\nversion = 1\r\nModel-Dir = "模型"\r\nport = "9"\r\nhub = "HuggingFace"\r\n'
+    )
+    text += 'media_root = "/data"\r\nno_auth = true\r\ndevices = [0, 1]\r\n'
+    (home / "config.toml").write_bytes(codecs.encode(text, encoding))
+    settings = load_settings()
+    assert (settings.models, settings.port, settings.hub) == (home / "模型", 9, "huggingface")
+    assert (settings.media_root, settings.no_auth, settings.devices) == (
+        (Path("/data"),),
+        True,
+        "0,1",
+    )
+
+
+@pytest.mark.parametrize(
+    ("text", "named"),
+    [
+        ("prot = 1", "Did you mean port?"),
+        ("[serve]\nport = 1", "remove the line [serve]"),
+        ("port = 70000", "at most 65535"),
+        ("port = 1.5", "whole number"),
+        ("max_wait = nan", "at least"),
+        ("variant = F16", "line 1"),
+        ('no_auth = "maybe"', "true or false"),
+        ("version = 2", "Upgrade"),
+    ],
+)
+def test_mistakes_in_the_file_are_named(home, text, named):
+    (home / "config.toml").write_text(text)
+    with pytest.raises(UsageError) as caught:
+        load_settings()
+    assert named in str(caught.value)
+    assert "config.toml" in str(caught.value)
+
+
+@pytest.mark.parametrize("written", ["h:1", "http://h:1/", "ws://h:1/backend", "http://h:1/v1/"])
+def test_ways_to_write_an_address(written):
+    assert base_url(written) == "http://h:1"
+
+
+@pytest.mark.parametrize("written", ["ftp://h", "http://", "h:port", "http://[::1"])
+def test_what_is_no_address(written):
+    with pytest.raises(UsageError):
+        base_url(written)
