@@ -89,6 +89,7 @@ def _weight_type(situation: Situation) -> str:
     """By the file's header if it tells, for a file can be renamed."""
     named = situation.settings.variant.upper()
     if not situation.models:
+        situation.lock.llm(named)  # an unknown variant is refused, not judged
         return named
     from gguf.constants import LlamaFileType
 
