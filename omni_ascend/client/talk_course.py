@@ -13,7 +13,7 @@ from omni_ascend.protocol.turn import OUTPUT_RATE, SAMPLE_BYTES
 # Speech runs about a second behind its text, so this much is the end of a finished sentence.
 _LAST_WORDS_SECONDS = 1.5
 _BEHIND_CHUNKS = 3
-# After the input, this many listens in a row, or repeated replies, mean that nothing more will come.
+# After the input, this many listens or repeats in a row mean that nothing new will come.
 _FINAL_ANSWERS = 3
 _ALIKE = 0.9
 _QUIET_SECONDS = 1.5

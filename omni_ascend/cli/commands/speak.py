@@ -73,8 +73,10 @@ def command(
         display.begin("Reading", len(reader.pieces))
         for event in stack.enter_context(closing(reader.run())):
             if not isinstance(event, Passage):
-                for sink in filter(None, (recording, player)):
-                    sink.write(event.pcm)
+                if recording:
+                    recording.write(event.pcm)
+                if player:
+                    player.write(event.pcm)
                 continue
             passages.append(event)
             display.update(len(passages), f"{len(passages)} of {len(reader.pieces)} passages")
