@@ -4,6 +4,8 @@ import json
 import signal
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, suppress
+from http.client import HTTPConnection
 
 import pytest
 import requests
@@ -91,6 +93,24 @@ def test_a_wait_that_times_out_or_a_lack_of_hosts_is_named():
             front.wait_for_hosts()
             assert code_of(front.get("/health")) == (503, "no_host")
             assert code_of(front.post(CHAT, {})) == (503, "no_host")
+
+
+def test_a_client_that_leaves_mid_turn_frees_the_host():
+    entered, hung_up = threading.Event(), threading.Event()
+
+    def thinks(request):
+        entered.set()
+        with suppress(ConnectionError):
+            request.rfile.read()
+        hung_up.set()
+
+    with scripted_node("a", thinks) as node, start_balancer([node]) as balancer:
+        with closing(HTTPConnection(balancer.url.removeprefix("http://"))) as client:
+            client.request("POST", CHAT, "{}")
+            assert entered.wait(120)
+        assert hung_up.wait(30)
+        balancer.wait_until_idle()
+        assert len(node.bodies) == 1
 
 
 def test_nobody_is_lost_to_a_draining_host_that_has_the_only_free_engine(tmp_path):
