@@ -1,3 +1,6 @@
+import itertools
+import unicodedata
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -7,6 +10,9 @@ from omni_ascend.text_files import decode_text, read_text
 from tests.support.samples import audio_bytes, image_bytes, tone
 
 TEXT = "你好，世界。 Hello, 𠮷 and 😀!\n第二行\n"
+COMMON_CHINESE = "".join(
+    bytes([row, cell]).decode("gb2312") for row in range(0xB0, 0xD7) for cell in range(0xA1, 0xFF)
+)
 
 
 @pytest.mark.parametrize("mark", ["", "\ufeff"])
@@ -20,16 +26,71 @@ def test_every_encoding_gives_the_same_text(tmp_path, mark, encoding, newline):
 
 @given(
     st.text(st.characters(codec="utf-8", exclude_characters="\0\r\ufeff")),
-    st.sampled_from(["utf-8", "utf-8-sig", "utf-16", "utf-32"]),
+    st.sampled_from(["utf-8-sig", "utf-16", "utf-32"]),
 )
-def test_unicode_text_comes_back_unchanged(text, encoding):
+def test_marked_text_comes_back_unchanged(text, encoding):
+    assert decode_text(text.encode(encoding), "a") == text
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16-le", "utf-16-be", "gb18030"])
+@pytest.mark.parametrize(
+    "text",
+    [
+        *["你好世界，今天天气很好", "一个人", "你好世界", "很好", "请把这段话翻译成英文。"],
+        *["专业", "什么", "专业\n", "1. 专业", "這是繁體中文的句子"],
+        *["Hello", "Привет, мир", "こんにちは、世界", "第一章\n一开始"],
+    ],
+)
+def test_short_unmarked_text_is_read_rightly(text, encoding):
     assert decode_text(text.encode(encoding), "a") == text
 
 
 @pytest.mark.parametrize(
+    "text",
+    [
+        *["é", "café", "çà", "½°", "25°C", "µΩ", "±½", "да", "бóльший", "ңұ", "αβ", "θɪŋ", "ðɪ"],
+        *["այ", "של", "لا", "Việt", "e\u0301", "( ͡° ͜ʖ ͡°)", "tʲ", "ʻī", "専門", "ok", "`O}Y"],
+        *["\x1b[31mred\x1b[0m", "a\bb", "page\fbreak", "id\x01name\x01age\n", "the end.\n\x1a"],
+    ],
+)
+def test_real_utf8_is_never_taken_for_something_else(text):
+    assert decode_text(text.encode(), "a") == text
+
+
+def test_valid_utf8_yields_only_where_nobody_would_write_it():
+    assert decode_text("学习".encode("gb18030"), "a") == "学习"
+    assert decode_text("写邪".encode("gb18030"), "a") == "да"
+    assert decode_text("学习".encode("utf-16-le"), "a") == "f[`N"
+
+
+@pytest.mark.parametrize("codec", [f"cp125{digit}" for digit in range(8)])
+def test_no_pair_of_letters_from_one_alphabet_is_taken_for_chinese(codec):
+    alphabet = bytes(range(0xC0, 0x100)).decode(codec, "ignore")
+    letters = [letter for letter in alphabet if letter.isalpha()]
+    for script in {unicodedata.name(letter).split()[0] for letter in letters}:
+        own = [letter for letter in letters if unicodedata.name(letter).startswith(script)]
+        for word in map("".join, itertools.product(own, repeat=2)):
+            assert decode_text(word.encode(), "a") == word
+
+
+@given(
+    st.text(COMMON_CHINESE, min_size=8, max_size=40),
+    st.sampled_from(["utf-8", "utf-16-le", "utf-16-be", "gb18030"]),
+)
+def test_any_unmarked_chinese_sentence_is_read_rightly(words, encoding):
+    assert decode_text(f"{words}，好。".encode(encoding), "a") == f"{words}，好。"
+
+
+@pytest.mark.parametrize(
     "data",
-    [image_bytes(), audio_bytes(tone()), TEXT.encode("utf-16")[:-1]],
-    ids=["picture", "sound", "truncated"],
+    [
+        image_bytes(),
+        audio_bytes(tone()),
+        TEXT.encode("utf-16")[:-1],
+        "今天天气很好".encode()[:-2],
+        "Un café, s'il vous plaît".encode("latin-1"),
+    ],
+    ids=["picture", "sound", "truncated", "truncated-utf8", "latin-1"],
 )
 def test_what_is_not_text_is_refused_by_name(data):
     with pytest.raises(MediaError, match="upload is not text"):
