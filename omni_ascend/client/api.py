@@ -1,73 +1,30 @@
 """The public client."""
 
 import os
-from collections.abc import Callable, Generator, Iterator
-from dataclasses import dataclass, field
+import warnings
+from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Self
+from weakref import WeakSet
 
 from omni_ascend.addresses import base_url
-from omni_ascend.client import turns
-from omni_ascend.client.inputs import Audio, Input, to_parts, to_voice
+from omni_ascend.client import conversation_file, turns
+from omni_ascend.client.conversation import MAX_TOKENS, Conversation
+from omni_ascend.client.conversation_file import Record
+from omni_ascend.client.inputs import Audio, File, Input, Video, to_voice
+from omni_ascend.client.replies import Reply, ReplyStream
 from omni_ascend.client.server import BARE_CONTEXT, Server
 from omni_ascend.errors import UsageError
-from omni_ascend.protocol.events import AudioDelta, Done, Event, TextDelta
-from omni_ascend.protocol.turn import MAX_SLICES, Message, Turn
 from omni_ascend.serve_record import locate
 from omni_ascend.settings import load_settings
 
-MAX_TOKENS = 2048
-
-
-@dataclass(frozen=True)
-class Reply:
-    text: str
-    # 24 kHz mono, as little-endian float32. Empty unless speech was asked for.
-    pcm: bytes = field(repr=False)
-    # "stop", or "length" if the token limit cut the reply.
-    finish_reason: str
-    metrics: dict[str, Any]
-
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the speech, in the format that the extension names."""
-        from omni_ascend.media.encode import audio_file
-
-        if not self.pcm:
-            raise UsageError("This reply has no speech.", "Ask with speak=True.")
-        with audio_file(Path(path)) as file:
-            file.write(self.pcm)
-
-
-class ReplyStream:
-    """Iterate for the deltas as they come; `reply` is the whole. Leaving `with` stops the model."""
-
-    def __init__(self, events: Generator[Event, None, None]) -> None:
-        self._events = events
-        self._pcm = bytearray()
-        self._reply: Reply | None = None
-
-    def __iter__(self) -> Iterator[TextDelta | AudioDelta]:
-        for event in self._events:
-            if isinstance(event, Done):
-                metrics = dict(event.metrics)
-                self._reply = Reply(event.text, bytes(self._pcm), event.finish_reason, metrics)
-            elif isinstance(event, TextDelta | AudioDelta):
-                self._pcm += event.pcm if isinstance(event, AudioDelta) else b""
-                yield event
-
-    @property
-    def reply(self) -> Reply:
-        for _ in self:
-            pass
-        if not self._reply:
-            raise UsageError("The stream was closed before its reply was complete.")
-        return self._reply
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self._events.close()
+if TYPE_CHECKING:  # these load numpy, which a text question does not need
+    from omni_ascend.client.reading import Reading
+    from omni_ascend.client.talking import Talk
+    from omni_ascend.client.transcript import Transcript
+    from omni_ascend.protocol.events import AudioDelta
+    from omni_ascend.protocol.subtitles import Segment
 
 
 class Client:
@@ -85,15 +42,46 @@ class Client:
     ) -> None:
         if protocol not in ("ws", "legacy"):
             raise UsageError(f"The protocol is {protocol!r}.", 'It must be "ws" or "legacy".')
+        if not timeout > 0:
+            raise UsageError(f"The timeout is {timeout!r}.", "It must be above 0 seconds.")
         url, api_key = locate(load_settings({"url": url, "api_key": api_key}))
         self._server = Server(base_url(url), api_key, timeout, bare_context, on_wait)
         self._protocol = protocol
+        self._open: WeakSet[ReplyStream] = WeakSet()
+
+    @property
+    def url(self) -> str:
+        return self._server.url
+
+    def close(self) -> None:
+        """Stop this client's unfinished replies, and so free their engines."""
+        for job in list(self._open):
+            job.close()
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
-        pass
+        self.close()
+
+    def conversation(
+        self,
+        *,
+        resume: str | os.PathLike[str] | None = None,
+        system: str | None = None,
+        voice: Audio | None = None,
+        detail: bool | None = None,
+        on_trim: Callable[[str], None] = warnings.warn,
+    ) -> Conversation:
+        """Start a conversation, or `resume` a saved one. Settings given here replace its own."""
+        record = Record() if resume is None else conversation_file.load(Path(resume))
+        record = replace(
+            record,
+            system=record.system if system is None else system,
+            voice=record.voice if voice is None else to_voice(voice),
+            detail=record.detail if detail is None else detail,
+        )
+        return Conversation(self._server, self._protocol, record, on_trim, self._open.add)
 
     def stream(
         self,
@@ -104,16 +92,11 @@ class Client:
         detail: bool = False,
         max_tokens: int | None = MAX_TOKENS,
     ) -> ReplyStream:
-        """Ask with text and media, in the order given."""
-        turn = Turn(
-            (Message("user", to_parts(inputs, detail=detail)),),
-            system=system,
-            max_tokens=max_tokens,
-            speak=speak,
-            voice=to_voice(voice) if voice else None,
-            max_slices=MAX_SLICES * detail,
-        )
-        return ReplyStream(turns.answer(self._server, turn, self._protocol))
+        """Ask one question with text and media, in the order given."""
+        if voice is not None and not speak:
+            raise UsageError("A voice has no effect on a written reply.", "Add speak=True.")
+        conversation = self.conversation(system=system, voice=voice, detail=detail)
+        return conversation.stream(*inputs, speak=speak, max_tokens=max_tokens)
 
     def chat(
         self,
@@ -129,3 +112,78 @@ class Client:
             *inputs, system=system, speak=speak, voice=voice, detail=detail, max_tokens=max_tokens
         ) as stream:
             return stream.reply
+
+    def transcribe(
+        self,
+        audio: Audio | File,
+        *,
+        language: str | None = None,
+        translate: bool = False,
+        hint: str = "",
+        resume_folder: str | os.PathLike[str] | None = None,
+        on_segment: Callable[["Segment"], object] = lambda _: None,
+    ) -> "Transcript":
+        """Write down a recording of any length. `on_segment` gets each piece, in order."""
+        from omni_ascend.client.transcription import transcribe
+
+        with transcribe(
+            self._server_for("transcribe"),
+            audio,
+            language=language,
+            translate=translate,
+            hint=hint,
+            resume_folder=resume_folder,
+        ) as segments:
+            for segment in segments:
+                on_segment(segment)
+            return segments.result()
+
+    def speak(
+        self,
+        text: str,
+        *,
+        voice: Audio | None = None,
+        style: str = "",
+        on_audio: Callable[["AudioDelta"], object] | None = None,
+    ) -> "Reading":
+        """Read `text` aloud. `on_audio` gets the speech as it is made."""
+        from omni_ascend.client.reading import read_aloud
+
+        server, live = self._server_for("speak"), on_audio is not None
+        with read_aloud(server, text, voice=voice, style=style, live=live) as speech:
+            for delta in speech:
+                if on_audio is not None:
+                    on_audio(delta)
+            return speech.result()
+
+    def talk(
+        self,
+        source: Audio | Video | File | None = None,
+        *,
+        system: str = "",
+        voice: Audio | None = None,
+        output: str | os.PathLike[str] | None = None,
+        play: bool | None = None,
+        seconds: float | None = None,
+        input_device: str | int | None = None,
+        output_device: str | int | None = None,
+    ) -> "Talk":
+        """A full-duplex conversation with `source`, or else the microphone. Use it in `with`."""
+        from omni_ascend.client.talking import Talk
+
+        return Talk(
+            self._server_for("talk"),
+            source,
+            system=system,
+            voice=voice,
+            output=output,
+            play=play,
+            seconds=seconds,
+            input_device=input_device,
+            output_device=output_device,
+        )
+
+    def _server_for(self, job: str) -> Server:
+        if self._protocol != "ws":
+            raise UsageError(f"The legacy protocol cannot {job}.", 'Use protocol="ws".')
+        return self._server

@@ -1,7 +1,7 @@
 """What a caller can put in a message. Media libraries load only when there is media."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -11,6 +11,8 @@ from omni_ascend.protocol import turn
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
+
+    from omni_ascend.media.mixing import Samples
 
 File = str | os.PathLike[str] | bytes
 
@@ -37,7 +39,14 @@ class Video:
     source: File
 
 
-Input = str | Audio | Image | Video
+@dataclass(frozen=True)
+class Decoded:
+    """Media that has been read already, so that a bad file was refused when it was named."""
+
+    parts: tuple[turn.Part, ...]
+
+
+Input = str | Audio | Image | Video | Decoded
 
 
 def to_parts(inputs: Iterable[Input], *, detail: bool = False) -> tuple[turn.Part, ...]:
@@ -52,31 +61,66 @@ def to_voice(voice: Audio) -> turn.Audio:
     return first
 
 
-def as_source(file: File) -> Path | bytes:
-    return file if isinstance(file, bytes) else Path(file)
+def as_source(file: object) -> Path | bytes:
+    if isinstance(file, bytes | bytearray | memoryview):
+        return bytes(file)
+    if isinstance(file, str | os.PathLike):
+        return Path(file)
+    raise UsageError(f"A {type(file).__name__} is no file.", "Give a path, or the bytes of a file.")
 
 
-def _parts(item: Input, detail: bool) -> list[turn.Part]:
+def to_recording(item: Audio) -> "Path | bytes | Samples":
+    """A file, or else the samples as 16 kHz mono."""
+    if not isinstance(item, Audio):
+        raise _unwrapped(item, "Audio")
+    if isinstance(item.source, str | os.PathLike | bytes | bytearray | memoryview):
+        if item.rate is not None:
+            raise UsageError(
+                "A file states its own rate.", "Leave `rate` out, or give an array of samples."
+            )
+        return as_source(item.source)
+    if not item.rate:
+        raise UsageError("An array of samples needs its rate.", "Write Audio(samples, rate=16000).")
+    from omni_ascend.media.audio import from_array
+
+    return from_array(item.source, item.rate)
+
+
+def describe(parts: Sequence[turn.Part]) -> str:
+    """The text, and then how much media there is."""
+    pictures = sum(isinstance(part, turn.Image) for part in parts)
+    seconds = sum(part.seconds for part in parts if isinstance(part, turn.Audio))
+    words = [part.text for part in parts if isinstance(part, turn.Text)]
+    words += [f"[{pictures} picture{'s' * (pictures > 1)}]"] * bool(pictures)
+    return " ".join(words + [f"[{seconds:.1f} s of audio]"] * bool(seconds))
+
+
+def _parts(item: Input, detail: bool) -> Sequence[turn.Part]:
     if isinstance(item, str):
         return [turn.Text(item)] * bool(item)
+    if isinstance(item, Decoded):
+        return item.parts
     from omni_ascend.media import parts
 
     if isinstance(item, Audio):
-        return [*_clips(item)]
+        return _clips(item)
     if isinstance(item, Image):
         return [parts.image_part(as_source(item.source))]
     if isinstance(item, Video):
         return parts.video_parts(as_source(item.source), detail=detail)
-    raise UsageError(
-        f"A {type(item).__name__} cannot be sent as it is.", "Wrap it in Audio, Image or Video."
+    raise _unwrapped(item, "Audio, Image or Video")
+
+
+def _unwrapped(item: object, wrappers: str) -> UsageError:
+    return UsageError(
+        f"A {type(item).__name__} cannot be sent as it is.", f"Wrap it in {wrappers}."
     )
 
 
 def _clips(item: Audio) -> list[turn.Audio]:
     from omni_ascend.media import audio, parts
 
-    if isinstance(item.source, str | os.PathLike | bytes):
-        return parts.audio_parts(audio.load_audio(as_source(item.source)))
-    if not item.rate:
-        raise UsageError("An array of samples needs its rate.", "Write Audio(samples, rate=16000).")
-    return parts.audio_parts(audio.from_array(item.source, item.rate))
+    recording = to_recording(item)
+    if isinstance(recording, Path | bytes):
+        recording = audio.load_audio(recording)
+    return parts.audio_parts(recording)

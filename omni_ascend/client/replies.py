@@ -1,0 +1,77 @@
+"""The model's answer, whole or as it arrives."""
+
+import os
+from collections.abc import Generator, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
+
+from omni_ascend.errors import UsageError
+from omni_ascend.protocol.events import AudioDelta, Done, Event, TextDelta
+from omni_ascend.protocol.turn import OUTPUT_RATE
+
+if TYPE_CHECKING:
+    from omni_ascend.media.mixing import Samples
+
+
+@dataclass(frozen=True)
+class Reply:
+    text: str
+    # Mono, as little-endian float32. Empty unless speech was asked for.
+    pcm: bytes = field(repr=False)
+    # "length" if the token limit or the end of the context cut the reply.
+    finish_reason: Literal["stop", "length"]
+    metrics: dict[str, Any]
+    rate: ClassVar[int] = OUTPUT_RATE
+
+    @property
+    def samples(self) -> "Samples":
+        import numpy as np
+
+        return np.frombuffer(self.pcm, "<f4").astype(np.float32)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the speech, in the format that the extension names."""
+        from omni_ascend.media.encode import audio_file
+
+        if not self.pcm:
+            raise UsageError("This reply has no speech.", "Ask with speak=True.")
+        with audio_file(Path(path)) as file:
+            file.write(self.pcm)
+
+
+class ReplyStream:
+    """Iterate for the deltas as they come; `reply` is the whole. Leaving `with` stops the model."""
+
+    def __init__(self, events: Generator[Event, None, None]) -> None:
+        self._events = events
+        self._pcm = bytearray()
+        self._reply: Reply | None = None
+
+    def __iter__(self) -> Iterator[TextDelta | AudioDelta]:
+        for event in self._events:
+            if isinstance(event, Done):
+                metrics = dict(event.metrics)
+                self._reply = Reply(event.text, bytes(self._pcm), event.finish_reason, metrics)
+            elif isinstance(event, TextDelta | AudioDelta):
+                self._pcm += event.pcm if isinstance(event, AudioDelta) else b""
+                yield event
+        if not self._reply:
+            raise UsageError("The stream was closed before its reply was complete.")
+
+    @property
+    def reply(self) -> Reply:
+        """Waits for the rest."""
+        for _ in self:
+            pass
+        assert self._reply
+        return self._reply
+
+    def close(self) -> None:
+        self._events.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
