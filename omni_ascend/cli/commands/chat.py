@@ -1,61 +1,138 @@
-from contextlib import ExitStack
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from omni_ascend.cli.connecting import client_options, make_client
-from omni_ascend.cli.output import note, print_json, warn
+from omni_ascend.cli.output import note, warn
+from omni_ascend.errors import UsageError
+
+if TYPE_CHECKING:
+    from omni_ascend.cli.chatting.answering import Answerer
+    from omni_ascend.client.api import Client
+
+_MEDIA_FLAGS = ("audio", "image", "video")
+_VOICE_EFFECT = "can change the style of speaking; this engine keeps its own timbre."
 
 
-@click.command("chat")
-@click.argument("text", required=False, default="")
+class _MediaInOrder(click.Command):
+    """Hands the three media flags over as one list, since click groups values by flag."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        _, _, order = self.make_parser(ctx).parse_args(list(args))
+        rest = super().parse_args(ctx, args)
+        files = {kind: iter(ctx.params.pop(kind) or ()) for kind in _MEDIA_FLAGS}
+        ctx.params["media"] = [(f.name, next(files[f.name])) for f in order if f.name in files]
+        return rest
+
+
+@click.command("chat", cls=_MediaInOrder)
+@click.argument("words", nargs=-1, metavar="[TEXT]")
 @click.option("--audio", multiple=True, metavar="FILE", help="A recording to send.")
 @click.option("--image", multiple=True, metavar="FILE", help="A picture to send.")
-@click.option("--video", multiple=True, metavar="FILE", help="A video to send.")
-@click.option("--system", default="", help="The system prompt.")
-@click.option("--speak", metavar="OUT.wav", type=Path, help="Save the reply as speech.")
+@click.option(
+    "--video", multiple=True, metavar="FILE", help="A video: a frame a second, and sound."
+)
+@click.option("--detail", is_flag=True, help="Slice pictures, for small print. Costs more context.")
+@click.option("--system", help="The system prompt.")
+@click.option("--speak", metavar="OUT.wav", type=Path, help="Also save the reply as speech.")
+@click.option("--voice", metavar="FILE", help=f"A sample for --speak. It {_VOICE_EFFECT}")
 @click.option(
     "--max-tokens", type=click.IntRange(1), default=2048, show_default=True, help="Longest reply."
+)
+@click.option("--save", metavar="FILE", type=Path, help="Keep the conversation in a new file.")
+@click.option("--resume", metavar="FILE", type=Path, help="Continue a saved one, and add to it.")
+@click.option(
+    "--show-prompt",
+    is_flag=True,
+    help="Show what the model would see and its share of the context, instead of asking. "
+    "In a conversation, show it before each answer.",
 )
 @click.option("--json", "as_json", is_flag=True, help="Print one object with text and metrics.")
 @client_options
 def command(
-    text: str,
-    audio: tuple[str, ...],
-    image: tuple[str, ...],
-    video: tuple[str, ...],
-    system: str,
+    words: tuple[str, ...],
+    media: list[tuple[str, str]],
+    detail: bool,
+    system: str | None,
     speak: Path | None,
+    voice: str | None,
     max_tokens: int,
+    save: Path | None,
+    resume: Path | None,
+    show_prompt: bool,
     as_json: bool,
     **connection: Any,
 ) -> None:
-    """Ask the model, with text, recordings, pictures or video."""
-    from omni_ascend import Audio, Image, TextDelta, Video
+    """Ask the model, with text, recordings, pictures or video.
 
-    inputs: list[Any] = [text, *map(Image, image), *map(Video, video), *map(Audio, audio)]
-    with ExitStack() as stack:
-        if speak:
-            from omni_ascend.media.encode import audio_file
+    Without TEXT or media it opens a conversation. Media flags repeat and keep their order. Piped
+    text follows TEXT; add - to wait for a slow pipe.
+    """
+    from omni_ascend.cli.chatting import reading
+    from omni_ascend.cli.chatting.answering import Answerer
+    from omni_ascend.cli.chatting.dialogue import MEDIA
+    from omni_ascend.client.inputs import Audio
 
-            speech = stack.enter_context(audio_file(speak))
-        stream = make_client(**connection).stream(
-            *inputs, system=system, speak=bool(speak), max_tokens=max_tokens
+    if voice and not speak:
+        raise UsageError("--voice has no effect on a written reply.", "Add --speak OUT.wav.")
+    client = make_client(**connection)
+    conversation = client.conversation(
+        resume=resume,
+        system=system and reading.as_typed(system, "--system"),
+        voice=Audio(voice) if voice else None,
+        detail=detail or None,
+        on_trim=warn,
+    )
+    if voice:
+        note(f"The voice sample {_VOICE_EFFECT}")
+    answerer = Answerer(conversation, max_tokens, as_json, speak, _destination(save, resume))
+    if not words and not media:
+        _without_question(client, answerer, show_prompt)
+        return
+    typed = reading.as_typed(" ".join(word for word in words if word != "-"), "TEXT")
+    files = [file for _, file in media] + [voice or "", str(resume or "")]
+    piped = reading.all_piped() if "-" in words else reading.offered_by_pipe(files)
+    text = "\n\n".join(filter(str.strip, (typed, piped)))
+    inputs: list[Any] = [text, *(MEDIA[kind](file) for kind, file in media)]
+    if not text and not media:
+        raise _nothing_to_ask()
+    (answerer.show_prompt if show_prompt else answerer.answer)(inputs)
+
+
+def _destination(save: Path | None, resume: Path | None) -> Path | None:
+    from omni_ascend.client.conversation_file import check_destination
+
+    if path := save or resume:
+        check_destination(path)
+    if save and save.exists() and save.stat().st_size and not (resume and save.samefile(resume)):
+        raise UsageError(
+            f"{save} already holds a conversation.", "Continue it with --resume, or remove it."
         )
-        for delta in stack.enter_context(stream):
-            if not isinstance(delta, TextDelta):
-                speech.write(delta.pcm)
-            elif not as_json:
-                click.echo(delta.text, nl=False)
-    reply = stream.reply
-    if as_json:
-        print_json(
-            {"text": reply.text, "finish_reason": reply.finish_reason, "metrics": reply.metrics}
-        )
+    return path
+
+
+def _without_question(client: "Client", answerer: "Answerer", show_prompt: bool) -> None:
+    from omni_ascend.cli.chatting import reading
+    from omni_ascend.cli.chatting.dialogue import Dialogue, is_script
+
+    dialogue = Dialogue(answerer, show_prompt=show_prompt)
+    if reading.on_terminal():
+        from omni_ascend.cli.chatting.terminal import converse
+
+        # A dead server or a wrong key shows now, not after the first message is typed.
+        client.conversation().preview("Hello")
+        converse(dialogue, client.url, answerer.conversation.history)
+    elif not (piped := reading.all_piped()):
+        raise _nothing_to_ask()
+    elif is_script(piped):
+        dialogue.run_script(piped)
     else:
-        click.echo()
-    if reply.finish_reason == "length":
-        warn("The reply was cut by --max-tokens or by the end of the context.")
-    if speak:
-        note(f"Saved the speech to {speak}.")
+        (answerer.show_prompt if show_prompt else answerer.answer)([piped])
+
+
+def _nothing_to_ask() -> UsageError:
+    return UsageError(
+        "There is nothing to ask.",
+        "Give text or media, or run `omni-ascend chat` on a terminal for a conversation.",
+    )

@@ -1,0 +1,104 @@
+"""Ask one question, and show the answer."""
+
+import json
+import re
+from collections.abc import Sequence
+from contextlib import ExitStack
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+import click
+
+from omni_ascend.cli.output import note, warn
+from omni_ascend.client.conversation import Conversation
+from omni_ascend.client.inputs import Input
+from omni_ascend.client.replies import Reply
+from omni_ascend.protocol.events import TextDelta
+
+# All controls but tab and newline, and the two that reverse the direction of text.
+_CONTROLS = re.compile("[\0-\x08\x0b-\x1f\x7f-\x9f\u202d\u202e]")
+
+
+def harmless(text: str) -> str:
+    """Spell out what a terminal would obey. One character at a time, so any split is safe."""
+    return _CONTROLS.sub(lambda found: ascii(found[0])[1:-1], text.replace("\r", ""))
+
+
+def _print_line_of_json(value: object) -> None:
+    line = json.dumps(value, ensure_ascii=False)
+    click.echo(_CONTROLS.sub(lambda found: f"\\u{ord(found[0]):04x}", line))
+
+
+@dataclass
+class Answerer:
+    conversation: Conversation
+    max_tokens: int
+    as_json: bool
+    speech_file: Path | None
+    # Written again after each answer.
+    conversation_file: Path | None
+
+    def answer(self, inputs: Sequence[Input], *, numbered: bool = False) -> None:
+        path = self._speech_path(numbered)
+        before = len(self.conversation.history)
+        try:
+            reply = self._show(inputs, path)
+            self._conclude(reply, path)
+        finally:
+            if self.conversation_file and len(self.conversation.history) > before:
+                self.conversation.save(self.conversation_file)
+
+    def show_prompt(self, inputs: Sequence[Input], *, aside: bool = False) -> None:
+        prompt = self.conversation.preview(*inputs, speak=bool(self.speech_file))
+        if self.as_json and not aside:
+            _print_line_of_json(asdict(prompt))
+            return
+        share = f"{prompt.tokens} of {prompt.context} tokens ({prompt.tokens / prompt.context:.0%})"
+        if prompt.estimated:
+            share = f"about {share}, estimated for a bare engine with this --bare-context"
+        click.echo(f"{harmless(prompt.text)}\nContext: {share}.", err=aside)
+
+    def _speech_path(self, numbered: bool) -> Path | None:
+        """In a conversation, the first number that no file has yet."""
+        if not (path := self.speech_file) or not numbered:
+            return path
+        number = 1
+        while (free := path.with_stem(f"{path.stem}-{number}")).exists():
+            number += 1
+        return free
+
+    def _show(self, inputs: Sequence[Input], speech_path: Path | None) -> Reply:
+        with ExitStack() as stack:
+            if speech_path:
+                from omni_ascend.media.encode import audio_file
+
+                speech = stack.enter_context(audio_file(speech_path))
+            stream = stack.enter_context(
+                self.conversation.stream(
+                    *inputs, speak=bool(speech_path), max_tokens=self.max_tokens
+                )
+            )
+            line_is_open = False
+            try:
+                for delta in stream:
+                    if not isinstance(delta, TextDelta):
+                        speech.write(delta.pcm)
+                    elif delta.text and not self.as_json:
+                        line_is_open = True
+                        click.echo(harmless(delta.text), nl=False)
+            finally:
+                if line_is_open:
+                    click.echo()
+            return stream.reply
+
+    def _conclude(self, reply: Reply, speech_path: Path | None) -> None:
+        if self.as_json:
+            fields = ("text", "finish_reason", "metrics")
+            _print_line_of_json({name: getattr(reply, name) for name in fields})
+        if reply.finish_reason == "length":
+            what = "The reply and its speech were" if speech_path else "The reply was"
+            warn(f"{what} cut by --max-tokens {self.max_tokens} or by the end of the context.")
+        elif not reply.text.strip():
+            warn("The model's reply is empty.")
+        if speech_path:
+            note(f"Saved the speech to {speech_path}.")
