@@ -7,6 +7,8 @@ from omni_ascend.gateway.backend.session import backend
 from omni_ascend.gateway.failures import answer_failures
 from omni_ascend.gateway.legacy.routes import LegacyApi
 from omni_ascend.gateway.metrics import Metrics
+from omni_ascend.gateway.openai.routes import routes as openai_routes
+from omni_ascend.gateway.page.routes import routes as page_routes
 from omni_ascend.gateway.state import GATEWAY, Gateway
 from omni_ascend.protocol.wire import GATEWAY_HEADER
 from omni_ascend.version import VERSION
@@ -21,6 +23,8 @@ def build_app(gateway: Gateway) -> web.Application:
             *control.routes(),
             web.get("/backend", backend),
             *LegacyApi(gateway).routes(),
+            *openai_routes(),
+            *page_routes(),
             web.get("/metrics", Metrics(gateway.pool).serve),
         ]
     )

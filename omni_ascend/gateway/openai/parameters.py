@@ -1,0 +1,59 @@
+"""Each parameter is honoured, refused by name, or accepted and named in a response header."""
+
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass
+from urllib.parse import quote
+
+from omni_ascend.gateway.failures import FieldError
+from omni_ascend.gateway.fields import Fields
+
+_IGNORED_HEADER = "X-Omni-Ascend-Ignored"
+_MOST_NAMES = 32
+_LONGEST_NAME = 48
+
+
+@dataclass(frozen=True)
+class Unsupported:
+    """A parameter that would change the meaning of the reply, unless its value is neutral."""
+
+    why: str
+    neutral: tuple[object, ...] = ()
+
+
+def sort_parameters(
+    fields: Fields, honoured: Collection[str], unsupported: Mapping[str, Unsupported]
+) -> list[str]:
+    """Refuse what is unsupported, and return the names of those that will have no effect."""
+    for key, rule in unsupported.items():
+        if key in fields and fields.values[key] not in rule.neutral:
+            raise cannot_honour(fields, key, rule.why)
+    return [
+        fields.name(key)
+        for key in fields.values
+        if key in fields and key not in honoured and key not in unsupported
+    ]
+
+
+def cannot_honour(fields: Fields, key: str, why: str) -> FieldError:
+    return fields.refuse(
+        key, f"cannot be honoured: {why}.", "Leave it out.", "unsupported_parameter"
+    )
+
+
+def one_of(fields: Fields, key: str, choices: Collection[str], default: str) -> str:
+    value = fields.text(key) or default
+    if value not in choices:
+        raise fields.refuse(
+            key, f"is {value[:40]!r}.", f"Use one of {', '.join(choices)}.", "unsupported_value"
+        )
+    return value
+
+
+def ignored_header(names: Iterable[str]) -> dict[str, str]:
+    """The names are the client's own text, so they are escaped and held to a size."""
+    listed = sorted(set(names))
+    shown = [quote(name[:_LONGEST_NAME], "[]", errors="replace") for name in listed[:_MOST_NAMES]]
+    shown = [name[:_LONGEST_NAME] for name in shown] + ["..."] * (len(listed) > _MOST_NAMES)
+    if not shown:
+        return {}
+    return {_IGNORED_HEADER: ", ".join(shown), "Access-Control-Expose-Headers": _IGNORED_HEADER}

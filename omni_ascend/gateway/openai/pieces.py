@@ -1,0 +1,88 @@
+"""A long job is many short turns. Each queues anew, so other users get in between them."""
+
+import asyncio
+import time
+from collections import deque
+from collections.abc import AsyncGenerator, Callable, Coroutine, Iterable
+from contextlib import aclosing
+from typing import Any, TypeVar
+
+from omni_ascend.errors import BusyError, EngineError
+from omni_ascend.gateway.state import Gateway
+from omni_ascend.gateway.streaming import answer_once
+from omni_ascend.pool.pool import Pool
+from omni_ascend.protocol.events import Done, Event
+from omni_ascend.protocol.turn import Turn
+from omni_ascend.protocol.wire import Json
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+_RETRY_SECONDS = 0.05
+
+
+async def answer_piece(gateway: Gateway, turn: Turn, *, first: bool) -> AsyncGenerator[Event, None]:
+    """As `answer_once`, but only a job's `first` piece is turned away by a full queue."""
+    deadline = time.monotonic() + gateway.settings.max_wait
+    while True:
+        started = False
+        try:
+            async with aclosing(answer_once(gateway, turn)) as events:
+                async for event in events:
+                    started = True
+                    if isinstance(event, Done) and event.finish_reason == "length":
+                        raise EngineError(
+                            "The model ran on far past the length of its task.",
+                            "Try again.",
+                            reason="runaway_reply",
+                        )
+                    yield event
+            return
+        except BusyError:
+            if first or started or time.monotonic() > deadline:
+                raise
+        await asyncio.sleep(_RETRY_SECONDS)
+
+
+async def spread(
+    pool: Pool,
+    items: AsyncGenerator[Item, None],
+    work: Callable[[Item], Coroutine[Any, Any, Result]],
+) -> AsyncGenerator[Result, None]:
+    """The results in order. One item is always at work, and more only while engines lie idle."""
+    running: deque[asyncio.Task[Result]] = deque()
+
+    def may_start_another() -> bool:
+        idle = any(engine.driver and not engine.leased for engine in pool.engines)
+        return idle and sum(not task.done() for task in running) < len(pool.engines)
+
+    try:
+        async with aclosing(items):
+            async for item in items:
+                while running and (running[0].done() or not may_start_another()):
+                    if running[0].done():
+                        yield running.popleft().result()
+                    else:
+                        await _either(running[0], pool.until(may_start_another))
+                running.append(asyncio.create_task(work(item)))
+        while running:
+            yield await running.popleft()
+    finally:
+        for task in running:
+            if not task.cancel() and not task.cancelled():
+                task.exception()
+
+
+def token_usage(replies: Iterable[Done]) -> Json:
+    counts = {"input_tokens": 0, "output_tokens": 0}
+    for done in replies:
+        counts["input_tokens"] += done.prompt_tokens
+        counts["output_tokens"] += done.completion_tokens
+    return {**counts, "total_tokens": sum(counts.values())}
+
+
+async def _either(task: asyncio.Task[Any], wait: Coroutine[Any, Any, None]) -> None:
+    waiting = asyncio.create_task(wait)
+    try:
+        await asyncio.wait([task, waiting], return_when=asyncio.FIRST_COMPLETED)
+    finally:
+        waiting.cancel()

@@ -1,0 +1,21 @@
+from functools import partial
+
+from aiohttp import web
+
+from omni_ascend.gateway.openai import models
+from omni_ascend.gateway.openai.chat import complete
+from omni_ascend.gateway.openai.speech import speak
+from omni_ascend.gateway.openai.transcription import transcribe
+from omni_ascend.gateway.openai.uploads import Spool
+
+
+def routes() -> list[web.RouteDef]:
+    spool = Spool()
+    return [
+        web.get("/v1/models", models.list_all),
+        web.get("/v1/models/{name:.+}", models.retrieve),
+        web.post("/v1/chat/completions", complete),
+        web.post("/v1/audio/speech", speak),
+        web.post("/v1/audio/transcriptions", partial(transcribe, spool=spool, translate=False)),
+        web.post("/v1/audio/translations", partial(transcribe, spool=spool, translate=True)),
+    ]

@@ -1,0 +1,185 @@
+"""`/v1/audio/transcriptions` and `/v1/audio/translations`, for recordings of any length."""
+
+import asyncio
+import threading
+import zlib
+from collections.abc import AsyncGenerator, Generator
+from contextlib import aclosing
+from dataclasses import dataclass
+
+from aiohttp import web
+
+from omni_ascend.errors import EngineError, RefusedError
+from omni_ascend.gateway.fields import Fields
+from omni_ascend.gateway.openai.parameters import (
+    Unsupported,
+    cannot_honour,
+    ignored_header,
+    one_of,
+    sort_parameters,
+)
+from omni_ascend.gateway.openai.pieces import answer_piece, spread, token_usage
+from omni_ascend.gateway.openai.sending import send_events
+from omni_ascend.gateway.openai.uploads import Spool, Upload
+from omni_ascend.gateway.state import GATEWAY, Gateway
+from omni_ascend.media.audio import stream_audio
+from omni_ascend.media.parts import audio_parts
+from omni_ascend.media.pauses import Piece, split_at_pauses
+from omni_ascend.protocol.events import Done
+from omni_ascend.protocol.subtitles import Segment, join_text, to_srt, to_vtt
+from omni_ascend.protocol.tasks import language_code, transcription_turn
+from omni_ascend.protocol.wire import Json
+
+_HONOURED = ("model", "language", "prompt", "keywords", "response_format", "stream")
+_NO_SPEAKERS = "the model does not tell speakers apart"
+_UNSUPPORTED = {
+    "timestamp_granularities": Unsupported("only segments have times", (["segment"], "segment")),
+    "include": Unsupported("the engine gives no probabilities"),
+    "known_speaker_names": Unsupported(_NO_SPEAKERS),
+    "known_speaker_references": Unsupported(_NO_SPEAKERS),
+}
+_FORMATS = ("json", "text", "verbose_json", "srt", "vtt")
+
+
+@dataclass(frozen=True)
+class _Options:
+    translate: bool
+    language: str | None
+    hint: str
+    format: str
+    stream: bool
+    headers: dict[str, str]
+
+
+async def transcribe(request: web.Request, *, spool: Spool, translate: bool) -> web.StreamResponse:
+    gateway = request.app[GATEWAY]
+    gateway.admit()
+    gateway.pool.queue.check_room()
+    async with spool.receive(request) as upload:
+        options = _read_options(upload.fields, translate)
+        job = _Transcription(gateway, upload, options)
+        if options.stream:
+            return await send_events(request, job.events(), options.headers)
+        async with aclosing(job.segments()) as results:
+            segments = [segment async for segment in results]
+    if options.format == "json":
+        usage = {} if translate else {"usage": job.usage()}
+        return web.json_response({"text": join_text(segments), **usage}, headers=options.headers)
+    if options.format == "verbose_json":
+        return web.json_response(_verbose(segments, job.seconds, options), headers=options.headers)
+    write = {"srt": to_srt, "vtt": to_vtt}.get(options.format)
+    return web.Response(
+        text=write(segments) if write else join_text(segments) + "\n",
+        content_type="text/vtt" if options.format == "vtt" else "text/plain",
+        headers=options.headers,
+    )
+
+
+def _read_options(form: Fields, translate: bool) -> _Options:
+    ignored = sort_parameters(form, _HONOURED, _UNSUPPORTED)
+    response_format = one_of(form, "response_format", _FORMATS, "json")
+    stream = one_of(form, "stream", ("true", "false", "True", "False"), "false").lower() == "true"
+    if stream and response_format not in ("json", "text"):
+        raise cannot_honour(form, "stream", f"{response_format} is sent whole")
+    try:
+        language = language_code(form.text("language"))
+    except RefusedError as error:
+        raise form.refuse("language", "is not known.", error.fix, error.reason) from None
+    hint = " ".join(filter(None, [form.text("prompt"), ", ".join(form.items("keywords"))]))
+    return _Options(translate, language, hint, response_format, stream, ignored_header(ignored))
+
+
+class _Transcription:
+    def __init__(self, gateway: Gateway, upload: Upload, options: _Options) -> None:
+        self.seconds = 0.0
+        self._gateway = gateway
+        self._upload = upload
+        self._options = options
+        self._begun = False
+        self._replies: list[Done] = []
+
+    def segments(self) -> AsyncGenerator[Segment, None]:
+        return spread(self._gateway.pool, self._audible_pieces(), self._hear)
+
+    def usage(self) -> Json:
+        return {"type": "tokens", **token_usage(self._replies)}
+
+    async def events(self) -> AsyncGenerator[Json, None]:
+        text = ""
+        async with aclosing(self.segments()) as segments:
+            async for segment in segments:
+                longer = join_text([Segment(0, segment.start, text), segment])
+                if delta := longer[len(text) :]:
+                    yield {"type": "transcript.text.delta", "delta": delta}
+                text = longer
+        yield {"type": "transcript.text.done", "text": text, "usage": self.usage()}
+
+    async def _audible_pieces(self) -> AsyncGenerator[Piece, None]:
+        """One piece at a time, so that memory stays flat and others' media get their turn."""
+        pieces = _pieces_of(self._upload)
+        # A cancelled request leaves its decoder running, and the file must outlast that.
+        decoding = threading.Lock()
+
+        def advance() -> Piece | None:
+            with decoding:
+                return next(pieces, None)
+
+        def close() -> None:
+            with decoding:
+                pieces.close()
+
+        try:
+            while piece := await self._gateway.decode(advance):
+                self.seconds = piece.end
+                if not piece.silent:
+                    yield piece
+        finally:
+            await asyncio.to_thread(close)
+
+    async def _hear(self, piece: Piece) -> Segment:
+        options, (audio,) = self._options, audio_parts(piece.samples)
+        turn = transcription_turn(
+            audio, options.language, translate=options.translate, hint=options.hint
+        )
+        first, self._begun = not self._begun, True
+        try:
+            async with aclosing(answer_piece(self._gateway, turn, first=first)) as events:
+                *_, done = [event async for event in events]
+        except EngineError as error:
+            cause = f"From {piece.start:.0f} to {piece.end:.0f} s of the recording: {error.cause}"
+            raise EngineError(cause, error.fix, reason=error.reason) from None
+        assert isinstance(done, Done)
+        self._replies.append(done)
+        return Segment(piece.start, piece.end, done.text.strip())
+
+
+def _pieces_of(upload: Upload) -> Generator[Piece, None, None]:
+    yield from split_at_pauses(stream_audio(upload.path, name=upload.name))
+
+
+def _verbose(segments: list[Segment], seconds: float, options: _Options) -> Json:
+    spoken = [segment for segment in segments if segment.text]
+    return {
+        "task": "translate" if options.translate else "transcribe",
+        "language": "english" if options.translate else options.language or "unknown",
+        "duration": seconds,
+        "text": join_text(segments),
+        "segments": [_verbose_segment(index, segment) for index, segment in enumerate(spoken)],
+    }
+
+
+def _verbose_segment(index: int, segment: Segment) -> Json:
+    text = segment.text.encode()
+    return {
+        "id": index,
+        "seek": round(100 * segment.start),
+        "start": segment.start,
+        "end": segment.end,
+        "text": segment.text,
+        "compression_ratio": len(text) / len(zlib.compress(text)),
+        # The schema requires these, and the engine tells none of them.
+        "tokens": [],
+        "temperature": 0.0,
+        "avg_logprob": 0.0,
+        "no_speech_prob": 0.0,
+    }

@@ -1,0 +1,171 @@
+"""Receive a form with one file of any length, within bounds on disk, memory and time."""
+
+import asyncio
+import tempfile
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager, suppress
+from pathlib import Path
+from typing import IO, Any
+
+from aiohttp import BodyPartReader, web
+from aiohttp.http import HttpProcessingError
+
+from omni_ascend.errors import BusyError, RefusedError, UnavailableError
+from omni_ascend.gateway.failures import FieldError
+from omni_ascend.gateway.fields import Fields
+from omni_ascend.gateway.intake import idle, session_too_long
+from omni_ascend.gateway.state import GATEWAY
+from omni_ascend.settings import Settings
+
+_CHUNK_BYTES = 2**18
+_MOST_FIELDS = 256
+# For all the fields beside the file together.
+_FIELD_BYTES = 2**16
+_LARGEST_UPLOADS_ON_DISK = 2
+
+
+class Spool:
+    """The uploads that the server holds."""
+
+    def __init__(self) -> None:
+        self._uploads: set[Upload] = set()
+
+    @asynccontextmanager
+    async def receive(self, request: web.Request) -> AsyncIterator["Upload"]:
+        gateway = request.app[GATEWAY]
+        settings = gateway.settings
+        if (request.content_length or 0) > settings.max_upload_mb * 2**20 + 2 * _FIELD_BYTES:
+            raise _too_large(settings)
+        # Each holds a decoder and a piece of sound, in the queue or not.
+        if len(self._uploads) >= (most := settings.max_queue + len(gateway.pool.engines)):
+            raise _busy(f"it already has {most} recordings (--max-queue)", "queue_full")
+        with _disk_errors():
+            # A file with no name is private, and goes even if the process is killed.
+            file = tempfile.TemporaryFile(dir=settings.home)  # noqa: SIM115
+        upload = Upload(file, settings, self._uploads)
+        self._uploads.add(upload)
+        try:
+            await upload.read(request)
+            yield upload
+        finally:
+            self._uploads.remove(upload)
+            with suppress(OSError):  # on a full disk, the write that failed is tried again
+                file.close()
+
+
+class Upload:
+    def __init__(self, file: IO[bytes], settings: Settings, all_uploads: set["Upload"]) -> None:
+        self.path = Path(f"/proc/self/fd/{file.fileno()}")
+        self.name = ""
+        self.size = 0
+        # Strings; a name that ends in [] holds a list of them.
+        self.fields = Fields({})
+        self._file = file
+        self._settings = settings
+        self._all_uploads = all_uploads
+        self._field_bytes = 0
+
+    async def read(self, request: web.Request) -> None:
+        if request.content_type != "multipart/form-data":
+            raise _malformed("its type is not multipart/form-data")
+        whole = asyncio.timeout(self._settings.max_session)
+        try:
+            async with whole:
+                await self._read_parts(request)
+        except TimeoutError:
+            raise (session_too_long if whole.expired() else idle)(self._settings) from None
+        # aiohttp reports a broken form in all these ways.
+        except (ValueError, AssertionError, RuntimeError, HttpProcessingError):
+            raise _malformed("it is damaged or cut short") from None
+        if not self.name:
+            raise FieldError("file", "is missing.")
+
+    async def _read_parts(self, request: web.Request) -> None:
+        reader = await request.multipart()
+        for _ in range(_MOST_FIELDS + 1):
+            part = await asyncio.wait_for(reader.next(), self._settings.idle_timeout)
+            if part is None:
+                return
+            if not isinstance(part, BodyPartReader) or not part.name:
+                raise _malformed("a part is nested or has no name")
+            await (self._read_file(part) if part.name == "file" else self._read_field(part))
+        raise _malformed(f"it has more than {_MOST_FIELDS} fields")
+
+    async def _read_file(self, part: BodyPartReader) -> None:
+        if self.name:
+            raise FieldError("file", "was sent twice.", "Send one recording at a time.")
+        self.name = _printable(part.filename or "") or "The file"
+        megabytes = self._settings.max_upload_mb
+        room = _LARGEST_UPLOADS_ON_DISK * megabytes
+        while not part.at_eof():
+            chunk = await self._next_chunk(part)
+            self.size += len(chunk)
+            if self.size > megabytes * 2**20:
+                raise _too_large(self._settings)
+            if sum(upload.size for upload in self._all_uploads) > room * 2**20:
+                raise _busy(f"uploads already take {room} MiB (--max-upload-mb)", "spool_full")
+            await asyncio.to_thread(self._write, chunk)
+
+    async def _read_field(self, part: BodyPartReader) -> None:
+        name = _printable(part.name or "")
+        key = name.partition("[")[0]
+        data = b""
+        while not part.at_eof():
+            data += await self._next_chunk(part)
+            if self._field_bytes + len(data) > _FIELD_BYTES:
+                raise FieldError(key, f"takes the form's text past {_FIELD_BYTES // 2**10} KiB.")
+        self._field_bytes += len(data)
+        try:
+            value: Any = data.decode()
+        except UnicodeDecodeError:
+            raise FieldError(key, "is not UTF-8.") from None
+        values = self.fields.values
+        if value and name.endswith("[]"):
+            values[key] = [*self.fields.items(key), value]
+        elif value:
+            values[key] = value
+
+    async def _next_chunk(self, part: BodyPartReader) -> bytes:
+        return await asyncio.wait_for(part.read_chunk(_CHUNK_BYTES), self._settings.idle_timeout)
+
+    def _write(self, chunk: bytes) -> None:
+        with _disk_errors():
+            self._file.write(chunk)
+            self._file.flush()
+
+
+@contextmanager
+def _disk_errors() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise UnavailableError(
+            f"The server cannot store the upload: {error.strerror}.",
+            "Check the free space in its home.",
+            reason="spool_failed",
+        ) from None
+
+
+def _printable(name: str) -> str:
+    return "".join(filter(str.isprintable, name[:100]))
+
+
+def _too_large(settings: Settings) -> FieldError:
+    return FieldError(
+        "file",
+        f"is larger than {settings.max_upload_mb} MiB (--max-upload-mb).",
+        "Compress it, or send it in parts.",
+        reason="upload_too_large",
+    )
+
+
+def _busy(why: str, reason: str) -> BusyError:
+    return BusyError(f"The server is busy: {why}.", "Try again shortly.", reason=reason)
+
+
+def _malformed(why: str) -> RefusedError:
+    return RefusedError(
+        f"The body is not a valid form: {why}.",
+        "Send the recording in a field named `file`, as `curl -F file=@NAME` does.",
+        reason="invalid_form",
+    )

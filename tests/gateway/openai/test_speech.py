@@ -1,0 +1,103 @@
+import base64
+import io
+import wave
+
+import numpy as np
+import pytest
+import requests
+import soundfile
+
+from tests.gateway.openai.calls import IGNORED, refused, strict_events
+from tests.support import samples
+
+SAY = {"model": "tts-1", "voice": "alloy", "input": "Hello there."}
+ECHO = {"when": 'aloud. (.*)"', "say": "\\1"}
+SECONDS = len("[simulated] Hello there.") * 0.04
+SENTENCES = [f"Sentence {name} {'goes on and on, ' * 11}and ends." for name in ("one", "two")]
+
+
+@pytest.fixture(autouse=True)
+def reads_exactly(served):
+    served.script(ECHO)
+
+
+@pytest.mark.parametrize(
+    ("format", "content_type"),
+    [
+        (None, "audio/mpeg"),
+        ("wav", "audio/wav"),
+        ("flac", "audio/flac"),
+        ("opus", "audio/ogg"),
+        ("aac", "audio/aac"),
+    ],
+)
+def test_each_format_is_read_by_common_readers(client, format, content_type):
+    reply = client.audio.speech.create(**SAY, response_format=format)
+    assert reply.response.headers["Content-Type"] == content_type
+    assert reply.response.headers[IGNORED] == "voice"
+    sound, rate = samples.decode_audio(reply.content)
+    assert len(sound) / rate == pytest.approx(SECONDS, abs=0.15)
+    assert samples.dominant_frequency(sound, rate) == pytest.approx(300, abs=5)
+    if format in ("wav", "flac"):
+        assert len(soundfile.read(io.BytesIO(reply.content))[0]) == len(sound)
+    if format == "wav":
+        with wave.open(io.BytesIO(reply.content)) as file:
+            assert len(file.readframes(file.getnframes())) == 2 * len(sound)
+
+
+@pytest.mark.parametrize("speed", [0.25, 1, 1.5, 4])
+def test_speed_changes_the_length_and_not_the_pitch(client, speed):
+    data = client.audio.speech.create(**SAY, response_format="pcm", speed=speed).content
+    sound = np.frombuffer(data, "<i2") / 32768
+    assert len(sound) / 24_000 == pytest.approx(SECONDS / speed, rel=0.12)
+    assert samples.dominant_frequency(sound, 24_000) == pytest.approx(300, abs=8)
+
+
+def test_a_long_text_is_read_in_order_and_in_its_style(served, client):
+    earlier = len(served.journal())
+    request = SAY | {"input": " ".join(SENTENCES), "instructions": "Whisper"}
+    data = client.audio.speech.create(**request, response_format="pcm").content
+    turns = [turn for turn in served.journal()[earlier:] if turn["speech"]]
+    for sentence, turn in zip(SENTENCES, turns, strict=True):
+        assert sentence in turn["heard"] and "Whisper" in turn["prompt"]
+    characters = sum(len(f"[simulated] {sentence}") for sentence in SENTENCES)
+    assert len(data) / 48_000 == pytest.approx(characters * 0.04, abs=0.1)
+
+
+def test_events_carry_the_same_sound(served, client):
+    body = SAY | {"response_format": "pcm"}
+    response = served.post("/v1/audio/speech", body | {"stream_format": "sse"})
+    *deltas, done = strict_events(None, response.text)
+    data = b"".join(base64.b64decode(delta["audio"]) for delta in deltas)
+    assert data == client.audio.speech.create(**body).content
+    assert done["type"] == "speech.audio.done" and done["usage"]["output_tokens"] > 0
+
+
+def test_sound_is_sent_as_it_is_made_and_a_late_failure_breaks_it_off(served):
+    served.script({"when": "Sentence two", "then": "crash-after-text"}, ECHO)
+    response = served.post("/v1/audio/speech", SAY | {"input": " ".join(SENTENCES)}, stream=True)
+    chunks = response.iter_content(1000)
+    assert response.status_code == 200 and next(chunks)
+    with pytest.raises(requests.exceptions.ChunkedEncodingError):
+        list(chunks)
+
+
+def test_a_reading_without_sound_is_a_failure(served, client):
+    served.script(ECHO | {"speech": "none"})
+    assert refused(client.audio.speech.create, **SAY, status=502).code == "no_speech"
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [
+        {"input": ""},
+        {"input": "... !"},
+        {"input": "a" * 4097},
+        {"instructions": "a" * 4097},
+        {"response_format": "wma"},
+        {"stream_format": "json"},
+        {"speed": 5},
+    ],
+)
+def test_a_bad_value_is_refused_by_name(client, fields):
+    assert [refused(client.audio.speech.create, **SAY | fields).param] == list(fields)
