@@ -10,6 +10,7 @@ from typing import Any
 from omni_ascend import files
 from omni_ascend.checkup.examination import JSON_VERSION, Checkup
 from omni_ascend.diagnosis import RULES
+from omni_ascend.engine.log import MAX_LOG_BYTES
 from omni_ascend.engine.placement import read_placement
 from omni_ascend.host import smi
 from omni_ascend.host.cann import find_toolkits
@@ -27,7 +28,7 @@ _SECRET_NAME = re.compile(r"KEY|TOKEN|SECRET|PASSW|CREDENTIAL|COOKIE|AUTH", re.I
 # Striking out anything shorter would shred the report, and so give the secret away.
 _SHORTEST_SECRET = 6
 _TOLD_VARIABLES = ("ASCEND_", "GGML_", "LD_LIBRARY_PATH", "MTMD_BACKEND", "OMNI_T2", "OMNI_VOC")
-_LOG_BYTES = 1 << 20
+_DIAGNOSED_CHARACTERS = 1 << 20
 _ENGINE_START = "Omni HTTP server starting"
 _FIRST_SESSION = " activated, mode="
 
@@ -72,7 +73,7 @@ def _home_facts(settings: Settings) -> dict[str, Any]:
 def _tail(path: Path) -> str:
     try:
         with path.open("rb") as log:
-            log.seek(max(0, path.stat().st_size - _LOG_BYTES))
+            log.seek(max(0, path.stat().st_size - MAX_LOG_BYTES))
             return log.read().decode(errors="replace")
     except OSError:
         return ""
@@ -89,7 +90,8 @@ def _engine_facts(log: str) -> dict[str, Any]:
 
 
 def _diagnoses(log: str) -> list[str]:
-    return [rule.cause for rule in RULES if re.search(rule.pattern, log)]
+    recent = log[-_DIAGNOSED_CHARACTERS:]
+    return [rule.cause for rule in RULES if re.search(rule.pattern, recent)]
 
 
 def _secrets(settings: Settings | None) -> list[str]:

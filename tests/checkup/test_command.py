@@ -64,7 +64,8 @@ def test_a_report_has_the_facts_and_no_secret_or_conversation(home, tmp_path):
     (home / "logs/engine-0.log").write_text(
         "Omni HTTP server starting...\nload_tensors: CANN0 model buffer size = 15000.00 MiB\n"
         "CLIP using SECRET5 backend\nsession 1 activated, mode=turn_based\n"
-        "prompt: SECRET6, vision using CPU backend\nSECRET7 aclrtMalloc failed\n"
+        + "a long day's work\n" * 70_000
+        + "prompt: SECRET6, vision using CPU backend\nSECRET7 aclrtMalloc failed\n"
     )
     env = {"HF_TOKEN": "SECRET8", "ASCEND_TOKEN": "SECRET9", "ASCEND_NOTE": "is SECRET8"}
     env["OMNI_ASCEND_SOURCE"] = "SECRET10@host/source"
