@@ -47,7 +47,7 @@ def ratio(name, ours, theirs, most):
 
 
 def turn(url, content="Hello", **options):
-    """Seconds from connecting to `response.done`, and those of the turn that are not the engine's."""
+    """Seconds from connecting to the end, and those of the turn that are not the engine's."""
     began = time.perf_counter()
     with Wire(url) as wire:
         wire.init()
