@@ -2,8 +2,7 @@
 
 from dataclasses import dataclass
 
-import psutil
-
+from omni_ascend.engine.process import EngineProcess
 from omni_ascend.host.limits import Limits
 
 _LOW_HEADROOM = 0.15
@@ -18,13 +17,10 @@ class Footprint:
     memory_bytes: int
 
 
-def measure(pid: int) -> Footprint:
-    try:
-        process = psutil.Process(pid)
-        memory = process.memory_info()
-        return Footprint(process.num_threads(), memory.rss - memory.shared)
-    except psutil.Error:
-        return Footprint(0, 0)
+def measure(process: EngineProcess) -> Footprint:
+    memories = process.survey(lambda member: member.memory_info())
+    threads = process.survey(lambda member: member.num_threads())
+    return Footprint(sum(threads), sum(memory.rss - memory.shared for memory in memories))
 
 
 def reason_to_recycle(fresh: Footprint, now: Footprint, limits: Limits) -> str | None:

@@ -7,8 +7,10 @@ import shutil
 import signal
 import socket
 import subprocess
+from collections.abc import Callable
 from contextlib import suppress
-from typing import Self
+from itertools import chain
+from typing import Self, TypeVar
 
 import psutil
 
@@ -21,6 +23,7 @@ from omni_ascend.errors import EngineError
 # die. Unlike a parent-death signal, this also reaches an engine behind a wrapper script.
 _LIFELINE = ("/bin/sh", "-c", "trap '' HUP INT TERM; read _; kill -s KILL 0")
 _LOG_FLUSH_SECONDS = 1
+Result = TypeVar("Result")
 
 
 class EngineProcess(asyncio.SubprocessProtocol):
@@ -52,6 +55,7 @@ class EngineProcess(asyncio.SubprocessProtocol):
                 stderr=subprocess.STDOUT,
                 process_group=self._lifeline.pid,
                 umask=0o077,
+                preexec_fn=self._confine,
             )
         except BaseException as error:
             self._lifeline.communicate()
@@ -62,11 +66,6 @@ class EngineProcess(asyncio.SubprocessProtocol):
                 ) from error
             raise
         self.pid = self._transport.get_pid()
-        with suppress(OSError):  # it may be gone already
-            # A core dump would hold users' input, and take minutes.
-            resource.prlimit(self.pid, resource.RLIMIT_CORE, (0, 0))
-            if launch.cpus:
-                os.sched_setaffinity(self.pid, launch.cpus)
         return self
 
     async def __aexit__(self, *_: object) -> None:
@@ -90,20 +89,32 @@ class EngineProcess(asyncio.SubprocessProtocol):
     def process_exited(self) -> None:
         self._exited.set()
 
+    def survey(self, read: Callable[[psutil.Process], Result]) -> list[Result]:
+        """`read` of the program and of its children, since it may be a wrapper script."""
+        found = []
+        with suppress(psutil.Error):
+            program = psutil.Process(self.pid)
+            # Finding children means reading all of /proc; an engine itself has many threads.
+            children = program.children(recursive=True) if program.num_threads() == 1 else []
+            found = [read(member) for member in (program, *children)]
+        return found
+
     @property
     def suspended(self) -> bool:
-        try:
-            return psutil.Process(self.pid).status() == psutil.STATUS_STOPPED
-        except psutil.Error:
-            return False
+        return psutil.STATUS_STOPPED in self.survey(psutil.Process.status)
 
     def exposed_addresses(self) -> list[str]:
-        try:
-            sockets = psutil.Process(self.pid).net_connections("tcp")
-        except psutil.Error:
-            return []
+        sockets = chain(*self.survey(lambda member: member.net_connections("tcp")))
         listening = [entry.laddr for entry in sockets if entry.status == psutil.CONN_LISTEN]
         return [f"{at[0]}:{at[1]}" for at in listening if at and not is_loopback(at[0])]
+
+    def _confine(self) -> None:
+        """Runs in the child, before any of its threads exist."""
+        # A core dump would hold users' input, and take minutes.
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+        if self._launch.cpus:
+            with suppress(OSError):
+                os.sched_setaffinity(0, self._launch.cpus)
 
     async def wait(self) -> str:
         """Wait for the end and the last output, and say how it ended."""

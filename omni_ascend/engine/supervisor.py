@@ -55,6 +55,8 @@ class Engine:
         # Only while the state is ready.
         self.driver: Driver | None = None
         self.leased = False
+        # Its user has left, and it will be free as soon as it has wound down.
+        self.tidying = False
         self.switching = False
         self.on_change: Callable[[], None] = lambda: None
         self._settings = settings
@@ -88,7 +90,7 @@ class Engine:
         self.leased = self._proven = True
 
     def release(self) -> None:
-        self.leased = False
+        self.leased = self.tidying = False
         self._recycle_if_due()
         self.on_change()
 
@@ -144,7 +146,7 @@ class Engine:
         self._recycle_reason = None
         self.driver, self.switching = driver, False
         self._enter("ready")
-        watching = asyncio.create_task(self._watch(process.pid, link))
+        watching = asyncio.create_task(self._watch(process, link))
         verdict: OmniError | None
         try:
             verdict = await _unless_exit(process, self._verdict)
@@ -155,8 +157,8 @@ class Engine:
             self._end_life(None)
         return verdict and await _account(process, verdict, loading=False)
 
-    async def _watch(self, pid: int, link: Link) -> None:
-        born, fresh = time.monotonic(), growth.measure(pid)
+    async def _watch(self, process: EngineProcess, link: Link) -> None:
+        born, fresh = time.monotonic(), growth.measure(process)
         limit = min(_FROZEN_SECONDS, self._settings.stall_timeout)
         while True:
             await asyncio.sleep(_WATCH_SECONDS)
@@ -166,7 +168,7 @@ class Engine:
                 self._end_life(EngineError(cause, RETRY_ADVICE, reason="engine_stalled"))
                 return
             self._proven |= time.monotonic() - born > _STABLE_SECONDS
-            now = growth.measure(pid)
+            now = growth.measure(process)
             self._recycle_reason = growth.reason_to_recycle(fresh, now, read_limits())
             self._recycle_if_due()
 

@@ -95,6 +95,8 @@ class Lease:
 
     async def give_back(self) -> None:
         """Release the engine once it is really free."""
+        if self._engine:
+            self._engine.tidying = True
         try:
             if self._work:
                 await asyncio.wait([self._work])

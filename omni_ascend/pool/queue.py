@@ -37,7 +37,8 @@ class EngineQueue:
         if error := self._hopeless():
             raise error
         free = any(engine.driver and not engine.leased for engine in self._engines)
-        if len(self) >= self._settings.max_queue and not free:
+        soon_free = sum(engine.tidying for engine in self._engines)
+        if len(self) >= self._settings.max_queue + soon_free and not free:
             raise BusyError(
                 f"The server is busy, and its queue of {self._settings.max_queue} is full "
                 "(--max-queue).",
@@ -101,8 +102,9 @@ class EngineQueue:
         alive = [engine for engine in self._engines if engine.state != "failed"]
         if waiter.suspect and len(warm) < min(2, len(alive)):
             return None  # a second crash must not take the last working engine
-        free = [engine for engine in warm if not engine.leased]
-        return min(free, key=lambda engine: engine.mode != waiter.mode, default=None)
+        # A short wait for an engine in the right mode beats restarting another.
+        fitting = [e for e in warm if e.mode == waiter.mode and (e.tidying or not e.leased)]
+        return next((engine for engine in fitting or warm if not engine.leased), None)
 
     def _hopeless(self) -> OmniError | None:
         if any(engine.state not in ("failed", "stopped") for engine in self._engines):

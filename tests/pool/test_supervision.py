@@ -118,9 +118,8 @@ def test_the_pool_prefers_an_engine_that_is_already_in_the_mode(home):
     with start_serve(home, "--replicas", 2) as served:
         for _ in range(2):
             served.session("full_duplex").close()
-            served.wait_for("ready")
+            served.session("full_duplex").close()
             served.turn("Hello")
-            served.wait_for("ready")
         assert restarts(served) == 1
 
 
