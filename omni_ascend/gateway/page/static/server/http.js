@@ -3,6 +3,8 @@
 import { Failure } from "../failure.js";
 import { thisTab } from "../storage.js";
 
+const PATIENCE_MS = 20000;
+
 // Fires "needed" when the server turns the key down.
 export const keyEvents = new EventTarget();
 
@@ -19,7 +21,7 @@ export async function get(path, key = keyBytes()) {
   let response;
   try {
     const headers = key ? { Authorization: `Bearer ${key}` } : {};
-    response = await fetch(path, { headers, cache: "no-store" });
+    response = await fetch(path, { headers, signal: AbortSignal.timeout(PATIENCE_MS) });
   } catch {
     throw new Failure("unreachable");
   }

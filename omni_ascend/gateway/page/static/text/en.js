@@ -47,6 +47,7 @@ export default {
   callEnded: "Call ended",
 
   engines: "Engines",
+  engine: "Engine {name}",
   device: "Device",
   firstText: "Recent first text",
   restarts: "Restarts",
@@ -84,6 +85,8 @@ export default {
   "problem.shutting_down": "The server is shutting down.",
   "problem.engine_crashed": "The engine crashed.",
   "problem.engine_stalled": "The engine stopped answering.",
+  "problem.degenerate_output": "The model's output broke down.",
+  "problem.invalid_media": "A file could not be used.",
   "problem.context_exceeded": "This message is too long for the model.",
   "problem.message_too_large": "This message is too large.",
   "problem.audio_too_long": "The sound or video is too long.",

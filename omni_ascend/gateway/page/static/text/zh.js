@@ -47,6 +47,7 @@ export default {
   callEnded: "通话结束",
 
   engines: "引擎",
+  engine: "引擎 {name}",
   device: "设备",
   firstText: "近期首段文字延迟",
   restarts: "重启次数",
@@ -84,6 +85,8 @@ export default {
   "problem.shutting_down": "服务正在关闭。",
   "problem.engine_crashed": "引擎崩溃了。",
   "problem.engine_stalled": "引擎没有响应。",
+  "problem.degenerate_output": "模型输出异常。",
+  "problem.invalid_media": "有文件无法使用。",
   "problem.context_exceeded": "这条消息超出了模型的上下文长度。",
   "problem.message_too_large": "这条消息太大。",
   "problem.audio_too_long": "音频或视频太长。",

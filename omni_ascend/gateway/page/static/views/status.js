@@ -31,7 +31,9 @@ export async function refreshStatus() {
 
 function show(status) {
   // Redrawing an unchanged panel would take away the user's selection.
-  if (shown === (shown = JSON.stringify(status))) return;
+  const text = JSON.stringify(status);
+  if (text === shown) return;
+  shown = text;
   const states = status.engines.map((engine) => engine.state);
   showHealth(status.draining ? "draining" : BEST_FIRST.find((state) => states.includes(state)));
   byId("simulated").hidden = !status.simulated;
@@ -58,7 +60,8 @@ function engineCard(engine) {
   const latency = engine.first_text_ms === null ? "–" : `${Math.round(engine.first_text_ms)} ms`;
   const facts = element("dl", "", ...fact("device", engine.device), ...fact("firstText", latency));
   if (engine.restarts) facts.append(...fact("restarts", engine.restarts));
-  const card = element("li", "", element("h3", "", engine.name, state), facts);
+  const name = translated("span", "engine", { name: engine.name });
+  const card = element("li", "", element("h3", "", name, state), facts);
   if (engine.last_error && !["ready", "busy"].includes(engine.state)) {
     card.append(element("p", "", engine.last_error.message));
   }

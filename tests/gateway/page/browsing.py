@@ -1,0 +1,110 @@
+"""A real Chromium with a fake microphone and camera, and the page as a user meets it."""
+
+import json
+import shutil
+from contextlib import contextmanager
+from urllib.parse import urlsplit
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from tests.support.environment import PATIENCE, require
+from tests.support.samples import audio_bytes, tone
+
+MICROPHONE_HERTZ = 440
+# The simulator counts zero crossings, so each dropout of a busy machine lowers its reading.
+HEARD_HERTZ = pytest.approx(MICROPHONE_HERTZ, rel=0.3)
+# Leads to loopback too, but the browser does not know that, and treats it as insecure.
+REMOTE_NAME = "omni.test"
+TIMEOUT_MS = 60_000 * PATIENCE
+_FLAGS = [
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-gpu",
+    "--disable-quic",
+    "--disable-sync",
+    "--no-first-run",
+    "--use-fake-device-for-media-stream",
+    f"--host-resolver-rules=MAP {REMOTE_NAME} 127.0.0.1, MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
+]
+_SPIES = """
+window.seen = {pieces: [], tracks: [], violations: []};
+addEventListener("securitypolicyviolation", (event) => seen.violations.push(event.blockedURI));
+const source = AudioBufferSourceNode.prototype, {start, stop} = source;
+source.start = function (at) {
+  const now = this.context.currentTime, seconds = this.buffer.duration;
+  seen.pieces.push(this.piece = {at, now, seconds, stopped: false});
+  start.call(this, at);
+};
+source.stop = function () { this.piece.stopped = true; stop.call(this); };
+const devices = navigator.mediaDevices, ask = devices?.getUserMedia.bind(devices);
+if (ask) devices.getUserMedia = async (wanted) => {
+  const stream = await ask(wanted);
+  seen.tracks.push(...stream.getTracks());
+  return stream;
+};
+"""
+
+
+@contextmanager
+def start_chromium(folder):
+    # The louder whistle lies above what 16 kHz can hold: careless resampling makes it 5 kHz.
+    sound = tone(5, MICROPHONE_HERTZ, 48000, 0.2) + tone(5, 11000, 48000, 0.4)
+    wav = folder / "microphone.wav"
+    wav.write_bytes(audio_bytes(sound, 48000, subtype="PCM_16"))
+    program = require(shutil.which("chromium"), "chromium")
+    expect.set_options(timeout=TIMEOUT_MS)
+    with sync_playwright() as playwright:
+        flags = [*_FLAGS, f"--use-file-for-fake-audio-capture={wav}"]
+        yield playwright.chromium.launch(executable_path=program, args=flags)
+
+
+class Tab:
+    def __init__(self, browser, url, **options):
+        options = {"locale": "en-GB", "permissions": ["microphone", "camera"]} | options
+        self.url = url
+        self.page = browser.new_context(**options).new_page()
+        self.page.set_default_timeout(TIMEOUT_MS)
+        self.addresses, self.errors, self.sent = [], [], []
+        self.page.on("request", lambda request: self.addresses.append(request.url))
+        self.page.on("websocket", self._watch)
+        self.page.on("pageerror", lambda error: self.errors.append(error.message))
+        self.page.add_init_script(_SPIES)
+        self.page.goto(url)
+
+    def _watch(self, socket):
+        self.addresses.append(socket.url)
+        socket.on("framesent", lambda text: self.sent.append(json.loads(text)))
+
+    def __getitem__(self, selector):
+        return self.page.locator(selector)
+
+    def send(self, text):
+        self["#message"].fill(text)
+        self["#message"].press("Enter")
+
+    def ask(self, text):
+        """The reply's element, once it is whole."""
+        earlier = self[".reply footer"].count()
+        self.send(text)
+        expect(self[".reply footer"]).to_have_count(earlier + 1)
+        return self[".reply"].last
+
+    def attach(self, name, data, kind="application/octet-stream"):
+        self["#files"].set_input_files({"name": name, "mimeType": kind, "buffer": data})
+
+    def pieces(self):
+        """The speech that has been given to the browser to play."""
+        return self.page.evaluate("seen.pieces")
+
+    def devices(self):
+        return self.page.evaluate("seen.tracks.map((track) => `${track.kind} ${track.readyState}`)")
+
+    def check_and_close(self):
+        violations = self.page.evaluate("seen.violations")
+        self.page.context.close()
+        hosts = {urlsplit(address.removeprefix("blob:")).netloc for address in self.addresses}
+        # The browser's own media controls draw their icons from data URLs, which have no host.
+        assert hosts - {""} == {urlsplit(self.url).netloc}
+        assert not violations
+        assert not self.errors

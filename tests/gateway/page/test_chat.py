@@ -1,0 +1,172 @@
+import base64
+from itertools import pairwise
+
+import pytest
+from playwright.sync_api import expect
+
+from tests.gateway.page.browsing import HEARD_HERTZ, MICROPHONE_HERTZ
+from tests.support.samples import (
+    audio_bytes,
+    decode_audio,
+    dominant_frequency,
+    image_bytes,
+    tone,
+    video_bytes,
+)
+
+ENDLESS = {"when": "Go on", "say": "and on ", "repeat": 200, "tokens_per_second": 20}
+
+
+def test_each_turn_carries_the_history_and_holds_no_engine_afterwards(tab, served):
+    tab["#instructions"].fill("Be brief")
+    expect(tab.ask("你好")).to_contain_text('text "你好". System prompt "Be brief"')
+    served.wait_for("ready")
+    expect(tab.ask("And now?")).to_contain_text("1 earlier turn")
+    tab["#new-chat"].click()
+    expect(tab["#welcome"]).to_be_visible()
+    expect(tab.ask("Afresh")).not_to_contain_text("earlier")
+
+
+def test_html_in_a_reply_stays_text(tab, served):
+    html = "<img src=x onerror=alert(1)><script>alert(2)</script> [a](javascript:alert(3))"
+    served.script({"say": f"{html} **{html}** `{html}`\n```html\n{html}\n```\nend"})
+    reply = tab.ask(html).locator(".text")
+    assert reply.text_content() == f"[simulated] {html} {html} {html}\n{html}end"
+    tags = reply.locator("*").evaluate_all("all => all.map((each) => each.localName)")
+    assert tags == ["strong", "code", "pre"]
+    expect(tab[".question p"]).to_have_text(html)
+
+
+def test_speech_is_played_whole_and_without_gaps(tab, served):
+    served.script({"say": "Speak on. ", "repeat": 20})
+    reply = tab.ask("Speak")
+    pieces = tab.pieces()
+    assert len(pieces) > 5
+    assert sum(piece["seconds"] for piece in pieces) == pytest.approx(0.04 * 212, abs=0.05)
+    for piece, following in pairwise(pieces):
+        assert following["at"] == pytest.approx(piece["at"] + piece["seconds"], abs=1e-6)
+        assert following["at"] > following["now"]
+    reply.get_by_role("button", name="Play again").click()
+    tab["#stop"].click()
+    replayed = tab.pieces()[len(pieces) :]
+    assert len(replayed) == len(pieces)
+    assert replayed[-1]["stopped"]
+
+
+def test_speech_can_be_turned_off_for_good(tab, served):
+    tab["#speak"].click()
+    tab.page.reload()
+    tab.ask("Quietly")
+    assert not served.journal()[-1]["speech"]
+    assert not tab.pieces()
+
+
+def test_stop_frees_the_engine_and_keeps_what_was_said(tab, served):
+    served.script(ENDLESS)
+    restarts = served.engines("restarts")
+    tab.send("Go on")
+    expect(tab[".reply"]).to_contain_text("and on")
+    assert served.engines("state") == ["busy"]
+    tab.page.keyboard.press("Escape")
+    expect(tab[".reply footer"]).to_contain_text("Stopped")
+    served.wait_for("ready")
+    expect(tab.ask("Next")).to_contain_text("1 earlier turn")
+    assert served.engines("restarts") == restarts
+
+
+def test_the_place_in_the_queue_is_shown_and_can_be_given_up(tab, served):
+    with served.session():
+        tab.send("My turn?")
+        expect(tab[".wait"]).to_contain_text("number 1 in the queue")
+        expect(tab["#health"]).to_have_text("Busy")
+        tab["#stop"].click()
+        served.wait_for_queue(0)
+        expect(tab["#message"]).to_have_value("My turn?")
+        tab["#send"].click()
+        served.wait_for_queue(1)
+    expect(tab[".reply"]).to_contain_text('text "My turn?"')
+
+
+def test_a_recording_reaches_the_model_at_its_own_pitch(tab, served):
+    tab["#record"].click()
+    expect(tab["#record-time"]).not_to_be_empty()
+    expect(tab["#record-time"]).not_to_have_text("0:00")
+    tab.ask("What is this?")
+    clip = [part for part in served.journal()[-1]["context"] if part["kind"] == "audio"][-1]
+    assert clip["hertz"] == HEARD_HERTZ
+    part = tab.sent[-1]["input"]["messages"][0]["content"][0]
+    samples, rate = decode_audio(base64.b64decode(part["input_audio"]["data"]))
+    assert dominant_frequency(samples, rate) == pytest.approx(MICROPHONE_HERTZ, abs=10)
+    assert clip["seconds"] >= 1
+    assert tab.devices() == ["audio ended"]
+
+
+def test_picked_and_dropped_files_arrive_in_order(tab, served):
+    tab.attach("unwanted.png", image_bytes(), "image/png")
+    tab.page.get_by_role("button", name="Remove unwanted.png").click()
+    tab.attach("clip.mkv", video_bytes(1, "mkv", size=(96, 64), sound=False))
+    tab.attach("tone.flac", audio_bytes(tone(1, 700), format="flac"))
+    dropped = tab.page.evaluate_handle(
+        """(bytes) => {
+            const transfer = new DataTransfer();
+            transfer.items.add(new File([new Uint8Array(bytes)], "a.png", {type: "image/png"}));
+            return transfer;
+        }""",
+        list(image_bytes()),
+    )
+    tab["body"].dispatch_event("drop", {"dataTransfer": dropped})
+    expected = 'received image 96x64, audio 1.0 s at 700 Hz, image 64x48, text "Compare"'
+    expect(tab.ask("Compare")).to_contain_text(expected)
+
+
+def test_a_refused_file_is_named_and_the_input_is_kept(tab):
+    tab.attach("notes.pdf", b"%PDF", "application/pdf")
+    expect(tab["#problem"]).to_contain_text("notes.pdf is not a picture, sound or video")
+    tab.attach("broken.png", b"not a picture", "image/png")
+    tab.send("Look")
+    expect(tab["#problem-detail"]).to_contain_text("broken.png")
+    expect(tab["#message"]).to_have_value("Look")
+    expect(tab[".question"]).to_have_count(0)
+    tab.page.get_by_role("button", name="Remove broken.png").click()
+    expect(tab.ask("Look")).not_to_contain_text("earlier")
+    expect(tab["#problem"]).to_be_hidden()
+
+
+def test_the_oldest_exchange_goes_when_the_history_no_longer_fits(tab, served):
+    served.script({"say": "Yes."})
+    for letter in "abc":
+        tab.ask(letter * 1500)
+    expect(tab[".note"]).to_contain_text("left out from here on: 1")
+    prompt = served.journal()[-1]["prompt"]
+    assert [letter * 1500 in prompt for letter in "abc"] == [False, True, True]
+    expect(tab[".forgotten"]).to_have_count(2)
+
+
+def test_a_message_that_can_never_fit_costs_no_history(tab):
+    tab.ask("Remember me")
+    tab.send("x" * 5000)
+    expect(tab["#problem"]).to_contain_text("the context holds 4096")
+    expect(tab["#message"]).to_have_value("x" * 5000)
+    expect(tab.ask("Still there?")).to_contain_text("1 earlier turn")
+
+
+def test_a_crash_in_a_reply_is_shown_and_the_input_is_kept(tab, served):
+    served.script({"then": "crash-after-text", "once": True})
+    tab.send("Risky")
+    expect(tab["#problem"]).to_contain_text("The engine crashed")
+    expect(tab["#message"]).to_have_value("Risky")
+    expect(tab.ask("Risky")).not_to_contain_text("earlier")
+
+
+def test_enter_does_not_send_during_composition_or_with_shift(tab):
+    tab["#message"].focus()
+    browser = tab.page.context.new_cdp_session(tab.page)
+    browser.send("Input.imeSetComposition", {"text": "ni", "selectionStart": 2, "selectionEnd": 2})
+    browser.send("Input.dispatchKeyEvent", {"type": "rawKeyDown", "key": "Enter"})
+    browser.send("Input.insertText", {"text": "你"})
+    tab["#message"].dispatch_event("keydown", {"key": "Enter", "keyCode": 229})
+    tab.page.keyboard.press("Shift+Enter")
+    tab.page.keyboard.type("好")
+    expect(tab[".question"]).to_have_count(0)
+    tab.page.keyboard.press("Enter")
+    assert tab[".question p"].text_content() == "你\n好"

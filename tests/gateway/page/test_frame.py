@@ -1,0 +1,97 @@
+import re
+
+from playwright.sync_api import expect
+
+from tests.support.serving import start_serve
+
+KEY = "k+/=?>~>>>???"
+
+
+def test_only_the_page_files_are_served_and_under_a_strict_policy(served):
+    page = served.get("/")
+    policy = page.headers["Content-Security-Policy"]
+    assert policy.startswith("default-src 'none'")
+    assert set(re.findall(r" ([^\s;]+)", re.sub(r"; \S+", "", policy))) == {
+        "'none'",
+        "'self'",
+        "'script'",
+        "blob:",
+    }
+    assert served.get("/static/main.js").headers["Content-Type"].startswith("text/javascript")
+    for path in ("/static/", "/static/missing.js", "/static/%2e%2e/routes.py"):
+        assert served.get(path).status_code == 404
+
+
+def test_the_engine_is_described_and_marked_as_simulated(tab):
+    expect(tab["#simulated"]).to_be_visible()
+    tab.ask("Hello")
+    expect(tab["#engines li"]).to_contain_text(re.compile(r"Ready.*simulator.*\d+ ms"))
+
+
+def test_what_the_server_lacks_is_not_offered(tab, served):
+    plain = served.status() | {"simulated": False, "speech": False, "vision": False}
+    tab.page.route("**/status", lambda route: route.fulfill(json=plain))
+    expect(tab["#speak"]).to_be_hidden()
+    expect(tab["#simulated"]).to_be_hidden()
+    tab.ask("Hello")
+    assert not served.journal()[-1]["speech"]
+
+
+def test_the_key_is_asked_for_kept_out_of_addresses_and_outlives_a_reload(open_tab, tmp_path):
+    with start_serve(tmp_path, "--api-key", KEY) as served:
+        tab = open_tab(served.url)
+        for attempt in ("错误", KEY):
+            tab["#key"].fill(attempt)
+            tab["#key"].press("Enter")
+            expect(tab["#key-wrong"]).to_be_visible(visible=attempt != KEY)
+        expect(tab["#key-dialog"]).to_be_hidden()
+        tab.page.reload()
+        expect(tab.ask("Hello")).to_contain_text('text "Hello"')
+        paths = {address.split("/", 3)[3] for address in tab.addresses}
+        assert {path for path in paths if not path.startswith("static/")} == {
+            "",
+            "status",
+            "backend",
+        }
+    expect(tab["#health"]).to_have_text("Offline")
+    tab.send("Anyone?")
+    expect(tab["#problem"]).to_contain_text("cannot be reached")
+    expect(tab["#message"]).to_have_value("Anyone?")
+
+
+def test_language_and_theme_follow_the_browser_until_chosen(open_tab, served):
+    tab = open_tab(served.url, locale="zh-CN", color_scheme="dark")
+    expect(tab["#health"]).to_have_text("就绪")
+    expect(tab["html"]).to_have_css("color-scheme", "dark")
+    tab["#language"].click()
+    tab["#theme"].click()
+    expect(tab["#engines"]).to_contain_text("Device")
+    tab.page.reload()
+    expect(tab["#health"]).to_have_text("Ready")
+    expect(tab["html"]).to_have_css("color-scheme", "light")
+
+
+def test_both_languages_have_the_same_words_and_blanks(tab):
+    english, chinese = (
+        {key: set(re.findall(r"{\w+}", text)) for key, text in words.items()}
+        for words in (
+            tab.page.evaluate(f"import('./static/text/{name}.js').then((m) => m.default)")
+            for name in ("en", "zh")
+        )
+    )
+    assert english == chinese
+    used = re.findall(r'data-(?:text|label|placeholder)="([^"]+)"', tab.page.content())
+    assert set(used) <= set(english)
+
+
+def test_it_fits_a_small_phone(open_tab, served):
+    tab = open_tab(served.url, viewport={"width": 320, "height": 568}, has_touch=True)
+    tab.ask("w" * 200)
+    for button in tab["header button:visible, #composer button:visible"].all():
+        expect(button).to_be_in_viewport(ratio=1)
+        expect(button).to_have_accessible_name(re.compile(r"\S"))
+    assert tab["#scroller"].evaluate("(box) => box.scrollWidth - box.clientWidth") == 0
+    expect(tab[".reply footer"]).to_be_in_viewport()
+    expect(tab["#engines"]).to_be_hidden()
+    tab["#health"].tap()
+    expect(tab["#engines"]).to_be_in_viewport(ratio=1)
