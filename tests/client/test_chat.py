@@ -134,6 +134,19 @@ def test_model_text_cannot_drive_the_terminal(served):
     assert json.loads(exact)["text"] == "[simulated] a\x1b]0;title\x07\x9b2J\rb\tc\nd"
 
 
+def test_a_character_that_the_locale_lacks_does_not_lose_the_reply(served):
+    served.script({"say": "好😀"})
+    gbk = {"env": {"PYTHONIOENCODING": "gbk"}, "encoding": "gbk"}
+    assert chat("hi", **gbk).stdout == "[simulated] 好\\U0001f600\n"
+    assert json.loads(chat("hi", "--json", **gbk).stdout)["text"] == "[simulated] 好😀"
+
+
+def test_trimmed_history_is_warned_of(served):
+    result = chat(piped=f"{'x' * 4000}\n{'y' * 4000}\n/exit")
+    assert "no longer sees the first exchange" in result.stderr
+    assert "xxx" not in last_prompt(served)
+
+
 def test_a_cut_is_warned_of(served):
     assert "reply was cut by --max-tokens 5" in chat("hi", "--max-tokens", 5).stderr
     assert "speech were cut" in chat("hi", "--max-tokens", 5, "--speak", "a.wav").stderr

@@ -1,7 +1,9 @@
 """Ask one question, and show the answer."""
 
+import codecs
 import json
 import re
+import sys
 from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import asdict, dataclass
@@ -20,12 +22,19 @@ _CONTROLS = re.compile("[\0-\x08\x0b-\x1f\x7f-\x9f\u202d\u202e]")
 
 
 def harmless(text: str) -> str:
-    """Spell out what a terminal would obey. One character at a time, so any split is safe."""
-    return _CONTROLS.sub(lambda found: ascii(found[0])[1:-1], text.replace("\r", ""))
+    """Spell out what a terminal would obey or cannot show. Any split of the text is safe."""
+    text = _CONTROLS.sub(lambda found: ascii(found[0])[1:-1], text.replace("\r", ""))
+    return text.encode(_encoding(), "backslashreplace").decode(_encoding())
+
+
+def _encoding() -> str:
+    """Click writes UTF-8 where the locale offers only ASCII."""
+    name = codecs.lookup(sys.stdout.encoding).name
+    return "utf-8" if name == "ascii" else name
 
 
 def _print_line_of_json(value: object) -> None:
-    line = json.dumps(value, ensure_ascii=False)
+    line = json.dumps(value, ensure_ascii=_encoding() != "utf-8")
     click.echo(_CONTROLS.sub(lambda found: f"\\u{ord(found[0]):04x}", line))
 
 

@@ -12,6 +12,8 @@ if TYPE_CHECKING:
     from omni_ascend.client.api import Client
 
 _MEDIA_FLAGS = ("audio", "image", "video")
+# For the shell to complete. The readers judge the files, with better messages.
+_NAME, _PATH = click.Path(readable=False), click.Path(readable=False, path_type=Path)
 _VOICE_EFFECT = "can change the style of speaking; this engine keeps its own timbre."
 
 
@@ -28,20 +30,26 @@ class _MediaInOrder(click.Command):
 
 @click.command("chat", cls=_MediaInOrder)
 @click.argument("words", nargs=-1, metavar="[TEXT]")
-@click.option("--audio", multiple=True, metavar="FILE", help="A recording to send.")
-@click.option("--image", multiple=True, metavar="FILE", help="A picture to send.")
+@click.option("--audio", multiple=True, metavar="FILE", type=_NAME, help="A recording to send.")
+@click.option("--image", multiple=True, metavar="FILE", type=_NAME, help="A picture to send.")
 @click.option(
-    "--video", multiple=True, metavar="FILE", help="A video: a frame a second, and sound."
+    "--video",
+    multiple=True,
+    metavar="FILE",
+    type=_NAME,
+    help="A video: a frame a second, and sound.",
 )
 @click.option("--detail", is_flag=True, help="Slice pictures, for small print. Costs more context.")
 @click.option("--system", help="The system prompt.")
-@click.option("--speak", metavar="OUT.wav", type=Path, help="Also save the reply as speech.")
-@click.option("--voice", metavar="FILE", help=f"A sample for --speak. It {_VOICE_EFFECT}")
+@click.option("--speak", metavar="OUT.wav", type=_PATH, help="Also save the reply as speech.")
+@click.option(
+    "--voice", metavar="FILE", type=_NAME, help=f"A sample for --speak. It {_VOICE_EFFECT}"
+)
 @click.option(
     "--max-tokens", type=click.IntRange(1), default=2048, show_default=True, help="Longest reply."
 )
-@click.option("--save", metavar="FILE", type=Path, help="Keep the conversation in a new file.")
-@click.option("--resume", metavar="FILE", type=Path, help="Continue a saved one, and add to it.")
+@click.option("--save", metavar="FILE", type=_PATH, help="Keep the conversation in a new file.")
+@click.option("--resume", metavar="FILE", type=_PATH, help="Continue a saved one, and add to it.")
 @click.option(
     "--show-prompt",
     is_flag=True,
