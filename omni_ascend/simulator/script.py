@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import sys
 import zlib
 from dataclasses import dataclass
 from enum import StrEnum
@@ -40,6 +41,7 @@ class Reply:
 @dataclass(frozen=True)
 class Rule:
     when: str = ""
+    started_with: str = ""
     say: str | None = None
     repeat: int = 1
     then: str = Then.FINISH
@@ -62,7 +64,9 @@ def _follow(script: Path, description: Description) -> Reply | None:
     for index, fields in enumerate(json.loads(script.read_bytes())):
         rule = Rule(**fields)
         match = re.search(rule.when, description.heard, re.DOTALL)
-        if match is None or (rule.once and not _claim(script, f"{index} {rule}")):
+        if match is None or not re.search(rule.started_with, _start_settings()):
+            continue
+        if rule.once and not _claim(script, f"{index} {rule}"):
             continue
         text = description.reply if rule.say is None else match.expand(rule.say)
         return Reply(
@@ -73,6 +77,11 @@ def _follow(script: Path, description: Description) -> Reply | None:
             tokens_per_second=rule.tokens_per_second,
         )
     return None
+
+
+def _start_settings() -> str:
+    ours = (name for name in os.environ if name.startswith(("GGML_", "OMNI_VOC_", "OMNI_T2W_")))
+    return " ".join([*sys.argv[1:], *(f"{name}={os.environ[name]}" for name in ours)])
 
 
 def _claim(script: Path, rule: str) -> bool:

@@ -33,6 +33,12 @@ def test_a_script_is_read_again_for_each_turn(start, tmp_path):
         assert text_of(wire.turn("say cheese")) == "[simulated] changed"
 
 
+def test_a_rule_can_depend_on_how_the_process_was_started(start):
+    rules = [{"started_with": "-t 9", "say": "nine"}, {"started_with": "-t 2", "say": "two"}]
+    with start(rules=rules).warm_up().session() as wire:
+        assert text_of(wire.turn("x")) == "[simulated] two"
+
+
 @pytest.mark.parametrize(("then", "said"), [("crash", ""), ("crash-after-text", "[simulated] a")])
 def test_a_rule_used_once_stays_used_after_a_restart(start, then, said):
     engine = start(rules=[{"say": "a", "then": then, "once": True}]).warm_up()
