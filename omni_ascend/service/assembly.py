@@ -3,20 +3,23 @@
 import re
 import socket
 from collections.abc import Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from typing import Any
 
 from omni_ascend.engine.launch import Launch
 from omni_ascend.errors import OmniError, UsageError
-from omni_ascend.host.limits import read_limits
+from omni_ascend.host.limits import Limits, read_limits
 from omni_ascend.host.npus import Device, Survey, survey_npus
 from omni_ascend.host.numa import cpus_near
 from omni_ascend.host.visibility import VISIBLE_DEVICES
+from omni_ascend.models.lockfile import load_lock
+from omni_ascend.models.stamps import known_digest
 from omni_ascend.models.vocabulary import load_vocabulary
 from omni_ascend.protocol.plan import Capabilities
 from omni_ascend.service.dies import take_dies
 from omni_ascend.service.installation import Installation
+from omni_ascend.service.tuning import Tuning, find_tuning, flag_value, key_of, set_by_user
 from omni_ascend.settings import Settings
 
 # Each of the engine's HTTP threads keeps a team of this many; hundreds exhaust a container.
@@ -31,6 +34,8 @@ _OUR_FLAGS = {
     "--ctx-size": "--context",
     "--api-key": "--api-key",
 }
+# The variables that change how the engine computes, which reports should show.
+_SWITCHES = ("GGML_CANN_", "OMNI_T2W_", "OMNI_T2M_", "OMNI_VOC_")
 _NODE_NAME = r"[A-Za-z0-9][A-Za-z0-9_.-]{0,62}"
 
 
@@ -65,18 +70,22 @@ def assemble(
     """The dies stay claimed for as long as `claims` is open."""
     plain_simulation = installation.simulated and settings.replicas and not settings.devices
     survey = Survey() if plain_simulation else survey_npus()
-    groups, warnings = _place(settings, installation, survey, claims)
+    groups, warnings = place(settings, installation, survey, claims)
     models, limits = installation.models, read_limits()
     capabilities = Capabilities(
         load_vocabulary(models.llm), settings.context, models.speech, models.vision
     )
+    fixed = set_by_user(settings, installation, flags)
+    tunings = [find_tuning(settings.home, key_of(installation, dies), fixed) for dies in groups]
     launches = []
-    for index, dies in enumerate(groups):
-        cpus = cpus_near(dies[0], limits.cpu_set) if len(dies) == 1 else None
-        share = min(limits.cpus // len(groups), len(cpus or limits.cpu_set))
-        threads = settings.threads or max(1, min(share, _MOST_THREADS))
+    for index, (dies, tuning) in enumerate(zip(groups, tunings, strict=True)):
+        pinned = len(dies) == 1 and tuning.applied.get("numa_pinning") != "off"
+        cpus = cpus_near(dies[0], limits.cpu_set) if pinned else None
+        threads = settings.threads or thread_count(
+            limits, cpus, len(groups), tuning.applied.get("threads")
+        )
         environment = {"OMNI_T2W_THREADS": str(min(threads, _MOST_VOCODER_THREADS))}
-        environment |= installation.environment
+        environment |= tuning.variables | installation.environment
         if dies:
             environment[VISIBLE_DEVICES] = ",".join(str(die.logical_id) for die in dies)
         launches.append(
@@ -88,7 +97,7 @@ def assemble(
                 folder=settings.home / "run" / f"engine-{index}",
                 log=settings.home / "logs" / f"engine-{index}.log",
                 environment=environment,
-                flags=(*_npu_flags(settings, dies), *flags),
+                flags=(*_our_flags(settings, dies, tuning, "flash_attention" in fixed), *flags),
                 assets=installation.assets,
                 device=" + ".join(die.label for die in dies) or _other_device(installation),
                 cpus=cpus,
@@ -97,10 +106,20 @@ def assemble(
             )
         )
     facts = _environment(settings, installation, survey, groups[0], launches[0])
+    facts |= {"tuning": tunings[0].applied, "tuning_overridden": tunings[0].overridden}
+    warnings += dict.fromkeys(warning for tuning in tunings for warning in tuning.warnings)
     return Assembly(launches, (*installation.warnings, *warnings), facts)
 
 
-def _place(
+def thread_count(
+    limits: Limits, cpus: frozenset[int] | None, engines: int = 1, wanted: int | None = None
+) -> int:
+    """Never more than an engine's share of the CPUs, even if it was tuned with all of them."""
+    share = min(limits.cpus // engines, len(cpus or limits.cpu_set))
+    return max(1, min(share, wanted or _MOST_THREADS))
+
+
+def place(
     settings: Settings, installation: Installation, survey: Survey, claims: ExitStack
 ) -> tuple[list[list[Device]], list[str]]:
     """The dies of each engine; none for an engine on the CPU."""
@@ -135,9 +154,12 @@ def _place(
     return [[die] for die in dies], warnings
 
 
-def _npu_flags(settings: Settings, dies: list[Device]) -> list[str]:
+def _our_flags(
+    settings: Settings, dies: list[Device], tuning: Tuning, user_sets_attention: bool
+) -> list[str]:
     # Flash attention gives NaNs on long prompts in revisions that lack its fix.
-    flags = ["-fa", "off"] * bool(dies)
+    attention = tuning.applied.get("flash_attention", "off" if dies else None)
+    flags = ["-fa", attention] if attention and not user_sets_attention else []
     return [*flags, "--split-mode", settings.split_mode] if settings.split_mode else flags
 
 
@@ -163,7 +185,35 @@ def _environment(
         "engine_version": installation.version_line,
         "model": llm.name,
         "model_bytes": llm.stat().st_size,
+        **_digest(settings, installation),
         "context": settings.context,
         "threads": first.threads,
+        "temperature": _temperature(first.flags),
+        "pinned_cpus": len(first.cpus) if first.cpus else None,
         "engine_flags": first.flags,
+        "engine_variables": {
+            name: value for name, value in first.variables().items() if name.startswith(_SWITCHES)
+        },
     }
+
+
+def _digest(settings: Settings, installation: Installation) -> dict[str, str | None]:
+    """What is known of the language model's SHA-256 without reading the file."""
+    llm = installation.models.llm
+    digest, source = None, "unknown"
+    if not installation.simulated:
+        path = str(llm.relative_to(settings.models))
+        pin = next((file for file in load_lock(settings.lock).files if file.path == path), None)
+        if digest := known_digest(settings.models, path):
+            matches = pin and pin.sha256 == digest
+            source = "verified by download" if matches else "measured, and not the pinned one"
+        elif pin and pin.size == llm.stat().st_size:
+            digest, source = pin.sha256, "pinned, not verified"
+    return {"model_sha256": digest, "model_sha256_source": source}
+
+
+def _temperature(flags: Sequence[str]) -> float | None:
+    """None is the engine's own default, which samples."""
+    with suppress(ValueError):
+        return float(flag_value(flags, "--temp", "--temperature") or "")
+    return None
