@@ -1,0 +1,61 @@
+from pathlib import Path
+from typing import Any
+
+import click
+
+from omni_ascend.cli.output import warn
+from omni_ascend.cli.reporting import (
+    announce,
+    prepare_report,
+    publish,
+    reach,
+    report_options,
+    target_options,
+)
+from omni_ascend.settings import load_settings
+
+
+@click.command("check")
+@click.option("--against", metavar="URL", help="Compare the answers with this server's.")
+@click.option("--against-key", metavar="KEY", help="The API key of that server.")
+@click.option(
+    "--cases",
+    "cases_file",
+    type=click.Path(path_type=Path),
+    help="Your own cases, as JSON Lines, in place of the built-in probes.",
+)
+@click.option(
+    "--min-speed",
+    type=click.FloatRange(0),
+    help="Fewest tokens a second that pass [default: 10, or 1 on a CPU or 310P].",
+)
+@report_options
+@target_options
+def command(
+    against: str | None,
+    against_key: str | None,
+    cases_file: Path | None,
+    min_speed: float | None,
+    as_json: bool,
+    output: Path | None,
+    timeout: float,
+    **flags: Any,
+) -> None:
+    """Test a running server's answers. Exits 1 if any is damaged."""
+    from omni_ascend.evaluation.cases import read_cases
+    from omni_ascend.evaluation.check import check, check_against
+    from omni_ascend.evaluation.reports.check_view import check_view
+    from omni_ascend.evaluation.reports.storage import stamped
+    from omni_ascend.serve_record import locate
+
+    settings = load_settings(flags)
+    cases = read_cases(cases_file, need_expected=not against, warn=warn) if cases_file else None
+    target = reach(*locate(settings), timeout)
+    reference = reach(against, against_key, timeout) if against else None
+    path = prepare_report(settings, output, "check")
+    if reference:
+        results = check_against(target, reference, cases, announce)
+    else:
+        results = check(target, cases, min_speed, announce)
+    report = stamped("check", results)
+    publish(path, report, check_view(report), as_json)

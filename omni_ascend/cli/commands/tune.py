@@ -1,0 +1,84 @@
+import signal
+from pathlib import Path
+from typing import Any
+
+import click
+
+from omni_ascend.cli.options import setting_options
+from omni_ascend.cli.output import print_json
+from omni_ascend.cli.reporting import (
+    announce,
+    prepare_report,
+    print_table,
+    publish,
+    report_options,
+)
+from omni_ascend.settings import load_settings
+
+_TUNABLE = ("flash_attention", "threads", "numa_pinning", "vocoder_device", "weight_layout")
+_SETTINGS = "engine model_dir variant lock toolkit devices context threads allow_cpu_fallback"
+
+
+@click.command("tune")
+@click.option(
+    "--budget",
+    type=click.FloatRange(1, 86400),
+    default=900,
+    show_default=True,
+    help="Seconds to spend at most.",
+)
+@click.option(
+    "--only",
+    type=click.Choice(_TUNABLE, case_sensitive=False),
+    multiple=True,
+    help="Try this setting alone.",
+)
+@click.option("--dry-run", is_flag=True, help="List the trials, and start nothing.")
+@click.option("--simulate", is_flag=True, help="Use the simulator: no model, build or NPU.")
+@report_options
+@setting_options(*_SETTINGS.split())
+@click.argument("engine_flags", nargs=-1, metavar="[-- ENGINE_FLAGS...]")
+def command(
+    budget: float,
+    only: tuple[str, ...],
+    dry_run: bool,
+    simulate: bool,
+    as_json: bool,
+    output: Path | None,
+    engine_flags: tuple[str, ...],
+    **flags: Any,
+) -> None:
+    """Find faster settings for this machine, and save them for serve."""
+    from dataclasses import asdict
+
+    from omni_ascend.cli.trial_servers import TrialServers
+    from omni_ascend.evaluation.reports.check_view import tune_view
+    from omni_ascend.evaluation.reports.storage import stamped
+    from omni_ascend.evaluation.trials import plan_trials
+    from omni_ascend.evaluation.tune import tune
+    from omni_ascend.service.tuning import save_tuning
+
+    settings = load_settings(flags)
+    servers = TrialServers(settings, engine_flags, simulate=simulate)
+    trials, skipped = plan_trials(servers.machine)
+    trials = [trial for trial in trials if not only or trial.setting in only]
+    plan = {"key": asdict(servers.key), "skipped": skipped}
+    if dry_run:
+        listed = [{"setting": trial.setting, "value": trial.value} for trial in trials]
+        if as_json:
+            print_json(stamped("tune plan", {"trials": listed, **plan}))
+        else:
+            rows = [[trial.setting, f"Would try {trial.value}."] for trial in trials]
+            print_table([*rows, *([name, f"Skipped. {why}"] for name, why in skipped.items())])
+        return
+
+    path = prepare_report(settings, output, "tune")
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    results = tune(servers.start, trials, budget, announce)
+    # A run that has settled nothing must not wipe out an earlier one's result.
+    verdicts = {trial["verdict"] for trial in results["trials"]}
+    settled = verdicts - {"out of time", "inconclusive"}
+    saved = save_tuning(settings.home, servers.key, results["settings"]) if settled else None
+    results["simulated"] |= simulate
+    report = stamped("tune", {**results, **plan, "saved": saved and str(saved)})
+    publish(path, report, tune_view(report), as_json)

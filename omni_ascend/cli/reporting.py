@@ -1,0 +1,103 @@
+"""What `check`, `bench` and `tune` share: reaching a server, and showing a report."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from omni_ascend.cli.options import Function, setting_options
+from omni_ascend.cli.output import note, print_json, warn
+from omni_ascend.settings import Settings
+
+if TYPE_CHECKING:
+    from omni_ascend.evaluation.reports.view import View
+    from omni_ascend.evaluation.target import Target
+
+
+def report_options(function: Function) -> Function:
+    function = click.option(
+        "--output",
+        type=click.Path(path_type=Path),
+        help="Folder for the JSON and the HTML report, or the name of either "
+        "[default: reports in the home].",
+    )(function)
+    return click.option("--json", "as_json", is_flag=True, help="Print the report as one object.")(
+        function
+    )
+
+
+def target_options(function: Function) -> Function:
+    function = click.option(
+        "--timeout",
+        type=click.FloatRange(0, 86400, min_open=True),
+        default=300,
+        show_default=True,
+        help="Seconds of silence after which a turn has failed.",
+    )(function)
+    return setting_options("url", "api_key")(function)
+
+
+def reach(url: str, key: str | None, timeout: float) -> "Target":
+    from omni_ascend.addresses import base_url
+    from omni_ascend.client.server import Server
+    from omni_ascend.evaluation.target import Target
+
+    return Target.reach(Server(base_url(url), key, timeout))
+
+
+def prepare_report(settings: Settings, output: Path | None, kind: str) -> Path:
+    from omni_ascend.evaluation.reports.storage import report_path
+
+    if not output:
+        settings.home.mkdir(mode=0o700, parents=True, exist_ok=True)
+    return report_path(output or settings.home / "reports", kind)
+
+
+def announce(step: str) -> None:
+    note(f"Running: {_printable(step)}")
+
+
+def publish(path: Path, report: dict[str, Any], view: "View", as_json: bool) -> None:
+    """Exits with 1 if the report has failed."""
+    from omni_ascend.evaluation.reports.storage import save_report
+
+    if as_json:
+        print_json(report)
+    else:
+        _print_view(view)
+    for warning in view.warnings:
+        warn(warning)
+    note(f"Saved {path} and {save_report(path, report, view)}")
+    if not view.passed:
+        raise click.exceptions.Exit(1)
+
+
+def print_table(rows: Sequence[Sequence[str]]) -> None:
+    from rich.cells import cell_len
+
+    cells = [[_printable(cell) for cell in row] for row in rows]
+    widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
+    for row in cells:
+        pairs = zip(row, widths, strict=True)
+        click.echo(
+            "  ".join(cell + " " * (width - cell_len(cell)) for cell, width in pairs).rstrip()
+        )
+
+
+def _print_view(view: "View") -> None:
+    from omni_ascend.evaluation.reports.view import SIMULATED
+
+    if view.simulated:
+        click.echo(SIMULATED + "\n")
+    for section in view.sections:
+        if section.rows and not section.page_only:
+            print_table([section.header, *section.rows])
+            click.echo(section.note + "\n" * bool(section.note))
+    if view.verdict:
+        click.echo(_printable(view.verdict))
+
+
+def _printable(text: str) -> str:
+    """Answers and case names must not move the cursor."""
+    return "".join(character if character.isprintable() else " " for character in text)

@@ -1,0 +1,1 @@
+"""Results as JSON, and as tables and charts for a terminal or a page."""

@@ -1,0 +1,97 @@
+"""How the results of `check` and `tune` are shown."""
+
+from collections import Counter
+from statistics import median
+
+from omni_ascend.evaluation.reports.view import Bar, Chart, Section, View, environments
+from omni_ascend.protocol.wire import Json
+
+_MOST_BARS = 40
+
+
+def check_view(report: Json) -> View:
+    cases, compared = report["cases"], "reference" in report
+    servers = {"server": report["server"]}
+    texts = {"answer": "answer", "expected": "expected"}
+    if compared:
+        servers["reference"] = report["reference"]
+        texts = {"answer": "answer", "reference_answer": "reference"}
+    answers = [[case["name"], *(case.get(key) or "" for key in texts)] for case in cases]
+    sections = [
+        _agreement(cases, report["pass_mark"]) if compared else _known_answers(cases),
+        Section("Answers", ["case", *texts.values()], answers, page_only=True),
+        environments(servers),
+    ]
+    counts = Counter(case["status"] for case in cases)
+    tally = ", ".join(f"{counts[status]} {status}" for status in sorted(counts))
+    kinds = ", ".join(dict.fromkeys(case["damage"] for case in cases if case["damage"]))
+    verdict = f"Passed ({tally})." if report["passed"] else f"Failed ({tally}): {kinds}."
+    return View(
+        "check", report["simulated"], sections, verdict, report["passed"], report["warnings"]
+    )
+
+
+def tune_view(report: Json) -> View:
+    rows, charts = [], []
+    for trial in report["trials"]:
+        label = f"{trial['setting']}={trial['value']}"
+        rows.append([label, trial["verdict"], trial["detail"]])
+        sides = {"without": trial["baseline_seconds"], "with": trial["candidate_seconds"]}
+        if all(sides.values()):
+            bars = [Bar(side, median(times), mark=max(times)) for side, times in sides.items()]
+            charts.append(Chart(f"{label}: seconds, median and slowest", bars))
+    rows += [[setting, "skipped", reason] for setting, reason in report["skipped"].items()]
+    sections = [Section("Trials", ["setting", "result", "detail"], rows, charts)]
+    if report["server"]:
+        sections.append(environments({"default": report["server"]}))
+    kept = ", ".join(f"{name}={value}" for name, value in report["settings"].items())
+    verdict = f"Saved for serve: {kept or 'the defaults'}." if report["saved"] else "Nothing saved."
+    return View("tune", report["simulated"], sections, verdict, warnings=report["warnings"])
+
+
+def _known_answers(cases: list[Json]) -> Section:
+    rows = [[case["name"], _result(case), case["detail"]] for case in cases]
+    charts = _chart("Seconds to answer", cases, "seconds", 1)
+    return Section("Known answers", ["case", "result", "detail"], rows, charts)
+
+
+def _agreement(cases: list[Json], pass_mark: float) -> Section:
+    def rate(case: Json, name: str) -> str:
+        return f"{case[name]:.1%}" if name in case else "-"
+
+    rows = [
+        [case["name"], _result(case), rate(case, "cer"), rate(case, "wer"), _difference(case)]
+        for case in cases
+    ]
+    return Section(
+        "Agreement with the reference",
+        ["case", "result", "CER", "WER", "first difference"],
+        rows,
+        _chart("Character error rate, %", cases, "cer", 100, mark=100 * pass_mark),
+        f"A case passes with a character error rate (CER) of at most {pass_mark:.0%}. "
+        "Case, punctuation and spaces do not count.",
+    )
+
+
+def _difference(case: Json) -> str:
+    if not case["detail"] and (first := case.get("first_difference")):
+        return f"{first['answer']!r}; the reference has {first['reference']!r}."
+    return str(case["detail"])
+
+
+def _result(case: Json) -> str:
+    return f"FAILED: {case['damage']}" if case["damage"] else str(case["status"])
+
+
+def _chart(
+    title: str, cases: list[Json], key: str, scale: float, mark: float | None = None
+) -> list[Chart]:
+    shown = [case for case in cases if key in case and case["status"] != "skipped"]
+    if len(shown) > _MOST_BARS:
+        shown = sorted(shown, key=lambda case: -case[key])[:_MOST_BARS]
+        title += f" (the {_MOST_BARS} highest)"
+    bars = [
+        Bar(case["name"], scale * case[key], "bad" if case["damage"] else "good", mark)
+        for case in shown
+    ]
+    return [Chart(title, bars)] if bars else []

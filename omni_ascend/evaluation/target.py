@@ -1,0 +1,82 @@
+"""The server under test, and what it says about itself."""
+
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+from urllib.parse import urlsplit
+
+from omni_ascend.client.server import Server
+from omni_ascend.errors import OmniError
+from omni_ascend.protocol.wire import GATEWAY_HEADER, Json
+
+_STATUS_SECONDS = 30
+
+
+@dataclass
+class Target:
+    server: Server
+    # None for a bare engine, which has no /status.
+    status: Json | None
+    # A bare simulator shows what it is only by its replies.
+    simulated: bool
+
+    @classmethod
+    def reach(cls, server: Server) -> "Target":
+        health = server.request("/health", timeout=_STATUS_SECONDS)
+        if GATEWAY_HEADER in health.headers:
+            status = server.call("/status", timeout=_STATUS_SECONDS)
+            if all(engine["state"] == "starting" for engine in status["engines"]):
+                raise server.loading()
+            return cls(server, status, status["simulated"])
+        if not health.ok:
+            raise server.refusal(health.status_code, health.content)
+        return cls(server, None, False)
+
+    @property
+    def bare(self) -> bool:
+        return self.status is None
+
+    @property
+    def url(self) -> str:
+        """Without any password, since reports get passed around."""
+        parts = urlsplit(self.server.url)
+        return parts._replace(netloc=parts.netloc.rpartition("@")[2]).geturl()
+
+    @property
+    def environment(self) -> dict[str, Any]:
+        return dict(self.status["environment"]) if self.status else {}
+
+    @property
+    def engines(self) -> int:
+        return len(self.status["engines"]) if self.status else 1
+
+    def offers(self, capability: str) -> bool:
+        """`speech` or `vision`. A bare engine can only be tried."""
+        return not self.status or bool(self.status[capability])
+
+    def failures(self) -> tuple[int, str] | None:
+        """Restarts after a failure so far, and the last cause: the gateway's retries hide them."""
+        with suppress(OmniError):
+            if self.status:
+                engines = self.server.call("/status", timeout=_STATUS_SECONDS)["engines"]
+                if any(engine["mode"] != "turn_based" for engine in engines):
+                    return None  # the next turn may restart it, which is no failure
+                failed = [engine for engine in engines if engine["last_error"]]
+                causes = [engine["last_error"]["message"] for engine in failed]
+                return sum(engine["restarts"] for engine in failed), " ".join(causes[-1:])
+        return None
+
+    def describe(self) -> Json:
+        environment = self.environment
+        if self.status:
+            environment |= {
+                "engines": self.engines,
+                "placement": self.status["engines"][0]["placement"],
+                "omni_ascend": self.status["version"],
+            }
+        return {
+            "url": self.url,
+            "kind": "bare engine" if self.bare else "gateway",
+            "simulated": self.simulated,
+            "environment": environment,
+        }

@@ -1,0 +1,53 @@
+"""Which settings are worth trying on this machine, and why the others are not."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Machine:
+    npu: bool
+    speech: bool
+    # The default, and the most that one engine could have.
+    threads: int
+    most_threads: int
+    # Whether the default keeps the engine off some of the CPUs.
+    pinned: bool
+    # The settings that the user has fixed, each with its flag or variable.
+    fixed: Mapping[str, str]
+
+
+@dataclass(frozen=True)
+class Trial:
+    setting: str
+    value: str | int
+    times_speech: bool = False
+
+
+def plan_trials(machine: Machine) -> tuple[list[Trial], dict[str, str]]:
+    """The trials, most promising first, and the reason for each setting that is left out."""
+    counts = {machine.threads // 2, min(2 * machine.threads, machine.most_threads)}
+    threads = sorted(counts - {0, machine.threads})
+    trials = [
+        # It is off by default on an NPU, and the engine turns it on elsewhere.
+        Trial("flash_attention", "on" if machine.npu else "off"),
+        *(Trial("threads", count, machine.speech) for count in threads),
+        Trial("numa_pinning", "off", machine.speech),
+        Trial("vocoder_device", "cpu", True),
+        Trial("weight_layout", "nz"),
+    ]
+    skipped = {}
+    if not threads:
+        skipped["threads"] = "Only one CPU is available."
+    if not machine.pinned:
+        skipped["numa_pinning"] = "No NUMA node is known to be nearer to the die than the others."
+    if not machine.speech:
+        skipped["vocoder_device"] = "The speech files are missing."
+    if not machine.npu:
+        skipped |= {
+            "numa_pinning": "There is no NPU to be near to.",
+            "vocoder_device": "There is no NPU to move the vocoder from.",
+            "weight_layout": "The NZ layout exists only on an NPU.",
+        }
+    skipped |= {name: f"You have set it, with {how}." for name, how in machine.fixed.items()}
+    return [trial for trial in trials if trial.setting not in skipped], skipped
