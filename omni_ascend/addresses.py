@@ -5,6 +5,8 @@ from urllib.parse import urlsplit
 
 from omni_ascend.errors import UsageError
 
+NODE_NAME = r"[A-Za-z0-9][A-Za-z0-9_.-]{0,62}"
+NODE_NAME_RULE = "up to 63 letters, digits, dots, dashes and underscores"
 _SCHEMES = {"http": "http", "ws": "http", "https": "https", "wss": "https"}
 
 

@@ -17,6 +17,11 @@ def test_a_flag_beats_a_variable_beats_the_file_beats_the_default(home, monkeypa
     assert load_settings({"port": 0}).port == 0
 
 
+def test_a_kubernetes_service_link_is_not_a_setting(monkeypatch):
+    monkeypatch.setenv("OMNI_ASCEND_PORT", "tcp://127.0.0.1:80")
+    assert load_settings().port == 28099
+
+
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "gb18030"])
 def test_the_file_as_people_type_it(home, encoding):
     text = (
@@ -43,6 +48,8 @@ def test_the_file_as_people_type_it(home, encoding):
         ("max_wait = nan", "at least"),
         ("variant = F16", "line 1"),
         ('no_auth = "maybe"', "true or false"),
+        ("port = 1\nPORT = 2", "twice"),
+        ("api_key = 0x10", "in quotes"),
         ("version = 2", "Upgrade"),
     ],
 )

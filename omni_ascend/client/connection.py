@@ -4,7 +4,7 @@ import json
 import select
 import socket
 from contextlib import suppress
-from typing import Any, Self
+from typing import Self
 
 import websocket
 
@@ -27,22 +27,35 @@ class Connection:
         self.session_id = ""
         # Checking UTF-8 in Python would cost 0.4 s for each MiB of speech.
         self._socket = websocket.WebSocket(skip_utf8_validation=True)
-        options: dict[str, Any] = {"http_no_proxy": ["*"]} if server.local else {}
+        if not self._connect(min(CONNECT_SECONDS, server.timeout)):
+            # A load balancer queues clients before the handshake, but answers this at once.
+            server.request("/health", timeout=min(CONNECT_SECONDS, server.timeout))
+            server.on_wait("The server is busy. Waiting for an engine.")
+            if not self._connect(server.timeout):
+                raise server.silent()
+        self._socket.settimeout(server.timeout)
+        self.is_gateway = GATEWAY_HEADER.lower() in (self._socket.getheaders() or {})
+
+    def _connect(self, seconds: float) -> bool:
+        server = self.server
+        # The library heeds the exemption only if a proxy is named beside it.
+        direct = {"http_proxy_host": "unused", "http_no_proxy": ["*"]} if server.local else {}
         try:
             self._socket.connect(  # type: ignore[no-untyped-call]
                 "ws" + server.url.removeprefix("http") + "/backend",
                 header=server.headers,
                 suppress_origin=True,
                 redirect_limit=0,
-                # A load balancer queues clients before the handshake.
-                timeout=server.timeout,
-                **options,
+                timeout=seconds,
+                **direct,
             )
+        except (websocket.WebSocketTimeoutException, TimeoutError):
+            return False
         except websocket.WebSocketBadStatusException as error:
             raise server.refusal(error.status_code, error.resp_body or b"") from None
         except (websocket.WebSocketException, OSError, ValueError) as error:
             raise server.unreachable(error) from None
-        self.is_gateway = GATEWAY_HEADER.lower() in (self._socket.getheaders() or {})
+        return True
 
     def __enter__(self) -> Self:
         return self

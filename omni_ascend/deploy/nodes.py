@@ -6,10 +6,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from urllib.parse import urlsplit
 
-from omni_ascend.addresses import base_url, url_of
+from omni_ascend.addresses import NODE_NAME, NODE_NAME_RULE, base_url, url_of
 from omni_ascend.errors import OmniError, UsageError
 
-_NODE_NAME = r"[A-Za-z0-9][A-Za-z0-9_.-]{0,62}"
 _HOST_NAME = r"[a-z0-9_][a-z0-9_-]{0,62}(\.[a-z0-9_][a-z0-9_-]{0,62})*\.?"
 
 
@@ -68,11 +67,10 @@ def node_from_status(address: Address, status: Mapping[str, object]) -> Node:
             f"{address.url}/status does not give a node's name and engines.",
             "Point --node at an `omni-ascend serve`.",
         )
-    if not re.fullmatch(_NODE_NAME, name):
+    if not re.fullmatch(NODE_NAME, name):
         raise OmniError(
             f"{address.url} has the node name {name[:80]!r}, which cannot go into a config.",
-            "Start it with a --node-name of up to 63 letters, digits, dots, dashes and "
-            "underscores.",
+            f"Start it with a --node-name of {NODE_NAME_RULE}.",
         )
     return Node(name, address, len(engines))
 

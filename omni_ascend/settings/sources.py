@@ -23,7 +23,8 @@ def load_settings(flags: Mapping[str, Any] | None = None) -> Settings:
         flag = (flags or {}).get(name)
         if flag is not None and flag != ():
             values[name] = _convert(spec, flag, spec.flag, Path())
-        elif variable := os.environ.get(spec.variable):
+        # Kubernetes sets OMNI_ASCEND_PORT=tcp://... beside any Service named omni-ascend.
+        elif (variable := os.environ.get(spec.variable)) and not variable.startswith("tcp://"):
             raw = variable.split(",") if spec.repeats else variable
             values[name] = _convert(spec, raw, spec.variable, Path())
         elif name in config:
@@ -51,9 +52,12 @@ def _read_config(path: Path) -> dict[str, Any]:
     except tomllib.TOMLDecodeError as error:
         raise UsageError(
             f"{path} is not valid TOML: {error}.",
-            'Write one setting a line, such as port = 28099 or variant = "F16".',
+            'Write one setting a line, such as port = 28099 or variant = "F16", with plain '
+            "quotes and spaces.",
         ) from error
     config = {key.lower().replace("-", "_"): value for key, value in table.items()}
+    if len(config) < len(table):
+        raise UsageError(f"{path} gives one setting twice, in two spellings.", "Remove one.")
     if config.pop("version", CONFIG_VERSION) != CONFIG_VERSION:
         raise UsageError(
             f"{path} is not of format version {CONFIG_VERSION}.", "Upgrade omni-ascend."
@@ -73,8 +77,8 @@ def _suggestion(key: str, value: object) -> str:
 
 
 def _convert(spec: Spec, raw: Any, origin: str, base: Path) -> Any:
-    if spec.name == "devices" and isinstance(raw, list):
-        raw = ",".join(map(str, raw))
+    if spec.name == "devices" and not isinstance(raw, str):
+        raw = ",".join(map(str, raw if isinstance(raw, list) else [raw]))
     if spec.repeats:
         items = raw if isinstance(raw, list | tuple) else [raw]
         return tuple(_convert_one(spec, item, origin, base) for item in items)
@@ -88,6 +92,8 @@ def _convert_one(spec: Spec, raw: Any, origin: str, base: Path) -> Any:
     text = str(raw).strip()
     if isinstance(raw, list | dict) or not text:
         raise wrong("one value")
+    if spec.kind in (str, Path) and not isinstance(raw, str | Path):
+        raise wrong("text in quotes")
     if spec.kind is Path:
         return (base / Path(text).expanduser()).absolute()
     if spec.kind is bool:

@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from omni_ascend import Client, LoadingError, RefusedError, UnreachableError
+from omni_ascend import Client, EngineError, LoadingError, RefusedError, UnreachableError
 from tests.support import chatting
 from tests.support.environment import CLI, free_port, run_cli
 from tests.support.serving import start_serve
@@ -73,3 +73,9 @@ def test_a_proxy_is_not_used_for_loopback(served, protocol, host):
         flags = ["--url", served.url.replace("127.0.0.1", host), "--protocol", protocol]
         result = run_cli("chat", *flags, env=env, input="One\nTwo\n/exit\n")
         assert "1 earlier turn" in result.stdout, result.stderr
+
+
+def test_a_server_that_accepts_and_never_answers_is_given_up():
+    with socket.create_server(("127.0.0.1", 0)) as mute, pytest.raises(EngineError) as caught:
+        Client(f"127.0.0.1:{mute.getsockname()[1]}", timeout=0.2).chat("Hello")
+    assert "stopped answering" in str(caught.value)
