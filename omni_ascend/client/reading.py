@@ -133,7 +133,8 @@ class Reader:
                     reason="no_speech",
                 )
             found = differences(text, best.said)
-            yield Passage(text, best.said, start, self._seconds, found, best.cut, len(takes))
+            times = round(start, 3), round(self._seconds, 3)
+            yield Passage(text, best.said, *times, found, best.cut, len(takes))
 
     def _take(self, text: str, style: str) -> Generator[AudioDelta, None, _Take]:
         retries = Retries(self._server)

@@ -100,6 +100,7 @@ class Player:
         """What the device already has is played out; the rest is dropped."""
         with self._changed:
             self._closing = True
+            self._waiting.clear()
             self._changed.notify_all()
         self._thread.join()
         self._stream.stop()

@@ -10,13 +10,16 @@ from omni_ascend.client.connection import Connection
 from omni_ascend.client.sound_devices import Player
 from omni_ascend.client.talk_course import Course, Moment
 from omni_ascend.client.talk_inputs import SILENCE, has_voice
+from omni_ascend.errors import RefusedError
 from omni_ascend.protocol import wire
 from omni_ascend.protocol.duplex import Chunk
+from omni_ascend.protocol.events import AudioDelta, Event
 
 _POLL_SECONDS = 0.05
 # More input than this waits here rather than on the server, which limits its backlog.
 _MOST_UNANSWERED = 10
-# A bare engine loses some answers, so none is waited for beyond this.
+# A bare engine loses an answer now and then, so a few are given up on after a while.
+_LOSABLE = 3
 _LOST_ANSWER_SECONDS = 8
 _LEAVE_SECONDS = 2
 
@@ -34,6 +37,7 @@ class Line:
         self._player = player
         self._tail = tail
         self._course = Course()
+        self._frames_sent = 0
         self._changed = threading.Condition()
         self._over = threading.Event()
         self._began = time.monotonic()
@@ -92,18 +96,20 @@ class Line:
     def _wait_for_turn(self, due: float, most_unanswered: int) -> bool:
         """False if the conversation is over."""
         self._over.wait(max(0, due - self._now()))
-        server, is_gateway = self._connection.server, self._connection.is_gateway
+        server = self._connection.server
         with self._changed:
             while self._course.unanswered > most_unanswered and not self._over.is_set():
-                if self._changed.wait(server.timeout if is_gateway else _LOST_ANSWER_SECONDS):
+                maybe_lost = not self._connection.is_gateway and self._course.unanswered <= _LOSABLE
+                if self._changed.wait(_LOST_ANSWER_SECONDS if maybe_lost else server.timeout):
                     continue
-                if is_gateway or self._course.unanswered > _MOST_UNANSWERED:
+                if not maybe_lost:
                     raise server.silent()
                 break
         return not self._over.is_set()
 
     def _transmit(self, chunk: Chunk, late_by: float) -> None:
         with self._changed:
+            self._frames_sent += chunk.frame is not None
             self._publish(self._course.send(self._now(), voiced=has_voice(chunk), late_by=late_by))
         self._connection.send(wire.chunk_input(chunk))
 
@@ -113,10 +119,22 @@ class Line:
             message = self._connection.receive_frame() if readable else None
             if message and (event := wire.read_event(message)):
                 count = re.search(r"_resp_(\d+)$", str(message.get("response_id")))
+                chunk = int(count[1]) if count else None
+                self._check_seen(event, chunk)
                 with self._changed:
-                    chunk = int(count[1]) if count else None
                     self._publish(self._course.receive(self._now(), event, chunk))
                     self._changed.notify_all()
+
+    def _check_seen(self, event: Event, chunk: int | None) -> None:
+        """A gateway refuses pictures that its engine cannot see; a bare engine ignores them."""
+        if self._connection.is_gateway or isinstance(event, AudioDelta):
+            return
+        if chunk and chunk <= self._frames_sent and not event.metrics.get("vision_tokens"):
+            raise RefusedError(
+                "The engine ignored the video's pictures.",
+                "Check its vision file.",
+                reason="vision_unavailable",
+            )
 
     def _publish(self, moments: list[Moment]) -> None:
         if self._over.is_set():
