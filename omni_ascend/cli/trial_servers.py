@@ -81,6 +81,9 @@ class TrialServers:
         with tempfile.TemporaryDirectory(prefix="omni-ascend-tune-") as folder:
             home = Path(folder)
             build_folder(home).symlink_to(build_folder(self._settings.home))
+            logs = self._settings.home / "logs" / "tune"
+            logs.mkdir(parents=True, exist_ok=True)
+            (home / "logs").symlink_to(logs)
             save_tuning(home, self.key, choices)
             ours = {spec.variable for spec in specs().values()}
             environment = {name: value for name, value in os.environ.items() if name not in ours}
@@ -114,6 +117,7 @@ def _wait_until_ready(process: subprocess.Popen[bytes], home: Path, seconds: flo
         if not (data := process.stderr.read(4096)):
             record = last_record(home)
             cause = (record and record.error) or said.decode(errors="replace").strip()
+            cause = cause.replace("`omni-ascend logs`", str((home / "logs").resolve()))
             raise EngineError(f"The server did not start: {cause}")
         said += data
         if b"Ready at" in said and (record := running_serve(home)):

@@ -189,7 +189,7 @@ def _environment(
         "context": settings.context,
         "threads": first.threads,
         "temperature": _temperature(first.flags),
-        "pinned_cpus": len(first.cpus) if first.cpus else None,
+        "pinned_cpus": len(first.cpus or ()),
         "engine_flags": first.flags,
         "engine_variables": {
             name: value for name, value in first.variables().items() if name.startswith(_SWITCHES)

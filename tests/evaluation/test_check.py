@@ -99,7 +99,7 @@ def test_each_kind_of_damage_is_named_and_spoils_nothing_else(served, target, ru
 
 def test_a_hung_engine_is_named(tmp_path):
     with start_serve(tmp_path, "--stall-timeout", "1") as served:
-        served.script({"when": "France", "then": "hang-after-text"})
+        served.script({"when": "France", "say": "Paris", "then": "hang-after-text"})
         report = check(Target.reach(Server(served.url)), probes.known_answers()[:1], None, quiet)
     assert damages(report) == {"english": "stalled"}
 

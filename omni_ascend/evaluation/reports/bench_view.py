@@ -56,10 +56,11 @@ def compare(first: Json, second: Json) -> Json:
     figures = {}
     for name in ours | theirs:
         a, b = ours.get(name), theirs.get(name)
-        ratio = round(b / a, 3) if alike and a and b is not None else None
+        ratio = round(b / a, 6) if alike and a and b is not None else None
         figures[name] = {"a": a, "b": b, "ratio": ratio}
     return {
         "simulated": first["simulated"] or second["simulated"],
+        "passed": not (first["errors"] or second["errors"]),
         "warnings": warnings,
         "figures": figures,
         "runs": [first, second],
@@ -82,7 +83,9 @@ def comparison_view(report: Json) -> View:
         Section("Medians", ["measure", "A", "B", "B / A"], rows, charts, _METHOD),
         environments(servers),
     ]
-    return View("bench: two runs", report["simulated"], sections, warnings=report["warnings"])
+    return View(
+        "bench: two runs", report["simulated"], sections, "", report["passed"], report["warnings"]
+    )
 
 
 def _figures(report: Json) -> dict[str, float]:
