@@ -3,12 +3,23 @@
 // Input samples on each side of an output sample, and the share of the new band that is kept.
 const REACH = 32;
 const BAND = 0.9;
+// Steps of the filter's table between two input samples.
+const FINENESS = 256;
+
+// A windowed sinc, so that high sounds are removed and not folded down into speech.
+function lowPass(cutoff) {
+  return Float32Array.from({ length: REACH * FINENESS + 1 }, (_, step) => {
+    const angle = (Math.PI * step) / FINENESS;
+    const sinc = angle ? Math.sin(angle * cutoff) / angle : cutoff;
+    return sinc * (0.5 + 0.5 * Math.cos(angle / REACH));
+  });
+}
 
 class Capture extends AudioWorkletProcessor {
   constructor({ processorOptions: { rate, blockLength } }) {
     super();
     this.step = sampleRate / rate;
-    this.cutoff = BAND / Math.max(1, this.step);
+    this.weights = lowPass(BAND / Math.max(1, this.step));
     this.input = new Array(REACH).fill(0);
     this.position = REACH;
     this.block = new Float32Array(blockLength);
@@ -28,13 +39,10 @@ class Capture extends AudioWorkletProcessor {
     return true;
   }
 
-  // A windowed sinc, so that high sounds are removed and not folded down into speech.
   sampleAt(position) {
     let sum = 0;
     for (let index = Math.ceil(position - REACH); index <= position + REACH; index++) {
-      const angle = Math.PI * (index - position);
-      const sinc = angle ? Math.sin(angle * this.cutoff) / angle : this.cutoff;
-      sum += this.input[index] * sinc * (0.5 + 0.5 * Math.cos(angle / REACH));
+      sum += this.input[index] * this.weights[Math.round(Math.abs(index - position) * FINENESS)];
     }
     return sum;
   }
