@@ -7,8 +7,7 @@ from typing import Any
 from omni_ascend.checkup import engine, hardware, resources, tools, weights
 from omni_ascend.checkup.findings import Finding, from_error
 from omni_ascend.checkup.situation import Situation
-from omni_ascend.errors import OmniError, UsageError
-from omni_ascend.host.choice import named_ids
+from omni_ascend.errors import OmniError
 from omni_ascend.host.npus import Device, Survey
 from omni_ascend.settings import Settings
 
@@ -56,15 +55,6 @@ class Checkup:
 
 def _device(device: Device) -> dict[str, Any]:
     return asdict(device) | {"family": device.family, "supported": device.supported}
-
-
-def check_device_flags(settings: Settings) -> None:
-    if settings.devices:
-        named_ids(settings.devices)
-        if settings.replicas:
-            raise UsageError("--replicas cannot go with --devices.", "Each die runs one engine.")
-    elif settings.split_mode:
-        raise UsageError("--split-mode needs --devices.", "Name the dies to split the model over.")
 
 
 def examine(situation: Situation) -> Checkup:

@@ -17,7 +17,7 @@ from omni_ascend.errors import (
     UnavailableError,
     UsageError,
 )
-from omni_ascend.protocol.failures import kind_of, status_of
+from omni_ascend.protocol.failures import error_body, status_of
 from omni_ascend.settings import Settings
 
 _TEMPLATE = Path(__file__).with_name("haproxy.cfg.j2")
@@ -124,8 +124,7 @@ def _authorities(address: Address, ca_file: Path | None) -> str:
 
 def _answer(error: OmniError) -> str:
     """The gateway's own shape of error, so that clients treat both alike."""
-    details = {"message": str(error), "type": kind_of(error), "param": None, "code": error.reason}
-    body = shlex.quote(json.dumps({"error": details}))
+    body = shlex.quote(json.dumps(error_body(error)))
     status = 504 if error.reason == "timeout" else status_of(error)
     retry = " hdr Retry-After 2" * (status in (429, 503))
     return f"status {status} content-type application/json string {body}{retry}"

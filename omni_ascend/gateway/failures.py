@@ -1,4 +1,4 @@
-"""Every HTTP failure in one shape, which both the engine's clients and OpenAI's understand."""
+"""Every HTTP failure in one shape."""
 
 import logging
 
@@ -6,8 +6,7 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from omni_ascend.errors import OmniError, RefusedError
-from omni_ascend.protocol.failures import kind_of, status_of
-from omni_ascend.protocol.wire import Json
+from omni_ascend.protocol.failures import error_body, status_of
 
 _RETRY_AFTER_SECONDS = 2
 logger = logging.getLogger(__name__)
@@ -28,12 +27,6 @@ def named(error: BaseException) -> OmniError:
     return OmniError(
         "The gateway met an unexpected failure.", "See `omni-ascend logs`.", reason="internal_error"
     )
-
-
-def error_body(error: OmniError) -> Json:
-    field = error.field if isinstance(error, FieldError) else None
-    details = {"message": str(error), "type": kind_of(error), "param": field, "code": error.reason}
-    return {"error": details}
 
 
 @web.middleware

@@ -9,6 +9,7 @@ from omni_ascend.errors import OmniError, UsageError
 from omni_ascend.host.chips import SUPPORTED_FAMILIES
 from omni_ascend.host.npus import Device, Survey
 from omni_ascend.host.visibility import VISIBLE_DEVICES, read_visible
+from omni_ascend.settings import Settings
 
 # Takes a die that is otherwise fit, and tells whether it could be had.
 Obtain = Callable[[Device], bool]
@@ -29,6 +30,15 @@ def named_ids(devices: str) -> list[int] | None:
             f"--devices is {devices!r}.", "Give different logical ids, such as 0,1, or all."
         )
     return sorted(numbers)
+
+
+def check_device_flags(settings: Settings) -> None:
+    if settings.devices:
+        named_ids(settings.devices)
+        if settings.replicas:
+            raise UsageError("--replicas cannot go with --devices.", "Each die runs one engine.")
+    elif settings.split_mode:
+        raise UsageError("--split-mode needs --devices.", "Name the dies to split the model over.")
 
 
 def choose_dies(

@@ -1,5 +1,7 @@
 """How an error crosses the network and comes out as the same kind of error."""
 
+from typing import Any
+
 from omni_ascend.errors import (
     BusyError,
     EngineError,
@@ -40,6 +42,13 @@ def kind_of(error: OmniError) -> str:
 
 def status_of(error: OmniError) -> int:
     return _STATUS_BY_REASON.get(error.reason) or _KINDS[kind_of(error)][1]
+
+
+def error_body(error: OmniError) -> dict[str, Any]:
+    """The shape that both the engine's clients and OpenAI's understand."""
+    field = getattr(error, "field", None)
+    details = {"message": str(error), "type": kind_of(error), "param": field, "code": error.reason}
+    return {"error": details}
 
 
 def rebuild(kind: object, reason: str, message: str) -> OmniError:

@@ -3,23 +3,23 @@
 import re
 import socket
 from collections.abc import Sequence
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import Any
 
+from omni_ascend.addresses import NODE_NAME, NODE_NAME_RULE
 from omni_ascend.engine.launch import Launch
 from omni_ascend.errors import OmniError, UsageError
 from omni_ascend.host.limits import Limits, read_limits
 from omni_ascend.host.npus import Device, Survey, survey_npus
 from omni_ascend.host.numa import cpus_near
 from omni_ascend.host.visibility import VISIBLE_DEVICES
-from omni_ascend.models.lockfile import load_lock
-from omni_ascend.models.stamps import known_digest
 from omni_ascend.models.vocabulary import load_vocabulary
 from omni_ascend.protocol.plan import Capabilities
+from omni_ascend.service.description import describe_environment, other_device
 from omni_ascend.service.dies import take_dies
 from omni_ascend.service.installation import Installation
-from omni_ascend.service.tuning import Tuning, find_tuning, flag_value, key_of, set_by_user
+from omni_ascend.service.tuning import Tuning, find_tuning, key_of, set_by_user
 from omni_ascend.settings import Settings
 
 # Each of the engine's HTTP threads keeps a team of this many; hundreds exhaust a container.
@@ -34,9 +34,6 @@ _OUR_FLAGS = {
     "--ctx-size": "--context",
     "--api-key": "--api-key",
 }
-# The variables that change how the engine computes, which reports should show.
-_SWITCHES = ("GGML_CANN_", "OMNI_T2W_", "OMNI_T2M_", "OMNI_VOC_")
-_NODE_NAME = r"[A-Za-z0-9][A-Za-z0-9_.-]{0,62}"
 
 
 @dataclass(frozen=True)
@@ -55,11 +52,11 @@ def check_flags(flags: Sequence[str]) -> None:
 def node_name(settings: Settings) -> str:
     if not settings.node_name:
         name = re.sub(r"[^A-Za-z0-9_.-]", "", socket.gethostname().partition(".")[0])[:63]
-        return name if re.fullmatch(_NODE_NAME, name) else "node"
-    if not re.fullmatch(_NODE_NAME, settings.node_name):
+        return name if re.fullmatch(NODE_NAME, name) else "node"
+    if not re.fullmatch(NODE_NAME, settings.node_name):
         raise UsageError(
             f"--node-name is {settings.node_name!r}.",
-            "Use up to 63 letters, digits, dots, dashes and underscores.",
+            f"Use {NODE_NAME_RULE}.",
         )
     return settings.node_name
 
@@ -99,13 +96,13 @@ def assemble(
                 environment=environment,
                 flags=(*_our_flags(settings, dies, tuning, "flash_attention" in fixed), *flags),
                 assets=installation.assets,
-                device=" + ".join(die.label for die in dies) or _other_device(installation),
+                device=" + ".join(die.label for die in dies) or other_device(installation),
                 cpus=cpus,
                 needs_npu=bool(dies),
                 allow_cpu_fallback=settings.allow_cpu_fallback,
             )
         )
-    facts = _environment(settings, installation, survey, groups[0], launches[0])
+    facts = describe_environment(settings, installation, survey, groups[0], launches[0])
     facts |= {"tuning": tunings[0].applied, "tuning_overridden": tunings[0].overridden}
     warnings += dict.fromkeys(warning for tuning in tunings for warning in tuning.warnings)
     return Assembly(launches, (*installation.warnings, *warnings), facts)
@@ -123,12 +120,6 @@ def place(
     settings: Settings, installation: Installation, survey: Survey, claims: ExitStack
 ) -> tuple[list[list[Device]], list[str]]:
     """The dies of each engine; none for an engine on the CPU."""
-    if settings.devices and settings.replicas:
-        raise UsageError(
-            "--devices and --replicas exclude each other.", "Each die runs one engine."
-        )
-    if settings.split_mode and not settings.devices:
-        raise UsageError("--split-mode needs --devices.", "Name the dies to split the model over.")
     count = settings.replicas or 1
     without_dies: list[list[Device]] = [[] for _ in range(count)]
     preset = installation.build.preset if installation.build else ""
@@ -161,59 +152,3 @@ def _our_flags(
     attention = tuning.applied.get("flash_attention", "off" if dies else None)
     flags = ["-fa", attention] if attention and not user_sets_attention else []
     return [*flags, "--split-mode", settings.split_mode] if settings.split_mode else flags
-
-
-def _other_device(installation: Installation) -> str:
-    if installation.simulated:
-        return "simulator"
-    return "cuda" if installation.build and installation.build.preset == "cuda" else "cpu"
-
-
-def _environment(
-    settings: Settings,
-    installation: Installation,
-    survey: Survey,
-    dies: list[Device],
-    first: Launch,
-) -> dict[str, Any]:
-    build, llm = installation.build, installation.models.llm
-    return {
-        "chip": dies[0].name if dies else _other_device(installation),
-        "driver": survey.driver_version,
-        "cann": installation.toolkit_version,
-        "engine_commit": build.commit if build else None,
-        "engine_version": installation.version_line,
-        "model": llm.name,
-        "model_bytes": llm.stat().st_size,
-        **_digest(settings, installation),
-        "context": settings.context,
-        "threads": first.threads,
-        "temperature": _temperature(first.flags),
-        "pinned_cpus": len(first.cpus or ()),
-        "engine_flags": first.flags,
-        "engine_variables": {
-            name: value for name, value in first.variables().items() if name.startswith(_SWITCHES)
-        },
-    }
-
-
-def _digest(settings: Settings, installation: Installation) -> dict[str, str | None]:
-    """What is known of the language model's SHA-256 without reading the file."""
-    llm = installation.models.llm
-    digest, source = None, "unknown"
-    if not installation.simulated:
-        path = str(llm.relative_to(settings.models))
-        pin = next((file for file in load_lock(settings.lock).files if file.path == path), None)
-        if digest := known_digest(settings.models, path):
-            matches = pin and pin.sha256 == digest
-            source = "verified by download" if matches else "measured, and not the pinned one"
-        elif pin and pin.size == llm.stat().st_size:
-            digest, source = pin.sha256, "pinned, not verified"
-    return {"model_sha256": digest, "model_sha256_source": source}
-
-
-def _temperature(flags: Sequence[str]) -> float | None:
-    """None is the engine's own default, which samples."""
-    with suppress(ValueError):
-        return float(flag_value(flags, "--temp", "--temperature") or "")
-    return None

@@ -17,6 +17,7 @@ from omni_ascend.engine.supervisor import Engine
 from omni_ascend.errors import OmniError
 from omni_ascend.gateway.listener import Listener, check_exposure
 from omni_ascend.gateway.state import Gateway
+from omni_ascend.host.choice import check_device_flags
 from omni_ascend.pool.pool import Pool
 from omni_ascend.serve_record import ServeRecord, last_record, lock_path, save_record
 from omni_ascend.service.assembly import assemble, check_flags, node_name
@@ -31,6 +32,7 @@ logger = logging.getLogger(__name__)
 def check_settings(settings: Settings, flags: Sequence[str]) -> None:
     """Refuse wrong usage before any long work."""
     check_exposure(settings)
+    check_device_flags(settings)
     check_flags(flags)
     node_name(settings)
 

@@ -49,8 +49,9 @@ def command(as_json: bool, report: Path | None, no_speech: bool, **flags: Any) -
 
 
 def _examine(flags: dict[str, Any], *, speech: bool) -> "Checkup":
-    from omni_ascend.checkup.examination import check_device_flags, examine, without_settings
+    from omni_ascend.checkup.examination import examine, without_settings
     from omni_ascend.checkup.situation import Situation
+    from omni_ascend.host.choice import check_device_flags
     from omni_ascend.host.npus import survey_npus
 
     survey = survey_npus()

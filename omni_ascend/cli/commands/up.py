@@ -20,7 +20,7 @@ _TOLD = ("warning", "error")
 @serve_options
 def command(no_speech: bool, detach: bool, engine_flags: tuple[str, ...], **flags: Any) -> None:
     """Check the host, download, build and serve, skipping what is done."""
-    from omni_ascend.checkup.examination import check_device_flags, examine
+    from omni_ascend.checkup.examination import examine
     from omni_ascend.checkup.situation import Situation
     from omni_ascend.cli.commands.build import run_build
     from omni_ascend.cli.commands.download import run_download
@@ -30,7 +30,6 @@ def command(no_speech: bool, detach: bool, engine_flags: tuple[str, ...], **flag
 
     settings = load_settings(flags)
     check_settings(settings, engine_flags)
-    check_device_flags(settings)
     if running := running_serve(settings.home):
         note(f"Already serving at {running.url} (pid {running.pid}).")
         return

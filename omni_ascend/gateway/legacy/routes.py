@@ -7,7 +7,6 @@ from functools import partial
 from aiohttp import web
 
 from omni_ascend.errors import OmniError
-from omni_ascend.gateway.failures import error_body
 from omni_ascend.gateway.fields import Fields
 from omni_ascend.gateway.intake import read_json
 from omni_ascend.gateway.legacy.callers import COOKIE, Callers
@@ -20,6 +19,7 @@ from omni_ascend.gateway.state import Gateway
 from omni_ascend.gateway.streaming import Stream, events_of
 from omni_ascend.gateway.waiting_room import size_of
 from omni_ascend.protocol.events import AudioDelta, Done, TextDelta
+from omni_ascend.protocol.failures import error_body
 from omni_ascend.protocol.plan import require
 from omni_ascend.protocol.speech_files import round_folder
 from omni_ascend.protocol.turn import MAX_SLICES, Audio, Part, Role, Text, Turn

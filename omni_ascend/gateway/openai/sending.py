@@ -6,8 +6,9 @@ from contextlib import aclosing
 
 from aiohttp import web
 
-from omni_ascend.gateway.failures import error_body, named
+from omni_ascend.gateway.failures import named
 from omni_ascend.gateway.streaming import Stream
+from omni_ascend.protocol.failures import error_body
 from omni_ascend.protocol.wire import Json
 
 logger = logging.getLogger(__name__)
