@@ -14,15 +14,13 @@ from omni_ascend.errors import BusyError, EngineError, RefusedError
 from omni_ascend.protocol import wire
 from omni_ascend.protocol.events import AudioDelta, Done, Event, TextDelta
 from omni_ascend.protocol.plan import TOKENS_PER_BATCH, Capabilities, Opening, Plan, plan_turn
-from omni_ascend.protocol.prefill import PREFILL_ROUTE, WAKE_SECONDS, prefill_request
+from omni_ascend.protocol.prefill import CONFIG_ROUTE, PREFILL_ROUTE, WAKE_SECONDS, prefill_request
 from omni_ascend.protocol.speech_files import ANY_ROUND, DONE_FLAG, PIECES, SESSIONS
 from omni_ascend.protocol.tokens import Vocabulary
 from omni_ascend.protocol.turn import Image, Turn
 
 # It takes a moment to tidy up after its last client.
 _BUSY_SECONDS = 3
-# Longer than this, and a `session.init` has loaded the models.
-_LOADED_SECONDS = 0.09
 _ANNOUNCE_LOADING_SECONDS = 2
 _POLL_SECONDS = 0.05
 _LEAST_QUIET_SECONDS = 6
@@ -45,7 +43,7 @@ def answer(first: Connection, turn: Turn) -> Iterator[Event]:
     assert plan.opening
     with ExitStack() as stack:
         connection = _open(first, plan.opening, stack, speak=turn.speak)
-        reply = _Reply(connection, plan, turn)
+        reply = BareReply(connection, plan, turn)
         try:
             yield from reply.events()
         finally:
@@ -69,7 +67,8 @@ def open_session(connection: Connection, init: wire.Json, stack: ExitStack) -> C
 
 
 def _open(first: Connection, opening: Opening, stack: ExitStack, *, speak: bool) -> Connection:
-    server, use_tts, began = first.server, True, time.monotonic()
+    server, use_tts = first.server, True
+    fresh = not server.post_quickly(CONFIG_ROUTE, {})
 
     def session(connection: Connection | None = None, *, primed: bool = False) -> Connection:
         init = wire.opening_init(opening if primed else Opening(), use_tts=use_tts)
@@ -82,13 +81,13 @@ def _open(first: Connection, opening: Opening, stack: ExitStack, *, speak: bool)
             raise
         use_tts = False  # it may only lack the speech files
         connection = session()
-    if time.monotonic() - began > _LOADED_SECONDS:
-        # A new engine loses its first input, unless a prompt without a reply came before.
-        server.call(PREFILL_ROUTE, prefill_request(None, "", header=True)[0])
-        server.call(PREFILL_ROUTE, prefill_request("hi", "")[0])
-        time.sleep(WAKE_SECONDS)
-        connection.end_engine_session()
-        connection = session()
+    # A new engine loses its first input, unless a prompt without a reply came before. Whether
+    # one did cannot be asked.
+    server.post_quickly(PREFILL_ROUTE, prefill_request(None, "", header=True)[0])
+    server.post_quickly(PREFILL_ROUTE, prefill_request("hi", "")[0])
+    time.sleep(WAKE_SECONDS * fresh)
+    connection.end_engine_session()
+    connection = session()
     if opening.primed_with:
         _send_unanswered(connection, wire.priming_input(opening.primed_with))
         connection.end_engine_session()
@@ -103,7 +102,7 @@ def _send_unanswered(connection: Connection, message: wire.Json) -> Done:
     return event
 
 
-class _Reply:
+class BareReply:
     def __init__(self, connection: Connection, plan: Plan, turn: Turn) -> None:
         self._connection = connection
         self._plan = plan

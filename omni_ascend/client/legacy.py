@@ -17,7 +17,7 @@ from omni_ascend.errors import OmniError, RefusedError
 from omni_ascend.protocol import prompt, wire
 from omni_ascend.protocol.events import Done, Event, TextDelta
 from omni_ascend.protocol.plan import plan_turn
-from omni_ascend.protocol.prefill import PREFILL_ROUTE, WAKE_SECONDS, prefill_request
+from omni_ascend.protocol.prefill import CONFIG_ROUTE, PREFILL_ROUTE, WAKE_SECONDS, prefill_request
 from omni_ascend.protocol.prompt import Segment
 from omni_ascend.protocol.turn import Text, Turn
 from omni_ascend.protocol.wire import Json
@@ -136,7 +136,7 @@ class _Calls:
 
     def _make_sure_idle(self) -> None:
         """`omni_init` during another client's session crashes the engine."""
-        if self._server.request("/v1/stream/update_session_config", {}).ok:  # models are loaded
+        if self._server.post_quickly(CONFIG_ROUTE, {}):
             with ExitStack() as stack:
                 init = wire.session_init("turn_based", use_tts=self._turn.speak)
                 probe = open_session(stack.enter_context(Connection(self._server)), init, stack)

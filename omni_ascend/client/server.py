@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable
+from contextlib import closing
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
@@ -55,6 +56,20 @@ class Server:
             except requests.RequestException as error:
                 aborted = "Connection aborted" in str(error)
                 raise (self.lost() if aborted else self.unreachable(error)) from None
+
+    def post_quickly(self, path: str, body: Json) -> bool:
+        """Whether the call succeeded. On loopback it spares the 0.1 s of importing requests."""
+        if not self.local or self.url.startswith("https"):
+            return self.request(path, body).ok
+        import http.client
+
+        address = urlsplit(self.url)
+        try:
+            with closing(http.client.HTTPConnection(address.netloc, timeout=self.timeout)) as link:
+                link.request("POST", address.path + path, json.dumps(body), self.headers)
+                return link.getresponse().status == http.client.OK
+        except (OSError, http.client.HTTPException):
+            raise self.lost() from None
 
     def call(self, path: str, body: Json | None = None, **options: Any) -> Json:
         response = self.request(path, body, **options)

@@ -26,8 +26,13 @@ def answer(server: Server, turn: Turn, protocol: Protocol = "ws") -> Generator[E
             yield from bare_engine.answer(connection, turn)
             return
         connection.open(wire.session_init("turn_based", voice=turn.voice))
-        connection.send(wire.turn_input(turn))
-        while not isinstance(event := wire.read_event(connection.receive()), Done):
-            if event:
-                yield event
-    yield event
+        done = yield from deltas_from_gateway(connection, turn)
+    yield done
+
+
+def deltas_from_gateway(connection: Connection, turn: Turn) -> Generator[Event, None, Done]:
+    connection.send(wire.turn_input(turn))
+    while not isinstance(event := wire.read_event(connection.receive()), Done):
+        if event:
+            yield event
+    return event

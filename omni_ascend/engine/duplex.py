@@ -11,8 +11,8 @@ from omni_ascend.protocol import wire
 from omni_ascend.protocol.duplex import DEFAULT_CONFIG, Call, Chunk
 from omni_ascend.protocol.events import AudioDelta, Emit, Listening, TextDelta
 from omni_ascend.protocol.plan import require, too_long
+from omni_ascend.protocol.prefill import CONFIG_ROUTE
 
-_CONFIG_ROUTE = "/v1/stream/update_session_config"
 _TEXT_KEPT = 10_000
 # The engine keeps this much room for the conversation, and never drops the system turn.
 _CONVERSATION_ROOM = 1536
@@ -68,7 +68,7 @@ class Duplex:
         link = self._driver.link
         if chunk.force_listen:
             # The input's own flag skips the decode, which delays all later speech by a chunk.
-            await link.post(_CONFIG_ROUTE, {"force_listen_count": 1})
+            await link.post(CONFIG_ROUTE, {"force_listen_count": 1})
         await self._socket.send(wire.chunk_input(chunk))
         await self._socket.ping()
         answered = False

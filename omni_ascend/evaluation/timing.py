@@ -77,7 +77,7 @@ def measure(target: Target, turn: Turn) -> Timed:
             init = wire.opening_init(Opening(), use_tts=True)
             connection = bare_engine.open_session(connection, init, stack)
             plan = plan_turn(turn, bare_engine.bare_capabilities(target.server), "B")
-            reply = bare_engine._Reply(connection, plan, turn)
+            reply = bare_engine.BareReply(connection, plan, turn)
             stack.callback(lambda: connection.end_engine_session(interrupt=reply.generating))
             events = reply.events()
         return _follow(target, events, queue_wait=time.perf_counter() - began)
@@ -94,11 +94,8 @@ def measure_reply(target: Target, turn: Turn) -> Timed:
 
 
 def _from_gateway(connection: Connection, turn: Turn) -> Iterator[Event]:
-    connection.send(wire.turn_input(turn))
-    event = None
-    while not isinstance(event, Done):
-        if event := wire.read_event(connection.receive()):
-            yield event
+    done = yield from turns.deltas_from_gateway(connection, turn)
+    yield done
 
 
 def _follow(target: Target, events: Iterator[Event], queue_wait: float) -> Timed:

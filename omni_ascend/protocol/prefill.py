@@ -7,6 +7,8 @@ from omni_ascend.protocol.turn import INPUT_RATE, SAMPLE_BYTES, Audio, Image
 from omni_ascend.protocol.wire import Json
 
 PREFILL_ROUTE = "/v1/stream/prefill"
+# Fails until the models are loaded.
+CONFIG_ROUTE = "/v1/stream/update_session_config"
 # Time for the engine's reading thread to wake after a prefill; it need not finish.
 WAKE_SECONDS = 0.3
 # During a spoken reply this call empties the queue between text and speech. Closing the session

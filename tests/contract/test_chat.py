@@ -58,6 +58,7 @@ def test_the_question_and_long_audio_are_read_from_the_first_turn(
 ):
     server, clip = request.getfixturevalue(way), tmp_path / "long.flac"
     soundfile.write(clip, samples.with_pauses([20, 20]), 16_000)
+    server.session().close()  # loads the models, which does not make a first turn safe
     both = chat(server, "q" * 200, "--audio", clip)
     assert 200 + 400 < both["metrics"]["kv_cache_length"] - 120 < 200 + 400 + 250
 
