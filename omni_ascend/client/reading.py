@@ -8,8 +8,9 @@ from pathlib import Path
 
 from omni_ascend.client.inputs import Audio, File, to_voice
 from omni_ascend.client.job_stream import JobStream
+from omni_ascend.client.pieces import answer_piece
 from omni_ascend.client.recordings import as_audio
-from omni_ascend.client.retries import Retries, answer_piece
+from omni_ascend.client.retries import Retries
 from omni_ascend.client.server import Server
 from omni_ascend.client.wording import Difference as Difference
 from omni_ascend.client.wording import differences

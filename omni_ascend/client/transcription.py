@@ -13,8 +13,9 @@ from typing import Literal
 
 from omni_ascend.client.inputs import Audio, File
 from omni_ascend.client.job_stream import JobStream
+from omni_ascend.client.pieces import answer_piece
 from omni_ascend.client.recordings import Recording
-from omni_ascend.client.retries import Retries, answer_piece
+from omni_ascend.client.retries import Retries
 from omni_ascend.client.server import Server
 from omni_ascend.client.transcript import Transcript as Transcript
 from omni_ascend.client.transcript_journal import Journal, discard_abandoned, journal_path
