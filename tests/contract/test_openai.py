@@ -66,6 +66,7 @@ def test_media_in_and_speech_out(client):
     assert audio.transcript and rate == 24_000 and len(sound) > rate / 10
 
 
+@pytest.mark.filterwarnings("ignore:deprecated")  # the package says so of translations
 def test_a_recording_past_the_limit_of_the_engine_is_transcribed_and_translated(client):
     file = ("talk.wav", samples.audio_bytes(samples.with_pauses([20, 12])))
     create = client.audio.transcriptions.with_raw_response.create

@@ -4,7 +4,7 @@ import http.client
 import json
 import os
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, suppress
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
 import pytest
@@ -45,16 +45,22 @@ def spooled(served):
     return found
 
 
+def connect(served):
+    address = served.url.removeprefix("http://")
+    return closing(http.client.HTTPConnection(address, timeout=60 * PATIENCE))
+
+
+@contextmanager
 def start_upload(served, size):
     """An upload of unstated length that has sent `size` bytes of its file."""
-    connection = http.client.HTTPConnection(served.url[len("http://") :], timeout=60 * PATIENCE)
-    connection.putrequest("POST", ROUTE)
-    connection.putheader("Content-Type", "multipart/form-data; boundary=b")
-    connection.putheader("Transfer-Encoding", "chunked")
-    connection.endheaders()
-    data = FILE_HEAD + bytes(size)
-    connection.send(b"%x\r\n%b\r\n" % (len(data), data))
-    return closing(connection)
+    with connect(served) as connection:
+        connection.putrequest("POST", ROUTE)
+        connection.putheader("Content-Type", "multipart/form-data; boundary=b")
+        connection.putheader("Transfer-Encoding", "chunked")
+        connection.endheaders()
+        data = FILE_HEAD + bytes(size)
+        connection.send(b"%x\r\n%b\r\n" % (len(data), data))
+        yield connection
 
 
 def failure_of(connection):
@@ -74,6 +80,16 @@ def test_a_full_queue_is_429_on_every_route(served, client):
         ]
     assert {error.code for error in errors} == {"queue_full"}
     assert all(int(error.response.headers["Retry-After"]) > 0 for error in errors)
+
+
+@pytest.mark.parametrize("stream", [False, True])
+def test_a_client_that_gives_up_leaves_the_queue(served, stream):
+    with engines_taken(served):
+        with connect(served) as connection:
+            body = json.dumps(ask("Hi") | {"stream": stream})
+            connection.request("POST", "/v1/chat/completions", body)
+            served.wait_for_queue(1)
+        served.wait_for_queue(0)
 
 
 def test_a_long_file_uses_every_engine_and_lets_others_in(served, client):

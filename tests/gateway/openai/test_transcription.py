@@ -65,6 +65,7 @@ def test_the_text_formats(transcribe, format, expected):
 @pytest.mark.parametrize(
     ("format", "model"), [("json", Translation), ("verbose_json", TranslationVerbose)]
 )
+@pytest.mark.filterwarnings("ignore:deprecated")  # the package says so of translations
 def test_a_translation_asks_for_english(served, client, format, model):
     create = client.audio.translations.with_raw_response.create
     response = create(file=SHORT, model="whisper-1", response_format=format)
