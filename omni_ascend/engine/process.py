@@ -17,11 +17,13 @@ import psutil
 from omni_ascend.addresses import is_loopback
 from omni_ascend.engine.launch import ASSETS, DEFAULT_VOICE, Launch
 from omni_ascend.engine.log import RecentOutput, RotatingLog
-from omni_ascend.errors import EngineError
 
 # Leads the engine's process group and kills it when its input ends, which happens however we
 # die. Unlike a parent-death signal, this also reaches an engine behind a wrapper script.
 _LIFELINE = ("/bin/sh", "-c", "trap '' HUP INT TERM; read _; kill -s KILL 0")
+# Holds the engine back until its limits are set. A `preexec_fn` would need a full fork, which
+# deadlocks once the video decoder's threads have run.
+_GATE = ("/bin/sh", "-c", 'read _; exec "$@" </dev/null', "engine")
 _LOG_FLUSH_SECONDS = 1
 Result = TypeVar("Result")
 
@@ -48,24 +50,19 @@ class EngineProcess(asyncio.SubprocessProtocol):
         try:
             self._transport, _ = await asyncio.get_running_loop().subprocess_exec(
                 lambda: self,
+                *_GATE,
                 *launch.command(self.port),
                 cwd=launch.folder,
                 env=launch.variables(),
-                stdin=subprocess.DEVNULL,
                 stderr=subprocess.STDOUT,
                 process_group=self._lifeline.pid,
                 umask=0o077,
-                preexec_fn=self._confine,
             )
-        except BaseException as error:
+        except BaseException:
             self._lifeline.communicate()
-            if isinstance(error, OSError):
-                raise EngineError(
-                    f"Cannot run {launch.program[0]}: {error.strerror}.",
-                    "Check that it is a llama-omni-server built for this machine.",
-                ) from error
             raise
         self.pid = self._transport.get_pid()
+        self._confine_and_release()
         return self
 
     async def __aexit__(self, *_: object) -> None:
@@ -84,7 +81,8 @@ class EngineProcess(asyncio.SubprocessProtocol):
         self._log.write(data)
 
     def pipe_connection_lost(self, fd: int, exc: Exception | None) -> None:
-        self._output_ended.set()
+        if fd != 0:
+            self._output_ended.set()
 
     def process_exited(self) -> None:
         self._exited.set()
@@ -108,13 +106,14 @@ class EngineProcess(asyncio.SubprocessProtocol):
         listening = [entry.laddr for entry in sockets if entry.status == psutil.CONN_LISTEN]
         return [f"{at[0]}:{at[1]}" for at in listening if at and not is_loopback(at[0])]
 
-    def _confine(self) -> None:
-        """Runs in the child, before any of its threads exist."""
-        # A core dump would hold users' input, and take minutes.
-        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-        if self._launch.cpus:
-            with suppress(OSError):
-                os.sched_setaffinity(0, self._launch.cpus)
+    def _confine_and_release(self) -> None:
+        with suppress(OSError):  # it may have been killed already
+            # A core dump would hold users' input, and take minutes.
+            resource.prlimit(self.pid, resource.RLIMIT_CORE, (0, 0))
+            if self._launch.cpus:
+                os.sched_setaffinity(self.pid, self._launch.cpus)
+        if gate := self._transport.get_pipe_transport(0):
+            gate.close()
 
     async def wait(self) -> str:
         """Wait for the end and the last output, and say how it ended."""

@@ -9,8 +9,9 @@ import pytest
 from tests.support.engines import SIMULATOR, simulator_kind
 from tests.support.environment import wait_until
 from tests.support.fake_host import FakeHost
+from tests.support.samples import video_bytes
 from tests.support.serving import refusal, start_serve
-from tests.support.wire import audio_part, image_part, text_of, text_part
+from tests.support.wire import audio_part, encode, image_part, text_of, text_part
 
 
 @pytest.fixture(scope="module")
@@ -72,6 +73,11 @@ def test_an_idle_engine_that_dies_or_freezes_is_replaced(served, stop):
     os.kill(pid, stop)
     wait_until(lambda: served.engines("pid") not in ([pid], [None]), "a new engine")
     assert text_of(served.turn("Hello"))
+
+
+def test_an_engine_restarts_after_a_video_has_been_decoded(served):
+    served.script({"when": "image", "then": "crash", "once": True})
+    assert "image 64x48" in text_of(served.turn([{"type": "video", "data": encode(video_bytes())}]))
 
 
 def test_an_engine_that_is_suspended_while_it_loads_is_replaced(home):
