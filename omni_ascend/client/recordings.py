@@ -1,13 +1,10 @@
 """A caller's recording of any length, as blocks of 16 kHz mono."""
 
 import hashlib
-import os
 from collections.abc import Iterator
+from pathlib import Path
 
-import numpy as np
-
-from omni_ascend.client.inputs import Audio, File, as_source
-from omni_ascend.errors import UsageError
+from omni_ascend.client.inputs import Audio, File, to_recording
 from omni_ascend.media import audio
 from omni_ascend.media.mixing import Samples
 from omni_ascend.media.sources import Input, checked
@@ -21,17 +18,8 @@ class Recording:
     """Can be read more than once, even if it came through a pipe."""
 
     def __init__(self, given: Audio | File) -> None:
-        item = as_audio(given)
-        self._content: Input | Samples
-        if item.rate is not None and not isinstance(item.source, str | os.PathLike | bytes):
-            self._content = audio.from_array(item.source, item.rate)
-        elif isinstance(item.source, np.ndarray | list) or item.rate is not None:
-            raise UsageError(
-                "An array of samples needs a rate, and a file states its own.",
-                "Write Audio(samples, rate=16000) or Audio(path).",
-            )
-        else:
-            self._content = checked(as_source(item.source), None)
+        content = to_recording(as_audio(given))
+        self._content = checked(content, None) if isinstance(content, Path | bytes) else content
 
     def blocks(self) -> Iterator[Samples]:
         if isinstance(self._content, Input):

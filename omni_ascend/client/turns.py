@@ -1,5 +1,6 @@
 """Get one turn answered, by whichever protocol and kind of server."""
 
+import threading
 from collections.abc import Generator
 from typing import Literal
 
@@ -10,6 +11,10 @@ from omni_ascend.protocol.events import Done, Event
 from omni_ascend.protocol.turn import Turn
 
 Protocol = Literal["ws", "legacy"]
+# Framing a clip takes ten times its size. Were threads to do it at once, the peak memory of a long
+# job would be that of its worst coincidence. The wait is bounded, in case one server has stalled.
+_UPLOADING = threading.Lock()
+_UPLOAD_PATIENCE_SECONDS = 5
 
 
 def answer(server: Server, turn: Turn, protocol: Protocol = "ws") -> Generator[Event, None, None]:
@@ -31,7 +36,12 @@ def answer(server: Server, turn: Turn, protocol: Protocol = "ws") -> Generator[E
 
 
 def deltas_from_gateway(connection: Connection, turn: Turn) -> Generator[Event, None, Done]:
-    connection.send(wire.turn_input(turn))
+    alone = _UPLOADING.acquire(timeout=_UPLOAD_PATIENCE_SECONDS)
+    try:
+        connection.send(wire.turn_input(turn))
+    finally:
+        if alone:
+            _UPLOADING.release()
     while not isinstance(event := wire.read_event(connection.receive()), Done):
         if event:
             yield event

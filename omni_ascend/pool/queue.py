@@ -37,8 +37,7 @@ class EngineQueue:
         if error := self._hopeless():
             raise error
         free = any(engine.driver and not engine.leased for engine in self._engines)
-        soon_free = sum(engine.tidying for engine in self._engines)
-        if len(self) >= self._settings.max_queue + soon_free and not free:
+        if len(self) >= self._settings.max_queue + self._soon_free and not free:
             raise BusyError(
                 f"The server is busy, and its queue of {self._settings.max_queue} is full "
                 "(--max-queue).",
@@ -66,8 +65,9 @@ class EngineQueue:
                 self._waiters.remove(waiter)
                 engine.acquire()
                 waiter.granted.set_result(engine)
-        for position, waiter in enumerate(self._waiters, 1):
-            if waiter.on_position and position != waiter.position:
+        # One whose engine is only being tidied has nobody ahead, and need not hear of a queue.
+        for position, waiter in enumerate(self._waiters, 1 - self._soon_free):
+            if waiter.on_position and 0 < position != waiter.position:
                 waiter.position = position
                 waiter.on_position(position)
 
@@ -96,6 +96,10 @@ class EngineQueue:
                     reason="queue_timeout",
                 ) from None
             raise
+
+    @property
+    def _soon_free(self) -> int:
+        return sum(engine.tidying and bool(engine.driver) for engine in self._engines)
 
     def _choose(self, waiter: _Waiter) -> Engine | None:
         warm = [engine for engine in self._engines if engine.driver]

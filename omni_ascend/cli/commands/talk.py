@@ -1,3 +1,4 @@
+import signal
 import time
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -64,6 +65,7 @@ def command(
     from omni_ascend.cli.job_display import shown
     from omni_ascend.client.talking import Talk
 
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the recording is saved
     output = output or _unused_name()
     check_destination(output, [file, options["voice"]])
     timeline = timeline or output.with_suffix(".timeline.json")
