@@ -6,7 +6,7 @@ from functools import partial
 from omni_ascend.gateway.fields import Fields
 from omni_ascend.gateway.media_reader import MediaReader, read_base64
 from omni_ascend.gateway.state import Gateway
-from omni_ascend.protocol.turn import INPUT_RATE, Message, Part, Text
+from omni_ascend.protocol.turn import INPUT_RATE, Audio, Message, Part, Text
 
 _PART_TYPES = "text, audio, input_audio, image, image_url and video"
 
@@ -16,6 +16,8 @@ class Dialogue:
     # None if there is no system message.
     system: str | None
     messages: tuple[Message, ...]
+    # The model's own template has its voice sample inside the system message.
+    voice: Audio | None = None
 
 
 async def read_dialogue(gateway: Gateway, request: Fields, *, detail: bool = False) -> Dialogue:
@@ -34,7 +36,7 @@ def _has_media(request: Fields) -> bool:
 
 
 def _read(request: Fields, media: MediaReader, detail: bool) -> Dialogue:
-    system: list[str] = []
+    system: list[Part] = []
     messages: list[Message] = []
     for message in request.children("messages"):
         role = message.text("role", "user")
@@ -42,14 +44,19 @@ def _read(request: Fields, media: MediaReader, detail: bool) -> Dialogue:
             raise message.refuse("tool_calls", "cannot be used: the engine has no tools.")
         parts = _content(message, media, detail)
         if role in ("system", "developer"):
-            if not all(isinstance(part, Text) for part in parts):
-                raise message.refuse("content", "may hold only text in a system message.")
-            system += [part.text for part in parts if isinstance(part, Text)]
+            system += parts
+            media_kinds = [type(part) for part in system if not isinstance(part, Text)]
+            if media_kinds not in ([], [Audio]):
+                raise message.refuse(
+                    "content", "may hold only text and one voice sample of at most 30 s."
+                )
         elif role in ("user", "assistant"):
             messages.append(Message("user" if role == "user" else "assistant", tuple(parts)))
         else:
             raise message.refuse("role", f"is {role!r}, not system, user or assistant.")
-    return Dialogue("\n".join(system) if system else None, tuple(messages))
+    text = "\n".join(part.text for part in system if isinstance(part, Text))
+    voice = next((part for part in system if isinstance(part, Audio)), None)
+    return Dialogue(text if system else None, tuple(messages), voice)
 
 
 def _content(message: Fields, media: MediaReader, detail: bool) -> list[Part]:

@@ -1,6 +1,6 @@
 """Sound, pictures and video as the parts of a turn."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
 import numpy as np
@@ -30,6 +30,15 @@ def image_part(
     from omni_ascend.media.pictures import load_picture
 
     return load_picture(checked(source, name), max_pixels)
+
+
+def contact_sheet(frames: Sequence[Image]) -> Image:
+    """The frames as one picture, two to a row in reading order."""
+    if len(frames) == 1:
+        return frames[0]
+    from omni_ascend.media.pictures import tiled
+
+    return tiled(frames)
 
 
 def video_seconds(

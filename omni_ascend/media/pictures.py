@@ -2,6 +2,7 @@
 
 import io
 import math
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import BinaryIO
 
@@ -71,6 +72,15 @@ def encoded(picture: Picture) -> Image:
     jpeg = io.BytesIO()
     canvas.save(jpeg, "JPEG", quality=92, subsampling=0)
     return Image(jpeg.getvalue(), width, height)
+
+
+def tiled(frames: Sequence[Image]) -> Image:
+    width, height = fitted(frames[0].width, frames[0].height, 2 * TILE_PIXELS)
+    sheet = PIL.Image.new("RGB", (2 * width, math.ceil(len(frames) / 2) * height), "white")
+    for index, frame in enumerate(frames):
+        with PIL.Image.open(io.BytesIO(frame.jpeg)) as picture:
+            sheet.paste(picture.resize((width, height)), (index % 2 * width, index // 2 * height))
+    return encoded(sheet)
 
 
 def _header(file: BinaryIO, image: Input) -> Picture:

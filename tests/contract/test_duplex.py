@@ -71,7 +71,7 @@ def test_a_persona_and_settings_do_not_outlive_their_session(served):
         ({"audio": encode(tone(31))}, "audio_too_long"),
         ({"audio": "@@"}, "invalid_base64"),
         ({"force_listen": True}, "missing_audio"),
-        ({"audio": LOUD, "video_frames": ["AAAA", "AAAA"]}, "invalid_input"),
+        ({"audio": LOUD, "video_frames": ["AAAA"] * 5}, "invalid_input"),
         ({"messages": []}, "mode_mismatch"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",

@@ -148,7 +148,6 @@ async def test_history_media_and_a_voice_reach_the_model(served):
     assert all(text in prompt for text in ("Be brief", "Seen", "And this?"))
 
 
-@pytest.mark.xfail(strict=True, reason="a system message may hold only text")
 @pytest.mark.parametrize("speech", [{}, spoken()], ids=["text", "speech"])
 @run
 async def test_the_presets_of_the_chat_page_put_the_voice_in_the_system_message(served, speech):
@@ -157,6 +156,7 @@ async def test_the_presets_of_the_chat_page_put_the_voice_in_the_system_message(
         events = await one.turn(chat("Hi", {"role": "system", "content": preset}, **speech))
     assert events[-1]["type"] == "response.done", events[-1]
     assert "Be kind." in served.journal()[-1]["prompt"]
+    assert (250 in [part.get("hertz") for part in served.journal()[-1]["context"]]) == bool(speech)
 
 
 @run
@@ -211,14 +211,7 @@ async def test_one_worker_for_each_engine_at_one_address(tmp_path):
         assert "One" in text_of(replies[0]) and "Two" in text_of(replies[1])
 
 
-@pytest.mark.parametrize(
-    "frames",
-    [
-        0,
-        1,
-        pytest.param(2, marks=pytest.mark.xfail(strict=True, reason="a chunk takes one frame")),
-    ],
-)
+@pytest.mark.parametrize("frames", [0, 1, 2])
 @run
 async def test_a_call(served, frames):
     """The Demo's pages send one frame or none, and its end-to-end test sends two."""
@@ -234,7 +227,6 @@ async def test_a_call(served, frames):
     assert "Talk to me" in prompt and ("[image]" in prompt) == bool(frames)
 
 
-@pytest.mark.xfail(strict=True, reason="only `voice` is read")
 @run
 async def test_the_call_pages_give_the_voice_at_the_top_of_the_init(served):
     async with worker(served, "full_duplex", ref_audio_base64=VOICE) as call:

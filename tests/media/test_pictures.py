@@ -9,7 +9,7 @@ import PIL.ImageOps
 import pytest
 
 from omni_ascend.errors import RefusedError
-from omni_ascend.media.parts import image_part
+from omni_ascend.media.parts import contact_sheet, image_part
 from tests.support import samples as make
 from tests.support.samples import QUADRANTS, WHITE, image_bytes, picture, quadrant_colours
 
@@ -105,3 +105,9 @@ def test_the_pixel_limit_is_checked_from_the_header():
     assert image_part(png, max_pixels=64 * 48).width == 64
     with pytest.raises(RefusedError, match="3071"):
         image_part(png, max_pixels=64 * 48 - 1)
+
+
+def test_a_contact_sheet_keeps_its_frames_in_reading_order():
+    colours = [(255, 0, 0), (0, 255, 0), (0, 0, 255)]
+    frames = [image_part(image_bytes(picture(colours=[colour] * 4))) for colour in colours]
+    assert list(quadrant_colours(contact_sheet(frames).jpeg)) == [*colours, (255, 255, 255)]

@@ -7,8 +7,11 @@ from omni_ascend.gateway.fields import Fields
 from omni_ascend.gateway.media_reader import MediaReader, one_clip, read_base64
 from omni_ascend.gateway.messages import read_dialogue
 from omni_ascend.gateway.state import Gateway
+from omni_ascend.media.parts import contact_sheet
 from omni_ascend.protocol.duplex import Call, Chunk
 from omni_ascend.protocol.turn import DEFAULT_MAX_TOKENS, MAX_SLICES, Audio, Mode, Turn
+
+_MOST_FRAMES = 4
 
 
 @dataclass(frozen=True)
@@ -28,7 +31,7 @@ async def read_init(gateway: Gateway, message: Fields) -> Init:
         raise payload.refuse("mode", f"is {mode!r}, not turn_based or full_duplex.")
     config = payload.child("config")
     applied = _duplex_config(config) if mode == "full_duplex" else {}
-    voice = payload.child("voice")
+    voice = payload.child("voice") if "voice" in payload else payload
     key = voice.first("ref_audio", "ref_audio_base64", "tts_ref_audio", "tts_ref_audio_base64")
     return Init(
         "turn_based" if mode == "turn_based" else "full_duplex",
@@ -70,7 +73,7 @@ async def read_turn(gateway: Gateway, fields: Fields, so_far: Turn) -> Turn:
         system=so_far.system if dialogue.system is None else dialogue.system,
         max_tokens=DEFAULT_MAX_TOKENS if limit is None else None if limit < 0 else limit,
         speak=tts.flag("enabled") or fields.flag("use_tts_template"),
-        voice=await _voice(gateway, tts, "ref_audio_data") or so_far.voice,
+        voice=await _voice(gateway, tts, "ref_audio_data") or dialogue.voice or so_far.voice,
         max_slices=slices or so_far.max_slices,
         length_penalty=generation.number("length_penalty", 0.01, 100),
     )
@@ -84,12 +87,14 @@ def read_chunk(gateway: Gateway, fields: Fields) -> Chunk:
     audio = one_clip(media.pcm(read_base64(holder, key), holder.name(key)), holder.name(key))
     frames_key = fields.first("video_frames", "frame_base64_list", "frames")
     frames = fields.items(frames_key)
-    if len(frames) > 1:
-        raise fields.refuse(frames_key, "holds several frames.", "Send one with each chunk.")
-    frame = None
-    if frames:
-        holder, key = _payload(Fields({frames_key: frames[0]}, fields.path), frames_key)
-        frame = media.picture(read_base64(holder, key), holder.name(key))
+    if len(frames) > _MOST_FRAMES:
+        raise fields.refuse(frames_key, f"holds more than {_MOST_FRAMES} frames.")
+    pictures = []
+    for each in frames:
+        holder, key = _payload(Fields({frames_key: each}, fields.path), frames_key)
+        pictures.append(media.picture(read_base64(holder, key), holder.name(key)))
+    # The engine reads one picture with each chunk.
+    frame = contact_sheet(pictures) if pictures else None
     force_listen = fields.flag("force_listen") or fields.child("hints").flag("force_listen")
     return Chunk(audio, frame, force_listen, _slices(fields))
 

@@ -97,6 +97,8 @@ class _Session:
                 if not self._socket.closed:
                     farewell = WSCloseCode.OK.to_bytes(2) + reason.encode()[:120]
                     await self._socket.send_frame(farewell, WSMsgType.CLOSE)
+                    if self._transport.can_write_eof():
+                        self._transport.write_eof()
                 await asyncio.wait([filling])
                 return
         self._transport.abort()

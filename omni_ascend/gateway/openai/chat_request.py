@@ -74,6 +74,8 @@ async def read_chat(gateway: Gateway, body: Fields) -> ChatRequest:
         detail |= _wants_detail(message)
         ignored += ["messages[].name"] * ("name" in message)
     dialogue = await read_dialogue(gateway, body, detail=detail)
+    if dialogue.voice:
+        raise body.refuse("messages", "may hold only text in a system message.")
     if not dialogue.messages:
         raise body.refuse("messages", "has no message to answer.", reason="empty_messages")
     turn = Turn(
