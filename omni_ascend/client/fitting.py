@@ -7,8 +7,7 @@ from functools import cache
 from omni_ascend.client.server import Server
 from omni_ascend.client.turns import Protocol
 from omni_ascend.errors import RefusedError
-from omni_ascend.protocol import prompt, wire
-from omni_ascend.protocol.plan import plan_turn
+from omni_ascend.protocol import wire
 from omni_ascend.protocol.turn import Turn
 
 # History gives way before the reply has less room than this.
@@ -43,6 +42,8 @@ def measure(server: Server, turn: Turn, protocol: Protocol) -> Prompt:
         found = server.call("/v1/prompt", fields)
         return Prompt(found["prompt"], found["tokens"], found["context"], estimated=False)
     from omni_ascend.client.bare_engine import bare_capabilities
+    from omni_ascend.protocol import prompt
+    from omni_ascend.protocol.plan import plan_turn
 
     capabilities = bare_capabilities(server)
     tokens = plan_turn(turn, capabilities, "B" if protocol == "ws" else "A").prompt_tokens

@@ -2,7 +2,6 @@
 
 import struct
 
-from omni_ascend.protocol.prompt import Segment
 from omni_ascend.protocol.turn import INPUT_RATE, SAMPLE_BYTES, Audio, Image
 from omni_ascend.protocol.wire import Json
 
@@ -18,7 +17,7 @@ _IEEE_FLOAT = 3
 
 
 def prefill_request(
-    segment: Segment | None, path: str, *, header: bool = False, max_slices: int = 0
+    segment: str | Audio | Image | None, path: str, *, header: bool = False, max_slices: int = 0
 ) -> tuple[Json, bytes | None]:
     """With `header`, the call writes the system turn and `segment` is its voice sample."""
     body: Json = {"audio_path_prefix": "", "cnt": 0 if header else 1}

@@ -1,14 +1,18 @@
 """The JSON of the `/backend` protocol, as sent to an engine or gateway and as read from one."""
 
+from __future__ import annotations
+
 import base64
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from omni_ascend.protocol.duplex import Chunk
 from omni_ascend.protocol.events import AudioDelta, Done, Event, Listening, TextDelta
-from omni_ascend.protocol.plan import Opening, Plan
-from omni_ascend.protocol.prompt import Segment
 from omni_ascend.protocol.turn import Audio, Image, Mode, Part, Text, Turn
+
+if TYPE_CHECKING:  # a question to a gateway needs no planner, and starts quicker without
+    from omni_ascend.protocol.duplex import Chunk
+    from omni_ascend.protocol.plan import Opening, Plan
+    from omni_ascend.protocol.prompt import Segment
 
 Json = dict[str, Any]
 # Every reply of the gateway carries this header; the engine's never do.
