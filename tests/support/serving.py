@@ -119,7 +119,8 @@ def start_serve(home, *arguments, env=None, wait=True):
         wait_until(lambda: listening() or process.poll() is not None, "serve", 120)
         assert not wait or process.poll() is None, served.output()
         yield served
-        assert "Traceback" not in served.output() + (home / "logs/serve.log").read_text()
+        said = served.output() + (home / "logs/serve.log").read_text()
+        assert "Traceback" not in said, said[max(0, said.find("Traceback") - 500) :][:4000]
     finally:
         process.kill()
         process.wait()

@@ -87,12 +87,13 @@ class _Session:
 
     def _task_ended(self, task: asyncio.Task[None]) -> None:
         error = None if task.cancelled() else task.exception()
-        self._end(None if error is None or isinstance(error, ConnectionError) else named(error))
+        expected = self._ending.done() or isinstance(error, ConnectionError)
+        self._end(None if error is None or expected else named(error))
 
     async def _close(self, error: OmniError | None, filling: asyncio.Task[None]) -> None:
         """Wait for the client's own close: a reset could destroy the reason before it is read."""
         reason = error.reason if error else "client_closed"
-        with suppress(TimeoutError, ConnectionError):
+        with suppress(TimeoutError, OSError):
             async with asyncio.timeout(_CLOSE_SECONDS):
                 if not self._socket.closed:
                     farewell = WSCloseCode.OK.to_bytes(2) + reason.encode()[:120]
