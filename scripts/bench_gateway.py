@@ -36,14 +36,19 @@ ws.close()
 missed = []
 
 
-def report(name, figure, target=None, met=True):
-    print(f"{name}: {figure}" + (f" (target: {target})" if target else "") + " MISSED" * (not met))
+def report(name, figure, target, met):
+    print(f"{name}: {figure} (target: {target})" + " MISSED" * (not met))
     missed.extend([name] * (not met))
+
+
+def stolen_seconds():
+    """CPU time that a hypervisor has given to others. It slows both sides, and so moves ratios."""
+    return int(Path("/proc/stat").read_text().split()[8]) / 100
 
 
 def ratio(name, ours, theirs, most):
     figure = f"{ours * 1000:.0f} ms against {theirs * 1000:.0f} ms, {ours / theirs:.2f}x"
-    report(name, figure, most and f"at most {most}x", not most or ours / theirs <= most)
+    report(name, figure, f"at most {most}x", ours / theirs <= most)
 
 
 def turn(url, content="Hello", **options):
@@ -89,12 +94,13 @@ def on_the_real_engine(folder, binaries, models, runs):
 
 
 def compare(ours, bare, first, runs):
+    stolen = stolen_seconds()
     warm, bare_warm = medians(runs, lambda: turn(ours)[0], lambda: turn(bare)[0])
+    print(f"(CPU time stolen during the next measure: {stolen_seconds() - stolen:.2f} s)")
     ratio("Short warm turn with connect", warm, bare_warm, 0.4)
     (added,) = medians(runs, lambda: turn(ours)[1])
-    report(
-        "Time added to the engine's own", f"{added * 1000:.1f} ms", "at most 5 ms", added <= 0.005
-    )
+    figure = f"{added * 1000:.1f} ms"
+    report("Time added to the engine's own", figure, "at most 5 ms", added <= 0.005)
     ratio("First turn after ready, against a warm one", first, bare_warm, 1)
     clip = [audio_part(30)]
     times = medians(runs // 3, lambda: turn(ours, clip)[0], lambda: turn(bare, clip)[0])

@@ -39,7 +39,7 @@ class _Targets(click.Group):
 
 @click.group("deploy", cls=_Targets)
 def command() -> None:
-    """Print a systemd unit, an HAProxy config or a Kubernetes manifest."""
+    """Print a file for systemd, HAProxy or Kubernetes."""
 
 
 @command.command(params=[p for p in serve.params if p.name not in ("detach", "debug")])

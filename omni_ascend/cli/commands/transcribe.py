@@ -17,7 +17,7 @@ def _check_language(_: click.Context, __: click.Parameter, language: str | None)
         raise click.BadParameter(str(error)) from error
 
 
-@click.command("transcribe")
+@click.command("transcribe", short_help="Write down recordings of any length.")
 @click.argument("recordings", metavar="FILE...", nargs=-1, required=True, type=Path)
 @click.option(
     "-o",

@@ -19,7 +19,7 @@ _TUNABLE = ("flash_attention", "threads", "numa_pinning", "vocoder_device", "wei
 _SETTINGS = "engine model_dir variant lock toolkit devices context threads allow_cpu_fallback"
 
 
-@click.command("tune")
+@click.command("tune", short_help="Find faster settings for this machine.")
 @click.option(
     "--budget",
     type=click.FloatRange(1, 86400),

@@ -12,7 +12,7 @@ from omni_ascend.settings import load_settings
 _TOLD = ("warning", "error")
 
 
-@click.command("up")
+@click.command("up", short_help="Check the host, download, build and serve.")
 @click.option("--no-speech", is_flag=True, help="Do not download the files that speech needs.")
 @setting_options(
     "hub", "endpoint", "download_jobs", "preset", "source", "ref", "mirror", "build_jobs"
