@@ -23,7 +23,7 @@ def anchors(page):
 def commands_in(page):
     text = page.read_text().replace("\\\n", " ")
     blocks = "".join(re.findall(r"^```(?:sh|bash)\n(.*?)^```", text, re.MULTILINE | re.DOTALL))
-    lines = re.findall(r"(?:^|\s)(?:omni-ascend|scripts/run) ([^|>&;)\n]*)", blocks)
+    lines = re.findall(r"(?m)(?:^|[|(&] ?)(?:omni-ascend|scripts/run) ([^|>&;)\n]*)", blocks)
     return [shlex.split(line, comments=True) for line in lines]
 
 

@@ -11,7 +11,7 @@ from tests.support.environment import wait_until
 from tests.support.fake_host import FakeHost
 from tests.support.samples import video_bytes
 from tests.support.serving import refusal, start_serve
-from tests.support.wire import audio_part, encode, image_part, text_of, text_part
+from tests.support.wire import audio_of, audio_part, encode, image_part, text_of, text_part
 
 
 @pytest.fixture(scope="module")
@@ -106,6 +106,13 @@ def test_a_table_is_not_degenerate(served):
 def test_speech_that_never_comes_is_an_error(served):
     served.script({"when": "mute", "speech": "none"})
     assert refusal(served.turn("mute", speech=True))[0] == "no_speech"
+
+
+@pytest.mark.parametrize("streaming", [True, False])
+def test_speech_slower_than_the_engines_own_wait_arrives_whole(home, streaming):
+    with start_serve(home, env={"OMNI_SIMULATOR_VOCODER_RTF": 1.5}) as served:
+        events = served.turn("Hello", speech=True, streaming=streaming)
+    assert len(audio_of(events)) / 24_000 == pytest.approx(0.04 * len(events[-1]["text"]), abs=0.05)
 
 
 def test_one_request_cannot_take_down_the_pool(home):

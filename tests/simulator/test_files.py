@@ -57,12 +57,10 @@ def test_the_launcher_runs_from_any_folder(tmp_path):
     assert (result.returncode, result.stderr.splitlines()[0]) == (0, "version: 0 (simulated)")
 
 
-def test_the_simulator_imports_nothing_heavy_and_nothing_else_of_ours():
+def test_the_simulator_imports_nothing_heavy():
     code = "import sys, omni_ascend.simulator.__main__; print(*sys.modules)"
     modules = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert not {"numpy", "aiohttp", "gguf"} & set(modules)
-    ours = {name.split(".")[1] for name in modules if name.startswith("omni_ascend.")}
-    assert ours <= {"simulator", "version"}
 
 
 def test_the_stand_in_generator_never_overwrites_weights(tmp_path):

@@ -1,6 +1,6 @@
 import numpy as np
 
-from tests.support.wire import audio_of, audio_part, encode, text_of, text_part, tone
+from tests.support.wire import audio_of, audio_part, encode, positions, text_of, text_part, tone
 
 
 def test_done_follows_the_last_audio_and_the_next_reply_has_none_of_it(served):
@@ -16,6 +16,22 @@ def test_done_follows_the_last_audio_and_the_next_reply_has_none_of_it(served):
     assert len(audio_of(following)) == 0
     served.wait_for("ready")
     assert not list((served.home / "run/engine-0/tmp").rglob("*.wav"))
+
+
+def test_each_spoken_reply_of_a_session_has_its_own_audio(served):
+    with served.session() as wire:
+        first, second = (wire.turn("Hello", speech=True) for _ in range(2))
+    for events in (first, second):
+        assert len(audio_of(events)) > 24_000
+        assert {event["response_id"] for event in events} == {events[-1]["response_id"]}
+    assert positions(second[-1]) > positions(first[-1])
+
+
+def test_a_ping_is_answered_during_a_turn(served):
+    served.script({"when": "slowly", "tokens_per_second": 10})
+    with served.session() as wire:
+        wire.ask("slowly", speech=True)
+        assert "response.done" not in [event["type"] for event in wire.barrier()]
 
 
 def test_a_reply_that_is_not_streamed_holds_all_its_audio(served):
