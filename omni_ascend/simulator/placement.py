@@ -24,7 +24,10 @@ def log_language_model(path: Path, layers: int, options: Options, knobs: Knobs) 
     size = max(path.stat().st_size / 2**20, _SMALLEST_MIB)
     offloaded = layers if options.gpu_layers < 0 else min(layers, options.gpu_layers)
     on_device = size * (1 - _HOST_SHARE) * offloaded / layers * (knobs.backend is Backend.CANN)
-    log.info(f"llama_model_loader: loaded meta data from {path} (version GGUF V3 (latest))")
+    log.info(
+        f"llama_model_loader: loaded meta data with 22 key-value pairs and 12 tensors from {path} "
+        "(version GGUF V3 (latest))"
+    )
     for name in devices:
         log.info(f"llama_model_load_from_file_impl: using device {name} ({_CHIP}) - 62000 MiB free")
     log.info("load_tensors: loading model tensors, this can take a while... (mmap = true)")

@@ -18,6 +18,13 @@ def test_warm_up_proves_the_prefill_recipe(served):
     assert served.get("/health").json() == {"engine": "comni", "status": "ok"}
 
 
+def test_the_log_shows_where_each_part_runs(served):
+    parts = ("llm", "tts", "vision", "flow", "vocoder")
+    assert served.engines("placement") == [
+        dict.fromkeys(parts, "CPU") | {"audio": "CPU (inferred)"}
+    ]
+
+
 def test_a_question_arrives_beside_audio(served, base):
     length = prompt_length(served, [text_part("?"), audio_part(2)])
     assert length == base + 1 + 2 * SECOND_OF_AUDIO + CLIP_MARKERS
