@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Awaitable, Callable
 from typing import Any
 
+from omni_ascend.engine.carry_over import without_carry_over
 from omni_ascend.engine.driver import Driver
 from omni_ascend.engine.link import PONG, Socket, stalled
 from omni_ascend.engine.reply_reader import check_language
@@ -12,8 +13,10 @@ from omni_ascend.protocol.duplex import DEFAULT_CONFIG, Call, Chunk
 from omni_ascend.protocol.events import AudioDelta, Emit, Listening, TextDelta
 from omni_ascend.protocol.plan import require, too_long
 from omni_ascend.protocol.prefill import CONFIG_ROUTE
+from omni_ascend.protocol.turn import INPUT_RATE, SAMPLE_BYTES, Audio
 
 _TEXT_KEPT = 10_000
+_SILENT_SECOND = Audio(bytes(SAMPLE_BYTES * INPUT_RATE))
 # The engine keeps this much room for the conversation, and never drops the system turn.
 _CONVERSATION_ROOM = 1536
 
@@ -41,6 +44,7 @@ class Duplex:
         self._socket = socket
         self._emit = emit
         self._said = ""
+        self._has_floor = self._voiced = False
 
     async def run(self, next_chunk: Callable[[], Awaitable[Chunk]], leave: asyncio.Event) -> None:
         """Until `leave` is set. Speech goes on arriving between chunks."""
@@ -56,6 +60,13 @@ class Duplex:
             leaving.cancel()
             incoming.cancel()
 
+    async def close(self) -> None:
+        if self._has_floor:
+            # Otherwise the next session starts by finishing this one's speech.
+            self._emit = lambda _: None
+            await self._step(Chunk(_SILENT_SECOND, force_listen=True))
+        await self._socket.close()
+
     async def _relay_until(self, *others: asyncio.Future[Any]) -> None:
         while not any(other.done() for other in others):
             reading = asyncio.ensure_future(self._socket.poll(None))
@@ -69,6 +80,7 @@ class Duplex:
         if chunk.force_listen:
             # The input's own flag skips the decode, which delays all later speech by a chunk.
             await link.post(CONFIG_ROUTE, {"force_listen_count": 1})
+        self._has_floor = True  # unless it says that it listens
         await self._socket.send(wire.chunk_input(chunk))
         await self._socket.ping()
         answered = False
@@ -86,7 +98,9 @@ class Duplex:
             self._said = self._said[-_TEXT_KEPT:] + event.text
             check_language(self._said)
         elif isinstance(event, Listening):
-            self._said = ""
+            self._said, self._has_floor = "", False
+        elif isinstance(event, AudioDelta) and not self._voiced:
+            event, self._voiced = without_carry_over(event), True
         if event:
             self._emit(event)
         return event is not None and not isinstance(event, AudioDelta)

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable
 
+from omni_ascend.engine.carry_over import without_carry_over
 from omni_ascend.engine.link import RETRY_ADVICE, Socket, stalled
 from omni_ascend.errors import EngineError
 from omni_ascend.protocol import wire
@@ -85,6 +86,8 @@ class SpeechReader(ReplyReader):
         now = time.monotonic()
         if message:
             event = wire.read_event(message)
+            if isinstance(event, AudioDelta) and not self._received:
+                event = without_carry_over(event)
             self._take(event)
             self._last_event = now
             if isinstance(event, AudioDelta):

@@ -84,12 +84,13 @@ class Lease:
         async def converse(call: Call, emit: Emit, leave: asyncio.Event) -> None:
             socket = await open_call(driver, call)
             on_open(socket.metrics)
+            duplex = Duplex(driver, socket, emit)
             try:
-                await Duplex(driver, socket, emit).run(next_chunk, leave)
+                await duplex.run(next_chunk, leave)
             except RefusedError:
-                await socket.close()
+                await duplex.close()
                 raise
-            await socket.close()
+            await duplex.close()
 
         await self._run(engine, driver, converse, call, relay=emit)
 

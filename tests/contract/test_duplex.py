@@ -11,6 +11,7 @@ LOUD, QUIET = encode(tone(1)), encode(tone(1, 0))
 @pytest.fixture(scope="module")
 def served(engine_kind, tmp_path_factory):
     with start_serve(tmp_path_factory.mktemp("duplex"), *engine_kind.serve_arguments) as served:
+        served.real = engine_kind.real
         yield served
 
 
@@ -52,6 +53,15 @@ def test_a_forced_listen_does_not_delay_later_replies(served):
         assert step(wire, QUIET, force_listen=True)[-1]["kind"] == "listen"
         assert step(wire, LOUD)[-1]["kind"] == "listen"
         assert text_of(step(wire, QUIET))
+
+
+def test_a_call_that_ends_in_mid_speech_leaves_no_speech_for_the_next(served):
+    with served.session("full_duplex") as wire:
+        assert text_of(step(wire, QUIET))
+    with served.session("full_duplex") as wire:
+        # Enough chunks for the vocoder to have sent what the first of them would have caused.
+        events = [event for _ in range(300 if served.real else 3) for event in step(wire, LOUD)]
+    assert {event["kind"] for event in events} == {"listen"}
 
 
 def test_a_persona_and_settings_do_not_outlive_their_session(served):

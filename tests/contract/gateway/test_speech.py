@@ -24,6 +24,9 @@ def test_each_spoken_reply_of_a_session_has_its_own_audio(served):
     for events in (first, second):
         assert len(audio_of(events)) > 24_000
         assert {event["response_id"] for event in events} == {events[-1]["response_id"]}
+    # The vocoder opens each reply with the end of the one before.
+    assert not audio_of(second)[:3840].any()
+    assert audio_of(second)[3840:4800].any()
     assert positions(second[-1]) > positions(first[-1])
 
 
