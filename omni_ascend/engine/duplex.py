@@ -11,25 +11,19 @@ from omni_ascend.engine.reply_reader import check_language
 from omni_ascend.protocol import wire
 from omni_ascend.protocol.duplex import DEFAULT_CONFIG, Call, Chunk
 from omni_ascend.protocol.events import AudioDelta, Emit, Listening, TextDelta
-from omni_ascend.protocol.plan import require, too_long
+from omni_ascend.protocol.plan import require
 from omni_ascend.protocol.prefill import CONFIG_ROUTE
 from omni_ascend.protocol.turn import INPUT_RATE, SAMPLE_BYTES, Audio
 
 _TEXT_KEPT = 10_000
 _SILENT_SECOND = Audio(bytes(SAMPLE_BYTES * INPUT_RATE))
-# The engine keeps this much room for the conversation, and never drops the system turn.
-_CONVERSATION_ROOM = 1536
 
 
 async def open_call(driver: Driver, call: Call, patience: float | None = None) -> Socket:
-    vocabulary, context = driver.capabilities.vocabulary, driver.capabilities.context
-    system_prompt = call.system_prompt(vocabulary)
-    if (tokens := vocabulary.count(system_prompt)) + _CONVERSATION_ROOM > context:
-        raise too_long(str(tokens), context, _CONVERSATION_ROOM)
     init = wire.session_init(
         "full_duplex",
         use_tts=driver.use_tts,
-        system_prompt=system_prompt,
+        system_prompt=call.system_prompt(driver.capabilities.vocabulary),
         voice=call.voice,
         config={**DEFAULT_CONFIG, **call.config},
     )

@@ -64,22 +64,24 @@ def parse_json(text: str, settings: Settings) -> Fields:
 
 
 async def read_json(request: web.Request) -> Fields:
+    """The body counts against the waiting room until its request ends or becomes a turn."""
     gateway = request.app[GATEWAY]
     settings, body = gateway.settings, bytearray()
     limit = settings.max_message_mb * 2**20
     if (request.content_length or 0) > limit:
         raise too_large(settings)
+    handler = asyncio.current_task()
+    assert handler
+    handler.add_done_callback(gateway.waiting_room.release)
     try:
         while chunk := await asyncio.wait_for(request.content.readany(), settings.idle_timeout):
             body += chunk
             if len(body) > limit:
                 raise too_large(settings)
-            gateway.waiting_room.hold(id(body), len(body))
+            gateway.waiting_room.hold(handler, len(body))
         text = body.decode("utf-8-sig")
     except TimeoutError:
         raise idle(settings) from None
     except UnicodeDecodeError:
         raise RefusedError("The body is not UTF-8.", reason="invalid_json") from None
-    finally:
-        gateway.waiting_room.release(id(body))
     return parse_json(text or "{}", settings)

@@ -52,9 +52,9 @@ def _naming_the_flag() -> Iterator[None]:
 
 
 class MediaReader:
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, seconds_so_far: float = 0) -> None:
         self._settings = settings
-        self._seconds = 0.0
+        self._seconds = seconds_so_far
         self._positions = 0
 
     @_naming_the_flag()

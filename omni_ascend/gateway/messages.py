@@ -6,6 +6,7 @@ from functools import partial
 from omni_ascend.gateway.fields import Fields
 from omni_ascend.gateway.media_reader import MediaReader, read_base64
 from omni_ascend.gateway.state import Gateway
+from omni_ascend.protocol.plan import too_long
 from omni_ascend.protocol.turn import INPUT_RATE, Audio, Message, Part, Text
 
 _PART_TYPES = "text, audio, input_audio, image, image_url and video"
@@ -22,6 +23,9 @@ class Dialogue:
 
 async def read_dialogue(gateway: Gateway, request: Fields, *, detail: bool = False) -> Dialogue:
     """Read `request.messages`. Text is quick, and must not queue behind other clients' media."""
+    context = gateway.settings.context
+    if (count := len(request.items("messages"))) > context:
+        raise too_long(f"more than {count}", context)
     work = partial(_read, request, MediaReader(gateway.settings), detail)
     return await gateway.decode(work) if _has_media(request) else work()
 
@@ -37,6 +41,7 @@ def _has_media(request: Fields) -> bool:
 
 def _read(request: Fields, media: MediaReader, detail: bool) -> Dialogue:
     system: list[Part] = []
+    system_media: list[type] = []
     messages: list[Message] = []
     for message in request.children("messages"):
         role = message.text("role", "user")
@@ -45,8 +50,8 @@ def _read(request: Fields, media: MediaReader, detail: bool) -> Dialogue:
         parts = _content(message, media, detail)
         if role in ("system", "developer"):
             system += parts
-            media_kinds = [type(part) for part in system if not isinstance(part, Text)]
-            if media_kinds not in ([], [Audio]):
+            system_media += [type(part) for part in parts if not isinstance(part, Text)]
+            if system_media not in ([], [Audio]):
                 raise message.refuse(
                     "content", "may hold only text and one voice sample of at most 30 s."
                 )

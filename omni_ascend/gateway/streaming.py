@@ -43,6 +43,7 @@ def answer_once(gateway: Gateway, turn: Turn) -> AsyncGenerator[Event, None]:
         finally:
             gateway.waiting_room.release(answer)
 
+    gateway.waiting_room.release(asyncio.current_task())  # the body that `turn` came from
     return events_of(answer)
 
 

@@ -19,7 +19,7 @@ from omni_ascend.errors import RefusedError
 from omni_ascend.protocol import prompt
 from omni_ascend.protocol.prompt import Header, Segment
 from omni_ascend.protocol.tokens import Vocabulary
-from omni_ascend.protocol.turn import MAX_CLIP_SAMPLES, Audio, Image, Message, Text, Turn
+from omni_ascend.protocol.turn import MAX_CLIP_SAMPLES, Audio, Image, Message, Mode, Text, Turn
 
 Recipe = Literal["A", "B"]
 TOKENS_PER_BATCH = 10
@@ -28,6 +28,8 @@ TOKENS_PER_BATCH = 10
 _OVERRUN = 2 * TOKENS_PER_BATCH + 12
 # Once a turn ends this close to the end of the context, the engine forgets old turns.
 _ENGINE_RESERVE = 1024
+# A call needs this much room for its conversation, as the system turn is never dropped.
+_CALL_RESERVE = 1536
 _SAMPLE_CHARACTERS = 200_000
 _SILENCE = Audio(bytes(4 * 1600))
 
@@ -87,7 +89,8 @@ def plan_turn(
 ) -> Plan:
     """Plan `turn`, or refuse it by name. With `held`, only what is new is sent if that can be."""
     _check(turn, capabilities)
-    _check_plausible_length(turn, capabilities)
+    texts = (part.text for part in turn.parts if isinstance(part, Text))
+    _check_plausible_length("".join([turn.system, *texts]), capabilities)
     header = prompt.header_of(turn, capabilities.vocabulary)
     if held and _continues(turn, header, held):
         plan = _plan(turn, header, capabilities, recipe, held)
@@ -98,6 +101,16 @@ def plan_turn(
     if plan.prompt_tokens + reserve > capabilities.context:
         raise too_long(str(plan.prompt_tokens), capabilities.context, reserve)
     return plan
+
+
+def check_system(system: str, mode: Mode, capabilities: Capabilities) -> None:
+    """Refuse a system prompt that no turn could follow, before its sender waits for an engine."""
+    _check_plausible_length(system, capabilities)
+    vocabulary = capabilities.vocabulary
+    tokens = vocabulary.count(vocabulary.escape(system))
+    reserve = _CALL_RESERVE if mode == "full_duplex" else _OVERRUN + TOKENS_PER_BATCH
+    if tokens + reserve > capabilities.context:
+        raise too_long(str(tokens), capabilities.context, reserve)
 
 
 def keeps_history(plan: Plan, reply_tokens: int, context: int) -> bool:
@@ -113,9 +126,8 @@ def too_long(tokens: str, context: int, reserve: int = _OVERRUN + TOKENS_PER_BAT
     )
 
 
-def _check_plausible_length(turn: Turn, capabilities: Capabilities) -> None:
+def _check_plausible_length(text: str, capabilities: Capabilities) -> None:
     """Judge megabytes of text by a sample, since counting it all would hold up other users."""
-    text = "".join([turn.system, *(part.text for part in turn.parts if isinstance(part, Text))])
     if len(text) > _SAMPLE_CHARACTERS:
         sampled = capabilities.vocabulary.count_plain(text[:_SAMPLE_CHARACTERS])
         if (estimate := sampled * len(text) // _SAMPLE_CHARACTERS) > 2 * capabilities.context:

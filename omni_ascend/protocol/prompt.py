@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from itertools import groupby
 
 from omni_ascend.protocol.tokens import Vocabulary
 from omni_ascend.protocol.turn import Audio, Image, Message, Text, Turn
@@ -70,11 +71,9 @@ def body_of(messages: Sequence[Message], vocabulary: Vocabulary) -> list[Segment
 
 def joined(segments: Iterable[Segment]) -> list[Segment]:
     merged: list[Segment] = []
-    for segment in segments:
-        if isinstance(segment, str) and merged and isinstance(merged[-1], str):
-            merged[-1] += segment
-        elif segment != "":
-            merged.append(segment)
+    for is_text, run in groupby(segments, lambda segment: isinstance(segment, str)):
+        pieces = list(run)
+        merged += filter(None, ["".join(map(str, pieces))]) if is_text else pieces
     return merged
 
 

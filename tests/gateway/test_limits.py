@@ -1,6 +1,7 @@
 """Each limit gives a refusal that names it, and leaves the server fit."""
 
 import socket
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
@@ -87,6 +88,30 @@ def test_waiting_clients_share_one_budget_even_for_unfinished_messages(served):
         second.drop()
     assert reason == "waiting_memory_full"
     assert "--max-waiting-mb" in text
+
+
+@pytest.mark.parametrize("mode", ["turn_based", "full_duplex"])
+def test_a_system_prompt_past_the_context_is_refused_before_any_wait(served, mode):
+    with served.session(), served.wire() as wire:
+        assert refusal(wire.init(mode, system_prompt="x" * 9000))[0] == "context_exceeded"
+        response = served.post("/v1/stream/omni_init", {"system_prompt": "x" * 9000})
+    assert response.json()["error"]["code"] == "context_exceeded"
+
+
+def test_a_waiting_request_counts_with_its_whole_body(served):
+    init = {"use_tts": False, "session_id": "new", "unused": "x" * 2_000_000}
+    with ThreadPoolExecutor() as threads:
+        with served.session():
+            first = threads.submit(served.post, "/v1/stream/omni_init", init)
+            served.wait_for_queue(1)
+            second = served.post("/v1/stream/omni_init", init).json()
+        served.post(f"/sessions/{first.result().json()['session_id']}/close")
+    assert second["error"]["code"] == "waiting_memory_full"
+
+
+def test_more_messages_than_the_context_has_positions(served):
+    response = served.post("/v1/prompt", {"messages": [{"role": "system"}] * 40_000})
+    assert response.json()["error"]["code"] == "context_exceeded"
 
 
 @pytest.mark.parametrize(

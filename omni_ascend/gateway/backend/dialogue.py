@@ -6,7 +6,7 @@ from itertools import count
 
 from omni_ascend.gateway.backend.inbox import Inbox
 from omni_ascend.gateway.backend.outbox import Outbox
-from omni_ascend.gateway.backend.requests import Init, input_of, read_chunk, read_turn
+from omni_ascend.gateway.backend.requests import FRAME_KEYS, Init, input_of, read_chunk, read_turn
 from omni_ascend.gateway.state import Gateway
 from omni_ascend.pool.lease import Lease
 from omni_ascend.protocol import wire
@@ -52,7 +52,7 @@ class Dialogue:
     async def _next_chunk(self) -> Chunk:
         fields = input_of(await self._inbox.next(), "full_duplex")
         read = partial(read_chunk, self._gateway, fields)
-        has_frame = any(key in fields for key in ("video_frames", "frame_base64_list", "frames"))
+        has_frame = any(key in fields for key in FRAME_KEYS)
         chunk = await self._gateway.decode(read) if has_frame else read()
         self._response_id = next(self._response_ids)
         return chunk

@@ -26,7 +26,7 @@ class Inbox(asyncio.Protocol):
         self._gateway = gateway
         self._refuse = refuse
         self._messages: asyncio.Queue[str] = asyncio.Queue()
-        self._arriving = self._queued = 0
+        self._arriving = self._queued = self._kept = 0
         self._waiting = True
         self._overflowed = False
         transport.set_protocol(self)
@@ -51,6 +51,11 @@ class Inbox(asyncio.Protocol):
             raise idle(settings) from None
         self._queued -= len(text) + _FRAMING_BYTES
         return parse_json(text, settings)
+
+    def keep(self, size: int) -> None:
+        """Count what was taken from a message and is held until the client has an engine."""
+        self._kept = size
+        self._account()
 
     def stop_waiting(self) -> None:
         self._waiting = False
@@ -91,7 +96,7 @@ class Inbox(asyncio.Protocol):
                     reason="input_backlog",
                 )
             if self._waiting:
-                self._gateway.waiting_room.hold(self, self._arriving + self._queued)
+                self._gateway.waiting_room.hold(self, self._arriving + self._queued + self._kept)
         except OmniError as error:
             self._overflowed = True
             self._refuse(error)

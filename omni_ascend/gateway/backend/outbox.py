@@ -19,7 +19,7 @@ class Outbox:
 
     def put(self, message: Json) -> None:
         stamped = {**message, "session_id": self._session_id, "server_send_ts": time.time()}
-        self._messages.put_nowait((time.monotonic(), json.dumps(stamped, ensure_ascii=False)))
+        self._messages.put_nowait((time.monotonic(), json.dumps(stamped)))
 
     def finish(self) -> None:
         self._messages.put_nowait(None)

@@ -1,5 +1,6 @@
 """The two messages that a client sends on `/backend`."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from omni_ascend.errors import RefusedError
@@ -9,9 +10,21 @@ from omni_ascend.gateway.messages import read_dialogue
 from omni_ascend.gateway.state import Gateway
 from omni_ascend.media.parts import contact_sheet
 from omni_ascend.protocol.duplex import Call, Chunk
-from omni_ascend.protocol.turn import DEFAULT_MAX_TOKENS, MAX_SLICES, Audio, Mode, Turn
+from omni_ascend.protocol.plan import check_system
+from omni_ascend.protocol.turn import (
+    DEFAULT_MAX_TOKENS,
+    MAX_SLICES,
+    Audio,
+    Message,
+    Mode,
+    Text,
+    Turn,
+)
 
 _MOST_FRAMES = 4
+_MOST_NAMED = 32
+_AUDIO_KEYS = ("audio", "audio_base64", "audio_data")
+FRAME_KEYS = ("video_frames", "frame_base64_list", "frames")
 
 
 @dataclass(frozen=True)
@@ -26,18 +39,21 @@ class Init:
 async def read_init(gateway: Gateway, message: Fields) -> Init:
     _expect(message, "session.init")
     payload = message.child("payload")
-    mode = payload.text("mode", "full_duplex")
-    if mode not in ("turn_based", "full_duplex"):
-        raise payload.refuse("mode", f"is {mode!r}, not turn_based or full_duplex.")
+    named = payload.text("mode", "full_duplex")
+    if named not in ("turn_based", "full_duplex"):
+        raise payload.refuse("mode", f"is {named[:80]!r}, not turn_based or full_duplex.")
+    mode: Mode = "turn_based" if named == "turn_based" else "full_duplex"
+    system = payload.text("system_prompt")
+    check_system(system, mode, gateway.pool.capabilities)
     config = payload.child("config")
     applied = _duplex_config(config) if mode == "full_duplex" else {}
     voice = payload.child("voice") if "voice" in payload else payload
     key = voice.first("ref_audio", "ref_audio_base64", "tts_ref_audio", "tts_ref_audio_base64")
     return Init(
-        "turn_based" if mode == "turn_based" else "full_duplex",
-        Call(payload.text("system_prompt"), await _voice(gateway, voice, key), applied),
+        mode,
+        Call(system, await _voice(gateway, voice, key), applied),
         payload.flag("queue_updates"),
-        tuple(config.name(key) for key in config.values if key not in applied),
+        tuple(config.name(key[:80]) for key in config.values if key not in applied)[:_MOST_NAMED],
     )
 
 
@@ -49,12 +65,15 @@ def input_of(message: Fields, mode: Mode) -> Fields:
     if ("messages" in fields) != (mode == "turn_based"):
         verb = "needs" if mode == "turn_based" else "takes audio, not"
         raise RefusedError(f"A {mode} session {verb} `input.messages`.", reason="mode_mismatch")
+    for holder, key in ((fields, "text"), (fields, "content"), (fields.child("image"), "data")):
+        if holder.values.get(key):
+            raise holder.refuse(key, "is not a field that can reach the model.")
     return fields
 
 
 async def read_turn(gateway: Gateway, fields: Fields, so_far: Turn) -> Turn:
     """The session's conversation `so_far`, continued by this input."""
-    for key in ("audio", "video_frames"):
+    for key in (*_AUDIO_KEYS, *FRAME_KEYS):
         if fields.values.get(key):
             raise fields.refuse(key, "belongs to full duplex.", "Put it in a message's content.")
     if fields.flag("enable_thinking"):
@@ -64,12 +83,12 @@ async def read_turn(gateway: Gateway, fields: Fields, so_far: Turn) -> Turn:
     if not dialogue.messages:
         raise RefusedError("`input.messages` has no message to answer.", reason="empty_messages")
     history = so_far.messages
-    resent = dialogue.messages[: len(history)] == history
+    resent = _trimmed(dialogue.messages[: len(history)]) == _trimmed(history)
     generation, tts = fields.child("generation"), fields.child("tts")
     limit = generation.integer("max_new_tokens", -1)
     return replace(
         so_far,
-        messages=dialogue.messages if resent else history + dialogue.messages,
+        messages=history + dialogue.messages[len(history) * resent :],
         system=so_far.system if dialogue.system is None else dialogue.system,
         max_tokens=DEFAULT_MAX_TOKENS if limit is None else None if limit < 0 else limit,
         speak=tts.flag("enabled") or fields.flag("use_tts_template"),
@@ -80,12 +99,12 @@ async def read_turn(gateway: Gateway, fields: Fields, so_far: Turn) -> Turn:
 
 
 def read_chunk(gateway: Gateway, fields: Fields) -> Chunk:
-    holder, key = _payload(fields, fields.first("audio", "audio_base64", "audio_data"))
+    holder, key = _payload(fields, fields.first(*_AUDIO_KEYS))
     if not holder.values.get(key):
         raise RefusedError("A full-duplex input needs `input.audio`.", reason="missing_audio")
     media = MediaReader(gateway.settings)
     audio = one_clip(media.pcm(read_base64(holder, key), holder.name(key)), holder.name(key))
-    frames_key = fields.first("video_frames", "frame_base64_list", "frames")
+    frames_key = fields.first(*FRAME_KEYS)
     frames = fields.items(frames_key)
     if len(frames) > _MOST_FRAMES:
         raise fields.refuse(frames_key, f"holds more than {_MOST_FRAMES} frames.")
@@ -97,6 +116,15 @@ def read_chunk(gateway: Gateway, fields: Fields) -> Chunk:
     frame = contact_sheet(pictures) if pictures else None
     force_listen = fields.flag("force_listen") or fields.child("hints").flag("force_listen")
     return Chunk(audio, frame, force_listen, _slices(fields))
+
+
+def _trimmed(messages: Sequence[Message]) -> list[object]:
+    """Clients often strip a reply before they send it back."""
+    return [
+        (message.role, part.text.strip() if isinstance(part, Text) else part)
+        for message in messages
+        for part in message.parts
+    ]
 
 
 def _expect(message: Fields, kind: str) -> None:

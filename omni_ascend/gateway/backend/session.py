@@ -66,6 +66,8 @@ class _Session:
     async def _talk(self) -> None:
         gateway = self._gateway
         init = await read_init(gateway, await self._inbox.next())
+        voice = init.call.voice
+        self._inbox.keep(len(init.call.system) + (len(voice.pcm) if voice else 0))
         on_position = self._tell_position if init.wants_positions else None
         async with gateway.pool.lease(init.mode, on_position) as lease:
             self._inbox.stop_waiting()

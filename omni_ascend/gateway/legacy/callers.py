@@ -26,13 +26,17 @@ class Callers:
         self._by_id: dict[str, Conversation] = {}
         self._by_look: dict[_Look, Conversation] = {}
 
-    def find(self, request: web.Request, body: Fields) -> Conversation:
+    def find(self, request: web.Request, body: Fields, *, adding: bool = False) -> Conversation:
         session_id = _claimed_id(request, body)
         found = self._by_id.get(session_id) if session_id else self._by_look.get(_look(request))
         if not found or not found.opened:
             raise no_conversation()
         if session_id:
             self._forget_look(session_id)
+        elif found.contested and adding:
+            found.end()
+            raise _in_use("has called too, and the two cannot be told apart")
+        found.contested = False
         return found
 
     async def begin(
@@ -63,9 +67,12 @@ class Callers:
                 while (other := self._by_look.get(look)) and not other.resting.is_set():
                     await other.resting.wait()
         except TimeoutError:
+            if other:
+                other.contested = True
             raise _in_use("is still active") from None
         if other and other.transcript.awaits_reply:
             # Its `decode` would be taken for the newcomer's.
+            other.contested = True
             raise _in_use(f"has a question open, for at most {settings.idle_timeout:g} s")
         if other:
             other.end()

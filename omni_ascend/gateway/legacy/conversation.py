@@ -1,6 +1,7 @@
 """One legacy caller's conversation, and the lease that it keeps while it is active."""
 
 import asyncio
+import shutil
 import time
 from collections.abc import AsyncIterator, Callable
 from contextlib import AsyncExitStack, asynccontextmanager
@@ -9,7 +10,6 @@ from pathlib import Path
 from omni_ascend.errors import OmniError, RefusedError
 from omni_ascend.gateway.intake import session_too_long
 from omni_ascend.gateway.legacy.transcript import Transcript
-from omni_ascend.gateway.media_reader import MediaReader
 from omni_ascend.gateway.state import Gateway
 from omni_ascend.pool.lease import Lease
 from omni_ascend.protocol.events import Done, Emit
@@ -32,8 +32,11 @@ class Conversation:
     ) -> None:
         self.id = gateway.new_session_id()
         self.transcript = Transcript(opening)
-        self.media = MediaReader(gateway.settings)
-        self.output = output
+        # Speech for which the caller named no folder goes with the conversation.
+        self._own_output = gateway.media_folder / self.id
+        self.output = (output or self._own_output) if opening.speak else None
+        # Another caller that looks the same was turned away, and may carry on regardless.
+        self.contested = False
         self.round = 0
         self.opened = False
         # Set while it holds no engine and no call is under way.
@@ -65,6 +68,11 @@ class Conversation:
                 if not self._ended:
                     self._keeper = asyncio.create_task(self._expire())
 
+    def hold(self, size: int) -> None:
+        if self._ended:
+            raise self._ended
+        self._gateway.waiting_room.hold(self, size)
+
     async def lease(self) -> Lease:
         if not self._lease:
             self._lease = await self._holding.enter_async_context(self._gateway.pool.lease())
@@ -92,6 +100,7 @@ class Conversation:
             task.cancel()
         self._keeper = asyncio.create_task(self._yield_engine())
         self._gateway.waiting_room.release(self)
+        shutil.rmtree(self._own_output, ignore_errors=True)
         self._on_end(self.id)
 
     async def _expire(self) -> None:

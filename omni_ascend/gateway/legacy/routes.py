@@ -6,7 +6,8 @@ from functools import partial
 
 from aiohttp import web
 
-from omni_ascend.errors import OmniError
+from omni_ascend.errors import OmniError, RefusedError
+from omni_ascend.gateway.failures import FieldError
 from omni_ascend.gateway.fields import Fields
 from omni_ascend.gateway.intake import read_json
 from omni_ascend.gateway.legacy.callers import COOKIE, Callers
@@ -18,9 +19,9 @@ from omni_ascend.gateway.media_reader import MediaReader, one_clip
 from omni_ascend.gateway.state import Gateway
 from omni_ascend.gateway.streaming import Stream, events_of
 from omni_ascend.gateway.waiting_room import size_of
-from omni_ascend.protocol.events import AudioDelta, Done, TextDelta
+from omni_ascend.protocol.events import AudioDelta, Done, Event, TextDelta
 from omni_ascend.protocol.failures import error_body
-from omni_ascend.protocol.plan import require
+from omni_ascend.protocol.plan import check_system, require
 from omni_ascend.protocol.speech_files import round_folder
 from omni_ascend.protocol.turn import MAX_SLICES, Audio, Part, Role, Text, Turn
 from omni_ascend.protocol.wire import Json
@@ -51,6 +52,7 @@ class LegacyApi:
         system = body.text("system_prompt") or system_text(
             body.text("voice_clone_prompt"), body.text("assistant_prompt")
         )
+        check_system(system, "turn_based", self._gateway.pool.capabilities)
         voice = None
         if name := body.text("voice_audio"):
             voice = await self._gateway.decode(partial(self._voice, name))
@@ -60,7 +62,6 @@ class LegacyApi:
         conversation = await self._callers.begin(request, body, opening, output)
         reply: Json = {"success": True, "session_id": conversation.id}
         if speak:
-            conversation.output = output or self._roots.output_folder(conversation.id)
             reply["output_dir"] = str(conversation.output)
         if ignored := [key for key in _FIXED_AT_START if key in body]:
             reply["ignored"] = ignored
@@ -70,18 +71,19 @@ class LegacyApi:
 
     async def prefill(self, request: web.Request) -> web.Response:
         body = await read_json(request)
-        conversation = self._callers.find(request, body)
+        conversation = self._callers.find(request, body, adding=True)
         count, role = body.integer("cnt", 0), body.text("role")
         if role not in ("", "user", "assistant"):
             raise body.refuse("role", "must be user or assistant.")
         slices = body.integer("max_slice_nums", -1, MAX_SLICES) or 0
         async with conversation.call():
             transcript = conversation.transcript
-            parts = await self._gateway.decode(partial(self._parts, body, conversation.media))
+            media = MediaReader(self._gateway.settings, transcript.unanswered_seconds)
+            parts = await self._gateway.decode(partial(self._parts, body, media))
             size = size_of([*transcript.parts, *parts])
             if size > 4 * self._gateway.settings.max_message_mb * 2**20:
                 raise body.refuse("text", "makes the conversation too large.", "Start a new one.")
-            self._gateway.waiting_room.hold(conversation, size)
+            conversation.hold(size)
             speaker: Role = "assistant" if role == "assistant" else "user"
             transcript.add(
                 speaker, parts, count=1 if count is None else count, new_message=bool(role)
@@ -99,6 +101,8 @@ class LegacyApi:
             async with conversation.call():
                 done = await self._answer(conversation, body, stream)
         except OmniError as error:
+            if isinstance(error, RefusedError) and not isinstance(error, FieldError):
+                conversation.transcript.withdraw_question()  # or it would sink every later one
             if not stream or not stream.started:
                 raise
             await stream.send_event(error_body(error))
@@ -122,6 +126,7 @@ class LegacyApi:
         if round_number is not None and round_number >= 0:
             conversation.round = round_number
         speech, said = self._speech_files(conversation), ""
+        event: Event | None = None
         try:
             async with aclosing(events_of(partial(conversation.answer, turn))) as events:
                 async for event in events:
@@ -134,8 +139,10 @@ class LegacyApi:
                         if stream:
                             await stream.write(b": speech\n\n")  # a comment, to wake the reader
         finally:
-            conversation.transcript.record_reply(said)
-            conversation.round += 1
+            # With nothing said, the question stands and `decode` can be called again.
+            if said or isinstance(event, Done):
+                conversation.transcript.record_reply(said)
+                conversation.round += 1
         if speech:
             speech.finish()
         assert isinstance(event, Done)

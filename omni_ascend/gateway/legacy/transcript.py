@@ -17,11 +17,18 @@ def system_text(voice_clone_prompt: str, assistant_prompt: str) -> str:
     return "\n".join(filter(None, (lead, rest.removesuffix(prompt.END))))
 
 
+def _opened_with(clips: list[Audio], messages: tuple[Message, ...]) -> tuple[Message, ...]:
+    if messages and messages[0].role == "user":
+        return (Message("user", (*clips, *messages[0].parts)), *messages[1:])
+    return (Message("user", tuple(clips)), *messages)
+
+
 class Transcript:
     def __init__(self, opening: Turn) -> None:
         self.turn = opening
         # Audio sent first with `cnt` 0 is the voice sample to the engine, but the question to
-        # those who follow its guide. It is the voice only if something else follows.
+        # those who follow its guide. It is the voice only if other audio follows, or anything
+        # does and the reply is spoken.
         self._first_clips: list[Audio] = []
 
     @property
@@ -32,6 +39,11 @@ class Transcript:
     def awaits_reply(self) -> bool:
         messages = self.turn.messages
         return bool(self._first_clips) or (bool(messages) and messages[-1].role == "user")
+
+    @property
+    def unanswered_seconds(self) -> float:
+        last = self.turn.messages[-1].parts if self.turn.messages else ()
+        return sum(part.seconds for part in (*self._first_clips, *last) if isinstance(part, Audio))
 
     def add(self, role: Role, parts: list[Part], *, count: int, new_message: bool = False) -> None:
         clips = [part for part in parts if isinstance(part, Audio)]
@@ -48,12 +60,19 @@ class Transcript:
             raise RefusedError(
                 "Nothing has been asked.", "Call /v1/stream/prefill first.", reason="empty_messages"
             )
-        clips, self._first_clips = self._first_clips, []
-        if clips and not self.turn.messages:
-            self.add("user", [*clips], count=1)
-        elif clips:
+        clips, asked = self._first_clips, self.turn.parts
+        if clips and asked and (self.turn.speak or any(isinstance(p, Audio) for p in asked)):
             self.turn = replace(self.turn, voice=one_clip(clips, "The voice sample"))
+        elif clips:
+            self.turn = replace(self.turn, messages=_opened_with(clips, self.turn.messages))
+        self._first_clips = []
         return self.turn
+
+    def withdraw_question(self) -> None:
+        messages = self.turn.messages
+        self._first_clips = []
+        if messages and messages[-1].role == "user":
+            self.turn = replace(self.turn, messages=messages[:-1])
 
     def record_reply(self, text: str) -> None:
         self.add("assistant", [Text(text)], count=1)

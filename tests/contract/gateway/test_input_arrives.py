@@ -106,7 +106,7 @@ def test_a_session_remembers_and_does_not_duplicate_resent_history(served):
         first = wire.turn("one")[-1]
         history = [
             {"role": "user", "content": "one"},
-            {"role": "assistant", "content": first["text"]},
+            {"role": "assistant", "content": first["text"] + "\n"},
         ]
         resent = wire.turn("two", history=history, limit=0)[-1]
     with served.session() as wire:

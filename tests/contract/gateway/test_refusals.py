@@ -27,6 +27,8 @@ def message(*parts, role="user"):
         (message(text_part("x"), role="tool"), "invalid_input", "'tool'"),
         (message(text_part("x"), role="assistant"), "invalid_input", "last message"),
         (message(), "empty_messages", "empty"),
+        (message(text_part("x")) | {"frames": ["AAAA"]}, "invalid_input", "input.frames"),
+        (message(text_part("x")) | {"text": "also this"}, "invalid_input", "input.text"),
         ({"messages": []}, "empty_messages", "messages"),
         ({"audio": audio_part(1)["data"]}, "mode_mismatch", "messages"),
         (
@@ -80,7 +82,7 @@ def test_the_token_limit_is_exact_and_named(served):
 
 
 def test_sampling_settings_are_named_and_not_passed_on(served):
-    with served.session(config={"temperature": 2.0}) as wire:
-        assert wire.created["ignored"] == ["payload.config.temperature"]
+    with served.session(config={"temperature": 2.0, "\ud800": 1}) as wire:
+        assert wire.created["ignored"] == ["payload.config.temperature", "payload.config.\ud800"]
         assert wire.turn("Hello")[-1]["type"] == "response.done"
     assert all(entry["temperature"] != 2.0 for entry in served.journal())
