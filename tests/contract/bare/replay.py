@@ -109,7 +109,9 @@ class Replay:
             assert event["type"] == "response.done" or event.keys() == recorded.keys()
         elif kind != "text" or connection.recorded_kind != "text":
             event = connection.next_event(skip_text=connection.recorded_kind == "text")
-            connection.recorded_kind = kind
+            # A delta that is already on its way can land anywhere among the closing messages.
+            if "ws" not in recorded and recorded["type"] != "session.closed":
+                connection.recorded_kind = kind
             if "ws" in recorded:
                 self._compare_ending(connection, event, recorded)
             else:

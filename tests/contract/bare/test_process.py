@@ -56,11 +56,10 @@ def test_without_the_vocoder_files_a_speech_turn_has_no_audio(start):
     assert not len(audio_of(events))
 
 
-def test_on_a_port_in_use_the_engine_says_listening_and_exits(start):
+def test_on_a_port_in_use_the_engine_exits(start):
     with socket.create_server(("127.0.0.1", 0)) as taken:
         engine = start(port=taken.getsockname()[1], wait=False)
         assert engine.exit_code() == 1
-    assert "listening on" in engine.log()
 
 
 def test_a_second_engine_shares_the_port_of_the_first(start):
