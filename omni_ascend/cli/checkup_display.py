@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING
 
 import click
 
+from omni_ascend.printable import printable
+
 if TYPE_CHECKING:
     from omni_ascend.checkup.findings import Finding
 
@@ -31,7 +33,7 @@ def print_findings(findings: Sequence["Finding"], *, err: bool = False) -> None:
 
 def _wrapped(line: str, err: bool) -> list[str]:
     """Paths and commands stay whole, to be copied. A pipe gets whole lines, to be searched."""
-    line = "".join(letter if letter.isprintable() else " " for letter in line.strip())
+    line = printable(line.strip())
     if not (os.isatty(2 if err else 1) or "COLUMNS" in os.environ):
         return [line]
     width = max(shutil.get_terminal_size().columns - len(_MARGIN), _NARROWEST)

@@ -8,6 +8,7 @@ import click
 
 from omni_ascend.cli.options import Function, setting_options
 from omni_ascend.cli.output import note, print_json, warn
+from omni_ascend.printable import printable
 from omni_ascend.settings import Settings
 
 if TYPE_CHECKING:
@@ -55,7 +56,7 @@ def prepare_report(settings: Settings, output: Path | None, kind: str) -> Path:
 
 
 def announce(step: str) -> None:
-    note(f"Running: {_printable(step)}")
+    note(f"Running: {printable(step)}")
 
 
 def publish(path: Path, report: dict[str, Any], view: "View", as_json: bool) -> None:
@@ -76,7 +77,7 @@ def publish(path: Path, report: dict[str, Any], view: "View", as_json: bool) -> 
 def print_table(rows: Sequence[Sequence[str]]) -> None:
     from rich.cells import cell_len
 
-    cells = [[_printable(cell) for cell in row] for row in rows]
+    cells = [[printable(cell) for cell in row] for row in rows]
     widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
     for row in cells:
         pairs = zip(row, widths, strict=True)
@@ -95,9 +96,4 @@ def _print_view(view: "View") -> None:
             print_table([section.header, *section.rows])
             click.echo(section.note + "\n" * bool(section.note))
     if view.verdict:
-        click.echo(_printable(view.verdict))
-
-
-def _printable(text: str) -> str:
-    """Answers and case names must not move the cursor."""
-    return "".join(character if character.isprintable() else " " for character in text)
+        click.echo(printable(view.verdict))

@@ -9,6 +9,8 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
+from omni_ascend.printable import printable
+
 MAX_OUTPUT_BYTES = 4 << 20
 POLL_SECONDS = 0.02
 KILL_SECONDS = 0.5
@@ -26,8 +28,7 @@ class Outcome:
     @property
     def excerpt(self) -> str:
         """The start of the output as one printable line, for a message."""
-        printable = "".join(letter if letter.isprintable() else " " for letter in self.text[:4000])
-        return " ".join(printable.split())[:300]
+        return " ".join(printable(self.text[:4000]).split())[:300]
 
 
 def run_bounded(command: Sequence[str], environment: Mapping[str, str], seconds: float) -> Outcome:

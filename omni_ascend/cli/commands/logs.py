@@ -6,6 +6,7 @@ from pathlib import Path
 import click
 
 from omni_ascend.errors import OmniError
+from omni_ascend.printable import printable
 from omni_ascend.settings import load_settings
 
 _POLL_SECONDS = 0.2
@@ -47,5 +48,5 @@ def command(lines: int, follow: bool, engine: int | None) -> None:
 
 def _show(path: Path, data: bytes) -> None:
     text = data.decode(errors="replace")
-    harmless = "".join(c if c.isprintable() or c in "\n\t" else " " for c in text)
+    harmless = printable(text, keep="\n\t")
     click.echo(f"==> {path} <==\n{harmless.rstrip()}")

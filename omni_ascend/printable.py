@@ -1,0 +1,6 @@
+"""Text from elsewhere must not be able to drive a terminal."""
+
+
+def printable(text: str, *, keep: str = "") -> str:
+    """`text` with a space for each character that does not print, except those in `keep`."""
+    return "".join(each if each.isprintable() or each in keep else " " for each in text)
