@@ -14,7 +14,7 @@ from omni_ascend.errors import BusyError, EngineError, RefusedError
 from omni_ascend.protocol import wire
 from omni_ascend.protocol.events import AudioDelta, Done, Event, TextDelta
 from omni_ascend.protocol.plan import TOKENS_PER_BATCH, Capabilities, Opening, Plan, plan_turn
-from omni_ascend.protocol.prefill import CONFIG_ROUTE, PREFILL_ROUTE, WAKE_SECONDS, prefill_request
+from omni_ascend.protocol.prefill import CONFIG_ROUTE, PREFILL_ROUTE, WAKE_SECONDS, warm_up_requests
 from omni_ascend.protocol.speech_files import ANY_ROUND, DONE_FLAG, PIECES, SESSIONS
 from omni_ascend.protocol.tokens import Vocabulary
 from omni_ascend.protocol.turn import Image, Turn
@@ -26,7 +26,7 @@ _POLL_SECONDS = 0.05
 _LEAST_QUIET_SECONDS = 6
 
 
-def busy(server: Server) -> BusyError:
+def _busy(server: Server) -> BusyError:
     return BusyError(
         f"The engine at {server.url} is busy with another session, and has no queue.",
         "Try again when that has ended, or run it under `omni-ascend serve`.",
@@ -61,7 +61,7 @@ def open_session(connection: Connection, init: wire.Json, stack: ExitStack) -> C
             return connection
         except TurnedAwayError:
             if time.monotonic() > deadline:
-                raise busy(server) from None
+                raise _busy(server) from None
             time.sleep(4 * _POLL_SECONDS)
             connection = stack.enter_context(Connection(server))
 
@@ -83,8 +83,8 @@ def _open(first: Connection, opening: Opening, stack: ExitStack, *, speak: bool)
         connection = session()
     # A new engine loses its first input, unless a prompt without a reply came before. Whether
     # one did cannot be asked.
-    server.post_quickly(PREFILL_ROUTE, prefill_request(None, "", header=True)[0])
-    server.post_quickly(PREFILL_ROUTE, prefill_request("hi", "")[0])
+    for request in warm_up_requests():
+        server.post_quickly(PREFILL_ROUTE, request)
     time.sleep(WAKE_SECONDS * fresh)
     connection.end_engine_session()
     connection = session()

@@ -13,10 +13,9 @@ from omni_ascend.protocol.duplex import DEFAULT_CONFIG, Call, Chunk
 from omni_ascend.protocol.events import AudioDelta, Emit, Listening, TextDelta
 from omni_ascend.protocol.plan import require
 from omni_ascend.protocol.prefill import CONFIG_ROUTE
-from omni_ascend.protocol.turn import INPUT_RATE, SAMPLE_BYTES, Audio
+from omni_ascend.protocol.turn import SILENT_SECOND
 
 _TEXT_KEPT = 10_000
-_SILENT_SECOND = Audio(bytes(SAMPLE_BYTES * INPUT_RATE))
 
 
 async def open_call(driver: Driver, call: Call, patience: float | None = None) -> Socket:
@@ -58,7 +57,7 @@ class Duplex:
         if self._has_floor:
             # Otherwise the next session starts by finishing this one's speech.
             self._emit = lambda _: None
-            await self._step(Chunk(_SILENT_SECOND, force_listen=True))
+            await self._step(Chunk(SILENT_SECOND, force_listen=True))
         await self._socket.close()
 
     async def _relay_until(self, *others: asyncio.Future[Any]) -> None:

@@ -9,17 +9,8 @@ from omni_ascend.errors import RefusedError
 from omni_ascend.protocol import prompt, wire
 from omni_ascend.protocol.duplex import Call
 from omni_ascend.protocol.events import Done
-from omni_ascend.protocol.prefill import PREFILL_ROUTE, WAKE_SECONDS, prefill_request
-from omni_ascend.protocol.turn import (
-    INPUT_RATE,
-    SAMPLE_BYTES,
-    Audio,
-    Image,
-    Message,
-    Part,
-    Text,
-    Turn,
-)
+from omni_ascend.protocol.prefill import PREFILL_ROUTE, WAKE_SECONDS, warm_up_requests
+from omni_ascend.protocol.turn import SILENT_SECOND, Image, Message, Part, Text, Turn
 
 _LISTEN_POLL_SECONDS = 0.05
 # Less than the smallest part of the probe, and more than a tokenizer's disagreement.
@@ -46,19 +37,18 @@ async def load_for_turns(driver: Driver, patience: float, *, use_prefill: bool) 
     init = wire.session_init("turn_based", use_tts=driver.use_tts)
     socket = await driver.link.open(init, patience)
     if use_prefill:
-        await driver.link.post(PREFILL_ROUTE, prefill_request(None, "", header=True)[0])
-        await driver.link.post(PREFILL_ROUTE, prefill_request("hi", "")[0])
+        for request in warm_up_requests():
+            await driver.link.post(PREFILL_ROUTE, request)
         await asyncio.sleep(WAKE_SECONDS)
     await socket.close()
 
 
 async def disprove_recipe_a(driver: Driver) -> str | None:
     """Send a prompt with every kind of part. Say what was wrong, if its length was."""
-    second = Audio(bytes(SAMPLE_BYTES * INPUT_RATE))
     picture = [_blank_picture()] if driver.capabilities.vision else []
     parts: tuple[Part, ...] = (
         Text("This text comes before the media of the probe."),
-        second,
+        SILENT_SECOND,
         *picture,
         Text("Ok?"),
     )

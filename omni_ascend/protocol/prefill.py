@@ -29,6 +29,11 @@ def prefill_request(
     return body | ({"text": segment} if segment else {}), None
 
 
+def warm_up_requests() -> list[Json]:
+    """A prompt with no reply. Without one, a new engine answers before it has read its input."""
+    return [prefill_request(None, "", header=True)[0], prefill_request("hi", "")[0]]
+
+
 def _float_wav(audio: Audio) -> bytes:
     size, byte_rate = len(audio.pcm), INPUT_RATE * SAMPLE_BYTES
     layout = struct.pack("<IHHIIHH", 16, _IEEE_FLOAT, 1, INPUT_RATE, byte_rate, SAMPLE_BYTES, 32)

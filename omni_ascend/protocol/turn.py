@@ -35,6 +35,9 @@ class Audio:
         return self.samples / INPUT_RATE
 
 
+SILENT_SECOND = Audio(bytes(SAMPLE_BYTES * INPUT_RATE))
+
+
 @dataclass(frozen=True)
 class Image:
     """An upright RGB JPEG that we encoded ourselves."""
