@@ -7,7 +7,7 @@ from omni_ascend.client.reading import read_aloud
 from omni_ascend.client.server import Server
 from omni_ascend.client.wording import Difference, differences
 from omni_ascend.errors import EngineError
-from tests.support import samples
+from tests.support import chatting, samples
 from tests.support.serving import start_serve
 from tests.support.sound_card import sound_card
 
@@ -15,18 +15,14 @@ from tests.support.sound_card import sound_card
 MARK = "[simulated] "
 ECHO = {"when": r'(?:aloud\.|内容。) (?:\[simulated\] )?(.*)"', "say": r"\1"}
 
-
-@pytest.fixture(scope="module")
-def one_engine(tmp_path_factory):
-    with start_serve(tmp_path_factory.mktemp("speak")) as served:
-        yield served
+module_server = chatting.module_server
 
 
 @pytest.fixture
-def served(one_engine, tmp_path, monkeypatch):
+def served(module_server, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    one_engine.script(ECHO)
-    return one_engine
+    module_server.script(ECHO)
+    return module_server
 
 
 def speak(served, *arguments, code=0, **options):

@@ -11,23 +11,18 @@ from omni_ascend.client.inputs import Audio
 from omni_ascend.client.server import Server
 from omni_ascend.client.talking import Talk
 from omni_ascend.errors import EngineError
-from tests.support import samples
+from tests.support import chatting, samples
 from tests.support.environment import CLI, GUARD, PATIENCE
-from tests.support.serving import start_serve
 from tests.support.sound_card import sound_card
 
-
-@pytest.fixture(scope="module")
-def one_engine(tmp_path_factory):
-    with start_serve(tmp_path_factory.mktemp("talk")) as served:
-        yield served
+module_server = chatting.module_server
 
 
 @pytest.fixture
-def served(one_engine, tmp_path, monkeypatch):
+def served(module_server, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    one_engine.script()
-    return one_engine
+    module_server.script()
+    return module_server
 
 
 def question(*more):
