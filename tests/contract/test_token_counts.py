@@ -46,7 +46,8 @@ PIECES = [
 def texts():
     chance = random.Random(1)
     mixtures = ["".join(chance.choices(PIECES, k=40)) for _ in range(30)]
-    files = [(REPO / name).read_text()[:1500] for name in ("LICENSE", "omni_ascend/errors.py")]
+    names = ("LICENSE", "README.zh-CN.md", "omni_ascend/errors.py")
+    files = [(REPO / name).read_text(encoding="utf-8")[:1500] for name in names]
     return mixtures + files
 
 
