@@ -15,7 +15,7 @@ from omni_ascend.protocol.duplex import Chunk
 _CHUNK_BYTES = turn.INPUT_RATE * turn.SAMPLE_BYTES
 # -40 dBFS: above the noise of a quiet room, below a voice.
 _VOICE_POWER = 1e-4
-SILENCE = Chunk(turn.Audio(bytes(_CHUNK_BYTES)))
+SILENCE = Chunk(turn.SILENT_SECOND)
 
 
 def file_chunks(source: Audio | Video | File) -> Iterator[Chunk]:

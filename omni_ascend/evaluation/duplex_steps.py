@@ -4,16 +4,17 @@ import time
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 
+import numpy as np
+
 from omni_ascend.client.bare_engine import open_session
 from omni_ascend.client.connection import Connection
+from omni_ascend.client.talk_inputs import SILENCE, sound_chunks
 from omni_ascend.evaluation.probes import spoken_clip
 from omni_ascend.evaluation.target import Target
 from omni_ascend.protocol import wire
 from omni_ascend.protocol.duplex import DEFAULT_CONFIG, Chunk
 from omni_ascend.protocol.events import Done, Listening
-from omni_ascend.protocol.turn import INPUT_RATE, SAMPLE_BYTES, Audio
 
-_CHUNK_BYTES = INPUT_RATE * SAMPLE_BYTES
 _SILENT_CHUNKS = 2
 # A bare engine leaves some chunks without any event, and cannot be asked whether it has.
 _FIRST_PATIENCE, _LEAST_PATIENCE = 30.0, 3.0
@@ -53,10 +54,8 @@ def time_steps(target: Target) -> Steps:
 
 
 def _chunks() -> list[Chunk]:
-    speech = spoken_clip().pcm
-    pieces = [speech[at : at + _CHUNK_BYTES] for at in range(0, len(speech), _CHUNK_BYTES)]
-    padded = (piece.ljust(_CHUNK_BYTES, b"\0") for piece in [b"", *pieces, *[b""] * _SILENT_CHUNKS])
-    return [Chunk(Audio(piece)) for piece in padded]
+    speech = sound_chunks([np.frombuffer(spoken_clip().pcm, "<f4")])
+    return [SILENCE, *speech, *[SILENCE] * _SILENT_CHUNKS]
 
 
 def _step(

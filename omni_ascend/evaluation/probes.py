@@ -9,6 +9,7 @@ from PIL import ImageDraw, ImageFont
 
 from omni_ascend.media.audio import load_audio
 from omni_ascend.media.parts import audio_parts, image_part
+from omni_ascend.protocol.tasks import transcription_turn
 from omni_ascend.protocol.turn import Audio, Image, Message, Part, Text, Turn
 
 SPOKEN_SENTENCE = "The yellow train leaves the station before breakfast."
@@ -46,8 +47,7 @@ SPEECH = replace(
 
 def known_answers() -> list[Case]:
     english = question("What is the capital of France? Answer with one word.")
-    transcribe = "Please listen to the audio snippet carefully and transcribe the content."
-    listen = question(transcribe, spoken_clip(), max_tokens=_SENTENCE_TOKENS)
+    listen = replace(transcription_turn(spoken_clip(), "en"), max_tokens=_SENTENCE_TOKENS)
     read = "What is the stock of copper in this table? Answer with the number only."
     return [
         Case("english", english, "Paris"),
