@@ -18,9 +18,11 @@ class Footprint:
 
 
 def measure(process: EngineProcess) -> Footprint:
-    memories = process.survey(lambda member: member.memory_info())
-    threads = process.survey(lambda member: member.num_threads())
-    return Footprint(sum(threads), sum(memory.rss - memory.shared for memory in memories))
+    members = process.survey(lambda member: (member.num_threads(), member.memory_info()))
+    return Footprint(
+        sum(threads for threads, _ in members),
+        sum(memory.rss - memory.shared for _, memory in members),
+    )
 
 
 def reason_to_recycle(fresh: Footprint, now: Footprint, limits: Limits) -> str | None:
