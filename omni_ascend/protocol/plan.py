@@ -26,6 +26,7 @@ TOKENS_PER_BATCH = 10
 # A reply ends on a whole batch, one batch is asked for beyond the limit, and the engine then
 # opens the next user turn. Were the context to fill meanwhile, half of it would be dropped.
 _OVERRUN = 2 * TOKENS_PER_BATCH + 12
+_REPLY_RESERVE = _OVERRUN + TOKENS_PER_BATCH
 # Once a turn ends this close to the end of the context, the engine forgets old turns.
 _ENGINE_RESERVE = 1024
 # A call needs this much room for its conversation, as the system turn is never dropped.
@@ -97,7 +98,7 @@ def plan_turn(
         if plan.prompt_tokens + _ENGINE_RESERVE < capabilities.context:
             return plan
     plan = _plan(turn, header, capabilities, recipe, None)
-    reserve = _ENGINE_RESERVE if len(plan.inputs) > 1 else _OVERRUN + TOKENS_PER_BATCH
+    reserve = _ENGINE_RESERVE if len(plan.inputs) > 1 else _REPLY_RESERVE
     if plan.prompt_tokens + reserve > capabilities.context:
         raise too_long(str(plan.prompt_tokens), capabilities.context, reserve)
     return plan
@@ -108,7 +109,7 @@ def check_system(system: str, mode: Mode, capabilities: Capabilities) -> None:
     _check_plausible_length(system, capabilities)
     vocabulary = capabilities.vocabulary
     tokens = vocabulary.count(vocabulary.escape(system))
-    reserve = _CALL_RESERVE if mode == "full_duplex" else _OVERRUN + TOKENS_PER_BATCH
+    reserve = _CALL_RESERVE if mode == "full_duplex" else _REPLY_RESERVE
     if tokens + reserve > capabilities.context:
         raise too_long(str(tokens), capabilities.context, reserve)
 
@@ -117,7 +118,7 @@ def keeps_history(plan: Plan, reply_tokens: int, context: int) -> bool:
     return plan.prompt_tokens + reply_tokens + _OVERRUN + _ENGINE_RESERVE < context
 
 
-def too_long(tokens: str, context: int, reserve: int = _OVERRUN + TOKENS_PER_BATCH) -> RefusedError:
+def too_long(tokens: str, context: int, reserve: int = _REPLY_RESERVE) -> RefusedError:
     return RefusedError(
         f"The prompt takes {tokens} tokens, but the context holds {context}, "
         f"of which the reply needs at least {reserve}.",
