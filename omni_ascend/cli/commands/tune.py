@@ -52,8 +52,8 @@ def command(
     from dataclasses import asdict
 
     from omni_ascend.cli.trial_servers import TrialServers
-    from omni_ascend.evaluation.reports.check_view import tune_view
     from omni_ascend.evaluation.reports.storage import stamped
+    from omni_ascend.evaluation.reports.tune_view import tune_view
     from omni_ascend.evaluation.trials import plan_trials
     from omni_ascend.evaluation.tune import tune
     from omni_ascend.service.tuning import save_tuning
