@@ -30,12 +30,21 @@ class Listening:
 
 
 @dataclass(frozen=True)
+class Notice:
+    """A warning about a reply that was delivered all the same."""
+
+    reason: str
+    message: str
+
+
+@dataclass(frozen=True)
 class Done:
     text: str
     metrics: Metrics = field(default_factory=dict)
     finish_reason: Literal["stop", "length"] = "stop"
     prompt_tokens: int = 0
     completion_tokens: int = 0
+    warnings: tuple[Notice, ...] = ()
 
 
 Event = TextDelta | AudioDelta | Listening | Done

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import base64
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from omni_ascend.protocol.events import AudioDelta, Done, Event, Listening, TextDelta
+from omni_ascend.protocol.events import AudioDelta, Done, Event, Listening, Notice, TextDelta
 from omni_ascend.protocol.turn import Audio, Image, Mode, Part, Text, Turn
 
 if TYPE_CHECKING:  # a question to a gateway needs no planner, and starts quicker without
@@ -92,6 +92,7 @@ def read_event(message: Json) -> Event | None:
             message.get("finish_reason", "stop"),
             usage.get("prompt_tokens", 0),
             usage.get("completion_tokens", 0),
+            tuple(Notice(each["reason"], each["message"]) for each in message.get("warnings", ())),
         )
     match message.get("kind"):
         case "text":
@@ -119,7 +120,13 @@ def write_event(event: Event) -> Json:
             "prompt_tokens": event.prompt_tokens,
             "completion_tokens": event.completion_tokens,
         }
+    if event.warnings:
+        done["warnings"] = write_notices(event.warnings)
     return done
+
+
+def write_notices(notices: Iterable[Notice]) -> list[Json]:
+    return [{"reason": notice.reason, "message": notice.message} for notice in notices]
 
 
 def _generation(limit: int, turn: Turn) -> Json:
