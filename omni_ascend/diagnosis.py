@@ -4,7 +4,9 @@ A diagnosis is fixed text. It never repeats the log, which can hold a user's wor
 """
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Literal
 
 
 @dataclass(frozen=True)
@@ -12,10 +14,18 @@ class Diagnosis:
     pattern: str  # a regular expression
     cause: str
     fix: str
+    # What the fault costs an engine that lives on, if that is its NPU or its speech.
+    costs: Literal["device", "speech"] | None = None
+
+    def __str__(self) -> str:
+        return f"{self.cause} {self.fix}"
 
 
 _PINNED = "Build the pinned engine with `omni-ascend build`, without --ref or --source."
 _CANNOT_LOAD = r"\S*: cannot open shared object file"
+# CANN's codes are also ids of tokens, which the engine logs while it speaks. So a code counts only
+# in CANN's own message, which ends at the engine's line "current device: ...".
+_IN_CANN_MESSAGE = r"(?s:(?:CANN error|initialize CANN):(?:(?!current device:).){0,2000}?)(?<!\d)"
 
 # One fault sets off others, so root causes stand before their symptoms.
 RULES: tuple[Diagnosis, ...] = (
@@ -28,11 +38,13 @@ RULES: tuple[Diagnosis, ...] = (
         r"ret is -80(20|05)\b|because the device is used",
         "Another container holds the NPU.",
         "Stop that container or take another device; check this container's privileges too.",
+        costs="device",
     ),
     Diagnosis(
-        r"Set visible device failed|(?<![\w.=])107001(?!\w)",
+        rf"Set visible device failed|{_IN_CANN_MESSAGE}107001\b",
         "CANN does not know the device number: it wants logical ids, not the host's.",
         "Take a logical id from `omni-ascend doctor` for --devices or ASCEND_RT_VISIBLE_DEVICES.",
+        costs="device",
     ),
     Diagnosis(
         r"support for Ascend910 is not implemented",
@@ -40,7 +52,7 @@ RULES: tuple[Diagnosis, ...] = (
         "That chip is unsupported: use a 910B1 to 910B4, a 910C or a 310P.",
     ),
     Diagnosis(
-        r"aclrtMalloc\w* failed",
+        r"aclrtMalloc(Physical)?( failed|\()",
         "The NPU's memory (HBM) is exhausted.",
         "Choose a free die with --devices, or a smaller --context.",
     ),
@@ -68,9 +80,10 @@ RULES: tuple[Diagnosis, ...] = (
         r"failed to initialize CANN:",
         "CANN found no device, so the engine falls back to the CPU.",
         "Check the driver, /dev/davinci* and the device ids with `omni-ascend doctor`.",
+        costs="device",
     ),
     Diagnosis(
-        r"\bEE1001\b|(?<![\w.=])107002(?!\w)",
+        rf"\bEE1001\b|{_IN_CANN_MESSAGE}107002\b",
         "The CANN runtime refused a call, usually for want of a device context.",
         "Check with `omni-ascend doctor` that the driver and toolkit versions belong together.",
     ),
@@ -78,6 +91,12 @@ RULES: tuple[Diagnosis, ...] = (
         r"\bEZ9903\b",
         "A CANN operator failed to start: the chip is unsupported or its operators are missing.",
         "Check the chip and the Ascend-cann-<chip>-ops package with `omni-ascend doctor`.",
+    ),
+    Diagnosis(
+        r"\bCANN error\b",
+        "A call to CANN failed.",
+        "`omni-ascend logs` has CANN's message after 'CANN error'. Check the die's health and the "
+        "driver and toolkit versions with `omni-ascend doctor`.",
     ),
     Diagnosis(
         r"Position encoding buffer overflow",
@@ -88,6 +107,13 @@ RULES: tuple[Diagnosis, ...] = (
         r"Token2Wav: initialization failed",
         "The speech models did not load, so the engine cannot speak.",
         "Check the five token2wav-gguf files with `omni-ascend download --verify`.",
+        costs="speech",
+    ),
+    Diagnosis(
+        r"Token2Wav: model files not found",
+        "The engine did not find the speech models, so it cannot speak.",
+        "Run `omni-ascend download` on the server, then restart it.",
+        costs="speech",
     ),
     Diagnosis(
         r"Auto-detech ascend soc type failed",
@@ -225,11 +251,6 @@ RULES: tuple[Diagnosis, ...] = (
         "Check --model-dir, and the files with `omni-ascend download --verify`.",
     ),
     Diagnosis(
-        r"Token2Wav: GPU init failed",
-        "Speech fell back to the CPU, which is several times slower than real time.",
-        "Check the die's free memory and the engine's revision with `omni-ascend doctor`.",
-    ),
-    Diagnosis(
         r"base64_error|incomplete UTF-8 string",
         "The engine aborted on malformed base64 or on a cut UTF-8 character.",
         "Send requests through `omni-ascend serve`, not straight to the engine's port.",
@@ -239,9 +260,17 @@ RULES: tuple[Diagnosis, ...] = (
         "The engine crashed with a segmentation fault.",
         "Give each engine one die, and use the pinned revision.",
     ),
+    # The engine survives this, so it must not take the blame for a later crash.
+    Diagnosis(
+        r"Token2Wav: GPU init failed",
+        "Speech fell back to the CPU, which is several times slower than real time.",
+        "Check the die's free memory and the engine's revision with `omni-ascend doctor`.",
+    ),
 )
+DEVICE_RULES = tuple(rule for rule in RULES if rule.costs == "device")
+SPEECH_RULES = tuple(rule for rule in RULES if rule.costs == "speech")
 
 
-def diagnose(text: str) -> Diagnosis | None:
+def diagnose(text: str, rules: Sequence[Diagnosis] = RULES) -> Diagnosis | None:
     """The most telling rule that matches anywhere in `text`, a log or a part of one."""
-    return next((rule for rule in RULES if re.search(rule.pattern, text)), None)
+    return next((rule for rule in rules if re.search(rule.pattern, text)), None)

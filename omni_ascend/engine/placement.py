@@ -6,7 +6,6 @@ from collections import Counter
 
 UNKNOWN = "not logged"
 CPU = "CPU"
-SPEECH_FAILED = "Token2Wav: initialization failed"
 
 _MODEL_START = re.compile(r"loaded meta data with .* from (.+?\.gguf)")
 # Only names of this form are taken from the log, which can also hold a user's words.

@@ -1,13 +1,13 @@
 """Bring a started engine to the point where it can be trusted, or say why it cannot."""
 
 import asyncio
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
-from omni_ascend.diagnosis import diagnose
+from omni_ascend.diagnosis import DEVICE_RULES, SPEECH_RULES, diagnose
 from omni_ascend.engine import warmup
 from omni_ascend.engine.driver import Driver
 from omni_ascend.engine.launch import Launch
-from omni_ascend.engine.placement import CPU, SPEECH_FAILED, UNKNOWN, read_placement
+from omni_ascend.engine.placement import CPU, UNKNOWN, read_placement
 from omni_ascend.engine.process import EngineProcess
 from omni_ascend.errors import EngineError
 from omni_ascend.protocol.turn import Mode
@@ -20,6 +20,7 @@ _PROBE_CRASHES_ALLOWED = 2
 class Findings:
     placement: dict[str, str] = field(default_factory=dict)
     warnings: tuple[str, ...] = ()
+    speech_problem: str = ""
 
 
 class Readiness:
@@ -44,9 +45,9 @@ class Readiness:
         driver.link.patience = usual_patience
         log = process.output.text()
         placement = read_placement(log)
-        if driver.use_tts and SPEECH_FAILED in log:
-            driver.capabilities = replace(driver.capabilities, speech=False)
-            warnings.append(f"Speech is refused. {_explain(SPEECH_FAILED)}")
+        if driver.use_tts and (mute := diagnose(log, SPEECH_RULES)):
+            driver.capabilities = driver.capabilities.without_speech(str(mute))
+            warnings.append(f"Speech is refused. {mute}")
         if self._launch.needs_npu:
             warnings += _judge_placement(placement, log, self._launch.allow_cpu_fallback)
         if exposed := process.exposed_addresses():
@@ -55,7 +56,7 @@ class Readiness:
                 "reach it without a key. Build the pinned revision, or firewall that port."
             )
         process.output.end_loading()
-        return Findings(placement, tuple(warnings))
+        return Findings(placement, tuple(warnings), driver.capabilities.speech_problem)
 
     async def _warm_up(self, driver: Driver, mode: Mode) -> list[str]:
         await warmup.wait_for_port(driver)
@@ -77,7 +78,7 @@ class Readiness:
 
 def _judge_placement(placement: dict[str, str], log: str, allow_cpu: bool) -> list[str]:
     if placement["llm"] == CPU and not allow_cpu:
-        cause = _explain(log) or (
+        cause = diagnose(log, DEVICE_RULES) or (
             "Either this build has no CANN backend (run `omni-ascend build`), or the NPU has no "
             "kernels for this variant (use F16)."
         )
@@ -92,8 +93,3 @@ def _judge_placement(placement: dict[str, str], log: str, allow_cpu: bool) -> li
     if slow := [part for part, device in placement.items() if device == CPU]:
         warnings.append(f"These parts run on the CPU, which is slower: {', '.join(slow)}.")
     return warnings
-
-
-def _explain(log: str) -> str:
-    found = diagnose(log)
-    return f"{found.cause} {found.fix}" if found else ""

@@ -12,6 +12,7 @@ from omni_ascend.engine.supervisor import Engine
 from omni_ascend.errors import EngineError
 from omni_ascend.pool.lease import Lease
 from omni_ascend.pool.queue import EngineQueue, OnPosition
+from omni_ascend.protocol.plan import Capabilities
 from omni_ascend.protocol.turn import Mode
 from omni_ascend.settings import Settings
 
@@ -20,7 +21,6 @@ class Pool:
     def __init__(self, engines: Sequence[Engine], settings: Settings) -> None:
         self.engines = engines
         self.queue = EngineQueue(engines, settings)
-        self.capabilities = engines[0].launch.capabilities
         # Takes "queue_wait", "first_text", "first_audio" or "turn", and the seconds.
         self.on_latency: Callable[[str, float], None] = lambda *_: None
         self.has_been_warm = False
@@ -36,6 +36,13 @@ class Pool:
             for engine in self.engines:
                 group.create_task(engine.run())
         raise self.engines[0].last_error or EngineError("Every engine has failed.")
+
+    @property
+    def capabilities(self) -> Capabilities:
+        """What the files allow, less speech if every engine found that it cannot speak."""
+        launched = self.engines[0].launch.capabilities
+        problems = [e.findings.speech_problem for e in self.engines if e.state != "failed"]
+        return launched.without_speech(problems[0]) if problems and all(problems) else launched
 
     @property
     def warm(self) -> bool:

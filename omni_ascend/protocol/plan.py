@@ -41,6 +41,11 @@ class Capabilities:
     context: int
     speech: bool = True
     vision: bool = True
+    # Why an engine that has the speech files cannot speak, and what to do about it.
+    speech_problem: str = ""
+
+    def without_speech(self, problem: str) -> "Capabilities":
+        return replace(self, speech=False, speech_problem=problem)
 
 
 @dataclass(frozen=True)
@@ -153,6 +158,10 @@ def _check(turn: Turn, capabilities: Capabilities) -> None:
 
 def require(capabilities: Capabilities, *, speech: bool, vision: bool) -> None:
     fix = "Run `omni-ascend download` on the server, then restart it."
+    if speech and capabilities.speech_problem:
+        raise RefusedError(
+            "This server cannot speak.", capabilities.speech_problem, reason="speech_unavailable"
+        )
     if speech and not capabilities.speech:
         raise RefusedError(
             "This server cannot speak: its speech files are missing.",

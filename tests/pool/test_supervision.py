@@ -167,7 +167,11 @@ def test_an_engine_that_ignores_prefills_falls_back_and_still_gets_everything(ho
 def test_speech_is_refused_when_the_vocoder_did_not_load(home):
     with start_serve(home, env={"OMNI_SIMULATOR_FAULT": "vocoder-fails"}) as served:
         assert "Speech is refused" in served.engines("warnings")[0][0]
-        assert refusal(served.turn("Hello", speech=True))[0] == "speech_unavailable"
+        reason, message = refusal(served.turn("Hello", speech=True))
+        assert reason == "speech_unavailable"
+        assert "did not load" in message
+        assert "missing" not in message
+        assert served.status()["speech"] is False
         assert text_of(served.turn("Hello"))
 
 

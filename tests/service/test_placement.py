@@ -29,7 +29,7 @@ ERROR_STRINGS = {
     "Token2Wav: initialization failed": "speech models",
     "failed to initialize CANN:": "found no device",
     "aclrtMalloc failed": "HBM",
-    "107001": "logical ids",
+    "CANN error: 107001": "logical ids",
     "Set visible device failed": "logical ids",
     "ret is -8020": "Another container",
     "ret is -8005": "Another container",
@@ -197,6 +197,13 @@ def test_a_fall_to_the_cpu_fails_at_once_with_its_cause(home, engine_with):
             assert "sits on the CPU" in told
             assert "CANN found no device" in told
             assert "--allow-cpu-fallback" in told
+
+
+def test_a_language_model_on_the_cpu_is_not_explained_by_speech(home, engine_with):
+    with start_serve(home, *engine_with(), env=FALLBACK, wait=False) as served:
+        assert served.exit_code() == 1
+        assert "no kernels for this variant" in served.output()
+        assert "Speech" not in served.output()
 
 
 def test_an_allowed_fallback_a_faulty_revision_and_an_open_port_are_warned_of(home, engine_with):
