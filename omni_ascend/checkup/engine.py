@@ -5,14 +5,16 @@ from pathlib import Path
 
 from omni_ascend.checkup.findings import Finding, error_if
 from omni_ascend.checkup.situation import Situation
-from omni_ascend.diagnosis import diagnose
+from omni_ascend.diagnosis import DEVICE_RULES, diagnose
 from omni_ascend.host import programs
 from omni_ascend.host.bounded import Outcome
-from omni_ascend.host.visibility import VISIBLE_DEVICES
+from omni_ascend.host.choice import die_to_probe
+from omni_ascend.service.tuning import flag_value
 from omni_ascend.toolchain.presets import FAMILY_PRESETS
 from omni_ascend.toolchain.revisions import known_faults
 
 _REBUILD = "Run `omni-ascend build`."
+_BUILD_FOR_NPU = "Build for the NPU with `omni-ascend build --preset auto`."
 _BACKENDS = {"libggml-cpu", "libggml-cann"}
 
 
@@ -31,30 +33,50 @@ def check_engine(situation: Situation) -> Iterator[Finding]:
 
 
 def _try_out(binary: Path, situation: Situation) -> Iterator[Finding]:
-    toolkit = situation.toolkit if situation.on_cann or not situation.build else None
-    environment = programs.engine_environment(binary, toolkit)
-    if dies := situation.placement.dies:
-        environment[VISIBLE_DEVICES] = str(dies[0].logical_id)
+    dies = situation.placement.dies
+    die = dies[0] if dies else die_to_probe(situation.survey, situation.settings.devices)
+    environment = programs.on_die(programs.engine_environment(binary, situation.toolkit), die)
     libraries = programs.linked_libraries(binary, environment)
     if missing := [name for name, found in libraries.items() if not found]:
         known = diagnose("\n".join(f"{name}: cannot open shared object file" for name in missing))
         message = f"The engine cannot find {', '.join(missing)}."
         yield Finding("libraries", "error", message, known.fix if known else _REBUILD)
         return
-    outcome = programs.ask_version(binary, environment)
+    outcome = programs.ask_version(binary, environment, situation.engine_flags)
     if outcome.status != 0:
         yield _does_not_start(outcome, situation)
         return
     version = programs.version_line(outcome)
     yield Finding("engine", "ok", f"{binary} starts ({version or 'version unknown'}).")
-    if known := diagnose(outcome.text):
-        yield Finding("engine", "warning", known.cause, known.fix)
     if faults := known_faults((situation.build and situation.build.commit) or version):
         yield Finding("engine", "warning", faults, _REBUILD)
     linked = {name.partition(".")[0] for name in libraries}
     # A build that loads its backends at run time links neither.
     if situation.settings.engine and dies and linked & _BACKENDS == {"libggml-cpu"}:
         yield _cpu_only("The engine has no CANN backend", situation)
+    elif dies and situation.on_cann and _misses_die(binary, environment, outcome):
+        cause = diagnose(outcome.text, DEVICE_RULES) or (
+            "Check the driver and the device nodes, and that the engine was built for CANN."
+        )
+        yield _cpu_only(
+            f"The engine does not find {dies[0].label}", situation, "engine", str(cause)
+        )
+    elif known := diagnose(outcome.text):
+        yield Finding("engine", "warning", known.cause, known.fix)
+
+
+def _misses_die(binary: Path, environment: dict[str, str], version: Outcome) -> bool:
+    """CANN can also count no device without an error, which only the list shows."""
+    complains = diagnose(version.text, DEVICE_RULES) is not None
+    return complains or programs.finds_no_device(binary, environment)
+
+
+def check_offloading(situation: Situation) -> Iterator[Finding]:
+    flags = situation.engine_flags
+    no_layers = flag_value(flags, "-ngl", "--gpu-layers", "--n-gpu-layers") == "0"
+    if situation.placement.dies and (no_layers or flag_value(flags, "-dev", "--device") == "none"):
+        fix = "Leave out -ngl and --device, or pass --allow-cpu-fallback."
+        yield _cpu_only("The engine's flags offload nothing", situation, "engine", fix)
 
 
 def _does_not_start(outcome: Outcome, situation: Situation) -> Finding:
@@ -72,12 +94,14 @@ def _does_not_start(outcome: Outcome, situation: Situation) -> Finding:
     return Finding("engine", error_if(known or killed), message, known.fix if known else _REBUILD)
 
 
-def _cpu_only(why: str, situation: Situation) -> Finding:
+def _cpu_only(
+    why: str, situation: Situation, check: str = "build", fix: str = _BUILD_FOR_NPU
+) -> Finding:
     return Finding(
-        "build",
+        check,
         error_if(situation.wants_npu and not situation.settings.allow_cpu_fallback),
         f"{why}, so the model would run without the NPU.",
-        "Build for the NPU with `omni-ascend build --preset auto`.",
+        fix,
     )
 
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from omni_ascend.checkup import engine, hardware, resources, tools, weights
+from omni_ascend.checkup import engine, hardware, listening, resources, tools, weights
 from omni_ascend.checkup.findings import Finding, from_error
 from omni_ascend.checkup.situation import Situation
 from omni_ascend.errors import OmniError
@@ -21,6 +21,7 @@ _CHECKS: dict[str, Callable[[Situation], Iterator[Finding]]] = {
     "compiler": tools.check_compiler,
     "source": tools.check_source,
     "engine": engine.check_engine,
+    "offloading": engine.check_offloading,
     "build": engine.check_build,
     "models": weights.check_files,
     "variant": weights.check_variant,
@@ -29,7 +30,8 @@ _CHECKS: dict[str, Callable[[Situation], Iterator[Finding]]] = {
     "memory": resources.check_memory,
     "cpus": resources.check_cpus,
     "processes": resources.check_processes,
-    "port": resources.check_port,
+    "port": listening.check_port,
+    "tls": listening.check_tls,
 }
 
 

@@ -1,9 +1,7 @@
-"""The disk, the container's limits and the port."""
+"""The disk and the container's limits."""
 
-import errno
 import os
 import shutil
-import socket
 from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
@@ -25,7 +23,11 @@ _ENGINE_TASKS = 256
 
 def check_disk(situation: Situation) -> Iterator[Finding]:
     settings = situation.settings
-    needs = [(settings.home, _BUILD_BYTES * (situation.needs_build and not situation.last_build))]
+    first_build = situation.needs_build and not situation.last_build
+    needs = [(settings.home, _BUILD_BYTES if first_build else 0)]
+    # An earlier run as root can have left these to root.
+    kept = (settings.home / "logs", settings.home / "run")
+    needs += [(folder, 0) for folder in kept if os.access(folder, os.F_OK)]
     if situation.to_fetch:
         needs.append((settings.models, sum(_left(settings.models, f) for f in situation.to_fetch)))
     needed: Counter[int] = Counter()
@@ -38,7 +40,7 @@ def check_disk(situation: Situation) -> Iterator[Finding]:
             needed[disk] += size
         else:
             # An incomplete folder that can serve as it is stops only a download.
-            stops = folder == settings.home or situation.will_download or not situation.models
+            stops = folder != settings.models or situation.will_download or not situation.models
             fix = "Point OMNI_ASCEND_HOME or --model-dir at a folder that you can write to."
             yield Finding("disk", error_if(stops), f"Cannot write to {folder}.", fix)
     for disk, place in places.items():
@@ -106,25 +108,3 @@ def check_processes(situation: Situation) -> Iterator[Finding]:
             f"{message}; serving can take {needed} more.",
             "Raise the container's limit (pids.max, Docker's --pids-limit), or lower --threads.",
         )
-
-
-def check_port(situation: Situation) -> Iterator[Finding]:
-    host, port, running = situation.settings.host, situation.settings.port, situation.running
-    if running and (not running.url or running.url.endswith(f":{port}")):
-        yield Finding("port", "ok", f"This home's serve (pid {running.pid}) has {port}.")
-        return
-    try:
-        family, kind, _, _, address = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)[0]
-        with socket.socket(family, kind) as probe:
-            probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-            probe.bind(address)
-    except (OSError, UnicodeError) as error:
-        if isinstance(error, OSError) and error.errno == errno.EADDRINUSE:
-            message = f"Port {port} on {host} is already in use."
-            fix = "Stop what listens there, or choose another --port."
-        else:
-            message, fix = f"Cannot listen on {host}:{port}: {error}.", "Check --host and --port."
-        # The server that runs here has a port of its own.
-        yield Finding("port", error_if(not running), message, fix)
-    else:
-        yield Finding("port", "ok", f"{port or 'A port'} on {host} is free.")

@@ -6,7 +6,7 @@ from functools import cached_property
 from pathlib import Path
 
 from omni_ascend.errors import OmniError
-from omni_ascend.host.cann import Toolkit, find_toolkit
+from omni_ascend.host.cann import Toolkit
 from omni_ascend.host.choice import choose_dies
 from omni_ascend.host.claims import is_claimed
 from omni_ascend.host.limits import Limits, read_limits
@@ -15,6 +15,8 @@ from omni_ascend.models.download import size_fault
 from omni_ascend.models.folder import ModelSet, inspect_folder
 from omni_ascend.models.lockfile import Lock, LockedFile, load_lock
 from omni_ascend.serve_record import ServeRecord, running_serve
+from omni_ascend.service.dies import may_use_cpu_instead, wants_dies
+from omni_ascend.service.installation import toolkit_for
 from omni_ascend.settings import Settings
 from omni_ascend.toolchain.presets import FAMILY_PRESETS, choose_preset
 from omni_ascend.toolchain.record import BuildRecord, current_build
@@ -34,6 +36,7 @@ class Situation:
     speech: bool = True
     # `up` is about to download, which replaces damaged files.
     will_download: bool = False
+    engine_flags: Sequence[str] = ()
 
     @cached_property
     def limits(self) -> Limits:
@@ -81,19 +84,16 @@ class Situation:
 
     @property
     def wants_npu(self) -> bool:
-        return self.on_cann or bool(self.settings.devices)
+        return wants_dies(self.settings, self.survey, self.preset)
 
     @property
     def needs_npu(self) -> bool:
         """Whether `serve` would stop for want of a die."""
-        settings = self.settings
-        goes_on = settings.allow_cpu_fallback and not (settings.devices or self.survey.devices)
-        return self.wants_npu and not goes_on
+        return self.wants_npu and not may_use_cpu_instead(self.settings, self.survey)
 
     @cached_property
     def toolkit(self) -> Toolkit | None:
-        built_with = self.build.toolkit_home if self.build else None
-        return find_toolkit(self.settings.toolkit, built_with)
+        return toolkit_for(self.settings, self.build)
 
     def is_ours(self, die: Device) -> bool:
         return self.running is not None and is_claimed(die, self.running.pid)

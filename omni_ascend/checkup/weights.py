@@ -8,6 +8,7 @@ from pathlib import Path
 from omni_ascend.checkup.findings import Finding, error_if
 from omni_ascend.checkup.situation import Situation
 from omni_ascend.errors import OmniError
+from omni_ascend.models.folder import inspect_folder
 from omni_ascend.models.gguf_header import check_whole, read_header
 from omni_ascend.models.lockfile import LockedFile
 from omni_ascend.models.progress import format_size
@@ -30,6 +31,8 @@ def check_files(situation: Situation) -> Iterator[Finding]:
     if situation.has_own_weights:
         yield ready
         return
+    # Raises for what would stop `serve` even after the download.
+    inspect_folder(folder, situation.lock, settings.variant, [f.path for f in situation.pinned])
     download = f"Run `{_download_command(settings)}`."
     present = [file for file in situation.pinned if (folder / file.path).exists()]
     if damage := [fault for file in present if (fault := _damage(folder, file))]:

@@ -44,7 +44,7 @@ class Listener:
 
     async def __aenter__(self) -> Self:
         settings = self._gateway.settings
-        tls = _tls(settings)
+        tls = tls_context(settings)
         await self._runner.setup()
         port = await self._listen(settings.host, settings.port, tls)
         self.url = self.local_url = url_of(settings.host, port, secure=bool(tls))
@@ -89,21 +89,23 @@ class Listener:
     async def _listen(self, host: str, port: int, tls: ssl.SSLContext | None) -> int:
         try:
             await web.TCPSite(self._runner, host, port, ssl_context=tls, backlog=1024).start()
-        except OSError as error:
+        except (OSError, UnicodeError) as error:
             await self._runner.cleanup()
-            if error.errno == errno.EADDRINUSE:
-                raise OmniError(
-                    f"Port {port} on {host} is already in use.",
-                    "Stop what listens there, or choose another --port.",
-                ) from None
-            raise OmniError(
-                f"Cannot listen on {host} port {port}: {error.strerror}.",
-                "Check --host and --port.",
-            ) from None
+            raise cannot_listen(host, port, error) from None
         return int(self._runner.addresses[-1][1])
 
 
-def _tls(settings: Settings) -> ssl.SSLContext | None:
+def cannot_listen(host: str, port: int, error: OSError | UnicodeError) -> OmniError:
+    if isinstance(error, OSError) and error.errno == errno.EADDRINUSE:
+        return OmniError(
+            f"Port {port} on {host} is already in use.",
+            "Stop what listens there, or choose another --port.",
+        )
+    why = error.strerror if isinstance(error, OSError) else error
+    return OmniError(f"Cannot listen on {host} port {port}: {why}.", "Check --host and --port.")
+
+
+def tls_context(settings: Settings) -> ssl.SSLContext | None:
     if not settings.tls_cert:
         if settings.tls_key:
             raise UsageError("--tls-key needs --tls-cert.")

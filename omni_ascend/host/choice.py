@@ -3,10 +3,12 @@
 import os
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 
 from omni_ascend.errors import OmniError, UsageError
 from omni_ascend.host.chips import SUPPORTED_FAMILIES
+from omni_ascend.host.claims import is_claimed
 from omni_ascend.host.npus import Device, Survey
 from omni_ascend.host.visibility import VISIBLE_DEVICES, read_visible
 from omni_ascend.settings import Settings
@@ -64,6 +66,16 @@ def choose_dies(
     if ids is not None:
         return _named(survey, ids, obtain)
     return _free(survey, wanted, obtain, every=bool(devices))
+
+
+def die_to_probe(survey: Survey, devices: str | None) -> Device | None:
+    """The die that `serve` would take first. If it would get none, the emptiest that is fit."""
+    rules: tuple[Obtain, ...] = (lambda die: not is_claimed(die), lambda _: True)
+    for obtain in rules:
+        with suppress(OmniError):
+            return choose_dies(survey, devices, 1, obtain)[0][0]
+    fit = [die for die in survey.devices if not unfitness(die)]
+    return min(fit, key=lambda die: die.memory_used_mb, default=None)
 
 
 def unfitness(device: Device) -> str | None:

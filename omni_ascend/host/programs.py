@@ -3,12 +3,14 @@
 import os
 import re
 import shutil
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from omni_ascend.errors import OmniError
 from omni_ascend.host.bounded import Outcome, run_bounded
 from omni_ascend.host.cann import Toolkit, toolkit_environment
+from omni_ascend.host.npus import Device
+from omni_ascend.host.visibility import VISIBLE_DEVICES
 
 _SECONDS = 10
 _SECRETS = ("OMNI_ASCEND_API_KEY", "HF_TOKEN", "MODELSCOPE_API_TOKEN", "NOTIFY_SOCKET")
@@ -32,10 +34,28 @@ def engine_environment(binary: Path, toolkit: Toolkit | None) -> dict[str, str]:
     return environment | {"LD_LIBRARY_PATH": os.pathsep.join(filter(None, libraries))}
 
 
-def ask_version(binary: Path, environment: Mapping[str, str]) -> Outcome:
-    """This loads every library and probes the devices."""
+def on_die(environment: Mapping[str, str], die: Device | None) -> dict[str, str]:
+    """Even `--version` opens every die that the engine sees, and aborts on a bad one."""
+    return {**environment, VISIBLE_DEVICES: str(die.logical_id)} if die else dict(environment)
+
+
+def ask_version(binary: Path, environment: Mapping[str, str], flags: Sequence[str] = ()) -> Outcome:
+    """This loads every library, probes the devices and parses `flags`."""
+    # A last flag that lacks its value must not swallow --version, or a server would start.
+    checked = [*flags, "--host", "127.0.0.1"] if flags else []
+    return _ask(binary, [*checked, "--version"], environment)
+
+
+def finds_no_device(binary: Path, environment: Mapping[str, str]) -> bool:
+    """Whether the engine says that it has only the CPU. One that does not say is trusted."""
+    listing = _ask(binary, ["--list-devices"], environment).text
+    _, heading, devices = listing.partition("Available devices:")
+    return bool(heading) and not re.search(r"^  \w+: .* MiB free\)", devices, re.MULTILINE)
+
+
+def _ask(binary: Path, words: Sequence[str], environment: Mapping[str, str]) -> Outcome:
     try:
-        return run_bounded([str(binary), "--version"], environment, _SECONDS)
+        return run_bounded([str(binary), *words], environment, _SECONDS)
     except OSError as error:
         return Outcome(126, f"It cannot be run: {error.strerror}".encode())
 

@@ -1,6 +1,7 @@
 """A quick look at a model folder before an engine starts, which would not complain itself."""
 
 import shlex
+from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -18,8 +19,13 @@ class ModelSet:
     warnings: tuple[str, ...]
 
 
-def inspect_folder(folder: Path, lock: Lock, variant: str) -> ModelSet:
-    """Say what `folder` can do, or raise with every file at fault. Digests are not compared."""
+def inspect_folder(
+    folder: Path, lock: Lock, variant: str, coming: Collection[str] = ()
+) -> ModelSet:
+    """Say what `folder` can do, or raise with every file at fault. Digests are not compared.
+
+    The `coming` files are about to be downloaded, so their faults do not count.
+    """
     variant, llm = _find_llm(folder, lock, variant)
     # The engine looks for its companions under fixed names, whatever a custom lock leaves out.
     roles = {llm: "llm"} | {f.path: f.role for f in load_lock(None).companions + lock.companions}
@@ -30,8 +36,11 @@ def inspect_folder(folder: Path, lock: Lock, variant: str) -> ModelSet:
             missing[role].append(path)
 
     command = f"`omni-ascend download --variant {variant} --dir {shlex.quote(str(folder))}`"
-    faults = [f"{path} is missing." for path in missing["llm"] + missing["audio"]]
-    faults += [fault for path in present if (fault := _damage(folder / path))]
+    needed = missing["llm"] + missing["audio"]
+    faults = [f"{path} is missing." for path in needed if path not in coming]
+    faults += [
+        fault for path in present if path not in coming and (fault := _damage(folder / path))
+    ]
     if faults:
         hint = _hint(folder, lock, llm) if missing["llm"] else ""
         raise OmniError(

@@ -17,7 +17,7 @@ from omni_ascend.host.visibility import VISIBLE_DEVICES
 from omni_ascend.models.vocabulary import load_vocabulary
 from omni_ascend.protocol.plan import Capabilities
 from omni_ascend.service.description import describe_environment, other_device
-from omni_ascend.service.dies import take_dies
+from omni_ascend.service.dies import may_use_cpu_instead, take_dies, wants_dies
 from omni_ascend.service.installation import Installation
 from omni_ascend.service.tuning import Tuning, find_tuning, key_of, set_by_user
 from omni_ascend.settings import Settings
@@ -123,18 +123,15 @@ def place(
     count = settings.replicas or 1
     without_dies: list[list[Device]] = [[] for _ in range(count)]
     preset = installation.build.preset if installation.build else ""
-    if not settings.devices and preset in ("cpu", "cuda"):
+    if not wants_dies(settings, survey, preset):
         unused = f"The engine was built with --preset {preset}, so the NPU is not used."
-        return without_dies, [unused] * survey.present
-    if not (settings.devices or survey.present or preset):
-        return without_dies, []
+        return without_dies, [unused] if survey.present else []
     try:
         dies, warnings = take_dies(survey, settings.devices, count, claims)
     except OmniError as error:
-        if settings.devices or not (installation.simulated or settings.allow_cpu_fallback):
+        steps_aside = installation.simulated and not settings.devices
+        if not (steps_aside or may_use_cpu_instead(settings, survey)):
             raise
-        if survey.devices and not installation.simulated:
-            raise  # without a die of its own, the engine would spread over the busy ones
         return without_dies, [f"No NPU is used. {error.cause}"]
     if settings.split_mode:
         warnings.append(

@@ -1,10 +1,23 @@
-"""Take the dies to run on, and keep other servers off them."""
+"""Decide whether dies are needed, take them, and keep other servers off them."""
 
 from contextlib import ExitStack
 
 from omni_ascend.host.choice import choose_dies
 from omni_ascend.host.claims import claim
 from omni_ascend.host.npus import Device, Survey
+from omni_ascend.settings import Settings
+from omni_ascend.toolchain.presets import FAMILY_PRESETS
+
+
+def wants_dies(settings: Settings, survey: Survey, preset: str | None) -> bool:
+    """An engine without a `preset` comes from elsewhere, and is taken to fit this machine."""
+    on_cann = preset in FAMILY_PRESETS.values() if preset else survey.present
+    return on_cann or bool(settings.devices)
+
+
+def may_use_cpu_instead(settings: Settings, survey: Survey) -> bool:
+    """Not beside busy dies: without one of its own, the engine would spread over them."""
+    return settings.allow_cpu_fallback and not (settings.devices or survey.devices)
 
 
 def take_dies(

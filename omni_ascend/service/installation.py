@@ -8,7 +8,9 @@ from pathlib import Path
 from omni_ascend.engine.launch import ASSETS, DEFAULT_VOICE
 from omni_ascend.errors import OmniError
 from omni_ascend.host import programs
-from omni_ascend.host.cann import find_toolkit
+from omni_ascend.host.cann import Toolkit, find_toolkit
+from omni_ascend.host.choice import die_to_probe
+from omni_ascend.host.npus import survey_npus
 from omni_ascend.models.folder import ModelSet, inspect_folder
 from omni_ascend.models.lockfile import load_lock
 from omni_ascend.settings import Settings
@@ -55,16 +57,9 @@ def _real_engine(settings: Settings) -> Installation:
         )
     programs.check_executable(binary)
     models = inspect_folder(settings.models, load_lock(settings.lock), settings.variant)
-    built_with = build.toolkit_home if build else None
-    on_cann = not build or build.preset in FAMILY_PRESETS.values()
-    toolkit = find_toolkit(settings.toolkit, built_with) if on_cann else None
+    toolkit = toolkit_for(settings, build)
     environment = programs.engine_environment(binary, toolkit)
-    # A failure of --version is left for the start itself to explain.
-    version_line = (
-        build.version_line
-        if build
-        else programs.version_line(programs.ask_version(binary, environment))
-    )
+    version_line = build.version_line if build else _ask_version(binary, environment, settings)
     assets = _assets_above(binary)
     warnings = [*models.warnings, known_faults((build and build.commit) or version_line)]
     if models.speech and not (assets and (assets / DEFAULT_VOICE).is_file()):
@@ -82,6 +77,19 @@ def _real_engine(settings: Settings) -> Installation:
         toolkit_version=toolkit.version if toolkit else None,
         warnings=tuple(filter(None, warnings)),
     )
+
+
+def toolkit_for(settings: Settings, build: BuildRecord | None) -> Toolkit | None:
+    """The toolkit that the engine runs with. An engine from elsewhere may need one."""
+    if build and build.preset not in FAMILY_PRESETS.values():
+        return None
+    return find_toolkit(settings.toolkit, build.toolkit_home if build else None)
+
+
+def _ask_version(binary: Path, environment: dict[str, str], settings: Settings) -> str:
+    """A failure is left for the start itself to explain."""
+    die = die_to_probe(survey_npus(), settings.devices)
+    return programs.version_line(programs.ask_version(binary, programs.on_die(environment, die)))
 
 
 def _assets_above(binary: Path) -> Path | None:

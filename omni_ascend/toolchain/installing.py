@@ -12,7 +12,9 @@ from pathlib import Path
 
 from omni_ascend.diagnosis import diagnose
 from omni_ascend.errors import OmniError
-from omni_ascend.host.npus import survey_npus
+from omni_ascend.host.choice import die_to_probe
+from omni_ascend.host.npus import Device, survey_npus
+from omni_ascend.host.programs import on_die
 from omni_ascend.toolchain.plan import SERVER, TARGETS, Plan
 from omni_ascend.toolchain.processes import Outcome, run
 from omni_ascend.toolchain.record import BuildRecord, build_folder, current_build, save_build
@@ -48,7 +50,8 @@ def install_engine(
         return previous
     try:
         _copy(contents, engine)
-        record = replace(record, version_line=_try_out(record, environment, reporter))
+        die = die_to_probe(survey_npus(), plan.devices) if plan.toolkit else None
+        record = replace(record, version_line=_try_out(record, environment, die, reporter))
         save_build(plan.home, record)
     except BaseException:
         if current_build(plan.home) != record:
@@ -100,25 +103,27 @@ def _copy(contents: dict[Path, Path], engine: Path) -> None:
             shutil.copy(origin, copy)
 
 
-def _try_out(record: BuildRecord, environment: dict[str, str], reporter: Reporter) -> str:
+def _try_out(
+    record: BuildRecord, environment: dict[str, str], die: Device | None, reporter: Reporter
+) -> str:
     """Run `--version`, which loads every library and probes the devices."""
     libraries = filter(None, [str(record.binary.parent), environment.get("LD_LIBRARY_PATH")])
     with tempfile.TemporaryDirectory() as scratch:
         outcome = run(
             [str(record.binary), "--version"],
-            environment=environment | {"LD_LIBRARY_PATH": ":".join(libraries)},
+            environment=on_die(environment, die) | {"LD_LIBRARY_PATH": ":".join(libraries)},
             folder=Path(scratch),
             silence=_START_SECONDS,
         )
     if outcome.code != 0:
-        raise _does_not_start(record, outcome)
+        raise _does_not_start(record, outcome, die)
     if known := diagnose(outcome.output):
-        reporter.warn(f"{known.cause} {known.fix}")
+        reporter.warn(str(known))
     lines = outcome.output.strip().splitlines() or [""]
     return next((line for line in lines if line.startswith("version")), lines[0])
 
 
-def _does_not_start(record: BuildRecord, outcome: Outcome) -> OmniError:
+def _does_not_start(record: BuildRecord, outcome: Outcome, die: Device | None) -> OmniError:
     if outcome.code is None:
         ending = "hung"
     elif outcome.code < 0:
@@ -135,6 +140,8 @@ def _does_not_start(record: BuildRecord, outcome: Outcome) -> OmniError:
         lines.append(
             f"Suspect the driver ({driver}) or the toolkit ({record.toolkit_version or 'unknown'})."
         )
+    if die:
+        lines.append(f"It was tried on {die.label}; --devices names another.")
     return OmniError("\n".join(lines), known.fix if known else "Run `omni-ascend doctor`.")
 
 

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from omni_ascend.errors import OmniError
 from omni_ascend.host.cann import Toolkit, find_toolkit
+from omni_ascend.host.choice import named_ids
 from omni_ascend.host.limits import read_limits
 from omni_ascend.settings import Settings
 from omni_ascend.toolchain.presets import TOOLKIT_VARIABLE, Choice, choose_preset, preset_variables
@@ -31,6 +32,7 @@ class Plan:
     jobs: int
     warnings: tuple[str, ...]
     cmake: str
+    devices: str | None = None  # as for `serve`, whose die the new engine is tried on
 
     @property
     def configure_command(self) -> list[str]:
@@ -52,6 +54,8 @@ def plan_build(settings: Settings) -> Plan:
     import cmake
     import ninja
 
+    if settings.devices:
+        named_ids(settings.devices)  # a typing error is told now, not after the compiling
     source = name_source(settings)
     choice = choose_preset(settings.preset)
     toolkit, problem = _toolkit(settings.toolkit) if choice.needs_toolkit else (None, None)
@@ -77,6 +81,7 @@ def plan_build(settings: Settings) -> Plan:
         jobs=jobs,
         warnings=tuple(warnings),
         cmake=str(Path(cmake.CMAKE_BIN_DIR, "cmake")),
+        devices=settings.devices,
     )
 
 

@@ -39,9 +39,10 @@ class Rows(list):
 def doctor(host, set_free_disk):
     set_free_disk(10**12)
 
-    def run(will_download=False, speech=True, **flags):
+    def run(will_download=False, speech=True, engine_flags=(), **flags):
         settings = load_settings({"port": 0} | flags)
-        rows = Rows(examine(Situation(settings, survey_npus(), speech, will_download)).findings)
+        situation = Situation(settings, survey_npus(), speech, will_download, engine_flags)
+        rows = Rows(examine(situation).findings)
         assert all(row.fix for row in rows if row.status != "ok"), rows
         return rows
 

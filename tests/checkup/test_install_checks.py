@@ -91,6 +91,42 @@ def test_an_engine_whose_version_aborts_is_told_with_both_versions(doctor, tmp_p
     assert "engine" in doctor(engine=write_engine(tmp_path, "exit 2")).checks("warning")
 
 
+NO_DEVICE = "echo 'ggml_cann_init: failed to initialize CANN: (null)'; " + STARTS
+
+
+@pytest.mark.parametrize("start", [NO_DEVICE, "export OMNI_SIMULATOR_BACKEND=cpu"])
+def test_an_engine_that_finds_no_device_is_an_error_as_in_serve(doctor, tmp_path, start):
+    engine = write_engine(tmp_path, start)
+    assert "would run without the NPU" in doctor(engine=engine).about("engine", "error")
+    assert not doctor(engine=engine, allow_cpu_fallback=True).checks("error")
+
+
+@pytest.mark.parametrize(
+    ("flags", "words"),
+    [
+        (["--fast"], "rejected one of its flags"),
+        (["--temp"], "rejected one of its flags"),
+        (["-ngl", "0"], "offload nothing"),
+    ],
+)
+def test_engine_flags_that_would_stop_serve(doctor, tmp_path, flags, words):
+    engine = write_engine(tmp_path)
+    assert words in doctor(engine=engine, engine_flags=flags).about("engine", "error")
+    assert not doctor(engine=engine, engine_flags=["--temp", "0"]).checks("error")
+
+
+def test_a_damaged_file_that_the_download_leaves_alone_stops_it(doctor, pinned):
+    (pinned["model_dir"] / LLM).unlink()
+    (pinned["model_dir"] / VOICE).write_bytes(b"<html>")
+    assert VOICE in doctor(**pinned, speech=False, will_download=True).about("models", "error")
+    assert not doctor(**pinned, will_download=True).checks("error")
+
+
+@pytest.mark.parametrize("setting", ["tls_cert", "tls_key"])
+def test_a_certificate_that_serve_cannot_load(doctor, tmp_path, setting):
+    assert "--tls-key" in doctor(**{setting: tmp_path / "absent.pem"}).about("tls", "error")
+
+
 def test_libraries_show_a_cpu_engine_and_a_broken_one(doctor, tmp_path):
     def compile_c(source, *flags):
         command = ["cc", "-xc", "-", "-L.", "-Wl,--no-as-needed", *flags]

@@ -188,6 +188,11 @@ def test_replicas_of_the_simulator_take_no_die(home, plan):
         assert planned(plan(devices="all")) == ["0", "1"]
 
 
+def test_a_given_engine_is_asked_its_version_on_one_die(plan):
+    assembly = plan(f'echo "version: on ${VISIBLE}"; exit', devices="1")
+    assert assembly.environment["engine_version"] == "version: on 1"
+
+
 def test_a_fall_to_the_cpu_fails_at_once_with_its_cause(home, engine_with):
     env = FALLBACK | {"OMNI_SIMULATOR_LOG_LINE": "failed to initialize CANN: 507899"}
     with start_serve(home, *engine_with(), env=env, wait=False) as served:

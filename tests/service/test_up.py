@@ -104,6 +104,14 @@ def test_nothing_is_fetched_or_built_on_a_host_that_cannot_work(
     assert not list(home.iterdir())
 
 
+def test_nothing_is_fetched_for_a_new_engine_that_finds_no_device(up, hub, source, monkeypatch):
+    monkeypatch.setenv("OMNI_SIMULATOR_BACKEND", "cpu")
+    result = up("--lock", source / "small.lock", "--source", source)
+    assert result.returncode == 1
+    assert "The engine does not find" in result.stderr
+    assert not hub.seen
+
+
 def test_wrong_usage_is_refused_before_the_download(up, hub):
     assert up("--devices", "0", "--replicas", "2").returncode == 2
     assert not hub.seen

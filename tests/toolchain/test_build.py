@@ -118,6 +118,21 @@ def test_a_cann_build_records_its_toolkit_and_names_it_on_failure(project, home,
     assert "no CANN context" in said
 
 
+def test_the_new_engine_is_tried_on_the_die_that_serve_would_take(project, home, host):
+    bad, busy, *free = dies("910B4", 4)
+    bad.health, busy.used_mb = "Alarm", 60000
+    host.add_npus([bad, busy, *free]).add_toolkit("9.1.0")
+    (project / "greeting.cpp").write_text(
+        "#include <stdlib.h>\n"
+        'const char *greeting() { return getenv("ASCEND_RT_VISIBLE_DEVICES"); }'
+    )
+    build(project)
+    assert current_build(home).version_line == "version: 2"
+    current_build(home).binary.unlink()
+    build(project, "--devices", "3")
+    assert current_build(home).version_line == "version: 3"
+
+
 def test_a_missing_toolkit_stops_the_build_before_it_starts(project, home):
     assert "--toolkit" in build(project, "--preset", "cann-910c", code=1).stderr
     assert not list(home.iterdir())

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 
 @click.command("build")
-@setting_options("preset", "source", "ref", "mirror", "toolkit", build_jobs="--jobs")
+@setting_options("preset", "source", "ref", "mirror", "toolkit", "devices", build_jobs="--jobs")
 @click.option("--dry-run", is_flag=True, help="Print the CMake variables and commands, and stop.")
 def command(dry_run: bool, **flags: Any) -> None:
     """Build llama-omni-server for this machine.

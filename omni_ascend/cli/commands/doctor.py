@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 _SETTINGS = (
     "variant model_dir lock preset source ref toolkit engine devices replicas split_mode "
-    "allow_cpu_fallback context threads host port api_key no_auth"
+    "allow_cpu_fallback context threads host port node_name api_key no_auth tls_cert tls_key"
 )
 
 
@@ -28,12 +28,15 @@ _SETTINGS = (
 )
 @click.option("--no-speech", is_flag=True, help="Do not ask for the files that speech needs.")
 @setting_options(*_SETTINGS.split())
-def command(as_json: bool, report: Path | None, no_speech: bool, **flags: Any) -> None:
+@click.argument("engine_flags", nargs=-1, metavar="[-- ENGINE_FLAGS...]")
+def command(
+    as_json: bool, report: Path | None, no_speech: bool, engine_flags: tuple[str, ...], **flags: Any
+) -> None:
     """Check this machine, and give the fix for each problem.
 
     Exits 1 only for what would stop a download, a build or a serve with these settings.
     """
-    checkup = _examine(flags, speech=not no_speech)
+    checkup = _examine(flags, engine_flags, speech=not no_speech)
     if as_json:
         print_json(checkup.as_json())
     else:
@@ -48,24 +51,19 @@ def command(as_json: bool, report: Path | None, no_speech: bool, **flags: Any) -
         raise click.exceptions.Exit(1)
 
 
-def _examine(flags: dict[str, Any], *, speech: bool) -> "Checkup":
+def _examine(flags: dict[str, Any], engine_flags: tuple[str, ...], *, speech: bool) -> "Checkup":
     from omni_ascend.checkup.examination import examine, without_settings
     from omni_ascend.checkup.situation import Situation
-    from omni_ascend.host.choice import check_device_flags
     from omni_ascend.host.npus import survey_npus
+    from omni_ascend.service.running import check_settings
 
     survey = survey_npus()
     try:
         settings = load_settings(flags)
-        check_device_flags(settings)
-        if settings.host != type(settings).host or settings.node_name:
-            # Loading the whole server takes longer than all the checks.
-            from omni_ascend.service.running import check_settings
-
-            check_settings(settings, ())
+        check_settings(settings, engine_flags)
     except (OmniError, OSError) as problem:
         return without_settings(problem, survey)
-    return examine(Situation(settings, survey, speech))
+    return examine(Situation(settings, survey, speech, engine_flags=engine_flags))
 
 
 def _verdict(checkup: "Checkup") -> str:

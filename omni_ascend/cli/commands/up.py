@@ -1,4 +1,5 @@
-from typing import Any
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -9,18 +10,21 @@ from omni_ascend.cli.serving import run_serve, serve_options
 from omni_ascend.errors import OmniError
 from omni_ascend.settings import load_settings
 
+if TYPE_CHECKING:
+    from omni_ascend.checkup.findings import Finding
+    from omni_ascend.checkup.situation import Situation
+
 _TOLD = ("warning", "error")
 
 
-@click.command("up", short_help="Check the host, download, build and serve.")
+@click.command("up", short_help="Check the host, build, download and serve.")
 @click.option("--no-speech", is_flag=True, help="Do not download the files that speech needs.")
 @setting_options(
     "hub", "endpoint", "download_jobs", "preset", "source", "ref", "mirror", "build_jobs"
 )
 @serve_options
 def command(no_speech: bool, detach: bool, engine_flags: tuple[str, ...], **flags: Any) -> None:
-    """Check the host, download, build and serve, skipping what is done."""
-    from omni_ascend.checkup.examination import examine
+    """Check the host, build, download and serve, skipping what is done."""
     from omni_ascend.checkup.situation import Situation
     from omni_ascend.cli.commands.build import run_build
     from omni_ascend.cli.commands.download import run_download
@@ -33,17 +37,33 @@ def command(no_speech: bool, detach: bool, engine_flags: tuple[str, ...], **flag
     if running := running_serve(settings.home):
         note(f"Already serving at {running.url} (pid {running.pid}).")
         return
-    situation = Situation(settings, survey_npus(), speech=not no_speech, will_download=True)
-    checkup = examine(situation)
-    print_findings([row for row in checkup.findings if row.status in _TOLD], err=True)
-    if checkup.errors:
-        raise OmniError(
-            "The errors above would stop the work, so nothing was downloaded or built.",
-            "Fix them and run `omni-ascend up` again; `omni-ascend doctor` shows every check.",
-        )
+    situation = Situation(
+        settings, survey_npus(), not no_speech, will_download=True, engine_flags=engine_flags
+    )
+    told = _stop_on_errors(situation, "nothing was downloaded or built", already_told=[])
     note("Checked the host: nothing stands in the way.")
-    if not situation.has_own_weights:
-        run_download(settings, speech=not no_speech)
+    # The build comes first, as only the built engine can show that it finds the NPU.
     if situation.needs_build:
         run_build(settings)
+        built = replace(settings, source=None, ref=None, preset="auto")
+        situation = replace(situation, settings=built, survey=survey_npus())
+        _stop_on_errors(situation, "nothing was downloaded", already_told=told)
+    if not situation.has_own_weights:
+        run_download(settings, speech=not no_speech)
     run_serve(settings, engine_flags, simulate=False, detach=detach)
+
+
+def _stop_on_errors(
+    situation: "Situation", consequence: str, already_told: list["Finding"]
+) -> list["Finding"]:
+    from omni_ascend.checkup.examination import examine
+
+    checkup = examine(situation)
+    told = [row for row in checkup.findings if row.status in _TOLD and row not in already_told]
+    print_findings(told, err=True)
+    if checkup.errors:
+        raise OmniError(
+            f"The errors above would stop the work, so {consequence}.",
+            "Fix them and run `omni-ascend up` again; `omni-ascend doctor` shows every check.",
+        )
+    return told
