@@ -55,8 +55,12 @@ class Connection:
 
     def run(self) -> None:
         engine, session = self._engine, self._session
-        with suppress(OSError):
+        try:
             self._scratch.mkdir(parents=True, exist_ok=True)
+        except OSError as error:
+            what = f"filesystem error: cannot create directories: {error.strerror}"
+            kind = "std::filesystem::__cxx11::filesystem_error"
+            raise NativeError(kind, f"{what} [{self._scratch}]") from None
         if not engine.admit(session):
             log.error("WS /backend: session.init rejected — active session exists")
             return
@@ -200,6 +204,7 @@ class Connection:
     def _save(self, name: str, content: bytes) -> str:
         """Inputs pass through files whose names are the same in every session and process."""
         path = self._scratch / name
-        leave_file(path, content)
+        if not leave_file(path, content):
+            return ""  # as if the input had not been sent
         self._input_files.append(path)
         return str(path)

@@ -31,7 +31,7 @@ class Context:
         self.cells: list[Cell] = []
         self._size, self._batch, self._duplex = size, max(1, batch), duplex
         # With size 0 the cache is as large as the model's, but sliding still goes by the 0.
-        self._capacity = -(-size // 256) * 256 or TRAINED_CONTEXT
+        self.capacity = -(-size // 256) * 256 or TRAINED_CONTEXT
         self._kept = 0
         self._round_ends: list[int] = []
 
@@ -40,14 +40,14 @@ class Context:
 
     def add_text(self, text: str | bytes) -> None:
         tokens = prompt_tokens(text.encode() if isinstance(text, str) else text)
-        self.add(list(islice(tokens, self._capacity + self._batch)))
+        self.add(list(islice(tokens, self.capacity + self._batch)))
 
     def add(self, cells: list[Cell]) -> None:
         """Append whole batches while they fit. The rest is lost, with a log line and no error."""
         self._make_room(len(cells))
         for start in range(0, len(cells), self._batch):
             batch = cells[start : start + self._batch]
-            if len(self) + len(batch) > self._capacity:
+            if len(self) + len(batch) > self.capacity:
                 log.error(
                     f"eval_tokens : failed to eval. token {start}/{len(cells)} "
                     f"(batch size {self._batch}, n_past {len(self)})"

@@ -10,11 +10,22 @@ from omni_ascend.simulator.context import Embedding
 from omni_ascend.simulator.deaths import hang, segfault
 from omni_ascend.simulator.description import Description, describe_duplex, describe_turn
 from omni_ascend.simulator.engine import Engine
+from omni_ascend.simulator.files import TRAINED_CONTEXT
+from omni_ascend.simulator.knobs import Fault
 from omni_ascend.simulator.model import Model
 from omni_ascend.simulator.script import Reply, Then, choose_reply
-from omni_ascend.simulator.speech import RATE, SAMPLES_PER_CHARACTER, Phrase, leave_file
+from omni_ascend.simulator.speech import (
+    RATE,
+    SAMPLES_PER_CHARACTER,
+    Phrase,
+    SpeechContext,
+    leave_file,
+)
 
 _TOKENS_PER_FRAGMENT = 10
+_TOKENS_PER_DUPLEX_CHUNK = 26
+_LONG_CLIP_SECONDS = 27
+_WIDTH = 4096
 _END = vocabulary.END.encode()
 
 
@@ -34,6 +45,7 @@ class Decode:
         self._context, self._interrupted = model.context, model.interrupted
         self._reading = model.reading
         self._phrases = 0
+        self._speech_context = SpeechContext(model.context.capacity)
         self.reply = Reply("")
 
     def run(self) -> Outcome:
@@ -71,17 +83,23 @@ class Decode:
         model.answer, model.stray_answer = tokens, []
         # The limit is checked only between fragments.
         allowed = limit + -limit % _TOKENS_PER_FRAGMENT
+        floods = self.reply.then is Then.FLOOD and len(tokens) <= allowed
+        if floods:
+            # Token 271 does not count towards a fragment, so the open one is never sent.
+            allowed = (len(tokens) - 1) // _TOKENS_PER_FRAGMENT * _TOKENS_PER_FRAGMENT
         sent = 0
         for fragment in self._paced(tokens[:allowed]):
             sent += len(fragment)
             finished = sent == len(tokens)
             if finished:
                 log.note("LLM: detected end token, set llm_generation_done=true")
-            text = b"".join(fragment[:-1] if finished else fragment)
-            self._on_text(text)
-            self._speak(text, is_last=finished)
+            said = fragment[:-1] if finished else fragment
+            self._on_text(b"".join(said))
+            self._speak(said, is_last=finished)
         self._fail_if(Then.CRASH_AFTER_TEXT, Then.HANG_AFTER_TEXT)
-        if sent == min(allowed, len(tokens)):
+        if floods:
+            self._interrupted.wait()
+        elif sent == min(allowed, len(tokens)):
             return True
         # The token in the making is finished first. A new session in this time does harm.
         time.sleep(self._engine.knobs.cancel_seconds)
@@ -102,20 +120,40 @@ class Decode:
             context.add([b"<|listen|>", b"</unit>"])
             context.end_round()
             return Outcome.LISTENED
-        tokens = [b"<|speak|>", *self._compose(description), _END, b"<|chunk_eos|>"]
-        for fragment in self._paced(tokens):
+        said = self._compose(description)
+        if self.reply.then is Then.FLOOD:
+            self._interrupted.wait()
+        for fragment in self._paced([b"<|speak|>", *said, _END, b"<|chunk_eos|>"]):
             context.add([b"</unit>"])
             self._on_text(b"".join(token for token in fragment if token not in vocabulary.SPECIAL))
         self._fail_if(Then.CRASH_AFTER_TEXT, Then.HANG_AFTER_TEXT)
         if self._interrupted.is_set():
             return Outcome.INTERRUPTED
-        self._speak(self.reply.text.encode(), is_last=True)
+        self._speak(said, is_last=True)
         return Outcome.SPOKE
 
     def _compose(self, description: Description) -> list[bytes]:
-        self.reply = choose_reply(self._engine.knobs.script, description)
+        engine = self._engine
+        self.reply = self._broken_reply(description) or choose_reply(
+            engine.knobs.script, description
+        )
         self._fail_if(Then.CRASH, Then.HANG)
+        if self.reply.then is Then.BREAK:
+            engine.says_question_marks = True
         return vocabulary.reply_tokens(self.reply.text)
+
+    def _broken_reply(self, description: Description) -> Reply | None:
+        faults, duplex = self._engine.knobs.faults, self._model.duplex
+        has_long_clip = not duplex and description.longest_clip_seconds >= _LONG_CLIP_SECONDS
+        if self._engine.says_question_marks or (
+            has_long_clip and Fault.LONG_CLIPS_DEGENERATE in faults
+        ):
+            return Reply("?" * (_TOKENS_PER_DUPLEX_CHUNK - 1 if duplex else TRAINED_CONTEXT))
+        if Fault.SAYS_NOTHING in faults:
+            return Reply("")
+        if Fault.FLOODS_NEWLINES in faults:
+            return Reply("", then=Then.FLOOD)
+        return None
 
     def _fail_if(self, crashes: Then, hangs: Then) -> None:
         if self.reply.then is crashes:
@@ -136,12 +174,20 @@ class Decode:
                 self._context.add([token])
             yield fragment
 
-    def _speak(self, text: bytes, *, is_last: bool) -> None:
+    def _speak(self, tokens: list[bytes], *, is_last: bool) -> None:
         model = self._model
         if not self._speech or self._interrupted.is_set():
             return
+        text = b"".join(tokens)
         words = text.decode(errors="ignore")
-        log.note(f"LLM->TTS: text='{words}'")
+        ids = " ".join(str(vocabulary.token_id(token)) for token in tokens)
+        log.note(
+            f"LLM->TTS: text='{words}', n_tokens={len(tokens)}, "
+            f"hidden_size={len(tokens) * _WIDTH}, n_embd={_WIDTH}, token_ids=[{ids}]"
+        )
+        if Fault.CRASH_AT_SPEECH in self._engine.knobs.faults:
+            log.flush_notes()
+            segfault()
         folder, samples = model.output_folder, len(words) * SAMPLES_PER_CHARACTER
         first = model.speech_round * 1000
         if model.duplex:
@@ -150,6 +196,8 @@ class Decode:
         else:
             folder /= f"round_{model.speech_round:03}"
             leave_file(folder / "llm_debug" / f"chunk_{self._phrases}" / "llm_text.txt", text)
+            if tokens:
+                samples = self._speech_context.fit(self._phrases, len(tokens), samples)
             self._phrases += 1
             model.speech_round += is_last
         if model.has_vocoder:

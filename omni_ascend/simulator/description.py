@@ -41,6 +41,7 @@ class Turn:
 class Description:
     heard: str  # the last user turn, with nothing shortened
     reply: str
+    longest_clip_seconds: float  # of the last user turn
 
 
 def describe_turn(cells: list[Cell], default_voice: Clip | None) -> Description:
@@ -78,7 +79,8 @@ def _describe(
     if earlier > 0:
         sentences.append(f"{earlier} earlier turn{'s' * (earlier > 1)}")
     heard = ", ".join(_name(part, brief=False) for part in parts) or "nothing"
-    return Description(heard, ". ".join(sentences) + ".")
+    longest = max((part.seconds for part in parts if isinstance(part, Clip)), default=0)
+    return Description(heard, ". ".join(sentences) + ".", longest)
 
 
 def _name(part: Part, *, brief: bool) -> str:

@@ -31,6 +31,7 @@ class Engine:
         self._session_lock = threading.Lock()
         # The flag that says "the prompt has been read" starts out true, and a prefill clears it.
         self.skips_first_wait = True
+        self.says_question_marks = Fault.SAYS_QUESTION_MARKS in knobs.faults
         self._encoders_log = False  # the vision encoder, which loads last, turns their log on
         self._leaked: list[bytes] = []
 

@@ -47,8 +47,8 @@ def _contents() -> Iterator[tuple[str, bytes]]:
 
 
 def _language_model_keys() -> dict[str, object]:
-    types = {vocabulary.UNKNOWN: _UNKNOWN} | dict.fromkeys(vocabulary.CONTROL_TOKENS, _CONTROL)
-    types |= dict.fromkeys([*vocabulary.WORDS, " "], _NORMAL)
+    types = dict.fromkeys(vocabulary.TOKENS, _NORMAL)
+    types |= {vocabulary.UNKNOWN: _UNKNOWN} | dict.fromkeys(vocabulary.CONTROL_TOKENS, _CONTROL)
     types |= {f"<0x{byte:02X}>": _BYTE for byte in range(256)}
     tokens = [token.replace(" ", vocabulary.SPACE_MARK) for token in types]
     return {

@@ -27,6 +27,11 @@ class Fault(StrEnum):
     VOCODER_FAILS = "vocoder-fails"
     THREAD_LEAK = "thread-leak"
     MEMORY_LEAK = "memory-leak"
+    SAYS_QUESTION_MARKS = "says-question-marks"
+    SAYS_NOTHING = "says-nothing"
+    FLOODS_NEWLINES = "floods-newlines"
+    LONG_CLIPS_DEGENERATE = "long-clips-degenerate"
+    CRASH_AT_SPEECH = "crash-at-speech"
 
 
 @dataclass(frozen=True)

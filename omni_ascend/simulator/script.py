@@ -19,6 +19,8 @@ class Then(StrEnum):
     HANG = "hang"
     CRASH_AFTER_TEXT = "crash-after-text"
     HANG_AFTER_TEXT = "hang-after-text"
+    FLOOD = "flood"
+    BREAK = "break"
 
 
 class Sound(StrEnum):
@@ -44,6 +46,7 @@ class Rule:
     started_with: str = ""
     say: str | None = None
     repeat: int = 1
+    bare: bool = False
     then: str = Then.FINISH
     once: bool = False
     tokens_per_second: float | None = None
@@ -69,8 +72,10 @@ def _follow(script: Path, description: Description) -> Reply | None:
         if rule.once and not _claim(script, f"{index} {rule}"):
             continue
         text = description.reply if rule.say is None else match.expand(rule.say)
+        label = "" if rule.bare else PREFIX
+        floods_at_once = rule.then == Then.FLOOD and rule.say is None
         return Reply(
-            PREFIX + text * rule.repeat,
+            "" if floods_at_once else label + text * rule.repeat,
             scripted=rule.say is not None,
             then=Then(rule.then),
             sound=Sound(rule.speech),

@@ -6,7 +6,6 @@ import threading
 import time
 from array import array
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -17,6 +16,7 @@ from omni_ascend.simulator.script import Sound
 
 RATE = 24000
 SAMPLES_PER_CHARACTER = 960
+_SAMPLES_PER_CODE = RATE // 25
 _HERTZ = 300
 _SHORT_SAMPLES = RATE // 50
 
@@ -28,6 +28,32 @@ class Phrase:
     folder: Path
     first_number: int  # of the turn's WAV files
     is_last: bool
+
+
+class SpeechContext:
+    """The speech model's positions during one reply. Nothing slides them."""
+
+    def __init__(self, capacity: int) -> None:
+        self._capacity = capacity
+        self._used = 0
+
+    def fit(self, chunk: int, tokens: int, samples: int) -> int:
+        """How many of a chunk's samples are spoken. Its tokens and a start marker go in first."""
+        if self._used + tokens + 1 > self._capacity:
+            log.error(
+                "prefill_with_emb_tts : failed to eval TTS embeddings. "
+                f"pos 0/{tokens + 1} (batch size 2048, n_past {self._used})"
+            )
+            log.error("TTS Simplex: prefill_with_emb_tts failed")
+            log.error(f"TTS Local: failed for chunk {chunk}")
+            return 0
+        self._used += tokens + 1
+        codes = samples // _SAMPLES_PER_CODE
+        if codes > (room := self._capacity - self._used):
+            log.error(f"TTS Simplex: sample_tts_token failed at step {room}")
+            codes = room
+        self._used += codes
+        return codes * _SAMPLES_PER_CODE
 
 
 class Speaker:
@@ -82,8 +108,11 @@ def _second(sound: Sound) -> "array[float]":
     return tone(_HERTZ, RATE, RATE)
 
 
-def leave_file(path: Path, content: bytes) -> None:
-    """The engine carries on when it cannot write."""
-    with suppress(OSError):
+def leave_file(path: Path, content: bytes) -> bool:
+    """False if the file could not be written whole. The engine carries on, and logs nothing."""
+    try:
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_bytes(content)
+    except OSError:
+        return False
+    return True

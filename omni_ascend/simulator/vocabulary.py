@@ -20,6 +20,9 @@ _STEMS = """
 _PAIR = " I"
 WORDS = (_PAIR, " at", " Hz", *(space + stem for stem in _STEMS.split() for space in ("", " ")))
 
+TOKENS = (UNKNOWN, *CONTROL_TOKENS, *WORDS, " ")  # in the order of their ids; 256 bytes follow
+_IDS = {token.encode(): index for index, token in enumerate(TOKENS)}
+
 SPECIAL = frozenset(token.encode() for token in (UNKNOWN, *CONTROL_TOKENS))
 _PROMPT_TOKEN = re.compile(
     b"|".join([*map(re.escape, [*SPECIAL, _PAIR.encode(), SPACE_MARK.encode()]), b"."]), re.DOTALL
@@ -27,6 +30,10 @@ _PROMPT_TOKEN = re.compile(
 _WORDS_BY_FIRST_BYTE: dict[int, list[bytes]] = {}
 for _word in map(str.encode, WORDS):
     _WORDS_BY_FIRST_BYTE.setdefault(_word[0], []).append(_word)
+
+
+def token_id(token: bytes) -> int:
+    return _IDS.get(token, len(TOKENS) + token[0])
 
 
 def prompt_tokens(text: bytes) -> Iterator[bytes]:
