@@ -2,18 +2,21 @@
 """Write stand-in weights (445 MB) that the real llama-omni-server can run on a CPU.
 
 They exercise the engine and its protocols. They understand nothing: every turn gets the same
-reply, and the speech is noise. In full duplex they listen while a chunk ends loud and speak when
-it ends quiet. Run this with the Python of omni-ascend's environment.
+sentence, unless its text holds a trigger from stand_in/replies.py, and the speech is noise. In full
+duplex they listen while a chunk ends loud and speak when it ends quiet.
+
+Run this with the Python of omni-ascend's environment.
 """
 
 import argparse
 from pathlib import Path
 
-from stand_in import encoders, language, speech
+from stand_in import encoders, language, replies, speech
 from stand_in.sheet import sheet
 
 from omni_ascend.simulator import layout
 
+OTHER_MODELS = (layout.AUDIO, layout.VISION, layout.TTS, layout.PROJECTOR, *layout.VOCODER)
 VOCODER_WRITERS = (
     speech.write_flow_encoder,
     speech.write_flow_matching,
@@ -23,11 +26,13 @@ VOCODER_WRITERS = (
 )
 
 
-def write_stand_in(folder: Path, reply: str, *, llm_only: bool) -> None:
-    with sheet(folder / layout.LLM, "llama") as out:
-        percepts = language.write_llm(out, language.REPLIES[reply])
-    if llm_only:
-        return
+def link_other_models(folder: Path, source: Path) -> None:
+    for name in OTHER_MODELS:
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).symlink_to((source / name).absolute())
+
+
+def write_other_models(folder: Path, percepts: language.Percepts) -> None:
     with sheet(folder / layout.AUDIO, "whisper") as out:
         encoders.write_audio(out, percepts)
     with sheet(folder / layout.VISION, "clip") as out:
@@ -46,14 +51,33 @@ def main() -> None:
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument("folder", type=Path, help="a folder that holds no GGUF files")
-    parser.add_argument("--reply", choices=list(language.REPLIES), default="sentence")
-    parser.add_argument("--llm-only", action="store_true", help="write only the file for -m")
+    parser.add_argument(
+        "--reply", choices=list(replies.REPLIES), default="sentence", help="to every turn"
+    )
+    parser.add_argument(
+        "--long-clips-degenerate", action="store_true", help="say only ? after 27 s of sound"
+    )
+    rest = parser.add_mutually_exclusive_group()
+    rest.add_argument("--llm-only", action="store_true", help="write only the file for -m")
+    rest.add_argument(
+        "--link-to", type=Path, metavar="FOLDER", help="link all other files to this stand-in set"
+    )
     arguments = parser.parse_args()
     folder = arguments.folder
     # The file names are those of the real weights. A search does not enter linked folders.
     if any(folder.rglob("*.gguf")) or any(folder.glob("*/*.gguf")):
         parser.error(f"{folder} already holds GGUF files; choose an empty folder")
-    write_stand_in(folder, arguments.reply, llm_only=arguments.llm_only)
+    source = arguments.link_to
+    if source and (missing := [name for name in OTHER_MODELS if not (source / name).is_file()]):
+        parser.error(f"{source} lacks {missing[0]}; name a whole stand-in set")
+    with sheet(folder / layout.LLM, "llama") as out:
+        percepts = language.write_llm(
+            out, arguments.reply, long_clips_degenerate=arguments.long_clips_degenerate
+        )
+    if source:
+        link_other_models(folder, source)
+    elif not arguments.llm_only:
+        write_other_models(folder, percepts)
     print(folder / layout.LLM)
 
 

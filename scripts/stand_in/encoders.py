@@ -9,10 +9,14 @@ from stand_in.language import Percepts
 from stand_in.sheet import MEL_BINS, THIN, Kind, Sheet, padded, zeros
 
 LOUD_RMS = 0.01  # audio above this level counts as somebody talking
+LATE_FRAME = 1345  # of 50 a second: where the last tenth of a 27 s clip starts
 
 
 def write_audio(out: Sheet, percepts: Percepts) -> None:
-    """A Whisper-shaped level detector: channel 0 fires on loud frames, channel 1 on quiet ones."""
+    """A Whisper-shaped level detector: channel 0 fires on loud frames, channel 1 on quiet ones.
+
+    Channels 2 and 3 differ faintly in late frames, which most language models here ignore.
+    """
     width, fft_bins, positions = 32, 201, 1500
     for key, value in (
         ("d_model", width), ("encoder_attention_heads", 1), ("encoder_layers", 1),
@@ -31,7 +35,9 @@ def write_audio(out: Sheet, percepts: Percepts) -> None:
     out.put("encoder.conv1.bias", (-threshold * slopes).reshape(width, 1))
     out.put("encoder.conv2.weight", carry, Kind.F16)
     out.put("encoder.conv2.bias", zeros(width, 1))
-    out.put("encoder.positional_embedding", zeros(positions, width))
+    lateness = zeros(positions, width)
+    lateness[LATE_FRAME:, 2:4] = 0.1, -0.1
+    out.put("encoder.positional_embedding", lateness)
 
     block = "encoder.blocks.0"
     for name in (f"{block}.attn_ln", f"{block}.mlp_ln", "encoder.ln_post"):
@@ -43,9 +49,12 @@ def write_audio(out: Sheet, percepts: Percepts) -> None:
         out.layer(f"{block}.{name}", width, width, gain=0.0)
 
     lone_peak = math.sqrt(width - 1)  # what layer norm makes of a single active channel
-    out.put("audio_projector.linear1.weight", np.eye(2, width) / lone_peak)
-    out.put("audio_projector.linear1.bias", zeros(2))
-    out.put("audio_projector.linear2.weight", np.stack([percepts.loud, percepts.quiet], axis=1))
+    readings = np.eye(3, width) / lone_peak
+    readings[2, 2:4] = 0.5, -0.5
+    meanings = np.stack([percepts.loud, percepts.quiet, percepts.late], axis=1)
+    out.put("audio_projector.linear1.weight", readings)
+    out.put("audio_projector.linear1.bias", zeros(len(readings)))
+    out.put("audio_projector.linear2.weight", meanings)
     out.put("audio_projector.linear2.bias", zeros(len(percepts.loud)))
 
 

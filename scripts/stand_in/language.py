@@ -1,32 +1,28 @@
-"""A language model that is a lookup table: each token has one successor."""
+"""A language model that is a lookup table: each token has one successor.
 
-import re
+The only exception is the first token of a reply, which one attention head can replace.
+"""
+
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import chain, pairwise
 
 import gguf
 import numpy as np
 
 from omni_ascend.simulator.vocabulary import CONTROL_TOKENS, END, SPACE_MARK, START, UNKNOWN
+from stand_in import replies
 from stand_in.sheet import Floats, Kind, Sheet, ones, zeros
 
 LLM_WIDTH = 4096  # the engine speaks only at this width
-
-
-def words(sentence: str) -> list[str]:
-    return re.findall(r" ?\S+", sentence)
-
-
-_SENTENCE = words("Hello, this is the tiny stand-in model and every reply from it sounds alike.")
-# At most seven words: in full duplex the engine interrupts after every ten tokens.
-_DUPLEX_SENTENCE = words("Yes, I am still here.")
-# The tokens of each answer to a turn. A token that comes again closes a loop.
-REPLIES = {
-    "sentence": [*_SENTENCE, END],
-    "endless": [*_SENTENCE, _SENTENCE[0]],
-    "split-character": [*_SENTENCE[:9], *(f"<0x{byte:02X}>" for byte in "好".encode()), END],
-}
+_HEAD_WIDTH = 64
+_UNROTATED = (
+    _HEAD_WIDTH - 1
+)  # with our base, the last pair turns too slowly to tell positions apart
+_ROPE_BASE = 1e9
+# Axes beyond the vocabulary: the end of a prompt, sound late in a clip, and one for each trigger.
+_PROMPT_END, _LATE_SOUND, _FIRST_TRIGGER = range(LLM_WIDTH - 64, LLM_WIDTH - 61)
+_LATE_SOUND_GAIN = 400
 
 
 @dataclass(frozen=True)
@@ -35,7 +31,29 @@ class Percepts:
 
     loud: Floats
     quiet: Floats
+    late: Floats
     image: Floats
+
+
+class Attention:
+    """One head. It adds nothing until it is given something to look for."""
+
+    def __init__(self, width: int) -> None:
+        self.query, self.key, self.value = (zeros(_HEAD_WIDTH, width) for _ in range(3))
+        self.output = zeros(width, _HEAD_WIDTH)
+        self._channels = 0
+
+    def look_for(self, axis: int, opening: int, gain: float = 1) -> None:
+        """Make `opening` follow the prompt if any position has `axis` lit.
+
+        After the norm a lit axis is about 45. Its score is then 50, and its value outweighs the
+        usual successor four times. Other tokens attend evenly, and get too little to matter.
+        """
+        self.query[_UNROTATED, _PROMPT_END] = 0.4
+        self.key[_UNROTATED, axis] = 0.5 * gain
+        self.value[self._channels, axis] = 0.1 * gain
+        self.output[opening, self._channels] = 1
+        self._channels += 1
 
 
 def add_byte_vocabulary(out: Sheet, whole_words: Sequence[str] = ()) -> dict[str, int]:
@@ -58,39 +76,81 @@ def add_byte_vocabulary(out: Sheet, whole_words: Sequence[str] = ()) -> dict[str
     return ids
 
 
-def add_transparent_llama(out: Sheet, embedding: Floats, head: Floats) -> None:
-    """Add a one-block model whose block adds nothing: output depends on the last input only."""
-    width, inner = embedding.shape[1], 64
+def add_llama(
+    out: Sheet, embedding: Floats, head: Floats, attention: Attention | None = None
+) -> None:
+    """Add a one-block model. Without `attention`, its output depends on the last input only."""
+    width = embedding.shape[1]
+    attention = attention or Attention(width)
     meta = out.meta
     meta.add_context_length(8192)
     meta.add_embedding_length(width)
     meta.add_block_count(1)
-    meta.add_feed_forward_length(inner)
+    meta.add_feed_forward_length(_HEAD_WIDTH)
     meta.add_head_count(1)
     meta.add_head_count_kv(1)
-    meta.add_key_length(inner)
-    meta.add_value_length(inner)
-    meta.add_rope_dimension_count(inner)
-    meta.add_rope_freq_base(10000.0)
+    meta.add_key_length(_HEAD_WIDTH)
+    meta.add_value_length(_HEAD_WIDTH)
+    meta.add_rope_dimension_count(_HEAD_WIDTH)
+    meta.add_rope_freq_base(_ROPE_BASE)
     meta.add_layer_norm_rms_eps(1e-5)
-    out.put("token_embd.weight", embedding, Kind.F16)
-    out.put("output.weight", head, Kind.F16)
+    # Zeros and ones survive 4 bits exactly.
+    out.put("token_embd.weight", embedding, Kind.Q4_0)
+    out.put("output.weight", head, Kind.Q4_0)
     for name in ("output_norm", "blk.0.attn_norm", "blk.0.ffn_norm"):
         out.put(f"{name}.weight", ones(width))
-    for name in ("attn_q", "attn_k", "attn_v", "ffn_gate", "ffn_up"):
-        out.put(f"blk.0.{name}.weight", out.noise(inner, width), Kind.F16)
-    for name in ("attn_output", "ffn_down"):
-        out.put(f"blk.0.{name}.weight", zeros(width, inner), Kind.F16)
+    for name, values in (
+        ("attn_q", attention.query),
+        ("attn_k", attention.key),
+        ("attn_v", attention.value),
+        ("attn_output", attention.output),
+        ("ffn_gate", zeros(_HEAD_WIDTH, width)),
+        ("ffn_up", zeros(_HEAD_WIDTH, width)),
+        ("ffn_down", zeros(width, _HEAD_WIDTH)),
+    ):
+        out.put(f"blk.0.{name}.weight", values, Kind.F16)
 
 
-def write_llm(out: Sheet, reply: Sequence[str]) -> Percepts:
+def _whole_words() -> list[str]:
+    """The same for every reply, so that one set of encoders fits every language model."""
+    triggers = [trigger for trigger, _ in replies.TRIGGERED.values()]
+    tokens = dict.fromkeys(chain(replies.DUPLEX_SENTENCE, *replies.REPLIES.values(), triggers))
+    others = (END, replies.UNCOUNTED)
+    words = [token for token in tokens if token not in others and not token.startswith("<0x")]
+    words.insert(replies.UNCOUNTED_ID - len([UNKNOWN, *CONTROL_TOKENS]), replies.UNCOUNTED)
+    return words
+
+
+def write_llm(out: Sheet, reply_name: str, *, long_clips_degenerate: bool) -> Percepts:
     """An input lights the axis numbered like the token that must follow it."""
-    ids = add_byte_vocabulary(out, _SENTENCE + _DUPLEX_SENTENCE)
-    axes = np.eye(len(ids), LLM_WIDTH, dtype=np.float32)
+    ids = add_byte_vocabulary(out, _whole_words())
+    axes = np.eye(LLM_WIDTH, dtype=np.float32)
+    reply = replies.REPLIES[reply_name]
+    triggered = list(replies.TRIGGERED.values()) if reply_name == "sentence" else []
+    in_duplex = reply if reply_name in replies.BROKEN else [*replies.DUPLEX_SENTENCE, END]
+    scripts = [reply, ["<|speak|>", *in_duplex], [END, "<|chunk_eos|>"]]
+
     opening = axes[ids[reply[0]]]
     embedding = np.tile(opening, (len(ids), 1))
-    for script in (reply, ["<|speak|>", *_DUPLEX_SENTENCE, END, "<|chunk_eos|>"]):
+    for script in scripts + [tokens for _, tokens in triggered]:
         for token, successor in pairwise(script):
             embedding[ids[token]] = axes[ids[successor]]
-    add_transparent_llama(out, embedding, axes)
-    return Percepts(loud=axes[ids["<|listen|>"]], quiet=axes[ids["<|speak|>"]], image=opening)
+    for token in (*replies.spelled("\n"), "<|tts_bos|>"):
+        embedding[ids[token], _PROMPT_END] = 1
+
+    attention = Attention(LLM_WIDTH)
+    for axis, (trigger, tokens) in enumerate(triggered, _FIRST_TRIGGER):
+        embedding[ids[trigger], axis] = 1
+        attention.look_for(axis, ids[tokens[0]])
+    if long_clips_degenerate:
+        (mark,) = replies.spelled("?")
+        embedding[ids[mark]] = axes[ids[mark]]
+        attention.look_for(_LATE_SOUND, ids[mark], _LATE_SOUND_GAIN)
+
+    add_llama(out, embedding, axes[: len(ids)], attention)
+    return Percepts(
+        loud=axes[ids["<|listen|>"]],
+        quiet=axes[ids["<|speak|>"]],
+        late=axes[_LATE_SOUND],
+        image=opening,
+    )

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from stand_in.language import LLM_WIDTH, add_byte_vocabulary, add_transparent_llama
+from stand_in.language import LLM_WIDTH, add_byte_vocabulary, add_llama
 from stand_in.sheet import MEL_BINS, THIN, Kind, Sheet, ones, zeros
 
 # Sizes and ids that are compiled into the engine.
@@ -23,7 +23,7 @@ def write_projector(out: Sheet, prefix: str = "") -> None:
 def write_tts(out: Sheet) -> None:
     """For any piece of text, count through one second of audio codes and stop."""
     unused = zeros(len(add_byte_vocabulary(out)), TTS_WIDTH)
-    add_transparent_llama(out, unused, unused)
+    add_llama(out, unused, unused)
     write_projector(out, "projector_semantic.")
 
     text = np.zeros((TTS_TEXT_ROWS, TTS_WIDTH), np.float16)

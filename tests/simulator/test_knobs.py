@@ -200,3 +200,27 @@ def test_the_journal_records_how_the_process_was_started(start):
     assert entry["affinity"] == sorted(os.sched_getaffinity(0))
     assert entry["environment"]["GGML_CANN_WEIGHT_NZ"] == "off"
     assert "UNRELATED" not in entry["environment"]
+
+
+def test_a_break_spoils_every_later_reply_of_the_process(start):
+    engine = start(rules=[{"when": "snap", "say": "ouch", "bare": True, "then": "break"}]).warm_up()
+    for question, answer in (("snap", "ouch"), ("Hello", "?" * 20), ("snap", "?" * 20)):
+        with engine.session() as wire:
+            assert text_of(wire.turn(question, limit=20)) == answer
+
+
+def test_a_flood_holds_back_the_fragment_in_which_it_starts(start):
+    engine = start(rules=[{"say": "0123456789abc", "bare": True, "then": "flood"}]).warm_up()
+    with engine.session() as wire, ThreadPoolExecutor() as pool:
+        wire.ask("x")
+        assert wire.receive()["text"] == "0123456789"
+        pool.submit(engine.post, f"/sessions/{wire.session_id}/close")
+        assert text_of(wire.until(EOF)) == ""
+
+
+def test_a_crash_at_speech_spares_text(start):
+    engine = start(fault="crash-at-speech").warm_up()
+    with engine.session() as wire:
+        assert wire.turn("x")[-1]["type"] == "response.done"
+        assert wire.turn("x", speech=True)[-1] == {"type": EOF}
+    assert engine.exit_code() == -signal.SIGSEGV

@@ -90,6 +90,10 @@ class BareEngine:
     def log(self):
         return (self.folder / "engine.log").read_text(errors="replace")
 
+    def script(self, *rules):
+        """Set the simulator's rules, for all turns from now on."""
+        (self.folder / "script.json").write_text(json.dumps(rules))
+
     def decodes(self):
         """The simulator's journal; empty for the real engine."""
         return read_journal(self.folder / "journal.jsonl")
@@ -147,6 +151,7 @@ def start_bare_engine(kind, folder, *arguments, env=None, port=None, model_folde
         "TMPDIR": str(folder / "tmp"),
         "OMP_THREAD_LIMIT": "2",
         "OMNI_SIMULATOR_JOURNAL": str(folder / "journal.jsonl"),
+        "OMNI_SIMULATOR_SCRIPT": str(folder / "script.json"),
     }
     environment |= {name: str(value) for name, value in (env or {}).items()}
     port = port or free_port()
