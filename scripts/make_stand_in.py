@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Write stand-in weights (445 MB) that the real llama-omni-server can run on a CPU.
+"""Write stand-in weights (450 MB) that the real llama-omni-server can run on a CPU.
 
 They exercise the engine and its protocols. They understand nothing: every turn gets the same
 sentence, unless its text holds a trigger from stand_in/replies.py, and the speech is noise. In full

@@ -15,6 +15,7 @@ from omni_ascend.simulator.knobs import Fault
 from omni_ascend.simulator.model import Model
 from omni_ascend.simulator.script import Reply, Then, choose_reply
 from omni_ascend.simulator.speech import (
+    PADDING_SAMPLES,
     RATE,
     SAMPLES_PER_CHARACTER,
     Phrase,
@@ -198,6 +199,8 @@ class Decode:
             leave_file(folder / "llm_debug" / f"chunk_{self._phrases}" / "llm_text.txt", text)
             if tokens:
                 samples = self._speech_context.fit(self._phrases, len(tokens), samples)
+            elif not self._phrases:
+                samples = PADDING_SAMPLES
             self._phrases += 1
             model.speech_round += is_last
         if model.has_vocoder:

@@ -17,6 +17,7 @@ from omni_ascend.simulator.script import Sound
 RATE = 24000
 SAMPLES_PER_CHARACTER = 960
 _SAMPLES_PER_CODE = RATE // 25
+PADDING_SAMPLES = 3 * _SAMPLES_PER_CODE  # what the vocoder makes of an empty reply
 _HERTZ = 300
 _SHORT_SAMPLES = RATE // 50
 
@@ -40,17 +41,17 @@ class SpeechContext:
     def fit(self, chunk: int, tokens: int, samples: int) -> int:
         """How many of a chunk's samples are spoken. Its tokens and a start marker go in first."""
         if self._used + tokens + 1 > self._capacity:
-            log.error(
+            log.plain(
                 "prefill_with_emb_tts : failed to eval TTS embeddings. "
                 f"pos 0/{tokens + 1} (batch size 2048, n_past {self._used})"
             )
-            log.error("TTS Simplex: prefill_with_emb_tts failed")
-            log.error(f"TTS Local: failed for chunk {chunk}")
+            log.plain("TTS Simplex: prefill_with_emb_tts failed")
+            log.plain(f"TTS Local: failed for chunk {chunk}")
             return 0
         self._used += tokens + 1
         codes = samples // _SAMPLES_PER_CODE
         if codes > (room := self._capacity - self._used):
-            log.error(f"TTS Simplex: sample_tts_token failed at step {room}")
+            log.plain(f"TTS Simplex: sample_tts_token failed at step {room}")
             codes = room
         self._used += codes
         return codes * _SAMPLES_PER_CODE

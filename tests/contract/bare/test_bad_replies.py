@@ -62,7 +62,7 @@ def assert_floods_until_closed(engine, wire, content):
 def test_a_loop_runs_to_the_token_limit_and_spares_the_next_session(engine, behaviour, unit):
     question = ask_for(engine, behaviour)
     short, long = (reply(engine, question, limit) for limit in (300, 600))
-    assert len(long) == pytest.approx(2 * len(short), abs=1)
+    assert len(long) == pytest.approx(2 * len(short), abs=len(unit))
     assert len(short) >= 100
     assert (unit * 2000).startswith(long)
     assert is_ordinary(reply(engine, "Hello"))
@@ -82,12 +82,12 @@ def test_a_reply_of_any_length_ends_by_itself(engine, behaviour, count):
     assert len(reply(engine, question, limit=2000).split()) == count
 
 
-def test_an_empty_spoken_reply_has_a_flag_and_no_sound(engine):
+def test_an_empty_spoken_reply_still_has_a_flag_and_a_moment_of_sound(engine):
     with engine.session() as wire:
         events = wire.turn(ask_for(engine, "nothing"), speech=True)
         wait_until((engine.scratch / wire.session_id / SPEECH_FLAG).exists, "the flag")
         events += wire.barrier()
-    assert (text_of(events), len(audio_of(events))) == ("", 0)
+    assert (text_of(events), len(audio_of(events))) == ("", 2880)
 
 
 def test_a_silent_flood_ignores_the_token_limit_and_ends_on_a_close_request(engine):

@@ -33,7 +33,7 @@ def test_media_that_cannot_be_written_is_left_out_in_silence(engine, fill_disk, 
     fill_disk(name)
     logged = len(engine.log())
     assert cost(engine, [part]) == 0
-    assert not re.search(r"^\S+ [EW] ", engine.log()[logged:], re.MULTILINE)
+    assert not re.search("(?i)fail|error|space left", engine.log()[logged:])
 
 
 def test_a_voice_that_cannot_be_written_is_called_undecodable(engine, fill_disk):
@@ -59,7 +59,7 @@ def test_speech_past_its_context_is_dropped_and_still_gets_a_flag(start):
         events = wire.turn(ask_for(engine, "400-words"), speech=True, limit=500)
         wait_until((engine.scratch / wire.session_id / SPEECH_FLAG).exists, "the flag", 200)
         events += wire.barrier()
-    failed = list(map(int, re.findall(r" E TTS Local: failed for chunk (\d+)", engine.log())))
+    failed = list(map(int, re.findall(r"(?<! E )TTS Local: failed for chunk (\d+)", engine.log())))
     assert failed == list(range(failed[0], 40))
     positions = 11 * failed[0] + 25 * len(audio_of(events)) / 24000
     assert positions == pytest.approx(512, abs=15)
