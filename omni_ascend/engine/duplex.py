@@ -70,6 +70,8 @@ class Duplex:
     async def _step(self, chunk: Chunk) -> None:
         require(self._driver.capabilities, speech=False, vision=chunk.frame is not None)
         link = self._driver.link
+        if chunk.config:
+            await link.post(CONFIG_ROUTE, dict(chunk.config))
         if chunk.force_listen:
             # The input's own flag skips the decode, which delays all later speech by a chunk.
             await link.post(CONFIG_ROUTE, {"force_listen_count": 1})

@@ -15,6 +15,10 @@ DEFAULT_CONFIG: Mapping[str, float] = {
     "max_new_speak_tokens_per_chunk": 26,
     "tts_temperature": 0.8,
 }
+# The model only listens to this many chunks at first, so that a microphone's click cannot make it
+# speak. The engine and the official Demo use the same number.
+OPENING_LISTENS = 3
+OPENING_CONFIG: Mapping[str, float] = {"force_listen_count": OPENING_LISTENS}
 
 
 @dataclass(frozen=True)
@@ -36,3 +40,5 @@ class Chunk:
     frame: Image | None = None
     force_listen: bool = False
     max_slices: int = 0
+    # Settings that change from this chunk on. The engine cannot change `length_penalty` so.
+    config: Mapping[str, float] = field(default_factory=dict)
