@@ -135,6 +135,6 @@ class Connection:
 def _closing_error(message: Json) -> OmniError:
     reason = str(message.get("reason"))
     if diagnostic := message.get("diagnostic"):
-        return rebuild(diagnostic.get("kind"), reason, diagnostic.get("message", reason))
+        return rebuild(diagnostic.get("kind"), reason, diagnostic)
     hint = "Check its -m path and the files beside it." if reason == "omni_init_failed" else ""
     return EngineError(f"The server ended the session: {reason}.", hint, reason=reason)

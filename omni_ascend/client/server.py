@@ -84,7 +84,7 @@ class Server:
         try:
             error = json.loads(body)["error"]
             if isinstance(error.get("code"), str):
-                return rebuild(error.get("type"), error["code"], error["message"])
+                return rebuild(error.get("type"), error["code"], error)
             if status != 503:
                 return EngineError(f"The engine refused: {error['message']}.")
         except (ValueError, KeyError, TypeError, AttributeError):

@@ -1,5 +1,6 @@
 """How an error crosses the network and comes out as the same kind of error."""
 
+from collections.abc import Mapping
 from typing import Any
 
 from omni_ascend.errors import (
@@ -44,13 +45,20 @@ def status_of(error: OmniError) -> int:
     return _STATUS_BY_REASON.get(error.reason) or _KINDS[kind_of(error)][1]
 
 
+def explanation(error: OmniError) -> dict[str, str]:
+    """`message` holds both of the others, for clients that read nothing else."""
+    return {"message": str(error), "cause": error.cause, "fix": error.fix}
+
+
 def error_body(error: OmniError) -> dict[str, Any]:
     """The shape that both the engine's clients and OpenAI's understand."""
     field = getattr(error, "field", None)
-    details = {"message": str(error), "type": kind_of(error), "param": field, "code": error.reason}
+    details = {**explanation(error), "type": kind_of(error), "param": field, "code": error.reason}
     return {"error": details}
 
 
-def rebuild(kind: object, reason: str, message: str) -> OmniError:
+def rebuild(kind: object, reason: str, details: Mapping[str, Any]) -> OmniError:
+    """`details` holds an `explanation`, or from an older server only its message."""
     family, _ = _KINDS.get(str(kind), (EngineError, 0))
-    return family(message, reason=reason)
+    cause = details.get("cause") or details.get("message") or reason
+    return family(str(cause), str(details.get("fix") or ""), reason=reason)

@@ -14,7 +14,7 @@ from omni_ascend.gateway.backend.requests import read_init
 from omni_ascend.gateway.failures import named
 from omni_ascend.gateway.intake import session_too_long
 from omni_ascend.gateway.state import GATEWAY, Gateway
-from omni_ascend.protocol.failures import kind_of
+from omni_ascend.protocol.failures import explanation, kind_of
 from omni_ascend.protocol.wire import Json
 
 _CLOSE_SECONDS = 5
@@ -110,5 +110,5 @@ class _Session:
 def _closed(error: OmniError | None) -> Json:
     if not error:
         return {"type": "session.closed", "reason": "client_closed"}
-    diagnostic = {"message": str(error), "kind": kind_of(error)}
+    diagnostic = {**explanation(error), "kind": kind_of(error)}
     return {"type": "session.closed", "reason": error.reason, "diagnostic": diagnostic}

@@ -46,7 +46,7 @@ def refused(call, *arguments, status=400, **options):
     with pytest.raises(openai.APIStatusError) as caught:
         call(*arguments, **options)
     assert caught.value.status_code == status, caught.value
-    assert set(caught.value.body) == {"message", "type", "param", "code"}
+    assert set(caught.value.body) == {"message", "cause", "fix", "type", "param", "code"}
     return caught.value
 
 
