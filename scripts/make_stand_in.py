@@ -32,13 +32,13 @@ def link_other_models(folder: Path, source: Path) -> None:
         (folder / name).symlink_to((source / name).absolute())
 
 
-def write_other_models(folder: Path, percepts: language.Percepts) -> None:
+def write_other_models(folder: Path, percepts: language.Percepts, codes: int) -> None:
     with sheet(folder / layout.AUDIO, "whisper") as out:
         encoders.write_audio(out, percepts)
     with sheet(folder / layout.VISION, "clip") as out:
         encoders.write_vision(out, percepts)
     with sheet(folder / layout.TTS, "llama") as out:
-        speech.write_tts(out)
+        speech.write_tts(out, codes)
     with sheet(folder / layout.PROJECTOR, "projector") as out:
         speech.write_projector(out)
     for name, write in zip(layout.VOCODER, VOCODER_WRITERS, strict=True):
@@ -56,6 +56,14 @@ def main() -> None:
     )
     parser.add_argument(
         "--long-clips-degenerate", action="store_true", help="say only ? after 27 s of sound"
+    )
+    parser.add_argument(
+        "--codes",
+        type=int,
+        default=speech.TTS_CODES_PER_CHUNK,
+        choices=range(1, 500),
+        metavar="1-499",
+        help="of speech for every ten tokens; 25 make a second",
     )
     rest = parser.add_mutually_exclusive_group()
     rest.add_argument("--llm-only", action="store_true", help="write only the file for -m")
@@ -77,7 +85,7 @@ def main() -> None:
     if source:
         link_other_models(folder, source)
     elif not arguments.llm_only:
-        write_other_models(folder, percepts)
+        write_other_models(folder, percepts, arguments.codes)
     print(folder / layout.LLM)
 
 

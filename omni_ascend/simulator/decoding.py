@@ -13,7 +13,7 @@ from omni_ascend.simulator.engine import Engine
 from omni_ascend.simulator.files import TRAINED_CONTEXT
 from omni_ascend.simulator.knobs import Fault
 from omni_ascend.simulator.model import Model
-from omni_ascend.simulator.script import Reply, Then, choose_reply
+from omni_ascend.simulator.script import Reply, Sound, Then, choose_reply
 from omni_ascend.simulator.speech import (
     PADDING_SAMPLES,
     RATE,
@@ -97,11 +97,15 @@ class Decode:
             said = fragment[:-1] if finished else fragment
             self._on_text(b"".join(said))
             self._speak(said, is_last=finished)
+            if self._speech and model.speech_queue_emptied:
+                self._interrupted.wait()  # emptying the queue does not wake its writer
         self._fail_if(Then.CRASH_AFTER_TEXT, Then.HANG_AFTER_TEXT)
         if floods:
             self._interrupted.wait()
         elif sent == min(allowed, len(tokens)):
             return True
+        elif self._speech and not model.speech_queue_emptied:
+            hang()  # on the full speech queue, whose reader has stopped
         # The token in the making is finished first. A new session in this time does harm.
         time.sleep(self._engine.knobs.cancel_seconds)
         return False
@@ -190,6 +194,8 @@ class Decode:
             log.flush_notes()
             segfault()
         folder, samples = model.output_folder, len(words) * SAMPLES_PER_CHARACTER
+        if self.reply.sound is Sound.DRAWN_OUT:
+            samples *= 20
         first = model.speech_round * 1000
         if model.duplex:
             samples = min(samples, RATE)  # or speech would fall ever further behind the chunks

@@ -77,6 +77,7 @@ class Model:
         self.has_system_prompt = False
         self.reading = False  # whether the thread that empties `waiting` runs
         self.speech_round = 0
+        self.speech_queue_emptied = False
         self.forced_listens = 0
         self._slice_limit = 0
         self.stop()
@@ -109,6 +110,8 @@ class Model:
         """Write the system turn, or queue one input. False if an image cannot be read."""
         if self.freed:
             segfault()
+        if request.index == 0 and self.decoding:
+            self.speech_queue_emptied = True
         if request.index == 0 and not self.has_system_prompt:
             self._write_system_turn(request.audio_path)
         elif self.duplex:

@@ -27,6 +27,7 @@ class Sound(StrEnum):
     TONE = "tone"
     SILENT = "silent"
     NAN = "nan"
+    DRAWN_OUT = "drawn-out"
     SHORT = "short"
     NONE = "none"
 

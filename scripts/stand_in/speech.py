@@ -20,20 +20,20 @@ def write_projector(out: Sheet, prefix: str = "") -> None:
     out.layer(f"{prefix}linear2", TTS_WIDTH, TTS_WIDTH, kind=Kind.F16)
 
 
-def write_tts(out: Sheet) -> None:
-    """For any piece of text, count through one second of audio codes and stop."""
+def write_tts(out: Sheet, count: int) -> None:
+    """For any piece of text, go through `count` audio codes and stop."""
     unused = zeros(len(add_byte_vocabulary(out)), TTS_WIDTH)
     add_llama(out, unused, unused)
     write_projector(out, "projector_semantic.")
 
     text = np.zeros((TTS_TEXT_ROWS, TTS_WIDTH), np.float16)
     codes, head = zeros(TTS_CODES, TTS_WIDTH), zeros(TTS_WIDTH, TTS_CODES)
-    stop_axis = TTS_CODES_PER_CHUNK
+    stop_axis = count
     text[TTS_AUDIO_BOS, 0] = 1
-    for code in range(TTS_CODES_PER_CHUNK):
+    for code in range(count):
         head[code, code] = 2
         codes[code, code + 1] = 1
-    codes[TTS_CODES_PER_CHUNK:, stop_axis] = 1
+    codes[count:, stop_axis] = 1
     head[stop_axis, TTS_CODES - 1] = 2
     out.put("emb_text.weight", text, Kind.F16)
     out.put("emb_code.0.weight", codes, Kind.F16)
