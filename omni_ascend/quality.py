@@ -10,6 +10,9 @@ _LONGEST_PHRASE = 300
 # Rules, table rows, bullets and columns of figures repeat for good reasons, so they get more room.
 _LAYOUT = re.compile(r"(?s).*(?:[|\t│]|\n *[-*] ).*|[\W\d_]+")
 _WINDOW = 8000
+# No reply opens with a longer run of one character, not even a rule.
+_OPENING_RUN = 40
+_FEWEST_CHARACTERS = 5
 
 
 def find_degeneration(text: str) -> str | None:
@@ -18,10 +21,23 @@ def find_degeneration(text: str) -> str | None:
     for name, flood in _FLOODS:
         if flood.search(tail, max(0, len(tail) - 600)):
             return name
+    if len(opening := text.strip()) >= _OPENING_RUN and not opening.strip(opening[0]):
+        return "one token repeated"
     if size := _period(tail):
         unit = tail[-size:]
         if tail.endswith(unit * _repeats_allowed(unit)):
             return "one token repeated" if size <= 12 else "a phrase repeated in a loop"
+    return None
+
+
+def find_damage(answer: str) -> str | None:
+    """What is wrong with the answer to a question that calls for a few ordinary sentences."""
+    if not answer.strip():
+        return "nothing"
+    if fault := find_degeneration(answer):
+        return fault
+    if len(set(answer)) < _FEWEST_CHARACTERS or not any(map(str.isalpha, answer)):
+        return "a run of the same few characters"
     return None
 
 
@@ -35,5 +51,5 @@ def _period(tail: str) -> int | None:
 
 def _repeats_allowed(unit: str) -> int:
     if _LAYOUT.fullmatch(unit * 2):
-        return max(60, 400 // len(unit))
+        return max(60, 240 // len(unit))
     return max(12, 300 // len(unit))

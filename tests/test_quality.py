@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from omni_ascend.quality import find_degeneration
+from omni_ascend.quality import find_damage, find_degeneration
 
 SOUND = {
     "rule": "Title\n" + "=" * 120 + "\n" + "-" * 200,
@@ -47,3 +47,24 @@ def test_faults_are_named(unit, fault):
 def test_any_endless_loop_is_caught_wherever_the_text_ends(unit, cut):
     text = unit * (8000 // len(unit))
     assert find_degeneration(text[: len(text) - cut % len(unit)])
+
+
+@pytest.mark.parametrize("character", "/_a哈")
+def test_one_character_from_the_start_is_caught_after_40(character):
+    assert not find_degeneration("\n" + character * 39)
+    assert find_degeneration("\n" + character * 40)
+
+
+@pytest.mark.parametrize("character", "/_")
+def test_a_flood_of_256_does_not_pass_as_layout(character):
+    assert find_degeneration("The path is " + character * 256)
+
+
+@pytest.mark.parametrize("answer", ["", " \n", "?", "?" * 30, " the" * 50, "1234567890"])
+def test_a_short_answer_can_be_damaged(answer):
+    assert find_damage(answer)
+
+
+@pytest.mark.parametrize("answer", ["The sea is wide.", "大海广阔而深邃。"])
+def test_a_plain_answer_is_sound(answer):
+    assert not find_damage(answer)
