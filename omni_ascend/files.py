@@ -1,5 +1,6 @@
 """Files that are never seen half-written, and records that carry their format's version."""
 
+import errno
 import json
 import os
 from collections.abc import Iterator, Mapping
@@ -30,6 +31,10 @@ def replacing(path: Path, *, private: bool = False) -> Iterator[Path]:
     try:
         yield draft
         draft.replace(path)
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT):
+            raise
+        raise OmniError(f"Cannot write {path}: {error.strerror}.", "Free some space.") from error
     finally:
         draft.unlink(missing_ok=True)
 

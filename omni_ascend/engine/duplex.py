@@ -5,15 +5,16 @@ from collections.abc import Awaitable, Callable
 from typing import Any
 
 from omni_ascend.engine.carry_over import without_carry_over
-from omni_ascend.engine.driver import Driver
+from omni_ascend.engine.driver import DAMAGED, Driver
 from omni_ascend.engine.link import PONG, Socket, stalled
-from omni_ascend.engine.reply_reader import check_language
+from omni_ascend.errors import EngineError
 from omni_ascend.protocol import wire
 from omni_ascend.protocol.duplex import DEFAULT_CONFIG, Call, Chunk
 from omni_ascend.protocol.events import AudioDelta, Emit, Listening, TextDelta
 from omni_ascend.protocol.plan import require
 from omni_ascend.protocol.prefill import CONFIG_ROUTE
 from omni_ascend.protocol.turn import SILENT_SECOND
+from omni_ascend.quality import find_degeneration
 
 _TEXT_KEPT = 10_000
 
@@ -38,15 +39,18 @@ class Duplex:
         self._emit = emit
         self._said = ""
         self._has_floor = self._voiced = False
+        # Set when the model's output stops being language, which ends the call.
+        self.degeneration: EngineError | None = None
 
     async def run(self, next_chunk: Callable[[], Awaitable[Chunk]], leave: asyncio.Event) -> None:
         """Until `leave` is set. Speech goes on arriving between chunks."""
         leaving = asyncio.ensure_future(leave.wait())
         incoming = asyncio.ensure_future(next_chunk())
         try:
-            while not leave.is_set():
+            while not leave.is_set() and not self.degeneration:
                 await self._relay_until(incoming, leaving)
                 if incoming.done() and not leave.is_set():
+                    self._driver.scratch.require_room()
                     await self._step(incoming.result())
                     incoming = asyncio.ensure_future(next_chunk())
         finally:
@@ -91,7 +95,9 @@ class Duplex:
         event = wire.read_event(message)
         if isinstance(event, TextDelta):
             self._said = self._said[-_TEXT_KEPT:] + event.text
-            check_language(self._said)
+            if fault := find_degeneration(self._said):
+                cause = f"The model's output degenerated into {fault}."
+                self.degeneration = EngineError(cause, "Start a new call.", reason=DAMAGED)
         elif isinstance(event, Listening):
             self._said, self._has_floor = "", False
         elif isinstance(event, AudioDelta) and not self._voiced:

@@ -1,7 +1,8 @@
 """Everything that is decided about an engine before it starts."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import pairwise
 from pathlib import Path
 
 from omni_ascend.protocol.plan import Capabilities
@@ -10,6 +11,8 @@ ASSETS = Path("tools/omni/assets")
 DEFAULT_VOICE = Path("default_ref_audio/default_ref_audio.wav")
 # With the first on, F16 weights give empty answers; with the second, vision can abort.
 _SAFE_DEFAULTS = {"GGML_CANN_WEIGHT_NZ": "off", "GGML_CANN_ACL_GRAPH": "off"}
+# The model's own. At the engine's 0.8 and 40, answers about media often fall into a loop.
+_SAMPLING = ("--temp", "0.6", "--top-k", "20")
 
 
 @dataclass(frozen=True)
@@ -34,11 +37,21 @@ class Launch:
         """The engine's TMPDIR. Two engines that shared one would read each other's input."""
         return self.folder / "tmp"
 
+    @property
+    def flags_in_effect(self) -> tuple[str, ...]:
+        return (*_SAMPLING, *self.flags)
+
     def command(self, port: int) -> list[str]:
         # Verbosity 4 is the first to log where the weights went. Later flags override earlier.
-        tunable = ["-t", str(self.threads), "-ngl", "99", "-lv", "4", *self.flags]
+        tunable = ["-t", str(self.threads), "-ngl", "99", "-lv", "4", *self.flags_in_effect]
         fixed = ["-m", str(self.model), "-c", str(self.capabilities.context)]
         return [*self.program, *tunable, *fixed, "--host", "127.0.0.1", "--port", str(port)]
 
     def variables(self) -> dict[str, str]:
         return {**_SAFE_DEFAULTS, **self.environment, "TMPDIR": str(self.scratch)}
+
+
+def flag_value(flags: Sequence[str], *spellings: str) -> str | None:
+    """The value that the engine will use: its last."""
+    values = [value for flag, value in pairwise(flags) if flag.replace("_", "-") in spellings]
+    return values[-1] if values else None

@@ -10,15 +10,14 @@ from typing import Self
 import aiohttp
 
 from omni_ascend.errors import EngineError
-from omni_ascend.protocol.prefill import EMPTY_SPEECH_QUEUE, PREFILL_ROUTE
 from omni_ascend.protocol.wire import Json
 
 RETRY_ADVICE = "It is being restarted; send the request again."
 # What `Socket.receive` gives for the answer to a ping.
 PONG: Json = {"type": "pong"}
 _NATURAL_END_SECONDS = 0.05
-# After the close route has answered, only the 3 s wait that follows speech should remain.
-_STOP_SECONDS = 10
+# On an NPU, 20 s have been seen between a close and the end of the connection.
+_STOP_SECONDS = 60
 
 
 def lost() -> EngineError:
@@ -135,6 +134,13 @@ class Socket:
             raise EngineError(f"The engine ended the session: {reason}.", reason=reason)
         return message
 
+    def take_waiting(self) -> list[Json]:
+        """The messages that have already arrived."""
+        waiting = [self._inbox.get_nowait() for _ in range(self._inbox.qsize())]
+        if None in waiting:
+            raise lost()
+        return list(filter(None, waiting))
+
     async def receive(self, patience: float | None = None) -> Json:
         patience = patience or self._link.patience
         if (message := await self.poll(patience)) is None:
@@ -146,7 +152,7 @@ class Socket:
         await self._hang_up()
         await self._wait_for_end()
 
-    async def interrupt(self, *, speaking: bool) -> None:
+    async def interrupt(self) -> None:
         """End a session that may still be generating, which hanging up alone does not stop.
 
         Hanging up comes first: otherwise the close route and the session's own thread both wait
@@ -156,8 +162,6 @@ class Socket:
         ending = asyncio.ensure_future(self._wait_for_end())
         try:
             await asyncio.wait([ending], timeout=_NATURAL_END_SECONDS)
-            if speaking and not ending.done():
-                await self._link.post(PREFILL_ROUTE, EMPTY_SPEECH_QUEUE)
             if not ending.done():
                 await self._link.post(f"/sessions/{self.session_id}/close", {})
             await asyncio.wait_for(ending, _STOP_SECONDS)

@@ -8,6 +8,7 @@ MAX_LOG_BYTES = 10 * 2**20
 OLD_LOGS = 3
 _KEPT_BYTES = 32 * 2**10
 _KEPT_WHILE_LOADING = 4 * 2**20
+_UNSPOKEN = (b"TTS Local: failed for chunk", b"TTS Simplex: sample_tts_token failed")
 
 
 class RotatingLog:
@@ -49,8 +50,12 @@ class RecentOutput:
     def __init__(self) -> None:
         self._data = bytearray()
         self._limit = _KEPT_WHILE_LOADING
+        # The engine reports speech that it could not make in its log alone.
+        self.unspoken_chunks = 0
 
     def add(self, data: bytes) -> None:
+        for line in _UNSPOKEN:
+            self.unspoken_chunks += (self._data[1 - len(line) :] + data).count(line)
         self._data += data
         del self._data[: -self._limit]
 

@@ -14,6 +14,7 @@ from typing import Self, TypeVar
 
 import psutil
 
+from omni_ascend import disk
 from omni_ascend.addresses import is_loopback
 from omni_ascend.engine.launch import ASSETS, DEFAULT_VOICE, Launch
 from omni_ascend.engine.log import RecentOutput, RotatingLog
@@ -39,7 +40,8 @@ class EngineProcess(asyncio.SubprocessProtocol):
 
     async def __aenter__(self) -> Self:
         launch = self._launch
-        _prepare_folder(launch)
+        with disk.writing_in(launch.folder):
+            _prepare_folder(launch)
         self._lifeline = subprocess.Popen(
             _LIFELINE,
             stdin=subprocess.PIPE,

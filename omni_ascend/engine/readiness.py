@@ -5,15 +5,19 @@ from dataclasses import dataclass, field
 
 from omni_ascend.diagnosis import DEVICE_RULES, SPEECH_RULES, diagnose
 from omni_ascend.engine import warmup
-from omni_ascend.engine.driver import Driver
-from omni_ascend.engine.launch import Launch
+from omni_ascend.engine.driver import DAMAGED, Driver
+from omni_ascend.engine.launch import Launch, flag_value
 from omni_ascend.engine.placement import CPU, UNKNOWN, read_placement
 from omni_ascend.engine.process import EngineProcess
-from omni_ascend.errors import EngineError
+from omni_ascend.errors import EngineError, UnavailableError
 from omni_ascend.protocol.turn import Mode
 
 CPU_FALLBACK = "cpu_fallback"
-_PROBE_CRASHES_ALLOWED = 2
+_CRASHES_ALLOWED = 2
+_SPEECH_CRASHES = (
+    "The engine failed twice when it was asked to speak a word. See `omni-ascend logs`, check the "
+    "engine's revision with `omni-ascend doctor`, then restart the server."
+)
 
 
 @dataclass(frozen=True)
@@ -24,56 +28,96 @@ class Findings:
 
 
 class Readiness:
-    """Lives across restarts, to remember that the probe itself crashes this engine."""
+    """Lives across restarts, to remember which steps of the warm-up crash this engine."""
 
     def __init__(self, launch: Launch, patience: float) -> None:
         self._launch = launch
         self._patience = patience
         self._probes_unfinished = 0
+        self._speeches_unfinished = 0
 
     async def establish(self, driver: Driver, process: EngineProcess, mode: Mode) -> Findings:
-        usual_patience, driver.link.patience = driver.link.patience, self._patience
+        if self._speeches_unfinished >= _CRASHES_ALLOWED:
+            driver.capabilities = driver.capabilities.without_speech(_SPEECH_CRASHES)
+            driver.use_tts = False
+        stall_timeout, driver.link.patience = driver.link.patience, self._patience
         try:
             async with asyncio.timeout(self._patience):
-                warnings = await self._warm_up(driver, mode)
+                warnings = await self._load(driver, mode)
         except TimeoutError:
             raise EngineError(
                 f"The engine did not load within {self._patience:g} s.",
                 "Raise --start-timeout if the disk is slow.",
                 reason="engine_stalled",
             ) from None
-        driver.link.patience = usual_patience
+        driver.link.patience = stall_timeout
         log = process.output.text()
         placement = read_placement(log)
-        if driver.use_tts and (mute := diagnose(log, SPEECH_RULES)):
-            driver.capabilities = driver.capabilities.without_speech(str(mute))
-            warnings.append(f"Speech is refused. {mute}")
         if self._launch.needs_npu:
             warnings += _judge_placement(placement, log, self._launch.allow_cpu_fallback)
+        if driver.use_tts and (mute := diagnose(log, SPEECH_RULES)):
+            driver.capabilities = driver.capabilities.without_speech(str(mute))
+        if mode == "turn_based":
+            await self._test_output(driver)
+        if speech_problem := driver.capabilities.speech_problem:
+            warnings.append(f"Speech is refused. {speech_problem}")
         if exposed := process.exposed_addresses():
             warnings.append(
                 f"The engine ignores --host and listens on {', '.join(exposed)}, where anyone can "
                 "reach it without a key. Build the pinned revision, or firewall that port."
             )
         process.output.end_loading()
-        return Findings(placement, tuple(warnings), driver.capabilities.speech_problem)
+        return Findings(placement, tuple(warnings), speech_problem)
 
-    async def _warm_up(self, driver: Driver, mode: Mode) -> list[str]:
+    async def _load(self, driver: Driver, mode: Mode) -> list[str]:
         await warmup.wait_for_port(driver)
         if mode == "full_duplex":
             await warmup.load_for_calls(driver, self._patience)
             return []
-        use_prefill = self._probes_unfinished < _PROBE_CRASHES_ALLOWED
+        use_prefill = self._probes_unfinished < _CRASHES_ALLOWED
         await warmup.load_for_turns(driver, self._patience, use_prefill=use_prefill)
         doubt: str | None = "The probe crashed the engine twice."
         if use_prefill:
             self._probes_unfinished += 1
-            doubt = await warmup.disprove_recipe_a(driver)
+            try:
+                doubt = await warmup.disprove_recipe_a(driver)
+            except UnavailableError:
+                self._probes_unfinished -= 1  # a full disk says nothing about the probe
+                raise
             self._probes_unfinished = 0
-        if doubt:
-            driver.recipe = "B"
-        await warmup.rehearse(driver, turns=3 if doubt else 1)
-        return [f"Using recipe B, in which text comes before media. {doubt}"] if doubt else []
+        if not doubt:
+            return []
+        driver.recipe = "B"
+        await warmup.outlast_first_turn_race(driver)
+        return [f"Using recipe B, in which text comes before media. {doubt}"]
+
+    async def _test_output(self, driver: Driver) -> None:
+        try:
+            await driver.ask_test_question()
+        except EngineError as error:
+            if error.reason != DAMAGED:
+                raise
+            raise EngineError(error.cause, _likely_cause(self._launch), reason=DAMAGED) from None
+        if driver.capabilities.speech:
+            self._speeches_unfinished += 1
+            try:
+                await warmup.speak_a_word(driver)
+            except UnavailableError:
+                self._speeches_unfinished -= 1
+                raise
+            self._speeches_unfinished = 0
+
+
+def _likely_cause(launch: Launch) -> str:
+    """Of an engine that loads and then gives damaged answers."""
+    if launch.variables()["GGML_CANN_WEIGHT_NZ"].lower() not in ("off", "0", "no", "false"):
+        return "The likely cause is GGML_CANN_WEIGHT_NZ: set it to off."
+    if launch.needs_npu and flag_value(launch.flags, "-fa", "--flash-attn") != "off":
+        return "The likely cause is flash attention: start with `-- -fa off`."
+    return (
+        "The likely cause is damaged weights, or a variant that this build computes wrongly. Run "
+        "`omni-ascend download --verify`, and use F16 with the pinned engine."
+    )
 
 
 def _judge_placement(placement: dict[str, str], log: str, allow_cpu: bool) -> list[str]:

@@ -3,13 +3,28 @@
 import shutil
 from pathlib import Path
 
+from omni_ascend import disk
+from omni_ascend.errors import UnavailableError
 from omni_ascend.protocol.speech_files import ANY_ROUND, DONE_FLAG, PIECES, SESSIONS
 
 
 class Scratch:
     def __init__(self, folder: Path) -> None:
         self._sessions = folder / SESSIONS
+        self._folder = folder
         self.input_file = folder / "input"
+
+    def lack_of_room(self) -> UnavailableError | None:
+        return disk.lack_of_room(self._folder)
+
+    def require_room(self) -> None:
+        """The engine drops, in silence, a clip or picture that it cannot write."""
+        if error := self.lack_of_room():
+            raise error
+
+    def write_input(self, content: bytes) -> None:
+        with disk.writing_in(self._folder):
+            self.input_file.write_bytes(content)
 
     def finished_speech(self, session_id: str) -> int | None:
         """How many audio deltas a spoken reply had, once it is complete. Told once per reply.
@@ -24,4 +39,9 @@ class Scratch:
     def clear(self) -> None:
         """Between sessions: the engine leaves each reply's text and sound behind."""
         self.input_file.unlink(missing_ok=True)
-        shutil.rmtree(self._sessions, ignore_errors=True)
+        # The folder itself stays: on a full disk the engine could not make it again.
+        for entry in self._sessions.glob("*"):
+            if entry.is_dir():
+                shutil.rmtree(entry, ignore_errors=True)
+            else:
+                entry.unlink(missing_ok=True)

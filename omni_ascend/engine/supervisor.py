@@ -11,9 +11,10 @@ import time
 from collections.abc import Awaitable, Callable
 from typing import Literal, TypeVar
 
+from omni_ascend import disk
 from omni_ascend.diagnosis import diagnose
 from omni_ascend.engine import growth
-from omni_ascend.engine.driver import Driver
+from omni_ascend.engine.driver import DAMAGED, Driver
 from omni_ascend.engine.launch import Launch
 from omni_ascend.engine.link import RETRY_ADVICE, Link
 from omni_ascend.engine.log import RotatingLog
@@ -29,6 +30,8 @@ State = Literal["starting", "ready", "restarting", "failed", "stopped"]
 Result = TypeVar("Result")
 
 MAX_FAILURES_IN_A_ROW = 5
+# Damaged answers rarely pass, and each try takes a whole load.
+_MAX_DAMAGED_IN_A_ROW = 3
 _FIRST_BACKOFF_SECONDS = 0.25
 # An engine that dies sooner than this after warm-up, untouched by any user, failed to start.
 _STABLE_SECONDS = 10
@@ -51,6 +54,8 @@ class Engine:
         self.pid: int | None = None
         self.restarts = 0
         self.last_error: OmniError | None = None
+        # Why it cannot be started for now.
+        self.blocked_by: OmniError | None = None
         self.findings = Findings()
         # Only while the state is ready.
         self.driver: Driver | None = None
@@ -73,9 +78,12 @@ class Engine:
         try:
             while True:
                 self._proven = False
+                await self._wait_for_room()
                 error = await self._live_once(log)
                 failures = 0 if self._proven or not error else failures + 1
-                if error and (failures >= MAX_FAILURES_IN_A_ROW or error.reason == CPU_FALLBACK):
+                if error and error.reason == "disk_full":
+                    failures = 1
+                if error and failures >= _failures_allowed(error):
                     self._give_up(error, failures)
                     return
                 if failures:
@@ -113,6 +121,15 @@ class Engine:
         if mode != self.mode and self.last_error:
             raise self.last_error
 
+    async def _wait_for_room(self) -> None:
+        while error := disk.lack_of_room(self.launch.folder):
+            if not self.blocked_by:
+                logger.warning("Engine %s cannot start. %s", self.name, error)
+                self.blocked_by = self.last_error = error
+                self._enter(self.state)
+            await asyncio.sleep(_WATCH_SECONDS)
+        self.blocked_by = None
+
     async def _live_once(self, log: RotatingLog) -> OmniError | None:
         """Return why this process ended, or None if that was our wish."""
         process = EngineProcess(self.launch, log)
@@ -127,14 +144,17 @@ class Engine:
             error = EngineError(f"Cannot start the engine: {failure}.", "Check the disk space.")
         self.pid = self._verdict = None
         if error:
-            # Were it to stay in a mode that will not load, one request could end the server.
-            self.last_error, self.mode, self.switching = error, "turn_based", False
+            if not self._proven:
+                # Were it to stay in a mode that will not load, one request could end the server.
+                self.mode = "turn_based"
+            self.last_error, self.switching = error, False
             logger.warning("Engine %s: %s", self.name, error.cause)
         self._enter(self.state)
         return error
 
     async def _serve(self, process: EngineProcess, link: Link) -> OmniError | None:
-        driver = Driver(link, Scratch(self.launch.scratch), self.launch.capabilities)
+        scratch = Scratch(self.launch.scratch)
+        driver = Driver(link, scratch, process.output, self.launch.capabilities)
         try:
             establishing = self._readiness.establish(driver, process, self.mode)
             self.findings = await _unless_exit(process, establishing)
@@ -144,6 +164,7 @@ class Engine:
             logger.warning("Engine %s: %s", self.name, warning)
         self._verdict = asyncio.get_running_loop().create_future()
         self._recycle_reason = None
+        self._proven |= self.leased
         self.driver, self.switching = driver, False
         self._enter("ready")
         watching = asyncio.create_task(self._watch(process, link))
@@ -201,6 +222,12 @@ class Engine:
         self.on_change()
 
 
+def _failures_allowed(error: OmniError) -> int:
+    return {CPU_FALLBACK: 1, DAMAGED: _MAX_DAMAGED_IN_A_ROW}.get(
+        error.reason, MAX_FAILURES_IN_A_ROW
+    )
+
+
 async def _unless_exit(process: EngineProcess, work: Awaitable[Result]) -> Result:
     """The result of `work`, if the process neither exits nor stays suspended meanwhile."""
     working, exiting = asyncio.ensure_future(work), asyncio.ensure_future(process.wait())
@@ -224,7 +251,7 @@ async def _unless_exit(process: EngineProcess, work: Awaitable[Result]) -> Resul
 
 async def _account(process: EngineProcess, error: OmniError, *, loading: bool) -> OmniError:
     """Add the exit status and what the log says. Only a load's log is free of users' words."""
-    if error.reason in (CPU_FALLBACK, "degenerate_output"):
+    if error.reason in (CPU_FALLBACK, DAMAGED):
         return error
     cause, fix = error.cause, error.fix
     if error.reason == "engine_crashed":

@@ -16,6 +16,7 @@ _LISTEN_POLL_SECONDS = 0.05
 # Less than the smallest part of the probe, and more than a tokenizer's disagreement.
 _TOLERANCE = 4
 _GREETING = Turn((Message("user", (Text("Hello"),)),), max_tokens=1)
+_SPOKEN_WORD = Turn((Message("user", (Text("Say only: Hello."),)),), max_tokens=100, speak=True)
 
 
 async def wait_for_port(driver: Driver) -> None:
@@ -64,10 +65,15 @@ async def disprove_recipe_a(driver: Driver) -> str | None:
     return None
 
 
-async def rehearse(driver: Driver, turns: int) -> None:
-    """Generate a little, so that the first user does not pay for first-time set-up."""
-    for _ in range(turns):
+async def outlast_first_turn_race(driver: Driver) -> None:
+    """Without the prefill route, only a few throwaway turns end it."""
+    for _ in range(3):
         await _answer(driver, _GREETING)
+
+
+async def speak_a_word(driver: Driver) -> None:
+    """On CANN it is speech that crashes, and the first user must not be the one to find out."""
+    await _answer(driver, _SPOKEN_WORD)
 
 
 async def _answer(driver: Driver, turn: Turn) -> Done:

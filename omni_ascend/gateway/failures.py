@@ -46,6 +46,9 @@ async def answer_failures(request: web.Request, handler: Handler) -> web.StreamR
     response = web.json_response(error_body(failure), status=status)
     if status in (429, 503):
         response.headers["Retry-After"] = str(_RETRY_AFTER_SECONDS)
+    if failure.reason in ("engine_crashed", "engine_stalled"):
+        # OpenAI's SDKs would send it twice more, and each try can cost everyone a reload.
+        response.headers["x-should-retry"] = "false"
     if status == 401:
         response.headers["WWW-Authenticate"] = "Bearer"
     return response

@@ -35,6 +35,7 @@ def answer_once(gateway: Gateway, turn: Turn) -> AsyncGenerator[Event, None]:
 
     async def answer(emit: Emit) -> Done:
         plan_turn(turn, gateway.pool.capabilities)
+        gateway.pool.quarantine.check(turn)
         gateway.waiting_room.hold(answer, size_of(turn.parts))
         try:
             async with gateway.pool.lease() as lease:

@@ -5,11 +5,12 @@ import time
 from collections.abc import Awaitable, Callable, Coroutine
 from typing import Any, TypeVar
 
-from omni_ascend.engine.driver import Driver
+from omni_ascend.engine.driver import DAMAGED, Driver
 from omni_ascend.engine.duplex import Duplex, open_call
 from omni_ascend.engine.link import lost
 from omni_ascend.engine.supervisor import Engine
-from omni_ascend.errors import EngineError, RefusedError
+from omni_ascend.errors import EngineError, RefusedError, UnavailableError
+from omni_ascend.pool.quarantine import Quarantine
 from omni_ascend.pool.queue import EngineQueue
 from omni_ascend.protocol.duplex import Call, Chunk
 from omni_ascend.protocol.events import AudioDelta, Done, Emit, Event, Metrics
@@ -18,15 +19,21 @@ from omni_ascend.protocol.turn import Mode, Turn
 Result = TypeVar("Result")
 # Takes the engine, what was timed ("first_text", "first_audio" or "turn") and the seconds.
 OnLatency = Callable[[Engine, str, float], None]
-_WORTH_A_RETRY = ("engine_crashed", "engine_stalled")
+_CRASHES = ("engine_crashed", "engine_stalled")
 
 
 class Lease:
     """Its methods may be cancelled at any moment: the engine's work is then wound down safely."""
 
     def __init__(
-        self, engine: Engine, mode: Mode, queue: EngineQueue, on_latency: OnLatency
+        self,
+        engine: Engine,
+        mode: Mode,
+        queue: EngineQueue,
+        quarantine: Quarantine,
+        on_latency: OnLatency,
     ) -> None:
+        self._quarantine = quarantine
         self._engine: Engine | None = engine
         self._driver: Driver | None = None
         self._mode = mode
@@ -59,15 +66,18 @@ class Lease:
             emit(event)
 
         for last_try in (False, True):
+            self._quarantine.check(turn)
             engine, driver = await self.ready()
             try:
                 done = await self._run(engine, driver, driver.answer, turn, relay=relay)
                 break
             except EngineError as error:
-                if last_try or timed or error.reason not in _WORTH_A_RETRY:
+                barred = error.reason in _CRASHES and self._quarantine.note_crash(turn)
+                if barred or last_try or timed or error.reason not in (*_CRASHES, DAMAGED):
                     raise
                 await self._change_engine(suspect=True)
         assert done, "only a cancelled caller leaves"
+        self._quarantine.note_success(turn)
         self._on_latency(engine, "turn", time.monotonic() - began)
         return done
 
@@ -81,18 +91,25 @@ class Lease:
         """Hold a full-duplex conversation until cancelled."""
         engine, driver = await self.ready()
 
-        async def converse(call: Call, emit: Emit, leave: asyncio.Event) -> None:
+        async def converse(call: Call, emit: Emit, leave: asyncio.Event) -> EngineError | None:
+            driver.scratch.require_room()
             socket = await open_call(driver, call)
             on_open(socket.metrics)
             duplex = Duplex(driver, socket, emit)
             try:
                 await duplex.run(next_chunk, leave)
-            except RefusedError:
+            except (RefusedError, UnavailableError):
                 await duplex.close()
                 raise
             await duplex.close()
+            # A call cannot ask the test question, so a second such call in a row is the proof.
+            driver.degenerate_calls = driver.degenerate_calls + 1 if duplex.degeneration else 0
+            if duplex.degeneration and driver.degenerate_calls > 1:
+                raise duplex.degeneration
+            return duplex.degeneration
 
-        await self._run(engine, driver, converse, call, relay=emit)
+        if degeneration := await self._run(engine, driver, converse, call, relay=emit):
+            raise degeneration
 
     async def give_back(self) -> None:
         """Release the engine once it is really free."""
@@ -147,7 +164,7 @@ async def _guarded(engine: Engine, driver: Driver, work: Awaitable[Result]) -> R
     """Anything but a refusal leaves the engine in an unknown state, so it is restarted."""
     try:
         return await work
-    except RefusedError:
+    except (RefusedError, UnavailableError):
         raise
     except EngineError as error:
         raise await engine.condemn(driver, error) from None

@@ -11,6 +11,7 @@ from typing import Any
 from omni_ascend.engine.supervisor import Engine
 from omni_ascend.errors import EngineError
 from omni_ascend.pool.lease import Lease
+from omni_ascend.pool.quarantine import Quarantine
 from omni_ascend.pool.queue import EngineQueue, OnPosition
 from omni_ascend.protocol.plan import Capabilities
 from omni_ascend.protocol.turn import Mode
@@ -21,6 +22,7 @@ class Pool:
     def __init__(self, engines: Sequence[Engine], settings: Settings) -> None:
         self.engines = engines
         self.queue = EngineQueue(engines, settings)
+        self.quarantine = Quarantine()
         # Takes "queue_wait", "first_text", "first_audio" or "turn", and the seconds.
         self.on_latency: Callable[[str, float], None] = lambda *_: None
         self.has_been_warm = False
@@ -67,7 +69,8 @@ class Pool:
     ) -> AsyncIterator[Lease]:
         """Wait for an engine. Leaving is instant; the engine is tidied in the background."""
         began = time.monotonic()
-        lease = Lease(await self.queue.acquire(mode, on_position), mode, self.queue, self._timed)
+        engine = await self.queue.acquire(mode, on_position)
+        lease = Lease(engine, mode, self.queue, self.quarantine, self._timed)
         self.on_latency("queue_wait", time.monotonic() - began)
         try:
             yield lease

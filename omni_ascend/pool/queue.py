@@ -111,8 +111,8 @@ class EngineQueue:
         return next((engine for engine in fitting or warm if not engine.leased), None)
 
     def _hopeless(self) -> OmniError | None:
-        if any(engine.state not in ("failed", "stopped") for engine in self._engines):
-            return None
+        if alive := [e for e in self._engines if e.state not in ("failed", "stopped")]:
+            return alive[0].blocked_by if all(engine.blocked_by for engine in alive) else None
         return UnavailableError(
             "No engine is running.", "See `omni-ascend status` on the server.", reason="no_engine"
         )

@@ -31,6 +31,9 @@ _REPLY_RESERVE = _OVERRUN + TOKENS_PER_BATCH
 _ENGINE_RESERVE = 1024
 # A call needs this much room for its conversation, as the system turn is never dropped.
 _CALL_RESERVE = 1536
+# The speech model has a context of the same size. A token takes one position there, and its third
+# of a second of sound about nine more.
+_SPEECH_POSITIONS_PER_TOKEN = 10
 _SAMPLE_CHARACTERS = 200_000
 _SILENCE = Audio(bytes(4 * 1600))
 
@@ -207,6 +210,8 @@ def _plan(
         + vocabulary.count(prompt.reply_opening(turn.speak))
     )
     room = capabilities.context - positions - _OVERRUN
+    if turn.speak:
+        room = min(room, capabilities.context // _SPEECH_POSITIONS_PER_TOKEN)
     limit = room if turn.max_tokens is None else min(turn.max_tokens, room)
     return Plan(header, None if held else opening, tuple(prefills), tuple(inputs), positions, limit)
 

@@ -1,8 +1,13 @@
 """Follow a reply as it arrives: hold it to its limit, and tell how it ended."""
 
-from omni_ascend.protocol.events import Done, Metrics
+import re
+
+from omni_ascend.protocol.events import Done, Metrics, Notice
 from omni_ascend.protocol.plan import TOKENS_PER_BATCH, Plan
 from omni_ascend.protocol.tokens import Vocabulary
+from omni_ascend.quality import find_degeneration
+
+_BLANK_LINES = re.compile(r"\A\s*\n")
 
 
 class ReplyTracker:
@@ -10,12 +15,16 @@ class ReplyTracker:
         self._plan = plan
         self._vocabulary = vocabulary
         self._metrics: dict[str, object] = {}
+        self._warnings: dict[str, Notice] = {}
+        # As the model wrote it. `text` leaves out the blank lines that it often opens with.
+        self.generated = ""
         self.text = ""
         self.tokens = 0
         self.cut = plan.reply_limit == 0
+        self.degenerate = False
 
     def take(self, delta: str) -> str:
-        """The part of `delta` within the limit. Spoken text is never cut: it has been said."""
+        """The part of `delta` to pass on. Spoken text is never cut: it has been said."""
         ends = self._vocabulary.token_ends(delta)
         room = self._plan.reply_limit - self.tokens
         if len(ends) > room and not self._plan.header.speak:
@@ -23,18 +32,41 @@ class ReplyTracker:
             ends = [end for end in ends[:room] if end < ends[room]]
             delta = delta[: ends[-1] if ends else 0]
             self.cut = True
-        self.text += delta
+        self.generated += delta
         self.tokens += len(ends)
+        if fault := find_degeneration(self.generated):
+            self.end_as_degenerate(f"it degenerated into {fault}")
+        if not self.text:
+            delta = _BLANK_LINES.sub("", self.generated) if self.generated.strip() else ""
+        self.text += delta
         return delta
 
     def observe(self, metrics: Metrics) -> None:
         self._metrics |= metrics
+
+    def end_as_degenerate(self, why: str) -> None:
+        self.cut = self.degenerate = True
+        self._warn("degenerate_output", f"The reply was ended because {why}.")
+
+    def note_unspoken(self, why: str) -> None:
+        self._warn("speech_incomplete", f"The speech is incomplete: {why}.")
 
     @property
     def near_limit(self) -> bool:
         """Whether the limit may have ended a spoken reply, which the engine does not tell."""
         return self.tokens + TOKENS_PER_BATCH > self._plan.reply_limit
 
+    @property
+    def empty(self) -> bool:
+        """The model had room to answer, and ended its turn without a word."""
+        return not self.text and not self.cut
+
     def done(self) -> Done:
+        if self.empty:
+            self._warn("empty_reply", "The model gave an empty reply. Ask again, or rephrase.")
         counts = self._plan.prompt_tokens, self.tokens
-        return Done(self.text, self._metrics, "length" if self.cut else "stop", *counts)
+        warnings = tuple(self._warnings.values())
+        return Done(self.text, self._metrics, "length" if self.cut else "stop", *counts, warnings)
+
+    def _warn(self, reason: str, message: str) -> None:
+        self._warnings.setdefault(reason, Notice(reason, message))

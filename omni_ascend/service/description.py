@@ -4,12 +4,11 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
-from omni_ascend.engine.launch import Launch
+from omni_ascend.engine.launch import Launch, flag_value
 from omni_ascend.host.npus import Device, Survey
 from omni_ascend.models.lockfile import load_lock
 from omni_ascend.models.stamps import known_digest
 from omni_ascend.service.installation import Installation
-from omni_ascend.service.tuning import flag_value
 from omni_ascend.settings import Settings
 
 # The variables that change how the engine computes, which reports should show.
@@ -41,7 +40,7 @@ def describe_environment(
         **_digest(settings, installation),
         "context": settings.context,
         "threads": first.threads,
-        "temperature": _temperature(first.flags),
+        "temperature": _temperature(first.flags_in_effect),
         "pinned_cpus": len(first.cpus or ()),
         "engine_flags": first.flags,
         "engine_variables": {
@@ -66,7 +65,6 @@ def _digest(settings: Settings, installation: Installation) -> dict[str, str | N
 
 
 def _temperature(flags: Sequence[str]) -> float | None:
-    """None is the engine's own default, which samples."""
     with suppress(ValueError):
         return float(flag_value(flags, "--temp", "--temperature") or "")
     return None

@@ -12,6 +12,7 @@ from typing import Any
 
 import filelock
 
+from omni_ascend import disk
 from omni_ascend.engine.log import RotatingLog
 from omni_ascend.engine.supervisor import Engine
 from omni_ascend.errors import OmniError
@@ -46,7 +47,9 @@ def serve(
     most_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
     with suppress(ValueError, OSError):
         resource.setrlimit(resource.RLIMIT_NOFILE, (min(most_files, 2**16), most_files))
-    with ExitStack() as held:
+    with ExitStack() as held, disk.writing_in(settings.home):
+        if full := disk.lack_of_room(settings.home):
+            raise full
         _claim_home(settings, held)
         _keep_log(settings, held)
         last_words = None
@@ -74,7 +77,8 @@ def serve(
             logger.debug("Stopped: %s", error)  # the command line prints it; this is for the file
             raise
         finally:
-            save_record(settings.home, ServeRecord(os.getpid(), error=last_words))
+            with suppress(OmniError):  # a full disk must not hide why we stop
+                save_record(settings.home, ServeRecord(os.getpid(), error=last_words))
 
 
 async def _run(gateway: Gateway, on_ready: Callable[[str], None]) -> signal.Signals:

@@ -3,11 +3,11 @@
 import platform
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field
-from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
 from omni_ascend import files
+from omni_ascend.engine.launch import flag_value
 from omni_ascend.errors import OmniError
 from omni_ascend.host.limits import read_limits
 from omni_ascend.host.npus import Device
@@ -66,12 +66,6 @@ def _build_of(installation: Installation) -> str:
         identity = f"{sum(path.stat().st_size for path in parts)} bytes"
     cann = installation.toolkit_version and f"CANN {installation.toolkit_version}"
     return ", ".join(filter(None, (installation.version_line, identity, cann)))
-
-
-def flag_value(flags: Sequence[str], *spellings: str) -> str | None:
-    """The value that the engine will use: its last."""
-    values = [value for flag, value in pairwise(flags) if flag.replace("_", "-") in spellings]
-    return values[-1] if values else None
 
 
 def set_by_user(

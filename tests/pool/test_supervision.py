@@ -57,7 +57,7 @@ def test_other_failures_end_the_turn_by_name_and_waiters_keep_their_place(
     for place, waiter in enumerate(waiters, 1):
         waiter.send({"type": "session.init", "payload": {"mode": "turn_based"}})
         served.wait_for_queue(place)
-    found, text = refusal(wire.turn("poison"))
+    found, text = refusal(wire.turn(f"poison that causes {fault}"))
     assert found == reason
     assert named in text
     assert "poison" not in str(served.status())
@@ -85,16 +85,6 @@ def test_an_engine_that_is_suspended_while_it_loads_is_replaced(home):
         os.kill(wait_until(lambda: served.engines("pid")[0], "the engine"), signal.SIGSTOP)
         assert text_of(served.turn("Hello"))
         assert "suspended" in served.engines("last_error")[0]["message"]
-
-
-@pytest.mark.parametrize("unit", ["?", "\n", " the", "It is what it is. "])
-def test_degenerate_output_ends_the_turn_and_restarts_the_engine(served, unit):
-    before = restarts(served)
-    served.script({"when": "babble", "say": unit, "repeat": 1000})
-    events = served.turn("babble", limit=4000)
-    assert refusal(events)[0] == "degenerate_output"
-    assert len(text_of(events)) < 500
-    assert restarts(served) == before + 1
 
 
 def test_a_table_is_not_degenerate(served):

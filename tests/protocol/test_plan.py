@@ -17,6 +17,7 @@ hostile = st.lists(st.sampled_from([*CONTROLS, "<", "|>", "x", "\0", "好"]), mi
     "".join
 )
 kinds = st.lists(st.sampled_from("tai"), min_size=1, max_size=5)
+HELLO = Turn((Message("user", (Text("Hello"),)),))
 
 
 @st.composite
@@ -119,8 +120,22 @@ def test_what_cannot_be_delivered_is_refused(turn, reason):
 def test_a_reply_is_cut_exactly_at_its_limit(limit, length):
     turn = Turn((Message("user", (Text("x"),)),), max_tokens=limit)
     tracker = ReplyTracker(plan_turn(turn, CAPABILITIES), CAPABILITIES.vocabulary)
+    reply = ("你好" * 20)[:length]
     for start in range(0, length, 10):
-        tracker.take("好" * min(10, length - start))
+        tracker.take(reply[start : start + 10])
     done = tracker.done()
-    assert done.text == "好" * min(limit, length)
+    assert done.text == reply[:limit]
     assert done.finish_reason == ("length" if length > limit else "stop")
+
+
+@given(st.integers(0, 11), st.integers(1, 10))
+def test_blank_lines_that_open_a_reply_are_dropped_however_they_arrive(lines, size):
+    tracker = ReplyTracker(plan_turn(HELLO, CAPABILITIES), CAPABILITIES.vocabulary)
+    reply = "\n" * lines + "    indented()\n\nmore"
+    deltas = [tracker.take(reply[at : at + size]) for at in range(0, len(reply), size)]
+    assert "".join(deltas) == tracker.done().text == "    indented()\n\nmore"
+
+
+def test_a_spoken_reply_is_bound_by_the_speech_models_context():
+    spoken = replace(HELLO, speak=True, max_tokens=None)
+    assert plan_turn(spoken, replace(CAPABILITIES, context=2048)).reply_limit == 204

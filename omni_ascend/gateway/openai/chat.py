@@ -16,7 +16,7 @@ from omni_ascend.gateway.openai.sound import Sound
 from omni_ascend.gateway.openai.stops import answer_until
 from omni_ascend.gateway.state import GATEWAY, Gateway
 from omni_ascend.protocol.events import AudioDelta, Done, Event, TextDelta
-from omni_ascend.protocol.wire import Json, encode
+from omni_ascend.protocol.wire import Json, encode, write_notices
 
 
 async def complete(request: web.Request) -> web.StreamResponse:
@@ -58,7 +58,8 @@ class _Completion:
                 "expires_at": self._created,
             }
         choice = _choice(event.finish_reason, message=message)
-        return {**self._head, "object": "chat.completion", "choices": [choice], **_usage(event)}
+        completion = {**self._head, "object": "chat.completion", "choices": [choice]}
+        return completion | _usage(event) | _warnings(event)
 
     async def chunks(self) -> AsyncGenerator[Json, None]:
         sound, opened = self._sound, False
@@ -75,7 +76,7 @@ class _Completion:
         if sound:
             last = {"data": encode(await sound.finish()), "expires_at": self._created}
             yield self._delta({"audio": last})
-        yield self._chunk([_choice(event.finish_reason, delta={})])
+        yield self._chunk([_choice(event.finish_reason, delta={})]) | _warnings(event)
         if self._chat.include_usage:
             yield self._chunk([]) | _usage(event)
 
@@ -102,3 +103,7 @@ def _choice(finish_reason: str | None, **content: Json) -> Json:
 def _usage(done: Done) -> Json:
     counts = {"prompt_tokens": done.prompt_tokens, "completion_tokens": done.completion_tokens}
     return {"usage": {**counts, "total_tokens": sum(counts.values())}}
+
+
+def _warnings(done: Done) -> Json:
+    return {"warnings": write_notices(done.warnings)} if done.warnings else {}

@@ -10,6 +10,7 @@ from typing import IO, Any
 from aiohttp import BodyPartReader, web
 from aiohttp.http import HttpProcessingError
 
+from omni_ascend import disk
 from omni_ascend.errors import BusyError, RefusedError, UnavailableError
 from omni_ascend.gateway.failures import FieldError
 from omni_ascend.gateway.fields import Fields
@@ -39,10 +40,10 @@ class Spool:
         # Each holds a decoder and a piece of sound, in the queue or not.
         if len(self._uploads) >= (most := settings.max_queue + len(gateway.pool.engines)):
             raise _busy(f"it already has {most} recordings (--max-queue)", "queue_full")
-        with _disk_errors():
+        with _disk_errors(settings.home):
             # A file with no name is private, and goes even if the process is killed.
             file = tempfile.TemporaryFile(dir=settings.home)  # noqa: SIM115
-        upload = Upload(file, settings, self._uploads)
+        upload = Upload(file, settings, self._uploads, len(gateway.pool.engines))
         self._uploads.add(upload)
         try:
             await upload.read(request)
@@ -54,7 +55,10 @@ class Spool:
 
 
 class Upload:
-    def __init__(self, file: IO[bytes], settings: Settings, all_uploads: set["Upload"]) -> None:
+    def __init__(
+        self, file: IO[bytes], settings: Settings, all_uploads: set["Upload"], engines: int
+    ) -> None:
+        self._kept_free = engines * disk.KEPT_FOR_AN_ENGINE
         self.path = Path(f"/proc/self/fd/{file.fileno()}")
         self.name = ""
         self.size = 0
@@ -129,21 +133,28 @@ class Upload:
         return await asyncio.wait_for(part.read_chunk(_CHUNK_BYTES), self._settings.idle_timeout)
 
     def _write(self, chunk: bytes) -> None:
-        with _disk_errors():
+        home = self._settings.home
+        if disk.lack_of_room(home, self._kept_free + len(chunk)):
+            raise _not_stored(home, f"the disk's last {self._kept_free >> 20} MiB are for engines")
+        with _disk_errors(home):
             self._file.write(chunk)
             self._file.flush()
 
 
 @contextmanager
-def _disk_errors() -> Iterator[None]:
+def _disk_errors(home: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        raise UnavailableError(
-            f"The server cannot store the upload: {error.strerror}.",
-            "Check the free space in its home.",
-            reason="spool_failed",
-        ) from None
+        raise _not_stored(home, str(error.strerror)) from None
+
+
+def _not_stored(home: Path, why: str) -> UnavailableError:
+    return UnavailableError(
+        f"The server cannot store the upload in {home}: {why}.",
+        "Free some space there.",
+        reason="spool_failed",
+    )
 
 
 def _printable(name: str) -> str:
