@@ -6,10 +6,10 @@ from pathlib import Path
 from omni_ascend.checkup.findings import Finding, error_if
 from omni_ascend.checkup.situation import Situation
 from omni_ascend.diagnosis import DEVICE_RULES, diagnose
+from omni_ascend.engine.launch import flag_value
 from omni_ascend.host import programs
 from omni_ascend.host.bounded import Outcome
 from omni_ascend.host.choice import die_to_probe
-from omni_ascend.service.tuning import flag_value
 from omni_ascend.toolchain.presets import FAMILY_PRESETS
 from omni_ascend.toolchain.revisions import known_faults
 
