@@ -54,8 +54,12 @@ class Course:
         self._warn_from = _BEHIND_CHUNKS
 
     @property
+    def sent(self) -> int:
+        return len(self._voiced)
+
+    @property
     def unanswered(self) -> int:
-        return len(self._voiced) - self._answered
+        return self.sent - self._answered
 
     @property
     def concluded(self) -> bool:

@@ -4,6 +4,7 @@ import re
 import threading
 import time
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from queue import SimpleQueue
 
 from omni_ascend.client.connection import Connection
@@ -12,8 +13,8 @@ from omni_ascend.client.talk_course import Course, Moment
 from omni_ascend.client.talk_inputs import SILENCE, has_voice
 from omni_ascend.errors import RefusedError
 from omni_ascend.protocol import wire
-from omni_ascend.protocol.duplex import Chunk
-from omni_ascend.protocol.events import AudioDelta, Event
+from omni_ascend.protocol.duplex import OPENING_LISTENS, Chunk
+from omni_ascend.protocol.events import AudioDelta, Event, Listening
 
 _POLL_SECONDS = 0.05
 # More input than this waits here rather than on the server, which limits its backlog.
@@ -70,12 +71,20 @@ class Line:
                 self._changed.notify_all()
 
     def _send(self) -> None:
-        due = 0.0
+        due, sent, filler = 0.0, 0, SILENCE
         for chunk in self._chunks:
             due += 1
             if not self._wait_for_turn(due, _MOST_UNANSWERED) or self.input_ended.is_set():
                 break
             self._transmit(chunk, self._now() - due)
+            sent += 1
+            if not self._connection.is_gateway:
+                # Only the answer to a chunk with a picture shows whether a bare engine can see.
+                filler = replace(SILENCE, frame=chunk.frame)
+        # The opening chunks are heard but never spoken to, so a short input needs one after them.
+        while 0 < sent <= OPENING_LISTENS and self._wait_for_turn(sent + 1, _MOST_UNANSWERED):
+            self._transmit(filler, 0)
+            due = sent = sent + 1
         with self._changed:
             self._course.end_input()
         # The model speaks only in answer to a chunk, so it needs silence to finish on.
@@ -111,6 +120,8 @@ class Line:
         with self._changed:
             self._frames_sent += chunk.frame is not None
             self._publish(self._course.send(self._now(), voiced=has_voice(chunk), late_by=late_by))
+            if self._is_foregone(self._course.sent):
+                self._publish(self._course.receive(self._now(), Listening(), self._course.sent))
         self._connection.send(wire.chunk_input(chunk))
 
     def _receive(self) -> None:
@@ -121,9 +132,15 @@ class Line:
                 count = re.search(r"_resp_(\d+)$", str(message.get("response_id")))
                 chunk = int(count[1]) if count else None
                 self._check_seen(event, chunk)
+                if isinstance(event, Listening) and chunk and self._is_foregone(chunk):
+                    continue
                 with self._changed:
                     self._publish(self._course.receive(self._now(), event, chunk))
                     self._changed.notify_all()
+
+    def _is_foregone(self, chunk: int) -> bool:
+        """A bare engine loses most answers to the opening chunks, which can only be `listen`."""
+        return not self._connection.is_gateway and chunk <= OPENING_LISTENS
 
     def _check_seen(self, event: Event, chunk: int | None) -> None:
         """A gateway refuses pictures that its engine cannot see; a bare engine ignores them."""

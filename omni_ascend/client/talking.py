@@ -22,7 +22,7 @@ from omni_ascend.client.talk_line import Line
 from omni_ascend.errors import UsageError
 from omni_ascend.media.encode import audio_file
 from omni_ascend.protocol import wire
-from omni_ascend.protocol.duplex import DEFAULT_CONFIG, Call
+from omni_ascend.protocol.duplex import DEFAULT_CONFIG, OPENING_CONFIG, Call
 from omni_ascend.protocol.tokens import Vocabulary
 
 _TIMELINE_FORMAT = 1
@@ -52,7 +52,9 @@ class Talk:
     ) -> None:
         self._server = server
         self._source = source
-        self._call = Call(system, None if voice is None else to_voice(as_audio(voice)))
+        self._call = Call(
+            system, None if voice is None else to_voice(as_audio(voice)), OPENING_CONFIG
+        )
         self._output = output
         self._play = source is None if play is None else play
         self._most_chunks = None if seconds is None else max(0, math.ceil(seconds))
@@ -132,7 +134,9 @@ def _connect(server: Server, call: Call, stack: ExitStack) -> Connection:
     server.on_wait("Connecting. An engine that was last used for anything else reloads the model.")
     if connection.is_gateway:
         connection.open(
-            wire.session_init("full_duplex", system_prompt=call.system, voice=call.voice)
+            wire.session_init(
+                "full_duplex", system_prompt=call.system, voice=call.voice, config=call.config
+            )
         )
         return connection
     # A bare engine keeps the last caller's persona and settings unless they are all sent again.
@@ -140,7 +144,7 @@ def _connect(server: Server, call: Call, stack: ExitStack) -> Connection:
         "full_duplex",
         system_prompt=call.system_prompt(Vocabulary()),
         voice=call.voice,
-        config=DEFAULT_CONFIG,
+        config={**DEFAULT_CONFIG, **call.config},
     )
     connection = bare_engine.open_session(connection, init, stack)
     stack.callback(connection.end_engine_session)

@@ -26,7 +26,7 @@ def served(module_server, tmp_path, monkeypatch):
 
 
 def question(*more):
-    return np.concatenate([samples.tone(1), samples.silence(1), *more])
+    return np.concatenate([samples.tone(3), samples.silence(1), *more])
 
 
 def test_a_video_is_sent_in_real_time_and_the_reply_is_recorded(served, tmp_path):
@@ -48,9 +48,9 @@ def test_a_video_is_sent_in_real_time_and_the_reply_is_recorded(served, tmp_path
 
 def test_the_microphone_is_heard_and_the_reply_is_played(served, tmp_path):
     card = sound_card(tmp_path, question(samples.silence(5)))
-    result = served.cli("talk", "--seconds", 2, "--max-reply", 0, "-o", "r.wav", env=card.env)
+    result = served.cli("talk", "--seconds", 4, "--max-reply", 0, "-o", "r.wav", env=card.env)
     assert result.returncode == 0, result.stderr
-    assert "audio 1.0 s at 440 Hz" in result.stdout
+    assert "audio 3.0 s at 440 Hz" in result.stdout
     recorded, _ = soundfile.read("r.wav")
     assert len(recorded) == 24_000
     assert card.played()[:24_000] == pytest.approx(recorded, abs=1e-4)
@@ -72,10 +72,10 @@ def test_ctrl_c_keeps_the_recording_and_frees_the_engine(served, tmp_path):
 
 def test_a_slow_engine_is_reported_and_still_hears_everything(served):
     served.script({"say": "Hm", "tokens_per_second": 1.5, "once": True})
-    sound = np.concatenate([samples.silence(1), samples.tone(4)])
+    sound = np.concatenate([samples.silence(4), samples.tone(4)])
     with Talk(Server(served.url), Audio(sound, 16_000), max_reply=0) as talk:
         kinds = [moment.kind for moment in talk]
-    assert (kinds.count("behind"), kinds.count("listen")) == (1, 4)
+    assert (kinds.count("behind"), kinds.count("listen")) == (1, 7)
     assert talk.text == "[simulated] Hm"
 
 
@@ -110,3 +110,10 @@ def test_a_bad_file_or_destination_is_refused_before_an_engine_is_taken(served, 
     assert (result.returncode, result.stderr.startswith("Error: a.wav")) == (1, True)
     assert "overwrite" in served.cli("talk", "a.wav", "-o", "a.wav").stderr
     assert [path.name for path in tmp_path.iterdir()] == ["a.wav"]
+
+
+def test_a_file_shorter_than_the_opening_listens_is_heard_and_answered(served):
+    with Talk(Server(served.url), Audio(samples.tone(1, 700), 16_000), max_reply=0) as talk:
+        answers = [(one.kind, one.chunk) for one in talk if one.kind in ("listen", "text")]
+    assert answers[:4] == [("listen", 1), ("listen", 2), ("listen", 3), ("text", 4)]
+    assert 700 in [part.get("hertz") for part in served.journal()[-1]["context"]]

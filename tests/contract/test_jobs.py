@@ -51,8 +51,8 @@ def test_talk_listens_to_sound_and_answers_in_the_pause(server, tmp_path):
     (tmp_path / "q.mp4").write_bytes(samples.video_bytes(2))
     result = run(server, "talk", tmp_path / "q.mp4", "-o", tmp_path / "r.wav", "--max-reply", 2)
     events = json.loads((tmp_path / "r.timeline.json").read_text())["events"]
-    assert events[0]["kind"] == "listen"
-    assert next(event["chunk"] for event in events if event["kind"] == "text") >= 2
+    opening = [(event["kind"], event["chunk"]) for event in events[:4]]
+    assert opening == [("listen", 1), ("listen", 2), ("listen", 3), ("text", 4)]
     assert result.stdout.strip()
     assert soundfile.info(tmp_path / "r.wav").duration >= 0.8
 

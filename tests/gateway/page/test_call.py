@@ -47,6 +47,7 @@ class ScriptedCall:
         if fields := json.loads(text).get("input"):
             self.chunks.append(memoryview(base64.b64decode(fields["audio"])).cast("f"))
         else:
+            assert json.loads(text)["payload"]["config"] == {"force_listen_count": 3}
             self.socket.send(json.dumps({"type": "session.created"}))
 
     def _next_loudness(self):

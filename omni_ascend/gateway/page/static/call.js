@@ -11,6 +11,8 @@ import { byId } from "./views/dom.js";
 import { clearProblem, showProblem } from "./views/problem.js";
 import { Reply, addNote } from "./views/transcript.js";
 
+// The model only listens at first, so that the microphone's click cannot make it speak.
+const CONFIG = { force_listen_count: 3 };
 const VOICE_LOUDNESS = 0.03;
 const FINISHED_SENTENCE = /[.!?…~。！？～][^\p{L}\p{N}]*$/u;
 
@@ -48,7 +50,7 @@ class Call {
       await this.#microphone.open(signal);
       this.#panel.showState("callStarting");
       const instructions = byId("instructions").value;
-      for await (const event of events("full_duplex", instructions, signal)) this.#handle(event);
+      for await (const event of events("full_duplex", instructions, signal, CONFIG)) this.#handle(event);
       if (this.#microphone.failure) throw this.#microphone.failure;
     } catch (error) {
       showProblem(error);

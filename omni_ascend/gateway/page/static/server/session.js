@@ -5,7 +5,7 @@ import { get, keyBytes } from "./http.js";
 
 // The server's events, until `signal` aborts or the caller leaves the loop; either frees the
 // engine. `session.created` gains `append(input)`. Any other ending throws a Failure.
-export async function* events(mode, instructions, signal) {
+export async function* events(mode, instructions, signal, config = {}) {
   if (signal.aborted) return;
   const socket = connect();
   const send = (message) => socket.send(JSON.stringify(message));
@@ -19,7 +19,8 @@ export async function* events(mode, instructions, signal) {
   };
   socket.onopen = () => {
     opened = true;
-    send({ type: "session.init", payload: { mode, system_prompt: instructions, queue_updates: true } });
+    const payload = { mode, system_prompt: instructions, config, queue_updates: true };
+    send({ type: "session.init", payload });
   };
   socket.onmessage = ({ data }) => arrive(JSON.parse(data));
   socket.onclose = () => arrive(null);
