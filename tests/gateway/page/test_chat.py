@@ -1,4 +1,5 @@
 import base64
+import json
 from itertools import pairwise
 
 import pytest
@@ -170,3 +171,29 @@ def test_enter_does_not_send_during_composition_or_with_shift(tab):
     expect(tab[".question"]).to_have_count(0)
     tab.page.keyboard.press("Enter")
     assert tab[".question p"].text_content() == "你\n好"
+
+
+@pytest.mark.parametrize(
+    ("locale", "remarks"),
+    [
+        (
+            "en",
+            ["Ended because the model kept repeating itself", "Only part of this reply was spoken"],
+        ),
+        ("zh-CN", ["模型不断重复，回复已终止", "这条回复只朗读了一部分"]),
+    ],
+)
+def test_warnings_are_shown_under_the_reply(open_tab, served, locale, remarks):
+    reasons = ("degenerate_output", "speech_incomplete")
+    done = {"type": "response.done", "finish_reason": "length"}
+    done["warnings"] = [{"reason": reason, "message": "…"} for reason in reasons]
+
+    def accept(socket):
+        events = iter([{"type": "session.created"}, done])
+        socket.on_message(lambda _: socket.send(json.dumps(next(events))))
+
+    tab = open_tab(served.url, locale=locale)
+    tab.page.route_web_socket("**/backend", accept)
+    tab.page.reload()
+    tab.send("Hello")
+    expect(tab[".reply footer span"]).to_have_text(remarks)

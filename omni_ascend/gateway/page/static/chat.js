@@ -4,6 +4,7 @@ import { History } from "./history.js";
 import { decodePcm } from "./media/encoding.js";
 import { player } from "./media/player.js";
 import { events } from "./server/session.js";
+import { hasText } from "./text/language.js";
 import { Composer } from "./views/composer.js";
 import { byId } from "./views/dom.js";
 import { clearProblem, showProblem } from "./views/problem.js";
@@ -93,10 +94,18 @@ async function ask({ draft, reply, signal }, messages) {
 }
 
 function keep({ reply, skipped }, exchange, done) {
-  reply.finish(!done ? "stopped" : done.finish_reason === "length" ? "cutShort" : null);
+  reply.finish(...remarksOn(done));
   const forgotten = history.add({ ...exchange, reply, answer: reply.text }, skipped, done?.usage);
   for (const old of forgotten) fade(old.question, old.reply.element);
   if (skipped) addNote("forgotten", { count: skipped }, exchange.question);
+}
+
+function remarksOn(done) {
+  if (!done) return ["stopped"];
+  const reasons = (done.warnings ?? []).map(({ reason }) => reason);
+  const remarks = reasons.map((reason) => (hasText(`warning.${reason}`) ? `warning.${reason}` : "warning.other"));
+  const atLimit = done.finish_reason === "length" && !reasons.includes("degenerate_output");
+  return atLimit ? ["cutShort", ...remarks] : remarks;
 }
 
 function takeBack({ draft, reply }, question) {

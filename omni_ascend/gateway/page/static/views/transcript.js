@@ -75,12 +75,13 @@ export class Reply {
     player.add(samples);
   }
 
-  finish(remark = null) {
+  finish(...remarks) {
     this.#wait.remove();
     this.element.ariaBusy = "false";
     const footer = element("footer");
     if (this.#speech.length) footer.append(this.#replayButton());
-    if (remark || !this.text.trim()) footer.append(translated("span", remark ?? "emptyReply"));
+    if (!remarks.length && !this.text.trim()) remarks.push("emptyReply");
+    footer.append(...remarks.map((remark) => translated("span", remark)));
     this.element.append(footer);
   }
 
