@@ -15,7 +15,9 @@ from omni_ascend.errors import RefusedError
 from omni_ascend.gateway.state import GATEWAY
 from omni_ascend.settings import Settings
 
-HEALTH_PATHS = ("/health", "/v1/health")
+# The official Demo's worker can be told nothing but a URL, so its routes have one of their own.
+DEMO_PREFIX = "/demo"
+HEALTH_PATHS = ("/health", "/v1/health", f"{DEMO_PREFIX}/health")
 STATIC_PREFIX = "/static/"
 # Browsers cannot set headers on a WebSocket, so they offer this and `key.<base64url>`.
 SUBPROTOCOL = "omni-ascend"

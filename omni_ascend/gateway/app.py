@@ -22,6 +22,7 @@ def build_app(gateway: Gateway) -> web.Application:
         [
             *control.routes(),
             web.get("/backend", backend),
+            web.get(f"{access.DEMO_PREFIX}/backend", backend),
             *LegacyApi(gateway).routes(),
             *openai_routes(),
             *page_routes(),

@@ -3,7 +3,7 @@
 from aiohttp import web
 
 from omni_ascend.errors import RefusedError
-from omni_ascend.gateway.access import HEALTH_PATHS
+from omni_ascend.gateway.access import DEMO_PREFIX, HEALTH_PATHS
 from omni_ascend.gateway.backend.requests import read_turn
 from omni_ascend.gateway.intake import read_json
 from omni_ascend.gateway.state import GATEWAY
@@ -18,6 +18,7 @@ def routes() -> list[web.RouteDef]:
         *(web.get(path, _health) for path in HEALTH_PATHS),
         web.get("/status", _status),
         web.post("/sessions/{id}/close", _close),
+        web.post(DEMO_PREFIX + "/sessions/{id}/close", _close),
         web.post("/v1/prompt", _prompt),
     ]
 

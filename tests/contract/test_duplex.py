@@ -94,3 +94,11 @@ def test_bad_chunks_are_refused_without_a_restart(served, fields, reason):
     with served.session("full_duplex") as wire:
         assert step(wire, LOUD)[-1]["kind"] == "listen"
     assert served.engines("pid") == before
+
+
+def test_a_call_without_speech_gets_only_text(served):
+    with served.session("full_duplex", use_tts=False) as wire:
+        events = step(wire, QUIET)
+        # Enough chunks for the vocoder to have finished.
+        events += [event for _ in range(300 if served.real else 3) for event in step(wire, LOUD)]
+    assert text_of(events) and not len(audio_of(events))

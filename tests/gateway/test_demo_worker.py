@@ -32,7 +32,7 @@ class Worker:
         """The worker gives up unless this is the very first event."""
         event = await self.receive()
         assert event["type"] == "session.created", event
-        self.close_path = f"/sessions/{event['session_id']}/close"
+        self.close_path = f"/demo/sessions/{event['session_id']}/close"
 
     async def receive(self):
         return json.loads(await asyncio.wait_for(self.connection.recv(), 120 * PATIENCE))
@@ -61,7 +61,7 @@ class Worker:
 
 @asynccontextmanager
 async def worker(served, mode="turn_based", *, wait=True, **payload):
-    url = served.url.replace("http", "ws") + "/backend"
+    url = served.url.replace("http", "ws") + "/demo/backend"
     async with websockets.connect(url, max_size=128 * 2**20, **PINGS) as connection:
         init = {"type": "session.init", "payload": {**payload, "mode": mode}}
         await connection.send(json.dumps(init))
@@ -111,9 +111,9 @@ def served(shared_server):
 async def test_health_turns_200_after_warm_up_and_an_early_worker_waits(tmp_path):
     slow_load = {"OMNI_SIMULATOR_LOAD_SECONDS": PAST_THE_PING_TIMEOUT}
     with start_serve(tmp_path, env=slow_load, wait=False) as served:
-        assert served.get("/health").status_code == 503
+        assert served.get("/demo/health").status_code == 503
         async with worker(served):
-            health = served.get("/health")
+            health = served.get("/demo/health")
     assert (health.status_code, health.json()) == (200, {"engine": "comni", "status": "ok"})
 
 
@@ -215,7 +215,7 @@ async def test_one_worker_for_each_engine_at_one_address(tmp_path):
 @run
 async def test_a_call(served, frames):
     """The Demo's pages send one frame or none, and its end-to-end test sends two."""
-    init = {"system_prompt": "Talk to me", "config": {"length_penalty": 1.05}, "max_slice_nums": 1}
+    init = {"system_prompt": "Talk to me", "config": {"force_listen_count": 0}, "max_slice_nums": 1}
     seen = {"video_frames": [FRAME] * frames, "max_slice_nums": 1} if frames else {}
     async with worker(served, "full_duplex", voice={"ref_audio": VOICE}, **init) as call:
         await call.append({"audio": encode(tone(1)), "force_listen": True, **seen})
@@ -233,3 +233,16 @@ async def test_the_call_pages_give_the_voice_at_the_top_of_the_init(served):
         await call.append({"audio": encode(tone(1))})
         await call.until("listen")
     assert 250 in [part.get("hertz") for part in served.journal()[-1]["context"]]
+
+
+@run
+async def test_a_probe_that_hangs_up_at_the_first_done_hears_speech(served):
+    async with worker(served, "full_duplex") as call:
+        for _ in range(3):
+            await call.append({"audio": encode(tone(1, 0))})
+            assert (await call.receive())["kind"] == "listen"
+        await call.append({"audio": encode(tone(1, 0))})
+        events = await call.until("audio", "response.done")
+        await call.append({"audio": encode(tone(1))})
+        events += await call.until("listen", "response.done")
+    assert text_of(events) and len(audio_of(events)) and events[-1].get("kind") == "listen"

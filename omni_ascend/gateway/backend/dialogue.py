@@ -63,4 +63,6 @@ class Dialogue:
         self._outbox.put(created | {key: value for key, value in extras.items() if value})
 
     def _send(self, event: Event, **extra: object) -> None:
+        if isinstance(event, self._init.unwanted):
+            return
         self._outbox.put({**wire.write_event(event), "response_id": self._response_id, **extra})

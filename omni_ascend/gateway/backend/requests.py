@@ -4,12 +4,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from omni_ascend.errors import RefusedError
+from omni_ascend.gateway.call_config import MOST_FRAMES, read_call_config
 from omni_ascend.gateway.fields import Fields
 from omni_ascend.gateway.media_reader import MediaReader, one_clip, read_base64
 from omni_ascend.gateway.messages import read_dialogue
 from omni_ascend.gateway.state import Gateway
 from omni_ascend.media.parts import contact_sheet
-from omni_ascend.protocol.duplex import Call, Chunk
+from omni_ascend.protocol.duplex import OPENING_CONFIG, Call, Chunk
+from omni_ascend.protocol.events import AudioDelta, Done, Event
 from omni_ascend.protocol.plan import check_system
 from omni_ascend.protocol.turn import (
     DEFAULT_MAX_TOKENS,
@@ -21,7 +23,6 @@ from omni_ascend.protocol.turn import (
     Turn,
 )
 
-_MOST_FRAMES = 4
 _MOST_NAMED = 32
 _AUDIO_KEYS = ("audio", "audio_base64", "audio_data")
 FRAME_KEYS = ("video_frames", "frame_base64_list", "frames")
@@ -34,9 +35,11 @@ class Init:
     wants_positions: bool
     # Settings that this engine fixes at start.
     ignored: tuple[str, ...]
+    # Events of a call that this client is not sent.
+    unwanted: tuple[type[Event], ...]
 
 
-async def read_init(gateway: Gateway, message: Fields) -> Init:
+async def read_init(gateway: Gateway, message: Fields, *, for_demo: bool) -> Init:
     _expect(message, "session.init")
     payload = message.child("payload")
     named = payload.text("mode", "full_duplex")
@@ -46,7 +49,15 @@ async def read_init(gateway: Gateway, message: Fields) -> Init:
     system = payload.text("system_prompt")
     check_system(system, mode, gateway.pool.capabilities)
     config = payload.child("config")
-    applied = _duplex_config(config) if mode == "full_duplex" else {}
+    applied = read_call_config(config) if mode == "full_duplex" else {}
+    unwanted: list[type[Event]] = []
+    if mode == "full_duplex" and not payload.flag("use_tts", True):
+        # The engine makes the speech regardless: turning it off there would reload the model.
+        unwanted.append(AudioDelta)
+    if mode == "full_duplex" and for_demo:
+        # It comes after each chunk's text, and the Demo's probes take it for the end of the reply.
+        unwanted.append(Done)
+        applied = {**OPENING_CONFIG, **applied}
     voice = payload.child("voice") if "voice" in payload else payload
     key = voice.first("ref_audio", "ref_audio_base64", "tts_ref_audio", "tts_ref_audio_base64")
     return Init(
@@ -54,6 +65,7 @@ async def read_init(gateway: Gateway, message: Fields) -> Init:
         Call(system, await _voice(gateway, voice, key), applied),
         payload.flag("queue_updates"),
         tuple(config.name(key[:80]) for key in config.values if key not in applied)[:_MOST_NAMED],
+        tuple(unwanted),
     )
 
 
@@ -106,13 +118,12 @@ def read_chunk(gateway: Gateway, fields: Fields) -> Chunk:
     audio = one_clip(media.pcm(read_base64(holder, key), holder.name(key)), holder.name(key))
     frames_key = fields.first(*FRAME_KEYS)
     frames = fields.items(frames_key)
-    if len(frames) > _MOST_FRAMES:
-        raise fields.refuse(frames_key, f"holds more than {_MOST_FRAMES} frames.")
+    if len(frames) > MOST_FRAMES:
+        raise fields.refuse(frames_key, f"holds more than {MOST_FRAMES} frames.")
     pictures = []
     for each in frames:
         holder, key = _payload(Fields({frames_key: each}, fields.path), frames_key)
         pictures.append(media.picture(read_base64(holder, key), holder.name(key)))
-    # The engine reads one picture with each chunk.
     frame = contact_sheet(pictures) if pictures else None
     force_listen = fields.flag("force_listen") or fields.child("hints").flag("force_listen")
     return Chunk(audio, frame, force_listen, _slices(fields))
@@ -160,14 +171,3 @@ def _slices(fields: Fields) -> int:
     wanted = holder.integer(key, -1, MAX_SLICES) or 0
     # Clients mean "no slicing" by 1, for which the engine would read the picture twice.
     return wanted if wanted > 1 else 0
-
-
-def _duplex_config(config: Fields) -> dict[str, float]:
-    found = {
-        "force_listen_count": config.integer("force_listen_count", 0),
-        "length_penalty": config.number("length_penalty", 0.01, 100),
-        "listen_prob_scale": config.number("listen_prob_scale", 0, 100),
-        "max_new_speak_tokens_per_chunk": config.integer("max_new_speak_tokens_per_chunk", 1, 200),
-        "tts_temperature": config.number("tts_temperature", 0, 10),
-    }
-    return {key: value for key, value in found.items() if value is not None}

@@ -6,7 +6,7 @@ from contextlib import suppress
 from aiohttp import WSCloseCode, WSMsgType, web
 
 from omni_ascend.errors import OmniError
-from omni_ascend.gateway.access import SUBPROTOCOL
+from omni_ascend.gateway.access import DEMO_PREFIX, SUBPROTOCOL
 from omni_ascend.gateway.backend.dialogue import Dialogue
 from omni_ascend.gateway.backend.inbox import Inbox
 from omni_ascend.gateway.backend.outbox import Outbox
@@ -29,7 +29,9 @@ async def backend(request: web.Request) -> web.WebSocketResponse:
     )
     await socket.prepare(request)
     if request.transport:
-        await _Session(gateway, socket, request.transport).run()
+        await _Session(gateway, socket, request.transport).run(
+            for_demo=request.path.startswith(DEMO_PREFIX)
+        )
     return socket
 
 
@@ -45,9 +47,9 @@ class _Session:
         self._inbox = Inbox(gateway, transport, self._end)
         self._outbox = Outbox(socket, self._id, gateway.settings.send_timeout)
 
-    async def run(self) -> None:
+    async def run(self, *, for_demo: bool) -> None:
         self._gateway.sessions[self._id] = self._end
-        jobs = (self._talk(), self._inbox.fill(self._socket), self._outbox.deliver())
+        jobs = (self._talk(for_demo), self._inbox.fill(self._socket), self._outbox.deliver())
         talking, filling, delivering = tasks = [asyncio.create_task(job) for job in jobs]
         for task in tasks:
             task.add_done_callback(self._task_ended)
@@ -63,9 +65,9 @@ class _Session:
             for task in tasks:
                 task.cancel()
 
-    async def _talk(self) -> None:
+    async def _talk(self, for_demo: bool) -> None:
         gateway = self._gateway
-        init = await read_init(gateway, await self._inbox.next())
+        init = await read_init(gateway, await self._inbox.next(), for_demo=for_demo)
         voice = init.call.voice
         self._inbox.keep(len(init.call.system) + (len(voice.pcm) if voice else 0))
         on_position = self._tell_position if init.wants_positions else None
