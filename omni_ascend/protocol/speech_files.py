@@ -5,6 +5,8 @@ No event marks the last piece of speech. Only the flag does, written just after 
 
 DONE_FLAG = "generation_done.flag"
 PIECES = "wav_*.wav"
+# A full-duplex call has no folders for its rounds.
+CALL_FOLDER = "tts_wav"
 ANY_ROUND = "round_*/tts_wav"
 # Under the engine's TMPDIR, with a folder for each WebSocket session.
 SESSIONS = "omni_ws"

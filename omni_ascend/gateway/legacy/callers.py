@@ -12,6 +12,7 @@ from aiohttp import web
 from omni_ascend.errors import BusyError
 from omni_ascend.gateway.fields import Fields
 from omni_ascend.gateway.legacy.conversation import Conversation, no_conversation
+from omni_ascend.gateway.legacy.live_call import LiveCall
 from omni_ascend.gateway.state import Gateway
 from omni_ascend.protocol.turn import Turn
 
@@ -40,20 +41,27 @@ class Callers:
         return found
 
     async def begin(
-        self, request: web.Request, body: Fields, opening: Turn, output: Path | None
+        self,
+        request: web.Request,
+        body: Fields,
+        opening: Turn,
+        output: Path | None,
+        live: LiveCall | None,
     ) -> Conversation:
         gateway, session_id = self._gateway, _claimed_id(request, body)
         if earlier := self._by_id.get(session_id):
             earlier.end()
         self._make_room()
-        conversation = Conversation(gateway, opening, output, self._forget)
+        conversation = Conversation(gateway, opening, output, live, self._forget)
         self._by_id[conversation.id] = conversation
         gateway.sessions[conversation.id] = conversation.end
         try:
             async with conversation.call():
                 if not session_id:
                     await self._take_over(_look(request), conversation)
-                await conversation.lease()
+                lease = await conversation.lease()
+                if live:
+                    await lease.ready()  # callers allow for a load here, and not later
         except BaseException:
             conversation.end()
             raise

@@ -3,12 +3,13 @@
 import asyncio
 import shutil
 import time
-from collections.abc import AsyncIterator, Callable
-from contextlib import AsyncExitStack, asynccontextmanager
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import AsyncExitStack, asynccontextmanager, contextmanager, suppress
 from pathlib import Path
 
 from omni_ascend.errors import OmniError, RefusedError
 from omni_ascend.gateway.intake import session_too_long
+from omni_ascend.gateway.legacy.live_call import LiveCall, Step
 from omni_ascend.gateway.legacy.transcript import Transcript
 from omni_ascend.gateway.state import Gateway
 from omni_ascend.pool.lease import Lease
@@ -28,10 +29,17 @@ class Conversation:
     """After a short silence it yields its engine; after a long one it is forgotten."""
 
     def __init__(
-        self, gateway: Gateway, opening: Turn, output: Path | None, on_end: Callable[[str], None]
+        self,
+        gateway: Gateway,
+        opening: Turn,
+        output: Path | None,
+        live: LiveCall | None,
+        on_end: Callable[[str], None],
     ) -> None:
         self.id = gateway.new_session_id()
         self.transcript = Transcript(opening)
+        # In full duplex, this takes the transcript's place.
+        self.live = live
         # Speech for which the caller named no folder goes with the conversation.
         self._own_output = gateway.media_folder / self.id
         self.output = (output or self._own_output) if opening.speak else None
@@ -75,16 +83,43 @@ class Conversation:
 
     async def lease(self) -> Lease:
         if not self._lease:
-            self._lease = await self._holding.enter_async_context(self._gateway.pool.lease())
+            lease = self._gateway.pool.lease("full_duplex" if self.live else "turn_based")
+            self._lease = await self._holding.enter_async_context(lease)
         if self._ended:
             await self._yield_engine()
             raise self._ended
         return self._lease
 
     async def answer(self, turn: Turn, emit: Emit) -> Done:
+        with self._working():
+            return await (await self.lease()).answer(turn, emit)
+
+    async def step(self, live: LiveCall, speech_folder: Path | None) -> Step:
+        chunk = await self._gateway.decode(live.next_step().chunk)
+        lease = await self.lease()
+        if not live.is_open:
+            live.open(lease, speech_folder)
+        try:
+            with self._working():
+                return await live.answer(chunk)
+        except OmniError as error:
+            self.end(error)  # what the model had heard is gone
+            raise
+
+    async def hang_up(self, live: LiveCall) -> None:
+        """The next chunk begins a new call, with the same settings."""
+        self.live = LiveCall(live.call)
+        try:
+            live.hang_up()
+        finally:
+            await self._yield_engine()
+
+    @contextmanager
+    def _working(self) -> Iterator[None]:
+        """Around work that `end` cancels."""
         self._work = asyncio.current_task()
         try:
-            return await (await self.lease()).answer(turn, emit)
+            yield
         except asyncio.CancelledError:
             if self._ended:
                 raise self._ended from None
@@ -98,6 +133,9 @@ class Conversation:
         self._ended = error or no_conversation()
         for task in filter(None, (self._work, self._keeper)):
             task.cancel()
+        if self.live:
+            with suppress(OmniError):  # nobody is left to tell
+                self.live.hang_up()
         self._keeper = asyncio.create_task(self._yield_engine())
         self._gateway.waiting_room.release(self)
         shutil.rmtree(self._own_output, ignore_errors=True)
@@ -106,7 +144,9 @@ class Conversation:
     async def _expire(self) -> None:
         settings = self._gateway.settings
         await asyncio.sleep(min(settings.legacy_idle, settings.idle_timeout))
-        await self._yield_engine()
+        # A call cannot be replayed, so it keeps its engine to the end.
+        if not (self.live and self.live.is_open):
+            await self._yield_engine()
         await asyncio.sleep(settings.idle_timeout - settings.legacy_idle)
         self.end()
 

@@ -1,4 +1,4 @@
-"""`/v1/stream/omni_init`, `prefill` and `decode`."""
+"""The routes under `/v1/stream`."""
 
 from contextlib import aclosing
 from dataclasses import replace
@@ -7,11 +7,14 @@ from functools import partial
 from aiohttp import web
 
 from omni_ascend.errors import OmniError, RefusedError
+from omni_ascend.gateway.call_config import read_call_config
 from omni_ascend.gateway.failures import FieldError
 from omni_ascend.gateway.fields import Fields
 from omni_ascend.gateway.intake import read_json
 from omni_ascend.gateway.legacy.callers import COOKIE, Callers
 from omni_ascend.gateway.legacy.conversation import Conversation
+from omni_ascend.gateway.legacy.events import LISTEN, STOP, ending, fragment
+from omni_ascend.gateway.legacy.live_call import LiveCall
 from omni_ascend.gateway.legacy.paths import MediaRoots
 from omni_ascend.gateway.legacy.speech_files import SpeechFiles
 from omni_ascend.gateway.legacy.transcript import system_text
@@ -19,14 +22,16 @@ from omni_ascend.gateway.media_reader import MediaReader, one_clip
 from omni_ascend.gateway.state import Gateway
 from omni_ascend.gateway.streaming import Stream, events_of
 from omni_ascend.gateway.waiting_room import size_of
-from omni_ascend.protocol.events import AudioDelta, Done, Event, TextDelta
+from omni_ascend.protocol.duplex import DEFAULT_CONFIG, OPENING_CONFIG, Call
+from omni_ascend.protocol.events import AudioDelta, Done, Event, Metrics, TextDelta
 from omni_ascend.protocol.failures import error_body
 from omni_ascend.protocol.plan import check_system, require
-from omni_ascend.protocol.speech_files import round_folder
+from omni_ascend.protocol.speech_files import CALL_FOLDER, round_folder
 from omni_ascend.protocol.turn import MAX_SLICES, Audio, Part, Role, Text, Turn
 from omni_ascend.protocol.wire import Json
 
 _DEFAULT_MAX_TOKENS = 2048
+_MOST_NAMED = 32
 _FIXED_AT_START = ("temperature", "seed", "tts_temperature", "token2wav_device", "tts_gpu_layers")
 
 
@@ -37,60 +42,83 @@ class LegacyApi:
         self._callers = Callers(gateway)
 
     def routes(self) -> list[web.RouteDef]:
-        handlers = (self.omni_init, self.prefill, self.decode)
-        return [web.post(f"/v1/stream/{handler.__name__}", handler) for handler in handlers]
+        handlers = {
+            "omni_init": self.omni_init,
+            "update_session_config": self.update_session_config,
+            "prefill": self.prefill,
+            "decode": self.decode,
+            "break": self.hang_up,
+        }
+        return [web.post(f"/v1/stream/{name}", handler) for name, handler in handlers.items()]
 
     async def omni_init(self, request: web.Request) -> web.Response:
         self._gateway.admit()
         body = await read_json(request)
-        if body.flag("duplex_mode"):
-            raise body.refuse(
-                "duplex_mode", "is not offered here.", "Use /backend for full duplex."
-            )
+        duplex = body.flag("duplex_mode")
         speak = body.flag("use_tts", self._gateway.pool.capabilities.speech)
         require(self._gateway.pool.capabilities, speech=speak, vision=False)
         system = body.text("system_prompt") or system_text(
-            body.text("voice_clone_prompt"), body.text("assistant_prompt")
+            body.text("voice_clone_prompt"), body.text("assistant_prompt"), duplex=duplex
         )
-        check_system(system, "turn_based", self._gateway.pool.capabilities)
+        check_system(
+            system, "full_duplex" if duplex else "turn_based", self._gateway.pool.capabilities
+        )
         voice = None
         if name := body.text("voice_audio"):
             voice = await self._gateway.decode(partial(self._voice, name))
         named_output = body.text("output_dir")
         output = self._roots.output_folder(named_output) if speak and named_output else None
         opening = Turn((), system=system, speak=speak, voice=voice)
-        conversation = await self._callers.begin(request, body, opening, output)
+        live = None
+        if duplex:
+            live = LiveCall(Call(system, voice, {**OPENING_CONFIG, **read_call_config(body)}))
+        conversation = await self._callers.begin(request, body, opening, output, live)
         reply: Json = {"success": True, "session_id": conversation.id}
         if speak:
             reply["output_dir"] = str(conversation.output)
-        if ignored := [key for key in _FIXED_AT_START if key in body]:
+        applied = live.call.config if live else {}
+        if ignored := [key for key in _FIXED_AT_START if key in body and key not in applied]:
             reply["ignored"] = ignored
         response = web.json_response(reply)
         response.set_cookie(COOKIE, conversation.id, path="/v1/stream", httponly=True)
         return response
 
+    async def update_session_config(self, request: web.Request) -> web.Response:
+        body = await read_json(request)
+        conversation = self._callers.find(request, body)
+        config = read_call_config(body)
+        reply: Json = {"success": True}
+        async with conversation.call():
+            applied = {"session_id"}
+            if live := conversation.live:
+                applied |= config.keys() - live.configure(config)
+                reply |= {**DEFAULT_CONFIG, **live.call.config}
+        if ignored := [key[:80] for key in body.values if key not in applied]:
+            reply["ignored"] = ignored[:_MOST_NAMED]
+        return web.json_response(reply)
+
+    async def hang_up(self, request: web.Request) -> web.Response:
+        conversation = self._callers.find(request, await read_json(request))
+        if not conversation.live:
+            raise RefusedError(
+                "`break` ends a full-duplex call, and this conversation is not one.",
+                "To stop a reply, close the connection of its `decode`.",
+                reason="mode_mismatch",
+            )
+        async with conversation.call():
+            await conversation.hang_up(conversation.live)
+        return web.json_response({"success": True})
+
     async def prefill(self, request: web.Request) -> web.Response:
         body = await read_json(request)
         conversation = self._callers.find(request, body, adding=True)
-        count, role = body.integer("cnt", 0), body.text("role")
-        if role not in ("", "user", "assistant"):
-            raise body.refuse("role", "must be user or assistant.")
-        slices = body.integer("max_slice_nums", -1, MAX_SLICES) or 0
         async with conversation.call():
-            transcript = conversation.transcript
-            media = MediaReader(self._gateway.settings, transcript.unanswered_seconds)
-            parts = await self._gateway.decode(partial(self._parts, body, media))
-            size = size_of([*transcript.parts, *parts])
-            if size > 4 * self._gateway.settings.max_message_mb * 2**20:
-                raise body.refuse("text", "makes the conversation too large.", "Start a new one.")
-            conversation.hold(size)
-            speaker: Role = "assistant" if role == "assistant" else "user"
-            transcript.add(
-                speaker, parts, count=1 if count is None else count, new_message=bool(role)
-            )
-            if slices > 1:
-                transcript.turn = replace(transcript.turn, max_slices=slices)
-        audio_path = body.text("audio_path_prefix")
+            try:
+                await self._add(conversation, body)
+            except OmniError as error:
+                conversation.transcript.refusal = error
+                raise
+        audio_path, count = body.text("audio_path_prefix"), body.integer("cnt", 0)
         return web.json_response({"success": True, "audio_path_prefix": audio_path, "cnt": count})
 
     async def decode(self, request: web.Request) -> web.StreamResponse:
@@ -99,7 +127,12 @@ class LegacyApi:
         stream = Stream(request) if body.flag("stream", True) else None
         try:
             async with conversation.call():
-                done = await self._answer(conversation, body, stream)
+                if conversation.live:
+                    step = await self._step(conversation, conversation.live, body, stream)
+                    text, last, metrics = step
+                else:
+                    done = await self._answer(conversation, body, stream)
+                    text, last, metrics = done.text, STOP | ending(done), done.metrics
         except OmniError as error:
             if isinstance(error, RefusedError) and not isinstance(error, FieldError):
                 conversation.transcript.withdraw_question()  # or it would sink every later one
@@ -108,11 +141,57 @@ class LegacyApi:
             await stream.send_event(error_body(error))
             return stream.response
         if not stream:
-            return web.json_response({"success": True, "content": done.text})
-        await stream.send_event(_fragment("", stop=True) | {"finish_reason": done.finish_reason})
-        await stream.send_event({"event": "metrics", **done.metrics})
+            return web.json_response({"success": True, **last, "content": text})
+        await stream.send_event(last)
+        await stream.send_event({"event": "metrics", **metrics})
         await stream.send_event("[DONE]")
         return stream.response
+
+    async def _add(self, conversation: Conversation, body: Fields) -> None:
+        count, role = body.integer("cnt", 0), body.text("role")
+        if role not in ("", "user", "assistant"):
+            raise body.refuse("role", "must be user or assistant.")
+        count = 1 if count is None else count
+        slices = body.integer("max_slice_nums", -1, MAX_SLICES) or 0
+        transcript, live = conversation.transcript, conversation.live
+        if live and (body.text("text") or role == "assistant"):
+            raise body.refuse(
+                body.first("text", "role"),
+                "cannot reach the model in full duplex.",
+                "Send only the caller's sound and pictures.",
+            )
+        media = MediaReader(self._gateway.settings, transcript.unanswered_seconds)
+        parts = await self._gateway.decode(partial(self._parts, body, media))
+        size = size_of([*(live.waiting_parts if live else transcript.parts), *parts])
+        if size > 4 * self._gateway.settings.max_message_mb * 2**20:
+            raise body.refuse("text", "makes the conversation too large.", "Start a new one.")
+        conversation.hold(size)
+        if live:
+            live.add(parts, count=count, max_slices=slices if slices > 1 else 0)
+            return
+        speaker: Role = "assistant" if role == "assistant" else "user"
+        transcript.add(speaker, parts, count=count, new_message=bool(role))
+        if slices > 1:
+            transcript.turn = replace(transcript.turn, max_slices=slices)
+
+    async def _step(
+        self, conversation: Conversation, live: LiveCall, body: Fields, stream: Stream | None
+    ) -> tuple[str, Json, Metrics]:
+        """One chunk's text, the event that ends it, and its figures."""
+        ignored = live.configure(read_call_config(body))
+        output = conversation.output
+        folder = self._roots.output_folder(output / CALL_FOLDER) if output else None
+        step = await conversation.step(live, folder)
+        if stream and step.text:
+            await stream.send_event(fragment(step.text))
+        if step.unsaved:
+            raise step.unsaved
+        last = dict(LISTEN if step.listened else STOP)
+        if not (step.listened or step.text):
+            last["turn_idle"] = True
+        if ignored:
+            last["ignored"] = ignored
+        return step.text, last, {**step.metrics, "cnt": step.count}
 
     async def _answer(
         self, conversation: Conversation, body: Fields, stream: Stream | None
@@ -133,7 +212,7 @@ class LegacyApi:
                     if isinstance(event, TextDelta):
                         said += event.text
                         if stream:
-                            await stream.send_event(_fragment(event.text))
+                            await stream.send_event(fragment(event.text))
                     elif isinstance(event, AudioDelta) and speech:
                         speech.add(event.pcm)
                         if stream:
@@ -152,10 +231,7 @@ class LegacyApi:
         if not conversation.output:
             return None
         folder = self._roots.output_folder(conversation.output / round_folder(conversation.round))
-        try:
-            return SpeechFiles(folder, conversation.round)
-        except OSError as error:
-            raise OmniError(f"Cannot write to {folder}: {error.strerror}.") from None
+        return SpeechFiles(folder, conversation.round)
 
     def _voice(self, name: str) -> Audio:
         media = MediaReader(self._gateway.settings)
@@ -171,7 +247,3 @@ class LegacyApi:
         if text := body.text("text"):
             parts.append(Text(text))
         return parts
-
-
-def _fragment(text: str, *, stop: bool = False) -> Json:
-    return {"content": text, "stop": stop, "is_listen": False, "end_of_turn": stop}

@@ -2,16 +2,28 @@
 
 from dataclasses import replace
 
-from omni_ascend.errors import RefusedError
+from omni_ascend.errors import OmniError, RefusedError
 from omni_ascend.gateway.media_reader import one_clip
 from omni_ascend.protocol import prompt
 from omni_ascend.protocol.turn import Audio, Message, Part, Role, Text, Turn
 
+# The engine puts this before the voice sample of every call by itself.
+_CALL_LEAD = "Streaming Duplex Conversation! You are a helpful assistant."
 
-def system_text(voice_clone_prompt: str, assistant_prompt: str) -> str:
+
+def nothing_asked(refusal: OmniError | None = None) -> RefusedError:
+    why = f" The last prefill was refused: {refusal.cause}" if refusal else ""
+    return RefusedError(
+        f"Nothing has been asked.{why}", "Call /v1/stream/prefill first.", reason="empty_messages"
+    )
+
+
+def system_text(voice_clone_prompt: str, assistant_prompt: str, *, duplex: bool) -> str:
     """The caller's words in the two halves of the system turn, without the template."""
     lead = voice_clone_prompt.removeprefix(prompt.SYSTEM)
-    if lead.endswith(prompt.AUDIO_START):
+    if duplex:
+        lead = lead.removesuffix(prompt.AUDIO_START).removeprefix(_CALL_LEAD).strip()
+    elif lead.endswith(prompt.AUDIO_START):
         lead = ""  # it only introduces the voice sample
     rest = assistant_prompt.removeprefix(prompt.AUDIO_END).removesuffix(prompt.USER)
     return "\n".join(filter(None, (lead, rest.removesuffix(prompt.END))))
@@ -30,6 +42,8 @@ class Transcript:
         # those who follow its guide. It is the voice only if other audio follows, or anything
         # does and the reply is spoken.
         self._first_clips: list[Audio] = []
+        # Set by a refused prefill. That may have been the question, and the first clips its voice.
+        self.refusal: OmniError | None = None
 
     @property
     def parts(self) -> list[Part]:
@@ -38,7 +52,9 @@ class Transcript:
     @property
     def awaits_reply(self) -> bool:
         messages = self.turn.messages
-        return bool(self._first_clips) or (bool(messages) and messages[-1].role == "user")
+        if messages and messages[-1].role == "user":
+            return True
+        return bool(self._first_clips) and not self.refusal
 
     @property
     def unanswered_seconds(self) -> float:
@@ -47,6 +63,8 @@ class Transcript:
 
     def add(self, role: Role, parts: list[Part], *, count: int, new_message: bool = False) -> None:
         clips = [part for part in parts if isinstance(part, Audio)]
+        if parts:
+            self.refusal = None
         if count == 0 and not self.parts and clips == parts:
             self._first_clips = clips
         elif parts:
@@ -57,9 +75,7 @@ class Transcript:
 
     def question(self) -> Turn:
         if not self.awaits_reply:
-            raise RefusedError(
-                "Nothing has been asked.", "Call /v1/stream/prefill first.", reason="empty_messages"
-            )
+            raise nothing_asked(self.refusal)
         clips, asked = self._first_clips, self.turn.parts
         if clips and asked and (self.turn.speak or any(isinstance(p, Audio) for p in asked)):
             self.turn = replace(self.turn, voice=one_clip(clips, "The voice sample"))
@@ -70,7 +86,8 @@ class Transcript:
 
     def withdraw_question(self) -> None:
         messages = self.turn.messages
-        self._first_clips = []
+        if not self.refusal:
+            self._first_clips = []
         if messages and messages[-1].role == "user":
             self.turn = replace(self.turn, messages=messages[:-1])
 

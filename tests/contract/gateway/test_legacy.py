@@ -128,3 +128,14 @@ def test_a_caller_that_looks_the_same_cannot_take_over_an_open_question(served):
         first.prefill(text="a" * 100)
         assert served.post("/v1/stream/omni_init", {"use_tts": False}).status_code == 429
         assert first.decode(n_predict=0)[1] == alone
+
+
+def test_the_voice_sample_is_not_answered_in_place_of_a_refused_question(served):
+    question = count(served, {"audio": CLIP.format(1)})
+    with Caller(served) as caller:
+        caller.prefill(0, CLIP.format(0))
+        assert caller.prefill(1, "nothing.wav").status_code == 400
+        error = caller.call("decode").json()["error"]
+        assert (error["code"], "nothing.wav" in error["cause"]) == ("empty_messages", True)
+        caller.prefill(1, CLIP.format(1))
+        assert caller.decode(n_predict=0)[1] == question
