@@ -69,7 +69,7 @@ class Client:
         *,
         resume: str | os.PathLike[str] | None = None,
         system: str | None = None,
-        voice: Audio | None = None,
+        voice: Audio | File | None = None,
         detail: bool | None = None,
         on_trim: Callable[[str], None] = warnings.warn,
     ) -> Conversation:
@@ -78,7 +78,7 @@ class Client:
         record = replace(
             record,
             system=record.system if system is None else system,
-            voice=record.voice if voice is None else to_voice(voice),
+            voice=record.voice if voice is None else to_voice(voice, on_trim),
             detail=record.detail if detail is None else detail,
         )
         return Conversation(self._server, self._protocol, record, on_trim, self._open.add)
@@ -88,7 +88,7 @@ class Client:
         *inputs: Input,
         system: str = "",
         speak: bool = False,
-        voice: Audio | None = None,
+        voice: Audio | File | None = None,
         detail: bool = False,
         max_tokens: int | None = MAX_TOKENS,
     ) -> ReplyStream:
@@ -103,7 +103,7 @@ class Client:
         *inputs: Input,
         system: str = "",
         speak: bool = False,
-        voice: Audio | None = None,
+        voice: Audio | File | None = None,
         detail: bool = False,
         max_tokens: int | None = MAX_TOKENS,
     ) -> Reply:
@@ -142,7 +142,7 @@ class Client:
         self,
         text: str,
         *,
-        voice: Audio | None = None,
+        voice: Audio | File | None = None,
         style: str = "",
         on_audio: Callable[["AudioDelta"], object] | None = None,
     ) -> "Reading":
@@ -161,7 +161,7 @@ class Client:
         source: Audio | Video | File | None = None,
         *,
         system: str = "",
-        voice: Audio | None = None,
+        voice: Audio | File | None = None,
         output: str | os.PathLike[str] | None = None,
         play: bool | None = None,
         seconds: float | None = None,

@@ -1,7 +1,7 @@
 """What a caller can put in a message. Media libraries load only when there is media."""
 
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -53,12 +53,26 @@ def to_parts(inputs: Iterable[Input], *, detail: bool = False) -> tuple[turn.Par
     return tuple(part for item in inputs for part in _parts(item, detail))
 
 
-def to_voice(voice: Audio) -> turn.Audio:
-    first, *more = _clips(voice)
-    if more:
-        name = voice.source if isinstance(voice.source, str | os.PathLike) else "The voice sample"
+def as_audio(given: Audio | Video | File) -> Audio:
+    """Where only sound makes sense, a file needs no wrapper and a video stands for its track."""
+    if isinstance(given, Audio):
+        return given
+    if isinstance(given, Image):
+        raise UsageError("A picture has no sound.", "Give a recording.")
+    if isinstance(given, Video):
+        return Audio(as_source(given.source))
+    return Audio(given)
+
+
+def to_voice(given: Audio | File, on_trim: Callable[[str], None]) -> turn.Audio:
+    sample = as_audio(given)
+    name = sample.source if isinstance(sample.source, str | os.PathLike) else "The voice sample"
+    voice = turn.Audio.joined(_clips(sample))
+    if voice.samples > turn.MAX_CLIP_SAMPLES:
         raise MediaError(f"{name} lasts more than 30 s.", "A voice sample needs only 5 to 10 s.")
-    return first
+    if (used := voice.as_voice()).samples < voice.samples:
+        on_trim(f"{name} lasts {voice.seconds:.1f} s; its first {used.seconds:.0f} s are used.")
+    return voice
 
 
 def as_source(file: object) -> Path | bytes:
@@ -71,14 +85,14 @@ def as_source(file: object) -> Path | bytes:
 
 def to_recording(item: Audio) -> "Path | bytes | Samples":
     """A file, or else the samples as 16 kHz mono."""
-    if not isinstance(item, Audio):
-        raise _unwrapped(item, "Audio")
     if isinstance(item.source, str | os.PathLike | bytes | bytearray | memoryview):
         if item.rate is not None:
             raise UsageError(
                 "A file states its own rate.", "Leave `rate` out, or give an array of samples."
             )
         return as_source(item.source)
+    if hasattr(item.source, "read"):
+        raise UsageError("An open file cannot be sent.", "Give its path, or its bytes.")
     if not item.rate:
         raise UsageError("An array of samples needs its rate.", "Write Audio(samples, rate=16000).")
     from omni_ascend.media.audio import from_array

@@ -9,7 +9,6 @@ from pathlib import Path
 from omni_ascend.client.inputs import Audio, File, to_voice
 from omni_ascend.client.job_stream import JobStream
 from omni_ascend.client.pieces import answer_piece
-from omni_ascend.client.recordings import as_audio
 from omni_ascend.client.retries import Retries
 from omni_ascend.client.server import Server
 from omni_ascend.client.wording import Difference as Difference
@@ -113,7 +112,7 @@ class Reader:
         if not self.pieces:
             raise RefusedError("There are no words to read aloud.", reason="empty_messages")
         self._server = server
-        self._voice = None if voice is None else to_voice(as_audio(voice))
+        self._voice = None if voice is None else to_voice(voice, server.on_wait)
         self._style = style
         self._live = live
         self._seconds = 0.0

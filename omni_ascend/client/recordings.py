@@ -4,14 +4,10 @@ import hashlib
 from collections.abc import Iterator
 from pathlib import Path
 
-from omni_ascend.client.inputs import Audio, File, to_recording
+from omni_ascend.client.inputs import Audio, File, as_audio, to_recording
 from omni_ascend.media import audio
 from omni_ascend.media.mixing import Samples
 from omni_ascend.media.sources import Input, checked
-
-
-def as_audio(given: Audio | File) -> Audio:
-    return given if isinstance(given, Audio) else Audio(given)
 
 
 class Recording:

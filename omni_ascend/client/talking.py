@@ -13,7 +13,6 @@ from omni_ascend import files
 from omni_ascend.client import bare_engine
 from omni_ascend.client.connection import Connection
 from omni_ascend.client.inputs import Audio, File, Video, to_voice
-from omni_ascend.client.recordings import as_audio
 from omni_ascend.client.server import Server
 from omni_ascend.client.sound_devices import Device, Microphone, Player
 from omni_ascend.client.talk_course import Moment as Moment
@@ -53,7 +52,7 @@ class Talk:
         self._server = server
         self._source = source
         self._call = Call(
-            system, None if voice is None else to_voice(as_audio(voice)), OPENING_CONFIG
+            system, None if voice is None else to_voice(voice, server.on_wait), OPENING_CONFIG
         )
         self._output = output
         self._play = source is None if play is None else play

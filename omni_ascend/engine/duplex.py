@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
+from dataclasses import replace
 from typing import Any
 
 from omni_ascend.engine.carry_over import without_carry_over
@@ -38,7 +39,7 @@ class Duplex:
         self._socket = socket
         self._emit = emit
         self._said = ""
-        self._has_floor = self._voiced = False
+        self._has_floor = self._voiced = self._in_lead_in = False
         # Set when the model's output stops being language, which ends the call.
         self.degeneration: EngineError | None = None
 
@@ -51,7 +52,7 @@ class Duplex:
                 await self._relay_until(incoming, leaving)
                 if incoming.done() and not leave.is_set():
                     self._driver.scratch.require_room()
-                    await self._step(incoming.result())
+                    await self._hear(incoming.result())
                     incoming = asyncio.ensure_future(next_chunk())
         finally:
             leaving.cancel()
@@ -71,6 +72,15 @@ class Duplex:
             if not reading.cancel() and (message := reading.result()):
                 self._relay(message)
 
+    async def _hear(self, chunk: Chunk) -> None:
+        """A chunk that is too long for the engine goes in two steps, and still gets one answer."""
+        *lead_in, last = chunk.audio.safe_clips()
+        for clip in lead_in:
+            self._in_lead_in = True
+            await self._step(Chunk(clip, force_listen=True))
+            self._in_lead_in = False
+        await self._step(replace(chunk, audio=last))
+
     async def _step(self, chunk: Chunk) -> None:
         require(self._driver.capabilities, speech=False, vision=chunk.frame is not None)
         link = self._driver.link
@@ -87,7 +97,7 @@ class Duplex:
             if message is None:
                 raise stalled(link.patience)
             answered |= self._relay(message)
-        if not answered:
+        if not answered and not self._in_lead_in:
             self._emit(Listening())
 
     def _relay(self, message: wire.Json) -> bool:
@@ -102,6 +112,6 @@ class Duplex:
             self._said, self._has_floor = "", False
         elif isinstance(event, AudioDelta) and not self._voiced:
             event, self._voiced = without_carry_over(event), True
-        if event:
+        if event and not (self._in_lead_in and isinstance(event, Listening)):
             self._emit(event)
         return event is not None and not isinstance(event, AudioDelta)

@@ -108,10 +108,12 @@ class MediaReader:
 
 
 def one_clip(clips: list[Audio], name: str) -> Audio:
-    if len(clips) > 1:
-        seconds, limit = sum(clip.seconds for clip in clips), MAX_CLIP_SAMPLES // INPUT_RATE
+    """Put together again what counts as one input: a voice sample, or a chunk of a call."""
+    whole = Audio.joined(clips)
+    if whole.samples > MAX_CLIP_SAMPLES:
+        limit = MAX_CLIP_SAMPLES // INPUT_RATE
         raise MediaError(
-            f"{name} lasts {seconds:.1f} s, and may last at most {limit} s.",
+            f"{name} lasts {whole.seconds:.1f} s, and may last at most {limit} s.",
             reason="audio_too_long",
         )
-    return clips[0]
+    return whole

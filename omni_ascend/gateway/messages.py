@@ -7,7 +7,7 @@ from omni_ascend.gateway.fields import Fields
 from omni_ascend.gateway.media_reader import MediaReader, read_base64
 from omni_ascend.gateway.state import Gateway
 from omni_ascend.protocol.plan import too_long
-from omni_ascend.protocol.turn import INPUT_RATE, Audio, Message, Part, Text
+from omni_ascend.protocol.turn import INPUT_RATE, MAX_CLIP_SAMPLES, Audio, Message, Part, Text
 
 _PART_TYPES = "text, audio, input_audio, image, image_url and video"
 
@@ -41,7 +41,7 @@ def _has_media(request: Fields) -> bool:
 
 def _read(request: Fields, media: MediaReader, detail: bool) -> Dialogue:
     system: list[Part] = []
-    system_media: list[type] = []
+    voice = None
     messages: list[Message] = []
     for message in request.children("messages"):
         role = message.text("role", "user")
@@ -50,18 +50,23 @@ def _read(request: Fields, media: MediaReader, detail: bool) -> Dialogue:
         parts = _content(message, media, detail)
         if role in ("system", "developer"):
             system += parts
-            system_media += [type(part) for part in parts if not isinstance(part, Text)]
-            if system_media not in ([], [Audio]):
-                raise message.refuse(
-                    "content", "may hold only text and one voice sample of at most 30 s."
-                )
+            voice = _voice_sample(message, parts, voice)
         elif role in ("user", "assistant"):
             messages.append(Message("user" if role == "user" else "assistant", tuple(parts)))
         else:
             raise message.refuse("role", f"is {role!r}, not system, user or assistant.")
     text = "\n".join(part.text for part in system if isinstance(part, Text))
-    voice = next((part for part in system if isinstance(part, Audio)), None)
     return Dialogue(text if system else None, tuple(messages), voice)
+
+
+def _voice_sample(message: Fields, parts: list[Part], earlier: Audio | None) -> Audio | None:
+    if all(isinstance(part, Text) for part in parts):
+        return earlier
+    kinds = [kind for item in message.children("content") if (kind := item.text("type")) != "text"]
+    voice = Audio.joined(part for part in parts if isinstance(part, Audio))
+    if earlier or kinds not in (["audio"], ["input_audio"]) or voice.samples > MAX_CLIP_SAMPLES:
+        raise message.refuse("content", "may hold only text and one voice sample of at most 30 s.")
+    return voice
 
 
 def _content(message: Fields, media: MediaReader, detail: bool) -> list[Part]:

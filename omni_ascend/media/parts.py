@@ -10,14 +10,21 @@ from omni_ascend.media.mixing import Samples
 from omni_ascend.media.pauses import cut_at_pauses
 from omni_ascend.media.sources import DEFAULT_MAX_PIXELS, can_peek, checked
 from omni_ascend.media.sources import Source as Source
-from omni_ascend.protocol.turn import INPUT_RATE, MAX_CLIP_SAMPLES, SAMPLE_BYTES, Audio, Image, Part
+from omni_ascend.protocol.turn import (
+    INPUT_RATE,
+    SAFE_CLIP_SAMPLES,
+    SAMPLE_BYTES,
+    Audio,
+    Image,
+    Part,
+)
 
 _SHORTEST_CLIP_BYTES = INPUT_RATE // 5 * SAMPLE_BYTES
 
 
 def audio_parts(samples: Samples) -> list[Audio]:
-    """16 kHz mono as one clip, or as several that meet in pauses if it is over 30 s long."""
-    clips = [samples] if len(samples) <= MAX_CLIP_SAMPLES else cut_at_pauses([samples])
+    """16 kHz mono as one clip, or as several that meet in pauses if it is over 24 s long."""
+    clips = [samples] if len(samples) <= SAFE_CLIP_SAMPLES else cut_at_pauses([samples])
     return [
         Audio(np.asarray(clip, "<f4").tobytes().ljust(_SHORTEST_CLIP_BYTES, b"\0"))
         for clip in clips

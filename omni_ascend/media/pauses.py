@@ -1,6 +1,6 @@
 """Cut a recording of any length into pieces that the model can take, between words."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -9,10 +9,14 @@ from numpy.typing import NDArray
 from omni_ascend.media.mixing import Samples, in_blocks
 from omni_ascend.protocol.turn import INPUT_RATE
 
+# A cut falls in the last good pause before this, so pieces of speech last about 20 s.
+LONGEST_PIECE_SECONDS = 22.0
 _FRAME = INPUT_RATE // 50
 # Longer than the silence inside a word, as before a "t".
 _PAUSE_FRAMES = 15
 _SHORTEST_LAST_PIECE = 2 * INPUT_RATE
+# Times are stored to the millisecond, so a stored end can miss the true one by this much.
+_ROUNDING = INPUT_RATE // 1000
 _INAUDIBLE_POWER = 10 ** (-70 / 10)
 _HISS_POWER = 10 ** (-50 / 10)
 
@@ -25,16 +29,32 @@ class Piece:
     silent: bool
 
 
-def split_at_pauses(blocks: Iterable[Samples], max_seconds: float = 28.0) -> Iterator[Piece]:
-    """Every sample lands in exactly one piece, wherever the blocks happen to end."""
+def split_at_pauses(
+    blocks: Iterable[Samples],
+    max_seconds: float = LONGEST_PIECE_SECONDS,
+    *,
+    keep: Sequence[tuple[float, float]] = (),
+) -> Iterator[Piece]:
+    """Every sample lands in exactly one piece, wherever the blocks happen to end.
+
+    Each start and end in `keep` becomes one piece of whatever length, unless it overlaps another.
+    """
     start = 0
-    for samples in cut_at_pauses(blocks, max_seconds):
-        end = start + len(samples)
-        yield Piece(start / INPUT_RATE, end / INPUT_RATE, samples, _is_silent(samples))
-        start = end
+    for samples in _cut_around(_Tape(blocks), max_seconds, keep):
+        yield _piece(start, samples)
+        start += len(samples)
 
 
-def cut_at_pauses(blocks: Iterable[Samples], max_seconds: float = 28.0) -> Iterator[Samples]:
+def halve(piece: Piece) -> tuple[Piece, Piece]:
+    """At the best pause near the middle."""
+    start, length = round(piece.start * INPUT_RATE), len(piece.samples)
+    cut = _best_cut(piece.samples, length * 3 // 8, length * 5 // 8)
+    return _piece(start, piece.samples[:cut]), _piece(start + cut, piece.samples[cut:])
+
+
+def cut_at_pauses(
+    blocks: Iterable[Samples], max_seconds: float = LONGEST_PIECE_SECONDS
+) -> Iterator[Samples]:
     longest = int(max_seconds * INPUT_RATE)
     if longest < 4 * _FRAME:
         raise ValueError(f"pieces of {max_seconds} s are too short to find pauses in")
@@ -53,6 +73,54 @@ def cut_at_pauses(blocks: Iterable[Samples], max_seconds: float = 28.0) -> Itera
         held = held[cut:]
     if len(held):
         yield held
+
+
+class _Tape:
+    """Blocks of samples that can be read up to any position."""
+
+    def __init__(self, blocks: Iterable[Samples]) -> None:
+        self._blocks = filter(len, blocks)
+        self._held: list[Samples] = []
+        self.position = 0
+
+    def read(self, end: int | None = None) -> Iterator[Samples]:
+        while (end is None or self.position < end) and self._hold_more_than(0):
+            block = self._held.pop(0)
+            if end is not None and (wanted := end - self.position) < len(block):
+                self._held.insert(0, block[wanted:])
+                block = block[:wanted]
+            self.position += len(block)
+            yield block
+
+    def ends_within(self, samples: int) -> bool:
+        return not self._hold_more_than(samples)
+
+    def _hold_more_than(self, samples: int) -> bool:
+        while sum(map(len, self._held)) <= samples:
+            if (block := next(self._blocks, None)) is None:
+                return False
+            self._held.append(block)
+        return True
+
+
+def _cut_around(
+    tape: _Tape, max_seconds: float, keep: Sequence[tuple[float, float]]
+) -> Iterator[Samples]:
+    for times in sorted(keep):
+        start, end = (round(time * INPUT_RATE) for time in times)
+        if start < tape.position:
+            continue
+        yield from cut_at_pauses(tape.read(start), max_seconds)
+        if kept := list(tape.read(end)):
+            if tape.ends_within(_ROUNDING):
+                kept += tape.read()
+            yield np.concatenate(kept)
+    yield from cut_at_pauses(tape.read(), max_seconds)
+
+
+def _piece(start: int, samples: Samples) -> Piece:
+    end = start + len(samples)
+    return Piece(start / INPUT_RATE, end / INPUT_RATE, samples, _is_silent(samples))
 
 
 def _best_cut(samples: Samples, earliest: int, latest: int) -> int:

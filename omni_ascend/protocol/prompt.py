@@ -1,12 +1,12 @@
 """A turn as the sequence that the model reads, and the positions that it takes."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 
 from omni_ascend.protocol.tokens import Vocabulary
-from omni_ascend.protocol.turn import Audio, Image, Message, Text, Turn
+from omni_ascend.protocol.turn import Audio, Image, Message, Part, Text, Turn
 
 END = "<|im_end|>\n"
 SYSTEM = "<|im_start|>system\n"
@@ -52,7 +52,7 @@ class Header:
 def header_of(turn: Turn, vocabulary: Vocabulary) -> Header:
     system = vocabulary.escape(turn.system)
     if turn.speak:
-        return Header(system or DEFAULT_PERSONA, True, turn.voice)
+        return Header(system or DEFAULT_PERSONA, True, turn.voice and turn.voice.as_voice())
     return Header(system or DEFAULT_SYSTEM)
 
 
@@ -62,11 +62,16 @@ def body_of(messages: Sequence[Message], vocabulary: Vocabulary) -> list[Segment
     for index, message in enumerate(messages):
         if index or message.role != "user":
             segments.append(f"{END}<|im_start|>{message.role}\n")
-        for position, part in enumerate(message.parts):
+        for position, part in enumerate(_with_safe_clips(message.parts)):
             if position:
                 segments.append("\n")
             segments.append(vocabulary.escape(part.text) if isinstance(part, Text) else part)
     return joined(segments)
+
+
+def _with_safe_clips(parts: Iterable[Part]) -> Iterator[Part]:
+    for part in parts:
+        yield from part.safe_clips() if isinstance(part, Audio) else [part]
 
 
 def joined(segments: Iterable[Segment]) -> list[Segment]:

@@ -14,7 +14,7 @@ _READER = "请用这种声音风格来为用户提供帮助。 直接作答，�
 _READ_CHINESE = "请朗读以下内容。 "
 _READ = "Read the following text aloud. "
 
-# Enough for 30 s of the fastest speech, and no more: a model that loops must soon stop.
+# Enough for a piece of the fastest speech, and no more: a model that loops must soon stop.
 _TRANSCRIPT_TOKENS = 768
 _SPARE_READING_TOKENS = 256
 _HAN = re.compile(r"[\u3400-\u9fff]")

@@ -1,5 +1,6 @@
 """The one request that every API is parsed into."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -8,6 +9,9 @@ OUTPUT_RATE = 24_000
 SAMPLE_BYTES = 4
 # One sample more aborts the engine: its audio encoder has positions for 30 s.
 MAX_CLIP_SAMPLES = 30 * INPUT_RATE
+# The engine is sent no longer clip. In a public run on a 910C the model answered clips of up to
+# 24 s, and gave only question marks from 27 s.
+SAFE_CLIP_SAMPLES = 24 * INPUT_RATE
 DEFAULT_MAX_TOKENS = 512
 MAX_SLICES = 9
 
@@ -26,6 +30,10 @@ class Audio:
 
     pcm: bytes = field(repr=False)
 
+    @classmethod
+    def joined(cls, clips: Iterable["Audio"]) -> "Audio":
+        return cls(b"".join(clip.pcm for clip in clips))
+
     @property
     def samples(self) -> int:
         return len(self.pcm) // SAMPLE_BYTES
@@ -33,6 +41,17 @@ class Audio:
     @property
     def seconds(self) -> float:
         return self.samples / INPUT_RATE
+
+    def safe_clips(self) -> tuple["Audio", ...]:
+        """All of it, in two halves if it is too long for the engine."""
+        if self.samples <= SAFE_CLIP_SAMPLES:
+            return (self,)
+        middle = self.samples // 2 * SAMPLE_BYTES
+        return Audio(self.pcm[:middle]), Audio(self.pcm[middle:])
+
+    def as_voice(self) -> "Audio":
+        """The system turn has room for one clip, so a longer voice sample loses its end."""
+        return Audio(self.pcm[: SAFE_CLIP_SAMPLES * SAMPLE_BYTES])
 
 
 SILENT_SECOND = Audio(bytes(SAMPLE_BYTES * INPUT_RATE))

@@ -35,7 +35,7 @@ def session_init(
     if system_prompt:
         payload["system_prompt"] = system_prompt
     if voice:
-        payload["voice"] = {"ref_audio": encode(voice.pcm)}
+        payload["voice"] = {"ref_audio": encode(voice.as_voice().pcm)}
     if config:
         payload["config"] = dict(config)
     return {"type": "session.init", "payload": payload}

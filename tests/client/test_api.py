@@ -1,3 +1,4 @@
+import io
 from pathlib import Path
 
 import numpy as np
@@ -5,7 +6,7 @@ import pytest
 import soundfile
 
 import omni_ascend
-from omni_ascend import Audio, AudioDelta, Client, Image, MediaError, TextDelta, UsageError
+from omni_ascend import Audio, AudioDelta, Client, Image, MediaError, TextDelta, UsageError, Video
 from tests.support import chatting, samples
 from tests.support.chatting import last_prompt
 
@@ -33,6 +34,36 @@ def test_a_path_bytes_and_an_array_are_the_same_recording(served):
     path = Path("question.wav")
     for audio in [Audio(path), Audio(str(path)), Audio(path.read_bytes()), Audio(stereo, 44_100)]:
         assert Client().chat(audio).text.endswith("audio 1.0 s at 440 Hz.")
+
+
+def voices_heard(served):
+    return [part for part in served.journal()[-1]["context"] if part["kind"] == "audio"]
+
+
+def test_every_call_takes_a_voice_in_every_form(served):
+    client, path = Client(), Path("voice.wav")
+    calls = [
+        lambda voice: client.chat("Hi", speak=True, voice=voice),
+        lambda voice: client.conversation(voice=voice).chat("Hi", speak=True),
+        lambda voice: client.speak("Hi", voice=voice),
+    ]
+    served.script({"say": "Hi"})
+    for call in calls:
+        for voice in (str(path), path, path.read_bytes()):
+            call(voice)
+            assert [clip["hertz"] for clip in voices_heard(served)] == [220]
+
+
+def test_a_long_voice_sample_is_shortened_and_that_is_said(served):
+    with pytest.warns(UserWarning, match="first 24 s"):
+        Client().chat("Hi", speak=True, voice=Audio(samples.tone(30), 16_000))
+    assert [clip["seconds"] for clip in voices_heard(served)] == [24]
+    with pytest.raises(MediaError, match="more than 30 s"):
+        Client().chat("Hi", speak=True, voice=Audio(samples.tone(31), 16_000))
+
+
+def test_a_video_is_transcribed_by_its_sound(served):
+    assert "Hz" in Client().transcribe(Video("clip.mp4")).text
 
 
 def test_the_deltas_add_up_to_the_reply(served):
@@ -73,7 +104,8 @@ def test_a_dropped_stream_frees_the_engine(served):
         ([Audio(b"RIFF", 16_000)], {}, "states its own rate"),
         ([Image(np.zeros((2, 2)))], {}, "is no file"),
         (["hi"], {"voice": Audio("a.wav")}, "speak=True"),
-        (["hi"], {"voice": "a.wav", "speak": True}, "Wrap it in Audio"),
+        (["hi"], {"voice": Image("a.png"), "speak": True}, "has no sound"),
+        (["hi"], {"voice": io.BytesIO(b"RIFF"), "speak": True}, "open file"),
         (["hi"], {"max_tokens": 0}, "at least 1"),
     ],
 )

@@ -55,6 +55,15 @@ def test_a_forced_listen_does_not_delay_later_replies(served):
         assert text_of(step(wire, QUIET))
 
 
+def test_a_long_chunk_is_heard_whole_and_answered_once(served):
+    with served.session("full_duplex") as wire:
+        before = positions(step(wire, LOUD)[-1])
+        (event,) = step(wire, encode(tone(28)))
+        assert (event["kind"], event["response_id"][-2:]) == ("listen", "_2")
+        assert positions(event) - before > 270
+        assert step(wire, LOUD)[-1]["response_id"].endswith("_3")
+
+
 def test_a_call_that_ends_in_mid_speech_leaves_no_speech_for_the_next(served):
     with served.session("full_duplex") as wire:
         assert text_of(step(wire, QUIET))

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from omni_ascend.media.parts import audio_parts
-from omni_ascend.media.pauses import split_at_pauses
+from omni_ascend.media.pauses import halve, split_at_pauses
 from tests.support.samples import silence, tone, with_pauses
 
 
@@ -19,7 +19,7 @@ def hiss(seconds, level):
 def test_cuts_fall_in_pauses(amplitude, noise, pause):
     clean = with_pauses([7, 11, 5, 13, 9, 17, 6, 12], pause, amplitude=amplitude)
     pieces = list(split_at_pauses([clean + hiss(len(clean) / 16_000, noise)]))
-    assert 3 <= len(pieces) <= 6
+    assert 4 <= len(pieces) <= 8
     assert not any(piece.silent for piece in pieces)
     for piece in pieces[1:]:
         cut = round(piece.start * 16_000)
@@ -41,6 +41,39 @@ def test_every_sample_is_in_one_piece_whatever_the_blocks(lengths, block, longes
     assert all(before.end == after.start for before, after in pairwise(pieces))
     assert all(len(piece.samples) <= longest * 16_000 for piece in pieces)
     assert len(pieces) == 1 or len(pieces[-1].samples) > longest * 3_990
+
+
+def test_speech_is_cut_at_about_twenty_seconds():
+    phrases = np.random.default_rng(1).uniform(1, 6, 100)
+    *lengths, _ = (piece.end - piece.start for piece in split_at_pauses([with_pauses(phrases)]))
+    assert 19 <= np.median(lengths) <= 21
+    assert max(lengths) <= 22
+
+
+@given(
+    st.lists(st.floats(0.001, 3), min_size=1, max_size=6),
+    st.integers(100, 100_000),
+    st.randoms(),
+)
+def test_pieces_of_another_cut_are_kept_by_their_rounded_times(lengths, block, chance):
+    samples = with_pauses(lengths)
+    earlier = [(round(one.start, 3), round(one.end, 3)) for one in split_at_pauses([samples], 2.8)]
+    keep = [times for times in earlier if chance.random() < 0.6]
+    blocks = (samples[at : at + block] for at in range(0, len(samples), block))
+    pieces = list(split_at_pauses(blocks, 2.2, keep=keep))
+    assert np.array_equal(np.concatenate([piece.samples for piece in pieces]), samples)
+    found = [(round(piece.start, 3), round(piece.end, 3)) for piece in pieces]
+    assert set(keep) <= set(found)
+    assert all(end - start < 2.202 for start, end in set(found) - set(keep))
+    assert not (earlier[-1] in keep and found[-1] != earlier[-1])
+
+
+def test_a_piece_is_halved_in_a_pause_and_keeps_its_times():
+    _, piece = split_at_pauses([with_pauses([20, 8, 11])], keep=[(0, 20.3)])
+    first, second = halve(piece)
+    assert (first.start, first.end, second.end) == (20.3, second.start, piece.end)
+    assert 28.6 < first.end < 29.2
+    assert np.array_equal(np.concatenate([first.samples, second.samples]), piece.samples)
 
 
 def test_pieces_come_before_the_recording_ends():
@@ -68,8 +101,8 @@ def test_only_silence_is_silent(samples, silent):
     assert [piece.silent for piece in split_at_pauses([samples])] == [silent]
 
 
-def test_thirty_seconds_are_one_part_and_one_sample_more_is_two():
-    samples = tone(31)[:480_001]
+def test_twenty_four_seconds_are_one_part_and_one_sample_more_is_two():
+    samples = tone(25)[:384_001]
     assert [part.pcm for part in audio_parts(samples[:-1])] == [samples[:-1].tobytes()]
     first, second = audio_parts(samples)
     assert first.pcm + second.pcm == samples.tobytes()

@@ -6,6 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from omni_ascend.errors import RefusedError
+from omni_ascend.protocol import wire
 from omni_ascend.protocol.plan import Capabilities, Held, plan_turn
 from omni_ascend.protocol.reply import ReplyTracker
 from omni_ascend.protocol.tokens import ZERO_WIDTH_SPACE, Vocabulary
@@ -139,3 +140,19 @@ def test_blank_lines_that_open_a_reply_are_dropped_however_they_arrive(lines, si
 def test_a_spoken_reply_is_bound_by_the_speech_models_context():
     spoken = replace(HELLO, speak=True, max_tokens=None)
     assert plan_turn(spoken, replace(CAPABILITIES, context=2048)).reply_limit == 204
+
+
+@pytest.mark.parametrize("recipe", ["A", "B"])
+@pytest.mark.parametrize("samples", [384_000, 384_001, 480_000])
+def test_no_clip_over_twenty_four_seconds_is_planned(recipe, samples):
+    clip = Audio((bytes(range(251)) * 8000)[: 4 * samples])
+    turn = Turn((Message("user", (clip,)),), speak=True, voice=clip)
+    plan = plan_turn(turn, CAPABILITIES, recipe)
+    sent = [*plan.prefills, *(part for parts in plan.inputs for part in parts)]
+    clips = [part for part in sent if isinstance(part, Audio)]
+    assert Audio.joined(clips) == clip
+    assert max(one.seconds for one in clips) <= 24
+    voice = plan.opening.prefill_voice or plan.opening.init_voice
+    assert voice.pcm == clip.pcm[: 4 * 384_000]
+    call = wire.session_init("full_duplex", voice=clip)
+    assert call["payload"]["voice"]["ref_audio"] == wire.encode(voice.pcm)

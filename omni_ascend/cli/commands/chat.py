@@ -80,7 +80,6 @@ def command(
     from omni_ascend.cli.chatting import reading
     from omni_ascend.cli.chatting.answering import Answerer
     from omni_ascend.cli.chatting.dialogue import MEDIA
-    from omni_ascend.client.inputs import Audio
 
     if voice and not speak:
         raise UsageError("--voice has no effect on a written reply.", "Add --speak OUT.wav.")
@@ -88,7 +87,7 @@ def command(
     conversation = client.conversation(
         resume=resume,
         system=system and reading.as_typed(system, "--system"),
-        voice=Audio(voice) if voice else None,
+        voice=voice or None,
         detail=detail or None,
         on_trim=warn,
     )

@@ -43,13 +43,31 @@ def test_several_pictures_and_clips_arrive_in_order(served, base):
 
 
 def test_audio_past_thirty_seconds_arrives_whole(served, base):
-    sound = samples.with_pauses([20, 24.4])
+    sound = samples.with_pauses([20, 21.4])
     length = prompt_length(served, [text_part("?"), {"type": "audio", "data": encode(sound)}])
     whole = base + len(sound) // 1600 + 2 * (CLIP_MARKERS + 1)
     assert whole <= length <= whole + 2  # each piece rounds up
     if not served.kind.real:
         clips = [part for part in served.journal()[-1]["context"] if part["kind"] == "audio"]
         assert [clip["hertz"] for clip in clips] == [300, 400]
+
+
+def test_a_clip_past_twenty_four_seconds_arrives_in_two(served, base):
+    sound = samples.with_pauses([13, 12.4])
+    length = prompt_length(served, [text_part("?"), {"type": "audio", "data": encode(sound)}])
+    whole = base + 26 * SECOND_OF_AUDIO + 2 * (CLIP_MARKERS + 1)
+    assert whole <= length <= whole + 1
+
+
+@pytest.mark.parametrize("place", ["system", "tts"])
+def test_a_voice_sample_gives_its_first_twenty_four_seconds(served, place):
+    def length(seconds):
+        voice = audio_part(seconds)
+        if place == "system":
+            return prompt_length(served, "?", system=[voice], speech=True)
+        return prompt_length(served, "?", tts={"enabled": True, "ref_audio_data": voice["data"]})
+
+    assert length(30) == length(23) + SECOND_OF_AUDIO
 
 
 def test_a_video_arrives_as_a_frame_and_its_sound_each_second(served, base):
