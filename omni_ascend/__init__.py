@@ -30,7 +30,7 @@ if TYPE_CHECKING:
     from omni_ascend.client.talking import Talk
     from omni_ascend.client.transcript import Transcript
     from omni_ascend.client.wording import Difference
-    from omni_ascend.protocol.events import AudioDelta, TextDelta
+    from omni_ascend.protocol.events import AudioDelta, Notice, TextDelta
     from omni_ascend.protocol.subtitles import Segment
 
 __all__ = [
@@ -45,6 +45,7 @@ __all__ = [
     "LoadingError",
     "MediaError",
     "Moment",
+    "Notice",
     "OmniError",
     "Passage",
     "Prompt",
@@ -75,7 +76,7 @@ _HOMES = {
     "client.talking": ("Talk",),
     "client.transcript": ("Transcript",),
     "client.wording": ("Difference",),
-    "protocol.events": ("AudioDelta", "TextDelta"),
+    "protocol.events": ("AudioDelta", "Notice", "TextDelta"),
     "protocol.subtitles": ("Segment",),
 }
 

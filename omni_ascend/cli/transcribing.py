@@ -13,9 +13,10 @@ from omni_ascend.cli.destinations import check_destination, names_in_folder
 from omni_ascend.cli.job_display import JobDisplay, clock, shown
 from omni_ascend.cli.output import note, warn
 from omni_ascend.client.transcript import EXTENSIONS, Transcript, format_of
-from omni_ascend.client.transcription import Batch, Finished, Heard
+from omni_ascend.client.transcription import Batch, Finished, Resumed
 from omni_ascend.errors import OmniError, UsageError
 from omni_ascend.media.audio import audio_seconds
+from omni_ascend.speech.transcription import Heard
 
 
 class Outputs:
@@ -92,7 +93,7 @@ def _follow(
     total = audio_seconds(recording)
     display.begin(place + shown(recording.name), total)
     while isinstance(event := next(events), Heard):
-        if event.resumed:
+        if isinstance(event, Resumed):
             display.tell_once("Resuming: the pieces that an earlier run finished are kept.")
         done = event.segment.end
         display.update(done, f"{clock(done)} of {clock(total)}" if total else clock(done))

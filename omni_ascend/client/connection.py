@@ -11,7 +11,6 @@ import websocket
 from omni_ascend.client.server import CONNECT_SECONDS, Server
 from omni_ascend.errors import EngineError, OmniError
 from omni_ascend.protocol.failures import rebuild
-from omni_ascend.protocol.prefill import EMPTY_SPEECH_QUEUE, PREFILL_ROUTE
 from omni_ascend.protocol.wire import GATEWAY_HEADER, Json
 
 _CLOSE_SECONDS = 1
@@ -115,7 +114,7 @@ class Connection:
             raise _closing_error(message)
         return message
 
-    def end_engine_session(self, *, interrupt: bool = False, speaking: bool = False) -> None:
+    def end_engine_session(self, *, interrupt: bool = False) -> None:
         """Leave a bare engine really free: only the end of the TCP stream proves that it is."""
         if not (tcp := self._socket.sock):
             return
@@ -125,8 +124,6 @@ class Connection:
             # With our side already shut, the close route cannot block on reading our answer.
             tcp.shutdown(socket.SHUT_WR)
             if interrupt:
-                if speaking:
-                    self.server.request(PREFILL_ROUTE, EMPTY_SPEECH_QUEUE)
                 self.server.request(f"/sessions/{self.session_id}/close", {})
             while tcp.recv(2**16):
                 pass

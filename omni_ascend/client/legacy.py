@@ -5,11 +5,12 @@ import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, suppress
+from dataclasses import replace
 from pathlib import Path
 
 import requests
 
-from omni_ascend.client.bare_engine import bare_capabilities, open_session
+from omni_ascend.client.bare_engine import bare_capabilities, bare_tracker, open_session
 from omni_ascend.client.connection import Connection
 from omni_ascend.client.server import Server
 from omni_ascend.client.speech_folder import SpeechFolder
@@ -19,6 +20,7 @@ from omni_ascend.protocol.events import Done, Event, TextDelta
 from omni_ascend.protocol.plan import plan_turn
 from omni_ascend.protocol.prefill import CONFIG_ROUTE, PREFILL_ROUTE, WAKE_SECONDS, prefill_request
 from omni_ascend.protocol.prompt import Segment
+from omni_ascend.protocol.reply import ReplyTracker
 from omni_ascend.protocol.turn import Text, Turn
 from omni_ascend.protocol.wire import Json
 
@@ -60,6 +62,8 @@ class _Calls:
         self._turn = turn
         self._folder = folder
         self._session: Json = {}
+        # A gateway judges the reply itself.
+        self._tracker: ReplyTracker | None = None
         self._init = {"media_type": 2, "use_tts": turn.speak, "output_dir": str(folder)}
 
     def prepare_gateway(self, stack: ExitStack) -> None:
@@ -77,7 +81,8 @@ class _Calls:
 
     def prepare_engine(self) -> None:
         turn, capabilities = self._turn, bare_capabilities(self._server)
-        header = plan_turn(turn, capabilities).header
+        plan = plan_turn(turn, capabilities)
+        header, self._tracker = plan.header, bare_tracker(plan)
         self._make_sure_idle()
         prompts = {
             "voice_clone_prompt": prompt.SYSTEM + header.lead,
@@ -95,22 +100,36 @@ class _Calls:
         limit = -1 if turn.max_tokens is None else turn.max_tokens
         body = {"stream": True, "round_idx": 0, "n_predict": limit, **self._session}
         speech = SpeechFolder(self._folder) if turn.speak else None
-        done = Done("")
+        done, tracker = Done(""), self._tracker
         with server.request("/v1/stream/decode", body, stream=True) as response:
             if not response.ok:
                 raise server.refusal(response.status_code, response.content)
             for event in self._events(response):
-                if text := event.get("content"):
-                    done = Done(done.text + text)
+                text = event.get("content") or ""
+                if text := tracker.take(text) if tracker and text else text:
+                    done = replace(done, text=done.text + text)
                     yield TextDelta(text)
+                if tracker and tracker.degenerate:
+                    # A bare engine heeds no limit on this route, so the loop may never end.
+                    if speech:
+                        tracker.note_unspoken("the reply was ended early")
+                    speech = None
+                    break
                 if event.get("stop"):
-                    done = Done(done.text, {}, event.get("finish_reason", "stop"))
+                    done = replace(
+                        done,
+                        finish_reason=event.get("finish_reason", "stop"),
+                        warnings=wire.read_notices(event),
+                    )
                 if event.pop("event", None) == "metrics":
-                    done = Done(done.text, event, done.finish_reason)
+                    done = replace(done, metrics=event)
                 if speech:
                     yield from speech.new_pieces()
         if speech:
             yield from speech.remaining_pieces(expected=bool(done.text.strip()))
+        if tracker:
+            judged = tracker.done()
+            done = replace(done, finish_reason=judged.finish_reason, warnings=judged.warnings)
         yield done
 
     def _events(self, response: requests.Response) -> Iterator[Json]:

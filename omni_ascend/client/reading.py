@@ -15,7 +15,14 @@ from omni_ascend.client.wording import Difference as Difference
 from omni_ascend.client.wording import differences
 from omni_ascend.errors import EngineError, OmniError, RefusedError
 from omni_ascend.protocol import turn
-from omni_ascend.protocol.events import AudioDelta, Done, TextDelta
+from omni_ascend.protocol.events import (
+    DEGENERATE,
+    SPEECH_INCOMPLETE,
+    AudioDelta,
+    Done,
+    Notice,
+    TextDelta,
+)
 from omni_ascend.protocol.sentences import pronounceable, split_for_reading
 from omni_ascend.protocol.subtitles import Segment, join_text
 from omni_ascend.protocol.tasks import reading_turn
@@ -34,9 +41,11 @@ class Passage:
     start: float
     end: float
     differences: tuple[Difference, ...]
-    # The token limit ended the reading.
+    # The reading or its speech ended early.
     cut: bool
     attempts: int
+    # What the server said of this reading, such as that it fell into a loop.
+    warnings: tuple[Notice, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -52,6 +61,10 @@ class Reading:
     @property
     def differences(self) -> tuple[Difference, ...]:
         return tuple(one for passage in self.passages for one in passage.differences)
+
+    @property
+    def warnings(self) -> tuple[Notice, ...]:
+        return tuple(one for passage in self.passages for one in passage.warnings)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the speech, in the format that the extension names."""
@@ -71,6 +84,14 @@ class _Take:
     held: list[AudioDelta] = field(default_factory=list)
     released: bool = False
     cut: bool = False
+    warnings: tuple[Notice, ...] = ()
+
+    def end(self, done: Done) -> None:
+        self.said, self.warnings = done.text.strip(), done.warnings
+        self.cut = done.finish_reason == "length" or self.was_warned_of(SPEECH_INCOMPLETE)
+
+    def was_warned_of(self, reason: str) -> bool:
+        return any(notice.reason == reason for notice in self.warnings)
 
 
 def read_aloud(
@@ -127,14 +148,15 @@ class Reader:
             best = min(takes, key=lambda take: (not take.released, *_faults(text, take)))
             yield from self._release(best)
             if self._seconds == start:
+                causes = [notice.message for notice in best.warnings]
                 raise EngineError(
-                    f"The model gave no speech for {text[:40]!r}.",
+                    " ".join([f"The model gave no speech for {text[:40]!r}.", *causes]),
                     "Look at the server's log.",
                     reason="no_speech",
                 )
             found = differences(text, best.said)
             times = round(start, 3), round(self._seconds, 3)
-            yield Passage(text, best.said, *times, found, best.cut, len(takes))
+            yield Passage(text, best.said, *times, found, best.cut, len(takes), best.warnings)
 
     def _take(self, text: str, style: str) -> Generator[AudioDelta, None, _Take]:
         retries = Retries(self._server)
@@ -153,7 +175,7 @@ class Reader:
                 elif isinstance(event, AudioDelta):
                     take.held.append(event)
                 elif isinstance(event, Done):
-                    take.said, take.cut = event.text.strip(), event.finish_reason == "length"
+                    take.end(event)
                 if take.held and self._live and (take.released or not differences(text, take.said)):
                     yield from self._release(take)
         return take
@@ -165,7 +187,7 @@ class Reader:
             yield delta
 
 
-def _faults(text: str, take: _Take) -> tuple[bool, int, bool]:
-    """Worst first: no speech at all, the letters that differ, a cut."""
+def _faults(text: str, take: _Take) -> tuple[bool, bool, int, bool]:
+    """Worst first: no speech at all, a loop, the letters that differ, a cut."""
     wrong = sum(max(len(one.expected), len(one.said)) for one in differences(text, take.said))
-    return not take.held and not take.released, wrong, take.cut
+    return not take.held and not take.released, take.was_warned_of(DEGENERATE), wrong, take.cut

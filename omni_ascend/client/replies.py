@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
 from omni_ascend.errors import UsageError
-from omni_ascend.protocol.events import AudioDelta, Done, Event, TextDelta
+from omni_ascend.protocol.events import AudioDelta, Done, Event, Notice, TextDelta
 from omni_ascend.protocol.turn import OUTPUT_RATE
 
 if TYPE_CHECKING:
@@ -19,9 +19,10 @@ class Reply:
     text: str
     # Mono, as little-endian float32. Empty unless speech was asked for.
     pcm: bytes = field(repr=False)
-    # "length" if the token limit or the end of the context cut the reply.
+    # "length" if the token limit, the end of the context or a loop ended the reply.
     finish_reason: Literal["stop", "length"]
     metrics: dict[str, Any]
+    warnings: tuple[Notice, ...] = ()
     rate: ClassVar[int] = OUTPUT_RATE
 
     @property
@@ -51,8 +52,8 @@ class ReplyStream:
     def __iter__(self) -> Iterator[TextDelta | AudioDelta]:
         for event in self._events:
             if isinstance(event, Done):
-                metrics = dict(event.metrics)
-                self._reply = Reply(event.text, bytes(self._pcm), event.finish_reason, metrics)
+                pcm, metrics = bytes(self._pcm), dict(event.metrics)
+                self._reply = Reply(event.text, pcm, event.finish_reason, metrics, event.warnings)
             elif isinstance(event, TextDelta | AudioDelta):
                 self._pcm += event.pcm if isinstance(event, AudioDelta) else b""
                 yield event

@@ -16,7 +16,11 @@ _HOPELESS = ("timeout", "crash_loop", "omni_init_failed")
 class Retries:
     """A full queue is waited for. A failed engine gets one more try: the piece may be the cause."""
 
-    def __init__(self, server: Server, stop: threading.Event | None = None) -> None:
+    def __init__(
+        self, server: Server, stop: threading.Event | None = None, final: tuple[str, ...] = ()
+    ) -> None:
+        """An engine's failure with a reason in `final` is not tried again."""
+        self._final = (*_HOPELESS, *final)
         self._server = server
         self._stop = stop or threading.Event()
         self._began = time.monotonic()
@@ -38,4 +42,4 @@ class Retries:
         if self._failed_at is not None:
             return isinstance(error, UnavailableError) and now - self._failed_at < _RESTART_SECONDS
         self._failed_at = now
-        return isinstance(error, EngineError) and error.reason not in _HOPELESS
+        return isinstance(error, EngineError) and error.reason not in self._final

@@ -1,43 +1,52 @@
 """The pieces of a recording that are done, kept so that an interrupted run can go on."""
 
 import hashlib
+import sys
 import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 from omni_ascend import files
 from omni_ascend.errors import OmniError
+from omni_ascend.protocol.sentences import pronounceable
+from omni_ascend.protocol.subtitles import Segment
+from omni_ascend.protocol.turn import INPUT_RATE, MAX_CLIP_SAMPLES
 
 _FORMAT = 1
 _KEPT_SECONDS = 30 * 24 * 3600
 
 
 class Journal:
-    """Only ever saves work: one that is damaged or cannot be written fails nothing."""
+    """Only ever saves work: one that is damaged or cannot be written fails nothing.
+
+    Pieces are known by their times, so they count however the recording is cut now.
+    """
 
     def __init__(self, path: Path | None, warn: Callable[[str], None]) -> None:
+        stored = _read(path) if path else {}
+        if _is_newer(stored):
+            warn(f"{path} is from a newer release and is left alone; this run keeps no journal.")
+            path, stored = None, {}
         self._path = path
         self._warn = warn
         self._lock = threading.Lock()
-        self._pieces: dict[str, tuple[str, bool]] = {}
-        if path:
-            with suppress(OmniError, KeyError, TypeError, AttributeError):
-                stored = files.read_record(path, _FORMAT, "transcription journal")["pieces"]
-                self._pieces = {
-                    span: (piece["text"].strip(), piece["cut"]) for span, piece in stored.items()
-                }
+        self._pieces = _usable_pieces(stored.get("pieces"))
+
+    def times(self) -> list[tuple[float, float]]:
+        return [_times(span) for span in self._pieces]
 
     def find(self, start: float, end: float) -> tuple[str, bool] | None:
         """The piece's text, and whether the token limit cut it."""
         return self._pieces.get(_span(start, end))
 
-    def add(self, start: float, end: float, text: str, cut: bool) -> None:
+    def add(self, segment: Segment, *, cut: bool) -> None:
         with self._lock:
             if not self._path:
                 return
-            self._pieces[_span(start, end)] = text, cut
+            self._pieces[_span(segment.start, segment.end)] = segment.text, cut
             pieces = {key: {"text": done[0], "cut": done[1]} for key, done in self._pieces.items()}
             try:
                 self._path.parent.mkdir(0o700, parents=True, exist_ok=True)
@@ -60,8 +69,36 @@ def journal_path(folder: Path, content_digest: str, prompt: str) -> Path:
 def discard_abandoned(folder: Path) -> None:
     with suppress(OSError):
         for path in folder.glob("*.journal"):
-            if time.time() - path.stat().st_mtime > _KEPT_SECONDS:
+            if time.time() - path.stat().st_mtime > _KEPT_SECONDS and not _is_newer(_read(path)):
                 path.unlink()
+
+
+def _read(path: Path) -> dict[str, Any]:
+    """Of any version. Empty if it is missing or damaged."""
+    try:
+        return files.read_record(path, sys.maxsize, "transcription journal")
+    except OmniError:
+        return {}
+
+
+def _is_newer(stored: dict[str, Any]) -> bool:
+    return bool(stored and stored["version"] > _FORMAT)
+
+
+def _usable_pieces(stored: object) -> dict[str, tuple[str, bool]]:
+    """A piece without words, which older releases stored as done, is asked about again."""
+    pieces = {}
+    for span, piece in stored.items() if isinstance(stored, dict) else ():
+        with suppress(KeyError, TypeError, AttributeError, ValueError):
+            start, end = _times(span)
+            if 0 < end - start <= MAX_CLIP_SAMPLES / INPUT_RATE and pronounceable(piece["text"]):
+                pieces[span] = piece["text"].strip(), bool(piece["cut"])
+    return pieces
+
+
+def _times(span: str) -> tuple[float, float]:
+    start, end = span.split("-")
+    return float(start), float(end)
 
 
 def _span(start: float, end: float) -> str:

@@ -6,10 +6,8 @@ from collections.abc import Generator, Iterable, Iterator
 from concurrent.futures import Future
 from contextlib import closing
 from dataclasses import dataclass, field
-from datetime import timedelta
 from functools import partial
 from pathlib import Path
-from typing import Literal
 
 from omni_ascend.client.inputs import Audio, File
 from omni_ascend.client.job_stream import JobStream
@@ -20,13 +18,20 @@ from omni_ascend.client.server import Server
 from omni_ascend.client.transcript import Transcript as Transcript
 from omni_ascend.client.transcript_journal import Journal, discard_abandoned, journal_path
 from omni_ascend.client.workers import Workers
-from omni_ascend.errors import EngineError, MediaError, OmniError
-from omni_ascend.media.parts import audio_parts
+from omni_ascend.errors import MediaError, OmniError
 from omni_ascend.media.pauses import Piece, split_at_pauses
-from omni_ascend.protocol.events import Done
+from omni_ascend.protocol.events import DEGENERATE, Done
 from omni_ascend.protocol.subtitles import Segment
-from omni_ascend.protocol.tasks import transcription_prompt, transcription_turn
 from omni_ascend.protocol.turn import Turn
+from omni_ascend.speech.transcription import (
+    Fault,
+    Heard,
+    PieceTranscription,
+    Question,
+    is_piece_failure,
+    missing_seconds,
+    warnings_about,
+)
 
 # How far the reading runs ahead of the oldest unfinished piece. This is what bounds memory.
 _PIECES_PER_WORKER = 2
@@ -38,21 +43,15 @@ class TranscriptStream(JobStream[Segment, Transcript]):
 
 @dataclass(frozen=True)
 class Options:
-    language: str | None = None
-    translate: bool = False
-    hint: str = ""
+    question: Question
     # Pieces in progress at once. None means one for each engine.
     jobs: int | None = None
     resume_folder: Path | None = None
 
 
 @dataclass(frozen=True)
-class Heard:
-    """One piece is done. Silence has no text."""
-
-    segment: Segment
-    fault: Literal["cut", "lost"] | None = None
-    resumed: bool = False
+class Resumed(Heard):
+    """A piece that an earlier run finished."""
 
 
 @dataclass(frozen=True)
@@ -71,7 +70,7 @@ class _Job:
 
 
 # A piece that is done, one that is under way, or None for the end of the recording.
-_Step = tuple[_Job, Heard | Future[Heard | None] | None]
+_Step = tuple[_Job, list[Heard] | Future[list[Heard]] | None]
 
 
 def transcribe(
@@ -85,7 +84,7 @@ def transcribe(
 ) -> TranscriptStream:
     """With a `resume_folder`, an interrupted run leaves a journal there and the next goes on."""
     folder = None if resume_folder is None else Path(resume_folder)
-    batch = Batch(server, Options(language, translate, hint, resume_folder=folder))
+    batch = Batch(server, Options(Question(language, translate, hint), resume_folder=folder))
 
     def segments() -> Generator[Segment, None, Transcript]:
         with closing(batch.run([audio])) as events:
@@ -107,9 +106,7 @@ class Batch:
     def __init__(self, server: Server, options: Options) -> None:
         self._server = server
         self._options = options
-        self._prompt = transcription_prompt(
-            options.language, translate=options.translate, hint=options.hint
-        )
+        self._prompt = options.question.prompt
         self._workers = Workers(server, options.jobs)
 
     def run(
@@ -145,7 +142,7 @@ class Batch:
             if folder := self._options.resume_folder:
                 path = journal_path(folder, recording.digest(), self._prompt)
                 job.journal = Journal(path, self._server.on_wait)
-            for piece in split_at_pauses(recording.blocks()):
+            for piece in split_at_pauses(recording.blocks(), keep=job.journal.times()):
                 if job.error:
                     break
                 yield job, self._start(job, piece)
@@ -153,76 +150,65 @@ class Batch:
             job.error = error
         yield job, None
 
-    def _start(self, job: _Job, piece: Piece) -> Heard | Future[Heard | None]:
-        if piece.silent:
-            return Heard(Segment(piece.start, piece.end, ""))
+    def _start(self, job: _Job, piece: Piece) -> list[Heard] | Future[list[Heard]]:
         if found := job.journal.find(piece.start, piece.end):
             text, cut = found
-            return Heard(Segment(piece.start, piece.end, text), "cut" if cut else None, True)
-        (clip,), options = audio_parts(piece.samples), self._options
-        turn = transcription_turn(
-            clip, options.language, translate=options.translate, hint=options.hint
-        )
-        return self._workers.submit(partial(self._hear, job, piece.start, piece.end, turn))
+            return [Resumed(Segment(piece.start, piece.end, text), Fault.CUT if cut else None)]
+        if piece.silent:
+            return [Heard(Segment(piece.start, piece.end, ""))]
+        return self._workers.submit(partial(self._hear, job, piece))
 
-    def _hear(self, job: _Job, start: float, end: float, turn: Turn) -> Heard | None:
-        try:
-            done = self._answer(job, turn)
-        except EngineError as error:
-            if error.reason == "degenerate_output":
-                return Heard(Segment(start, end, ""), "lost")
-            cause = f"The piece {_span(start, end)} failed. {error.cause}"
-            job.error = EngineError(cause, error.fix, reason=error.reason)
-            return None
-        if not done:
-            return None
-        text, cut = done.text.strip(), done.finish_reason == "length"
-        job.journal.add(start, end, text, cut)
-        return Heard(Segment(start, end, text), "cut" if cut else None)
+    def _hear(self, job: _Job, piece: Piece) -> list[Heard]:
+        work = PieceTranscription(piece, self._options.question)
+        while turn := work.next_turn():
+            if not (outcome := self._answer(job, turn)):
+                return []
+            try:
+                work.take(outcome)
+            except OmniError as error:
+                job.error = error
+                break
+        for one in work.heard:
+            if one.segment.text:
+                job.journal.add(one.segment, cut=one.fault is Fault.CUT)
+        return work.heard
 
-    def _answer(self, job: _Job, turn: Turn) -> Done | None:
+    def _answer(self, job: _Job, turn: Turn) -> Done | OmniError | None:
         """None if the answer is no longer wanted."""
         stop = self._workers.stop
-        retries = Retries(self._server, stop)
-        while not job.error:
-            try:
-                with closing(answer_piece(self._server, turn)) as events:
-                    for event in events:
-                        if isinstance(event, Done):
-                            return event
-                        if stop.is_set():
-                            return None
-            except OmniError as error:
-                retries.wait_or_raise(error)
+        retries = Retries(self._server, stop, final=(DEGENERATE,))
+        try:
+            while not job.error and not stop.is_set():
+                try:
+                    with closing(answer_piece(self._server, turn)) as events:
+                        for event in events:
+                            if isinstance(event, Done):
+                                return event
+                            if stop.is_set():
+                                return None
+                except OmniError as error:
+                    retries.wait_or_raise(error)
+        except OmniError as error:
+            if not is_piece_failure(error):
+                raise
+            return error
         return None
 
 
 def _settle(
-    job: _Job, step: Heard | Future[Heard | None] | None
+    job: _Job, step: list[Heard] | Future[list[Heard]] | None
 ) -> Iterator[Heard | Finished | OmniError]:
     if step is None:
         yield job.error or Finished(_transcript(job.heard), job.journal)
     elif (heard := step.result() if isinstance(step, Future) else step) and not job.error:
-        job.heard.append(heard)
-        yield heard
+        job.heard += heard
+        yield from heard
 
 
 def _transcript(heard: list[Heard]) -> Transcript:
-    faults = {
-        "cut": "was cut by the token limit, so its end may be missing",
-        "lost": "is left out: twice, the model gave only repetition or noise",
-    }
     return Transcript(
         tuple(one.segment for one in heard if one.segment.text),
         heard[-1].segment.end,
-        tuple(
-            f"The text {_span(one.segment.start, one.segment.end)} {faults[one.fault]}."
-            for one in heard
-            if one.fault
-        ),
-        sum(one.segment.end - one.segment.start for one in heard if one.fault == "lost"),
+        tuple(warnings_about(heard)),
+        missing_seconds(heard),
     )
-
-
-def _span(start: float, end: float) -> str:
-    return f"from {timedelta(seconds=int(start))} to {timedelta(seconds=round(end))}"

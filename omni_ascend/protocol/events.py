@@ -29,6 +29,11 @@ class Listening:
     metrics: Metrics = field(default_factory=dict)
 
 
+# The reasons of the notices that callers act on.
+DEGENERATE = "degenerate_output"
+SPEECH_INCOMPLETE = "speech_incomplete"
+
+
 @dataclass(frozen=True)
 class Notice:
     """A warning about a reply that was delivered all the same."""

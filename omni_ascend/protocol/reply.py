@@ -2,7 +2,7 @@
 
 import re
 
-from omni_ascend.protocol.events import Done, Metrics, Notice
+from omni_ascend.protocol.events import DEGENERATE, SPEECH_INCOMPLETE, Done, Metrics, Notice
 from omni_ascend.protocol.plan import TOKENS_PER_BATCH, Plan
 from omni_ascend.protocol.tokens import Vocabulary
 from omni_ascend.quality import find_degeneration
@@ -46,10 +46,10 @@ class ReplyTracker:
 
     def end_as_degenerate(self, why: str) -> None:
         self.cut = self.degenerate = True
-        self._warn("degenerate_output", f"The reply was ended because {why}.")
+        self._warn(DEGENERATE, f"The reply was ended because {why}.")
 
     def note_unspoken(self, why: str) -> None:
-        self._warn("speech_incomplete", f"The speech is incomplete: {why}.")
+        self._warn(SPEECH_INCOMPLETE, f"The speech is incomplete: {why}.")
 
     @property
     def near_limit(self) -> bool:

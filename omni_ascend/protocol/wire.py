@@ -92,7 +92,7 @@ def read_event(message: Json) -> Event | None:
             message.get("finish_reason", "stop"),
             usage.get("prompt_tokens", 0),
             usage.get("completion_tokens", 0),
-            tuple(Notice(each["reason"], each["message"]) for each in message.get("warnings", ())),
+            read_notices(message),
         )
     match message.get("kind"):
         case "text":
@@ -123,6 +123,10 @@ def write_event(event: Event) -> Json:
     if event.warnings:
         done["warnings"] = write_notices(event.warnings)
     return done
+
+
+def read_notices(message: Json) -> tuple[Notice, ...]:
+    return tuple(Notice(each["reason"], each["message"]) for each in message.get("warnings", ()))
 
 
 def write_notices(notices: Iterable[Notice]) -> list[Json]:

@@ -88,6 +88,23 @@ def test_the_closer_of_two_wrong_readings_is_kept_and_reported(served):
     assert 'after a retry:\n  said "evening" for "morning"' in result.stderr
 
 
+def test_a_looping_reading_loses_to_any_other(served):
+    text = MARK + "Good morning."
+    loop = {"say": "Good morning." + "?" * 100, "once": True}
+    served.script(loop, {"say": "Good evening."})
+    reading = read_aloud(Server(served.url), text).result()
+    assert (reading.said, reading.warnings) == (MARK + "Good evening.", ())
+
+
+def test_speech_that_stays_incomplete_is_reported(served):
+    served.script({"say": " ".join(map(str, range(200)))})
+    result = speak(served, "Hi", "-o", "a.wav", "--json")
+    (passage,) = json.loads(result.stdout)["passages"]
+    assert [notice["reason"] for notice in passage["warnings"]] == ["speech_incomplete"]
+    assert (passage["cut"], passage["attempts"]) == (True, 2)
+    assert "The passage at 0:00:00: The speech is incomplete" in result.stderr
+
+
 def test_live_speech_flows_before_the_engine_has_finished(tmp_path):
     with start_serve(tmp_path / "home", env={"OMNI_SIMULATOR_VOCODER_RTF": 0.5}) as served:
         served.script(ECHO)

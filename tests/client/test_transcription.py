@@ -9,9 +9,12 @@ import pytest
 import soundfile
 
 from omni_ascend.client.inputs import Audio
+from omni_ascend.client.recordings import Recording
 from omni_ascend.client.server import Server
+from omni_ascend.client.transcript_journal import journal_path
 from omni_ascend.client.transcription import transcribe
 from omni_ascend.errors import MediaError, UsageError
+from omni_ascend.speech.transcription import Question
 from tests.support import samples
 from tests.support.engines import simulator_kind, start_bare_engine
 from tests.support.environment import CLI, PATIENCE, free_port, run_cli, wait_until
@@ -186,6 +189,71 @@ def test_a_cut_piece_and_a_looping_one_are_reported_with_their_times(served):
     transcript = json.loads(result.stdout)
     assert pitches(transcript["text"]) == [0, 500]
     assert transcript["missing_seconds"] == pytest.approx(20.6, abs=0.3)
+
+
+def seconds_asked(served, earlier):
+    heard = (entry["heard"] for entry in served.journal()[earlier:])
+    return [float(found) for text in heard for found in re.findall(r"audio ([\d.]+) s", text)]
+
+
+def test_a_looping_piece_is_halved_and_costs_no_restart(served):
+    served.script({"when": r"audio 1\d\.\d s", "say": "la ", "repeat": 200}, PITCH)
+    earlier, restarts = len(served.journal()), served.engines("restarts")
+    result = cli(served, write("a.wav", 8, 8))
+    assert pitches(result.stdout) == pytest.approx([300, 400], abs=2)
+    assert "Warning" not in result.stderr
+    assert seconds_asked(served, earlier) == pytest.approx([16.6, 8.3, 8.3], abs=0.3)
+    assert served.engines("restarts") == restarts
+
+
+def test_an_empty_answer_is_asked_for_again_and_then_named(served):
+    empty = {"say": "", "bare": True}
+    once = empty | {"when": "at 300 Hz", "once": True}
+    served.script(once, empty | {"when": "at 400 Hz"}, PITCH)
+    result = cli(served, write("a.wav", 20, 20, 20), code=1)
+    assert pitches(result.stdout) == [300, 500]
+    assert "from 0:00:20 to 0:00:41 is left out: there is sound" in result.stderr
+    served.script(PITCH | {"say": r"9\1"})
+    assert pitches(cli(served, "a.wav").stdout) == [300, 9400, 500]
+
+
+def journal_of(name, tmp_path, **fields):
+    path = journal_path(tmp_path / "kept", Recording(name).digest(), Question().prompt)
+    path.parent.mkdir()
+    path.write_text(json.dumps(fields))
+    return path
+
+
+def test_a_journal_of_longer_pieces_resumes_whatever_else_it_holds(served, tmp_path):
+    name, earlier = write("a.wav", 27, 27, 5), len(served.journal())
+    pieces = {
+        "0.000-27.443": {"text": "First.", "cut": False, "speaker": 1},
+        "27.443-55.047": {"text": "", "cut": False},
+        "55.047-60.200": {"text": "Last.", "cut": True},
+        "0.000-inf": {"text": "Damaged.", "cut": False},
+    }
+    journal_of(name, tmp_path, version=1, pieces=pieces, written_by="a later release")
+    transcript = transcribe(Server(served.url), name, resume_folder="kept").result()
+    assert transcript.text == "First. [simulated] 400 [simulated] 400 Last."
+    assert "from 0:00:55 to 0:01:00 was cut" in transcript.warnings[0]
+    assert sum(seconds_asked(served, earlier)) == pytest.approx(27.6, abs=0.15)
+
+
+def test_a_newer_journal_is_neither_overwritten_nor_removed(served, tmp_path):
+    name, told = write("a.wav", 1), []
+    journal = journal_of(name, tmp_path, version=2, pieces=[])
+    os.utime(journal, (0, 0))
+    server = Server(served.url, on_wait=told.append)
+    assert pitches(transcribe(server, name, resume_folder="kept").result().text) == [300]
+    assert json.loads(journal.read_text()) == {"version": 2, "pieces": []}
+    assert "newer release" in told[0]
+
+
+def test_a_piece_that_keeps_crashing_fails_only_its_recording(served):
+    served.script({"when": "audio 3.0 s", "then": "crash"}, PITCH)
+    result = cli(served, write("a.wav", 3), write("b.wav", 1), code=1)
+    assert "a.wav: The piece from 0:00:00 to 0:00:03 failed" in result.stderr
+    assert pitches(result.stdout) == [300]
 
 
 def test_a_full_queue_is_waited_out(tmp_path):

@@ -2,16 +2,19 @@
 
 import json
 import shutil
+from itertools import islice
 
 import numpy as np
 import pytest
 import soundfile
 
+from omni_ascend import Client, EngineError
 from tests.support import samples
+from tests.support.behaviours import ask_for
 from tests.support.engines import start_bare_engine, write_simulator_launcher
-from tests.support.environment import run_cli
+from tests.support.environment import PATIENCE, run_cli
 from tests.support.serving import start_serve
-from tests.support.wire import text_of
+from tests.support.wire import encode, text_of
 
 
 @pytest.fixture(scope="module")
@@ -26,6 +29,10 @@ def clip(tmp_path):
     sound = samples.tone(2, rate=44_100)
     soundfile.write(path, np.stack([sound, sound], axis=1), 44_100, "PCM_24")
     return path
+
+
+def reasons(reply):
+    return [notice.reason for notice in reply.warnings]
 
 
 def chat(server, *arguments):
@@ -61,6 +68,76 @@ def test_the_question_and_long_audio_are_read_from_the_first_turn(
     server.session().close()  # loads the models, which does not make a first turn safe
     both = chat(server, "q" * 200, "--audio", clip)
     assert 200 + 400 < both["metrics"]["kv_cache_length"] - 120 < 200 + 400 + 250
+
+
+@pytest.mark.parametrize("protocol", ["ws", "legacy"])
+@pytest.mark.parametrize("way", ["gateway", "bare_engine"])
+def test_a_saved_clip_and_voice_of_thirty_seconds_still_resume(
+    request, engine_kind, tmp_path, way, protocol
+):
+    clip = {"type": "audio", "pcm": encode(samples.tone(30))}
+    messages = [
+        {"role": "user", "parts": [clip]},
+        {"role": "assistant", "parts": [{"type": "text", "text": "A tone."}]},
+    ]
+    saved, server = tmp_path / "saved.json", request.getfixturevalue(way)
+    fields = {"kind": "conversation", "system": "", "detail": False, "voice": clip}
+    saved.write_text(json.dumps({"version": 1, "messages": messages, **fields}))
+    speech = ["--speak", tmp_path / "r.wav", "--protocol", protocol]
+    assert chat(server, "Again?", "--resume", saved, *speech)["text"]
+    kept = json.loads(saved.read_text())
+    assert (kept["messages"][:2], kept["voice"]) == (messages, clip)
+    if not engine_kind.real:
+        context = (server.journal if way == "gateway" else server.decodes)()[-1]["context"]
+        voice, *clips = (part["seconds"] for part in context if part["kind"] == "audio")
+        assert (voice, sum(clips), max(clips) <= 24) == (24, pytest.approx(30), True)
+
+
+@pytest.mark.parametrize("way", ["gateway", "bare_engine"])
+def test_speech_that_the_limit_cuts_is_said_to_be_incomplete(request, engine_kind, tmp_path, way):
+    server = request.getfixturevalue(way)
+    reply = chat(server, "Hello", "--speak", tmp_path / "r.wav", "--max-tokens", 5)
+    assert reply["finish_reason"] == "length"
+    assert [notice["reason"] for notice in reply["warnings"]] == ["speech_incomplete"]
+
+
+@pytest.mark.parametrize("protocol", ["ws", "legacy"])
+@pytest.mark.parametrize("way", ["gateway", "bare_engine"])
+def test_loops_blank_lines_and_empty_replies_are_treated_alike(request, engine_kind, way, protocol):
+    server = request.getfixturevalue(way)
+    client = Client(server.url, protocol=protocol)
+    late = client.chat(ask_for(server, "leading-newlines"))
+    assert (late.text[0].isspace(), late.finish_reason, late.warnings) == (False, "stop", ())
+    assert reasons(client.chat(ask_for(server, "nothing"))) == ["empty_reply"]
+    loop = client.chat(ask_for(server, "one-sentence"), max_tokens=1500)
+    assert (loop.finish_reason, reasons(loop)) == ("length", ["degenerate_output"])
+    assert len(loop.text) < 500
+
+
+@pytest.mark.parametrize("way", ["gateway", "bare_engine"])
+def test_a_spoken_flood_is_named_and_not_blamed_on_the_limit(request, engine_kind, tmp_path, way):
+    server = request.getfixturevalue(way)
+    options = ["--speak", tmp_path / "r.wav", "--max-tokens", 100, "--url", server.url, "--json"]
+    result = run_cli("chat", ask_for(server, "question-marks"), *options)
+    notices = json.loads(result.stdout)["warnings"]
+    assert [notice["reason"] for notice in notices] == ["degenerate_output", "speech_incomplete"]
+    assert all(f"Warning: {notice['message']}" in result.stderr for notice in notices)
+    assert "--max-tokens" not in result.stderr
+
+
+def test_a_spoken_reply_that_is_left_does_not_hang_a_bare_engine(bare_engine):
+    client = Client(bare_engine.url)
+    for deltas in (1, 4, 9):
+        with client.stream(ask_for(bare_engine, "400-words"), speak=True) as stream:
+            assert len(list(islice(stream, deltas))) == deltas
+    assert client.chat("Hello").text
+
+
+def test_a_silent_flood_on_a_bare_engine_is_stopped_at_the_timeout(bare_engine):
+    assert chat(bare_engine, "Hello")["text"]
+    with pytest.raises(EngineError, match="stopped answering"):
+        Client(bare_engine.url, timeout=2 * PATIENCE).chat(ask_for(bare_engine, "silent-flood"))
+    assert chat(bare_engine, "Hello")["text"]
 
 
 @pytest.mark.parametrize("protocol", ["ws", "legacy"])

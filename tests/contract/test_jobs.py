@@ -6,7 +6,12 @@ import shutil
 import pytest
 import soundfile
 
+from omni_ascend import Audio, Client
+from omni_ascend.client.recordings import Recording
+from omni_ascend.client.transcript_journal import journal_path
+from omni_ascend.speech.transcription import Question
 from tests.support import samples
+from tests.support.behaviours import ask_for, with_broken_weights
 from tests.support.engines import start_bare_engine
 from tests.support.environment import run_cli
 from tests.support.serving import QUICK, start_serve
@@ -36,6 +41,37 @@ def test_transcribe_gives_each_piece_its_text(server, engine_kind, tmp_path):
     assert 15 <= first["end"] == second["start"] <= 15.6
     endings = ["sounds alike."] * 2 if engine_kind.real else ["at 300 Hz.", "at 400 Hz."]
     assert all(map(str.endswith, (first["text"], second["text"]), endings))
+
+
+def test_transcribe_resumes_a_journal_of_longer_pieces(server, tmp_path):
+    path = tmp_path / "a.flac"
+    soundfile.write(path, samples.with_pauses([27, 26]), 16_000)
+    journal = journal_path(tmp_path, Recording(path).digest(), Question().prompt)
+    done = {"0.000-27.443": {"text": "Earlier.", "cut": False}}
+    journal.write_text(json.dumps({"version": 1, "pieces": done}))
+    first, *rest = Client(server.url).transcribe(path, resume_folder=tmp_path).segments
+    assert (first.text, len(rest), rest[-1].end) == ("Earlier.", 2, 53.6)
+    assert all(segment.end - segment.start <= 22 for segment in rest)
+
+
+@pytest.mark.parametrize(
+    ("behaviour", "words"), [("question-marks", "only repetition"), ("nothing", "no words")]
+)
+def test_transcribe_names_what_it_leaves_out(server, behaviour, words):
+    sound = Audio(samples.with_pauses([1.5, 1.5]), 16_000)
+    transcript = Client(server.url).transcribe(sound, hint=ask_for(server, behaviour))
+    (warning,) = transcript.warnings
+    assert "from 0:00:00 to 0:00:04 is left out" in warning and words in warning
+    assert (transcript.text, transcript.missing_seconds) == ("", pytest.approx(3.6))
+
+
+def test_weights_that_fail_on_long_clips_hear_everything(engine_kind, tmp_path):
+    kind, env = with_broken_weights(engine_kind, tmp_path, "long-clips-degenerate")
+    sound = Audio(samples.tone(28), 16_000)
+    with start_bare_engine(kind, tmp_path / "engine", env=env) as engine:
+        client = Client(engine.url)
+        transcript, reply = client.transcribe(sound), client.chat(sound)
+    assert (len(transcript.segments), transcript.warnings, reply.warnings) == (2, (), ())
 
 
 def test_speak_retries_once_and_keeps_one_whole_reading(server, engine_kind, tmp_path):

@@ -93,7 +93,7 @@ def test_no_samples_give_no_pieces():
         (silence(5) + 0.1, True),
         (hiss(5, 0.001), True),
         (tone(5, amplitude=0.001), False),
-        (np.concatenate([silence(20), tone(0.1, amplitude=0.005), silence(5)]), False),
+        (np.concatenate([silence(15), tone(0.1, amplitude=0.005), silence(5)]), False),
         (hiss(5, 0.001) + np.concatenate([tone(1, amplitude=0.003), silence(4)]), False),
     ],
 )

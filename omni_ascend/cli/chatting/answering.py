@@ -15,7 +15,7 @@ from omni_ascend.cli.output import note, warn
 from omni_ascend.client.conversation import Conversation
 from omni_ascend.client.inputs import Input
 from omni_ascend.client.replies import Reply
-from omni_ascend.protocol.events import TextDelta
+from omni_ascend.protocol.events import DEGENERATE, TextDelta
 
 # All controls but tab and newline, and the two that reverse the direction of text.
 _CONTROLS = re.compile("[\0-\x08\x0b-\x1f\x7f-\x9f\u202d\u202e]")
@@ -102,12 +102,15 @@ class Answerer:
 
     def _conclude(self, reply: Reply, speech_path: Path | None) -> None:
         if self.as_json:
-            fields = ("text", "finish_reason", "metrics")
-            _print_line_of_json({name: getattr(reply, name) for name in fields})
-        if reply.finish_reason == "length":
+            fields = {name: getattr(reply, name) for name in ("text", "finish_reason", "metrics")}
+            _print_line_of_json(fields | {"warnings": list(map(asdict, reply.warnings))})
+        looped = any(notice.reason == DEGENERATE for notice in reply.warnings)
+        if reply.finish_reason == "length" and not looped:
             what = "The reply and its speech were" if speech_path else "The reply was"
             warn(f"{what} cut by --max-tokens {self.max_tokens} or by the end of the context.")
-        elif not reply.text.strip():
+        elif not reply.text.strip() and not reply.warnings:
             warn("The model's reply is empty.")
+        for notice in reply.warnings:
+            warn(harmless(notice.message))
         if speech_path:
             note(f"Saved the speech to {speech_path}.")

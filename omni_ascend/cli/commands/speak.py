@@ -121,7 +121,9 @@ def _words(text: str | None, file: str | None) -> str:
 
 
 def _report(passage: "Passage", time: str) -> None:
-    if passage.cut:
+    for notice in passage.warnings:
+        warn(f"The passage at {time}: {notice.message}")
+    if passage.cut and not passage.warnings:
         warn(f"The passage at {time} was cut by the token limit.")
     if not passage.differences:
         return

@@ -65,13 +65,14 @@ def command(
     from omni_ascend.cli.transcribing import Outputs, run_batch
     from omni_ascend.client.transcription import Batch, Options
     from omni_ascend.settings import load_settings
+    from omni_ascend.speech.transcription import Question
 
     outputs = Outputs(recordings, output, format)
     folder = None if no_resume else load_settings(connection).home / "transcribe"
     try:
         with JobDisplay() as display:
             server = make_server(connection, display.tell_once)
-            batch = Batch(server, Options(language, translate, hint, jobs, folder))
+            batch = Batch(server, Options(Question(language, translate, hint), jobs, folder))
             failed = run_batch(batch, recordings, outputs, display)
     except KeyboardInterrupt:
         note("Interrupted." + " Run the same command again to go on from here." * bool(folder))

@@ -1,6 +1,6 @@
 """Each parameter is honoured, refused by name, or accepted and named in a response header."""
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from urllib.parse import quote
 
@@ -10,6 +10,9 @@ from omni_ascend.gateway.fields import Fields
 _IGNORED_HEADER = "X-Omni-Ascend-Ignored"
 _MOST_NAMES = 32
 _LONGEST_NAME = 48
+_WARNING_HEADER = "X-Omni-Ascend-Warning"
+_MOST_WARNINGS = 16
+_EXPOSE_HEADER = "Access-Control-Expose-Headers"
 
 
 @dataclass(frozen=True)
@@ -56,4 +59,15 @@ def ignored_header(names: Iterable[str]) -> dict[str, str]:
     shown = [name[:_LONGEST_NAME] for name in shown] + ["..."] * (len(listed) > _MOST_NAMES)
     if not shown:
         return {}
-    return {_IGNORED_HEADER: ", ".join(shown), "Access-Control-Expose-Headers": _IGNORED_HEADER}
+    return {_IGNORED_HEADER: ", ".join(shown), _EXPOSE_HEADER: _IGNORED_HEADER}
+
+
+def with_warnings(headers: Mapping[str, str], warnings: Sequence[str]) -> dict[str, str]:
+    """`warnings` are our own sentences. Proxies refuse a long header, so only the first fit."""
+    if not warnings:
+        return dict(headers)
+    shown = list(warnings[:_MOST_WARNINGS])
+    if more := len(warnings) - len(shown):
+        shown.append(f"And {more} more, which response_format=json lists.")
+    exposed = ", ".join(filter(None, [headers.get(_EXPOSE_HEADER), _WARNING_HEADER]))
+    return {**headers, _WARNING_HEADER: " ".join(shown), _EXPOSE_HEADER: exposed}

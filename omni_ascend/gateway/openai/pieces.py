@@ -7,7 +7,7 @@ from collections.abc import AsyncGenerator, Callable, Coroutine, Iterable
 from contextlib import aclosing
 from typing import Any, TypeVar
 
-from omni_ascend.errors import BusyError, EngineError
+from omni_ascend.errors import BusyError
 from omni_ascend.gateway.state import Gateway
 from omni_ascend.gateway.streaming import answer_once
 from omni_ascend.pool.pool import Pool
@@ -29,12 +29,6 @@ async def answer_piece(gateway: Gateway, turn: Turn, *, first: bool) -> AsyncGen
             async with aclosing(answer_once(gateway, turn)) as events:
                 async for event in events:
                     started = True
-                    if isinstance(event, Done) and event.finish_reason == "length":
-                        raise EngineError(
-                            "The model ran on far past the length of its task.",
-                            "Try again.",
-                            reason="runaway_reply",
-                        )
                     yield event
             return
         except BusyError:

@@ -14,9 +14,17 @@ from omni_ascend.gateway.openai.sending import send_bytes, send_events
 from omni_ascend.gateway.openai.sound import Sound
 from omni_ascend.gateway.state import GATEWAY, Gateway
 from omni_ascend.media.encode import CONTENT_TYPES
-from omni_ascend.protocol.events import AudioDelta, Done
+from omni_ascend.protocol.events import (
+    DEGENERATE,
+    SPEECH_INCOMPLETE,
+    AudioDelta,
+    Done,
+    Notice,
+    TextDelta,
+)
 from omni_ascend.protocol.sentences import pronounceable, split_for_reading
 from omni_ascend.protocol.tasks import reading_turn
+from omni_ascend.protocol.turn import Turn
 from omni_ascend.protocol.wire import Json, encode
 
 _HONOURED = ("input", "model", "instructions", "response_format", "speed", "stream_format")
@@ -50,30 +58,50 @@ class _Reading:
 
     async def chunks(self) -> AsyncGenerator[bytes, None]:
         for turn in self._turns:
-            spoken = False
+            async with aclosing(self._speech(turn)) as speech:
+                async for pcm in speech:
+                    if chunk := await self._sound.feed(pcm):
+                        yield chunk
+        if chunk := await self._sound.finish():
+            yield chunk
+
+    async def _speech(self, turn: Turn) -> AsyncGenerator[bytes, None]:
+        """A piece that gave no speech has sent nothing, so it can be asked for once more."""
+        for _ in range(2):
+            has_text = spoken = False
             answer = answer_piece(self._gateway, turn, first=not self._replies)
             async with aclosing(answer) as events:
                 async for event in events:
                     if isinstance(event, Done):
                         self._replies.append(event)
-                    elif isinstance(event, AudioDelta):
+                    elif isinstance(event, TextDelta):
+                        has_text = True
+                    # Even an empty reply has a moment of sound.
+                    elif isinstance(event, AudioDelta) and has_text:
                         spoken = True
-                        if chunk := await self._sound.feed(event.pcm):
-                            yield chunk
-            if not spoken:
-                raise EngineError(
-                    "The model left a part of the text unspoken.",
-                    "Try again.",
-                    reason="no_speech",
-                )
-        if chunk := await self._sound.finish():
-            yield chunk
+                        yield event.pcm
+            if spoken:
+                break
+        if failure := _failure(self._replies[-1], spoken=spoken):
+            raise EngineError(failure.message, "Try again.", reason=failure.reason)
 
     async def events(self) -> AsyncGenerator[Json, None]:
         async with aclosing(self.chunks()) as chunks:
             async for chunk in chunks:
                 yield {"type": "speech.audio.delta", "audio": encode(chunk)}
         yield {"type": "speech.audio.done", "usage": token_usage(self._replies)}
+
+
+def _failure(done: Done, *, spoken: bool) -> Notice | None:
+    """Sound has no place for a warning, so a reading that is not whole must fail."""
+    notices = {notice.reason: notice for notice in done.warnings}
+    if DEGENERATE in notices:
+        return notices[DEGENERATE]
+    if done.finish_reason == "length":
+        return Notice("runaway_reply", "The model ran on far past the length of its task.")
+    if not spoken:
+        return Notice("no_speech", "The model left a part of the text unspoken.")
+    return notices.get(SPEECH_INCOMPLETE)
 
 
 def _bounded_text(body: Fields, key: str) -> str:

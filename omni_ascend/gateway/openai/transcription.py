@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 from aiohttp import web
 
-from omni_ascend.errors import EngineError, RefusedError
+from omni_ascend.errors import OmniError, RefusedError
 from omni_ascend.gateway.fields import Fields
 from omni_ascend.gateway.openai.parameters import (
     Unsupported,
@@ -17,18 +17,26 @@ from omni_ascend.gateway.openai.parameters import (
     ignored_header,
     one_of,
     sort_parameters,
+    with_warnings,
 )
 from omni_ascend.gateway.openai.pieces import answer_piece, spread, token_usage
 from omni_ascend.gateway.openai.sending import send_events
 from omni_ascend.gateway.openai.uploads import Spool, Upload
 from omni_ascend.gateway.state import GATEWAY, Gateway
 from omni_ascend.media.audio import stream_audio
-from omni_ascend.media.parts import audio_parts
 from omni_ascend.media.pauses import Piece, split_at_pauses
 from omni_ascend.protocol.events import Done
 from omni_ascend.protocol.subtitles import Segment, join_text, to_srt, to_vtt
-from omni_ascend.protocol.tasks import language_code, transcription_turn
+from omni_ascend.protocol.tasks import language_code
+from omni_ascend.protocol.turn import Turn
 from omni_ascend.protocol.wire import Json
+from omni_ascend.speech.transcription import (
+    Heard,
+    PieceTranscription,
+    Question,
+    is_piece_failure,
+    warnings_about,
+)
 
 _HONOURED = ("model", "language", "prompt", "keywords", "response_format", "stream")
 _NO_SPEAKERS = "the model does not tell speakers apart"
@@ -43,9 +51,7 @@ _FORMATS = ("json", "text", "verbose_json", "srt", "vtt")
 
 @dataclass(frozen=True)
 class _Options:
-    translate: bool
-    language: str | None
-    hint: str
+    question: Question
     format: str
     stream: bool
     headers: dict[str, str]
@@ -62,17 +68,26 @@ async def transcribe(request: web.Request, *, spool: Spool, translate: bool) -> 
             return await send_events(request, job.events(), options.headers)
         async with aclosing(job.segments()) as results:
             segments = [segment async for segment in results]
+    headers = with_warnings(options.headers, job.warnings())
+    warnings = _warnings_field(job.warnings())
     if options.format == "json":
         usage = {} if translate else {"usage": job.usage()}
-        return web.json_response({"text": join_text(segments), **usage}, headers=options.headers)
+        return web.json_response(
+            {"text": join_text(segments), **usage, **warnings}, headers=headers
+        )
     if options.format == "verbose_json":
-        return web.json_response(_verbose(segments, job.seconds, options), headers=options.headers)
+        verbose = _verbose(segments, job.seconds, options.question)
+        return web.json_response(verbose | warnings, headers=headers)
     write = {"srt": to_srt, "vtt": to_vtt}.get(options.format)
     return web.Response(
         text=write(segments) if write else join_text(segments) + "\n",
         content_type="text/vtt" if options.format == "vtt" else "text/plain",
-        headers=options.headers,
+        headers=headers,
     )
+
+
+def _warnings_field(warnings: list[str]) -> Json:
+    return {"warnings": warnings} if warnings else {}
 
 
 def _read_options(form: Fields, translate: bool) -> _Options:
@@ -86,7 +101,9 @@ def _read_options(form: Fields, translate: bool) -> _Options:
     except RefusedError as error:
         raise form.refuse("language", "is not known.", error.fix, error.reason) from None
     hint = " ".join(filter(None, [form.text("prompt"), ", ".join(form.items("keywords"))]))
-    return _Options(translate, language, hint, response_format, stream, ignored_header(ignored))
+    return _Options(
+        Question(language, translate, hint), response_format, stream, ignored_header(ignored)
+    )
 
 
 class _Transcription:
@@ -97,9 +114,19 @@ class _Transcription:
         self._options = options
         self._begun = False
         self._replies: list[Done] = []
+        self._heard: list[Heard] = []
 
-    def segments(self) -> AsyncGenerator[Segment, None]:
-        return spread(self._gateway.pool, self._audible_pieces(), self._hear)
+    async def segments(self) -> AsyncGenerator[Segment, None]:
+        async with aclosing(
+            spread(self._gateway.pool, self._audible_pieces(), self._hear)
+        ) as results:
+            async for heard in results:
+                self._heard += heard
+                for one in heard:
+                    yield one.segment
+
+    def warnings(self) -> list[str]:
+        return warnings_about(self._heard)
 
     def usage(self) -> Json:
         return {"type": "tokens", **token_usage(self._replies)}
@@ -112,7 +139,8 @@ class _Transcription:
                 if delta := longer[len(text) :]:
                     yield {"type": "transcript.text.delta", "delta": delta}
                 text = longer
-        yield {"type": "transcript.text.done", "text": text, "usage": self.usage()}
+        done = {"type": "transcript.text.done", "text": text, "usage": self.usage()}
+        yield done | _warnings_field(self.warnings())
 
     async def _audible_pieces(self) -> AsyncGenerator[Piece, None]:
         """One piece at a time, so that memory stays flat and others' media get their turn."""
@@ -136,32 +164,35 @@ class _Transcription:
         finally:
             await asyncio.to_thread(close)
 
-    async def _hear(self, piece: Piece) -> Segment:
-        options, (audio,) = self._options, audio_parts(piece.samples)
-        turn = transcription_turn(
-            audio, options.language, translate=options.translate, hint=options.hint
-        )
+    async def _hear(self, piece: Piece) -> list[Heard]:
+        work = PieceTranscription(piece, self._options.question)
+        while turn := work.next_turn():
+            work.take(await self._answer(turn))
+        return work.heard
+
+    async def _answer(self, turn: Turn) -> Done | OmniError:
         first, self._begun = not self._begun, True
         try:
             async with aclosing(answer_piece(self._gateway, turn, first=first)) as events:
                 *_, done = [event async for event in events]
-        except EngineError as error:
-            cause = f"From {piece.start:.0f} to {piece.end:.0f} s of the recording: {error.cause}"
-            raise EngineError(cause, error.fix, reason=error.reason) from None
+        except OmniError as error:
+            if not is_piece_failure(error):
+                raise
+            return error
         assert isinstance(done, Done)
         self._replies.append(done)
-        return Segment(piece.start, piece.end, done.text.strip())
+        return done
 
 
 def _pieces_of(upload: Upload) -> Generator[Piece, None, None]:
     yield from split_at_pauses(stream_audio(upload.path, name=upload.name))
 
 
-def _verbose(segments: list[Segment], seconds: float, options: _Options) -> Json:
+def _verbose(segments: list[Segment], seconds: float, question: Question) -> Json:
     spoken = [segment for segment in segments if segment.text]
     return {
-        "task": "translate" if options.translate else "transcribe",
-        "language": "english" if options.translate else options.language or "unknown",
+        "task": "translate" if question.translate else "transcribe",
+        "language": "english" if question.translate else question.language or "unknown",
         "duration": seconds,
         "text": join_text(segments),
         "segments": [_verbose_segment(index, segment) for index, segment in enumerate(spoken)],

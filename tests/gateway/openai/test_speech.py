@@ -82,6 +82,26 @@ def test_sound_is_sent_as_it_is_made_and_a_late_failure_breaks_it_off(served):
         list(chunks)
 
 
+def test_an_empty_reading_is_asked_for_again(served, client):
+    served.script({"say": "", "bare": True, "once": True}, ECHO)
+    data = client.audio.speech.create(**SAY, response_format="pcm").content
+    assert len(data) / 48_000 == pytest.approx(SECONDS, abs=0.1)
+
+
+@pytest.mark.parametrize(
+    ("rule", "code"),
+    [
+        ({"say": "?", "repeat": 100}, "degenerate_output"),
+        ({"say": " ".join(map(str, range(200)))}, "runaway_reply"),
+    ],
+    ids=["loop", "limit"],
+)
+def test_a_reading_that_is_not_whole_is_a_failure(served, client, rule, code):
+    served.script(rule | {"when": "aloud"})
+    error = refused(client.audio.speech.create, **SAY, response_format="flac", status=502)
+    assert error.code == code
+
+
 def test_a_reading_without_sound_is_a_failure(served, client):
     served.script(ECHO | {"speech": "none"})
     assert refused(client.audio.speech.create, **SAY, status=502).code == "no_speech"

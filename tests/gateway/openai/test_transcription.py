@@ -1,3 +1,5 @@
+import json
+
 import numpy as np
 import openai
 import pytest
@@ -10,6 +12,8 @@ from openai.types.audio import (
     TranslationVerbose,
 )
 
+from omni_ascend import Client
+from omni_ascend.gateway.openai.parameters import with_warnings
 from tests.gateway.openai.calls import IGNORED, data_lines, refused, strict
 from tests.support import samples
 
@@ -99,14 +103,41 @@ def test_a_stream_adds_up_to_the_text(served):
     assert "".join(said) == strict(TranscriptionTextDoneEvent, done).text == LONG_TEXT
 
 
-def test_a_piece_that_runs_on_fails_the_whole_and_is_located(served, client, transcribe):
+def test_every_form_has_the_warnings_that_python_gives(served, transcribe):
     rambling = " ".join(f"w{number}" for number in range(600))
-    served.script({"when": "at 400 Hz", "say": rambling}, NAME_THE_TONE)
-    error = refused(transcribe, LONG, status=502)
-    assert error.code == "runaway_reply" and "to 41 s" in error.message
+    served.script(
+        {"when": "at 300 Hz", "say": "", "bare": True},
+        {"when": "at 400 Hz", "say": rambling},
+        {"when": "at 500 Hz", "say": "la ", "repeat": 200},
+    )
+    expected = Client(served.url, api_key=served.key).transcribe(LONG[1])
+    empty, cut, looping = warnings = list(expected.warnings)
+    assert "from 0:00:00 to 0:00:20 is left out: there is sound" in empty
+    assert "from 0:00:20 to 0:00:41 was cut by the token limit" in cut
+    assert "from 0:00:41 to 0:01:01 is left out: the model gave only repetition" in looping
+    for form in ("json", "verbose_json"):
+        reply = json.loads(transcribe(LONG, response_format=form).text)
+        assert (reply["text"], reply["warnings"]) == (expected.text, warnings)
+    headers = transcribe(LONG, response_format="srt", temperature=0).headers
+    assert headers["X-Omni-Ascend-Warning"] == " ".join(warnings)
+    assert headers["Access-Control-Expose-Headers"] == f"{IGNORED}, X-Omni-Ascend-Warning"
+    stream = served.post("/v1/audio/transcriptions", files={"file": LONG}, data={"stream": True})
+    assert json.loads(data_lines(stream.text)[-2])["warnings"] == warnings
+
+
+def test_many_warnings_make_a_short_header():
+    header = with_warnings({}, ["x" * 100] * 500)["X-Omni-Ascend-Warning"]
+    assert len(header) < 2000 and "484 more" in header
+
+
+def test_a_piece_that_crashes_the_engine_fails_the_whole_and_is_located(served, client, transcribe):
+    served.script({"when": "at 400 Hz", "then": "crash"}, NAME_THE_TONE)
+    recording = ("a.wav", samples.audio_bytes(samples.with_pauses([19, 19])))
+    error = refused(transcribe, recording, status=502)
+    assert error.code == "engine_crashed" and "from 0:00:19 to 0:00:39" in error.message
     stream = client.audio.transcriptions.create(file=LONG, model="any", stream=True)
     assert next(stream).delta == "[simulated] 300"
-    with pytest.raises(openai.APIError, match="ran on"):
+    with pytest.raises(openai.APIError, match="to 0:00:41 failed"):
         next(stream)
 
 

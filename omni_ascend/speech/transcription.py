@@ -1,0 +1,145 @@
+"""How one piece of a recording becomes text, and what the user is told when it does not."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from datetime import timedelta
+from enum import Enum
+
+from omni_ascend.errors import EngineError, OmniError
+from omni_ascend.media.parts import audio_parts
+from omni_ascend.media.pauses import Piece, halve
+from omni_ascend.protocol.events import DEGENERATE, Done
+from omni_ascend.protocol.sentences import pronounceable
+from omni_ascend.protocol.subtitles import Segment
+from omni_ascend.protocol.tasks import transcription_prompt, transcription_turn
+from omni_ascend.protocol.turn import Turn
+
+_MOST_HALVINGS = 2
+# The halves of a shorter piece would hardly hold a word.
+_SHORTEST_HALVED_SECONDS = 2
+# Too few to count as a flood, but the same fault.
+_ONLY_QUESTION_MARKS = re.compile(r"[?？\ufffd][?？\ufffd\s]*")
+
+
+class Fault(Enum):
+    """Each value ends the sentence of its warning."""
+
+    CUT = "was cut by the token limit, so its end may be missing"
+    DEGENERATE = "is left out: the model gave only repetition or noise"
+    EMPTY = "is left out: there is sound, but twice the model gave no words"
+
+
+@dataclass(frozen=True)
+class Question:
+    """What the model is asked about every piece."""
+
+    language: str | None = None
+    translate: bool = False
+    hint: str = ""
+
+    @property
+    def prompt(self) -> str:
+        return transcription_prompt(self.language, translate=self.translate, hint=self.hint)
+
+    def about(self, piece: Piece) -> Turn:
+        (clip,) = audio_parts(piece.samples)
+        return transcription_turn(clip, self.language, translate=self.translate, hint=self.hint)
+
+
+@dataclass(frozen=True)
+class Heard:
+    """A stretch of the recording that is settled. Silence has neither text nor a fault."""
+
+    segment: Segment
+    fault: Fault | None = None
+
+    @property
+    def missing(self) -> bool:
+        return self.fault in (Fault.DEGENERATE, Fault.EMPTY)
+
+
+@dataclass(frozen=True)
+class _Attempt:
+    piece: Piece
+    halvings_left: int = _MOST_HALVINGS
+    is_repeat: bool = False
+
+
+class PieceTranscription:
+    """While there is a `next_turn`, get it answered and pass the outcome to `take`.
+
+    An empty answer is chance, so the question is repeated. Degeneration comes from the sound, so
+    the piece is halved, which also saves the words around a song or a noise.
+    """
+
+    def __init__(self, piece: Piece, question: Question) -> None:
+        self._question = question
+        self._waiting = [_Attempt(piece)]
+        # In order. Once there is no next turn, these cover the piece.
+        self.heard: list[Heard] = []
+
+    def next_turn(self) -> Turn | None:
+        while self._waiting and self._waiting[0].piece.silent:
+            self._settle(self._waiting.pop(0))
+        return self._question.about(self._waiting[0].piece) if self._waiting else None
+
+    def take(self, outcome: Done | OmniError) -> None:
+        """A piece's failure that halving cannot cure is raised again, with its times."""
+        attempt = self._waiting.pop(0)
+        if isinstance(outcome, OmniError):
+            if outcome.reason != DEGENERATE:
+                span = _span(attempt.piece.start, attempt.piece.end)
+                cause = f"The piece {span} failed. {outcome.cause}"
+                raise type(outcome)(cause, outcome.fix, reason=outcome.reason) from None
+            self._halve(attempt, costly=True)
+        elif _is_degenerate(outcome):
+            self._halve(attempt, costly=not outcome.text)
+        elif pronounceable(outcome.text):
+            fault = Fault.CUT if outcome.finish_reason == "length" else None
+            self._settle(attempt, outcome.text.strip(), fault)
+        elif attempt.is_repeat:
+            self._settle(attempt, fault=Fault.EMPTY)
+        else:
+            self._waiting.insert(0, replace(attempt, is_repeat=True))
+
+    def _halve(self, attempt: _Attempt, *, costly: bool) -> None:
+        """A reload, or a silent flood that ran into the timeout, is risked on two halves only."""
+        piece, left = attempt.piece, 0 if costly else attempt.halvings_left - 1
+        if attempt.halvings_left and piece.end - piece.start >= _SHORTEST_HALVED_SECONDS:
+            self._waiting[:0] = [_Attempt(half, left) for half in halve(piece)]
+        else:
+            self._settle(attempt, fault=Fault.DEGENERATE)
+
+    def _settle(self, attempt: _Attempt, text: str = "", fault: Fault | None = None) -> None:
+        self.heard.append(Heard(Segment(attempt.piece.start, attempt.piece.end, text), fault))
+
+
+def is_piece_failure(error: OmniError) -> bool:
+    """Whether the error is about one piece. Any other would meet every piece and recording."""
+    return isinstance(error, EngineError) or error.reason == "input_crashes_engine"
+
+
+def warnings_about(heard: Iterable[Heard]) -> list[str]:
+    """A sentence for each fault. Neighbours that are left out for one reason share theirs."""
+    faults: list[tuple[Fault, float, float]] = []
+    for one in heard:
+        if one.fault:
+            start = one.segment.start
+            if one.missing and faults and (faults[-1][0], faults[-1][2]) == (one.fault, start):
+                start = faults.pop()[1]
+            faults.append((one.fault, start, one.segment.end))
+    return [f"The text {_span(start, end)} {fault.value}." for fault, start, end in faults]
+
+
+def missing_seconds(heard: Iterable[Heard]) -> float:
+    return sum(one.segment.end - one.segment.start for one in heard if one.missing)
+
+
+def _is_degenerate(done: Done) -> bool:
+    flagged = any(notice.reason == DEGENERATE for notice in done.warnings)
+    return flagged or bool(_ONLY_QUESTION_MARKS.fullmatch(done.text.strip()))
+
+
+def _span(start: float, end: float) -> str:
+    return f"from {timedelta(seconds=int(start))} to {timedelta(seconds=round(end))}"
