@@ -13,6 +13,7 @@ from omni_ascend.errors import OmniError, UsageError
 from omni_ascend.models import network
 from omni_ascend.models.lockfile import Lock, Repository
 from omni_ascend.models.network import Fault
+from omni_ascend.models.sdk import import_modelscope
 
 
 @dataclass(frozen=True)
@@ -68,6 +69,8 @@ class ModelScope(Hub):
     token_variable = "MODELSCOPE_API_TOKEN"
 
     def __init__(self, repository: Repository, endpoint: str | None) -> None:
+        import_modelscope()
+        # Only modelscope_hub lists files with their digests and takes a config of ours.
         from modelscope_hub import HubApi
         from modelscope_hub.config import HubConfig
 
@@ -92,11 +95,13 @@ class ModelScope(Hub):
                 network.choose_route(session, self.endpoint)
 
     def url(self, path: str) -> str:
+        from modelscope.hub.file_download import get_file_download_url
+
         where = self._repository
-        return str(self._client.get_download_url(where.repo, "model", path, where.revision))
+        return str(get_file_download_url(where.repo, path, where.revision, self.endpoint))
 
     def _list(self) -> dict[str, ListedFile]:
-        from modelscope_hub.errors import HubError
+        from modelscope.hub.errors import HubError
 
         where = self._repository
         try:

@@ -4,6 +4,7 @@ import pty
 import resource
 import signal
 import subprocess
+import sys
 from contextlib import contextmanager, suppress
 
 import pytest
@@ -65,6 +66,13 @@ def test_a_disk_that_fills_up_keeps_what_arrived(hub, folder, arguments):
     fetch(hub, folder, connections=1)
     assert hub.seen[0].headers["Range"].startswith(f"bytes={HALF}-")
     assert held(folder) == FILES
+
+
+def test_a_broken_torch_does_not_stop_a_download(arguments, tmp_path):
+    (tmp_path / "torch.py").write_text("raise ImportError('libhccl.so is missing')")
+    search_path = os.pathsep.join([str(tmp_path), *sys.path])
+    result = run_cli(*arguments, env={"PYTHONPATH": search_path})
+    assert result.returncode == 0, result.stderr
 
 
 def test_nothing_changed_needs_neither_network_nor_sdk(hub, folder, arguments):
