@@ -36,6 +36,7 @@ _SHAPES = {
     "namespace": (_LABEL, "lower-case letters, digits and dashes"),
     "cluster_domain": (_DOMAIN, "a DNS name, such as cluster.local"),
     "storage_class": (_DOMAIN, "lower-case letters, digits, dashes and dots"),
+    "scheduler": (_DOMAIN, "a scheduler's name, such as volcano"),
 }
 
 
@@ -46,6 +47,7 @@ class Cluster:
     namespace: str
     cluster_domain: str
     storage_class: str | None
+    scheduler: str | None
     pods: int
     dies: int
 
@@ -105,6 +107,8 @@ def _hosts(cluster: Cluster, settings: Settings) -> Object:
         "initContainers": [_download(cluster, settings), _build(cluster, settings)],
         "containers": [_serve(cluster, settings)],
     }
+    if cluster.scheduler:
+        pod["schedulerName"] = cluster.scheduler
     return {
         "serviceName": _HOSTS,
         "replicas": cluster.pods,

@@ -34,7 +34,7 @@ def deploy(*arguments):
 @pytest.fixture(scope="module")
 def objects():
     flags = "--replicas 3 --dies 2 --namespace speech --storage-class fast --preset cann-310p"
-    flags += " --variant Q8_0 --start-timeout 1800 --drain-timeout 300"
+    flags += " --variant Q8_0 --start-timeout 1800 --drain-timeout 300 --scheduler volcano"
     return deploy(*flags.split(), "--source", SOURCE)
 
 
@@ -57,6 +57,12 @@ def settings_of(words):
     assert program == "omni-ascend"
     root = cli.make_context(program, [name])
     return load_settings(cli.get_command(root, name).make_context(name, arguments, root).params)
+
+
+def test_only_the_pods_with_dies_get_the_scheduler(objects):
+    assert pod_of(objects)["schedulerName"] == "volcano"
+    assert "schedulerName" not in str(objects["Deployment", "omni-ascend-balancer"])
+    assert "schedulerName" not in pod_of(deploy())
 
 
 @pytest.mark.parametrize("version", ["1.25", "1.34"])
@@ -155,6 +161,7 @@ def test_the_balancer_starts_before_the_pods_and_finds_them_later(objects):
         ("--namespace", "a\nb"),
         ("--cluster-domain", "a b"),
         ("--image", ""),
+        ("--scheduler", "Volcano!"),
         ("--preset", "cpu"),
         ("--variant", "F17"),
         ("--replicas", "0"),

@@ -134,6 +134,7 @@ def _ask(address: "Address", key: str | None, ca_file: Path | None) -> "Node":
 @click.option("--namespace", default="default", help="Namespace of every object.")
 @click.option("--cluster-domain", default="cluster.local", help="The cluster's DNS domain.")
 @click.option("--storage-class", help="Of each pod's volume [default: the cluster's].")
+@click.option("--scheduler", help="Of the pods with dies, such as volcano [default: Kubernetes'].")
 @setting_options("preset", "variant", "hub", "endpoint", "source", "ref", "mirror", "context")
 @setting_options("start_timeout", "drain_timeout", "max_queue", "max_wait")
 def kubernetes(**flags: Any) -> None:
