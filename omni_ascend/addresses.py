@@ -22,6 +22,22 @@ def url_of(host: str, port: int, *, secure: bool = False) -> str:
     return f"{'https' if secure else 'http'}://{name}:{port}"
 
 
+def same_server(first: str, second: str) -> bool:
+    """Whether two written addresses agree in scheme, host, port and path."""
+    try:
+        return _server_parts(first) == _server_parts(second)
+    except UsageError:
+        return False
+
+
+def _server_parts(written: str) -> tuple[object, ...]:
+    parts = urlsplit(base_url(written))
+    host = "127.0.0.1" if parts.hostname == "localhost" else parts.hostname
+    port = parts.port or {"http": 80, "https": 443}[parts.scheme]
+    # Parsers disagree on where the host starts after a user name, so that must agree too.
+    return parts.scheme, parts.username, parts.password, host, port, parts.path
+
+
 def base_url(written: str) -> str:
     """`host:port`, `ws://host:port/backend` and `http://host:port/v1/` all name one server."""
     try:

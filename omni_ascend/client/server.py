@@ -11,6 +11,7 @@ from omni_ascend.addresses import is_loopback
 from omni_ascend.errors import EngineError, LoadingError, OmniError, UnreachableError
 from omni_ascend.protocol.failures import rebuild
 from omni_ascend.protocol.wire import Json
+from omni_ascend.settings.api_key import check_api_key
 
 if TYPE_CHECKING:
     import requests
@@ -29,6 +30,9 @@ class Server:
     bare_context: int = BARE_CONTEXT
     # Told in words why nothing is happening yet.
     on_wait: Callable[[str], None] = lambda _: None
+
+    def __post_init__(self) -> None:
+        check_api_key(self.api_key)
 
     @property
     def local(self) -> bool:

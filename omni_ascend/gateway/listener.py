@@ -14,12 +14,14 @@ from omni_ascend.errors import OmniError, UsageError
 from omni_ascend.gateway.app import build_app
 from omni_ascend.gateway.state import Gateway, shutting_down
 from omni_ascend.settings import Settings
+from omni_ascend.settings.api_key import check_api_key
 
 _FAREWELL_SECONDS = 2
 _DRAIN_POLL_SECONDS = 0.05
 
 
 def check_exposure(settings: Settings) -> None:
+    check_api_key(settings.api_key)
     if not is_loopback(settings.host) and not (settings.api_key or settings.no_auth):
         raise UsageError(
             f"Listening on {settings.host} would let anyone on the network use the model.",

@@ -46,6 +46,9 @@ def _seconds(default: float, help: str) -> Any:
 @dataclass(frozen=True)
 class Settings:
     home: Path
+    # These two decide which servers a client shows the key to.
+    key_is_from_config: bool = field(default=False, kw_only=True)
+    config_url: str | None = field(default=None, kw_only=True)
 
     variant: str = _setting(str, "F16", "Weights: F16, Q8_0, Q4_0, Q4_K_M or Q5_K_M.")
     model_dir: Path | None = _setting(

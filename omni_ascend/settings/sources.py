@@ -19,6 +19,7 @@ def load_settings(flags: Mapping[str, Any] | None = None) -> Settings:
     config_path = home / "config.toml"
     config = _read_config(config_path)
     values = {}
+    from_config = set()
     for name, spec in specs().items():
         flag = (flags or {}).get(name)
         if flag is not None and flag != ():
@@ -29,7 +30,13 @@ def load_settings(flags: Mapping[str, Any] | None = None) -> Settings:
             values[name] = _convert(spec, raw, spec.variable, Path())
         elif name in config:
             values[name] = _convert(spec, config[name], f"{name} in {config_path}", home)
-    return Settings(home=home, **values)
+            from_config.add(name)
+    return Settings(
+        home=home,
+        key_is_from_config="api_key" in from_config,
+        config_url=str(config.get("url", "")).strip() or None,
+        **values,
+    )
 
 
 def _home() -> Path:
