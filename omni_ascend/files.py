@@ -1,5 +1,10 @@
-"""Files that are never seen half-written, and records that carry their format's version."""
+"""Files that are never seen half-written, and records that carry their format's version.
 
+A version rises only when older releases would misread the record. So a record of a newer version
+is neither read nor replaced, while a field that this release does not know is passed over.
+"""
+
+import dataclasses
 import errno
 import json
 import os
@@ -9,6 +14,10 @@ from pathlib import Path
 from typing import Any
 
 from omni_ascend.errors import OmniError
+
+
+class NewerFormatError(OmniError):
+    """Callers that start afresh on a damaged record must not do so on this one."""
 
 
 def bundled(name: str) -> Path:
@@ -47,6 +56,7 @@ def write_text(path: Path, text: str, *, private: bool = False) -> None:
 def write_record(
     path: Path, version: int, fields: Mapping[str, Any], *, private: bool = False
 ) -> None:
+    protect_newer(path, version)
     text = json.dumps({"version": version, **fields}, indent=2, ensure_ascii=False)
     write_text(path, text + "\n", private=private)
 
@@ -61,9 +71,31 @@ def read_record(path: Path, version: int, kind: str) -> dict[str, Any]:
         raise OmniError(f"The {kind} {path} is not valid JSON: {error}.") from error
     if not isinstance(record, dict) or not isinstance(record.get("version"), int):
         raise OmniError(f"{path} is not a {kind}: it has no version field.")
-    if record["version"] > version:
-        raise OmniError(
-            f"The {kind} {path} has format {record['version']}; this release reads {version}.",
-            "Upgrade omni-ascend.",
-        )
+    check_version(path, record["version"], version, kind)
     return record
+
+
+def check_version(path: Path, found: int, version: int, kind: str) -> None:
+    if found > version:
+        raise NewerFormatError(
+            f"The {kind} {path} has format {found}; this release reads {version}.",
+            "Upgrade omni-ascend, or move the file away.",
+        )
+
+
+def protect_newer(path: Path, version: int, kind: str = "file") -> None:
+    """Refuse to replace a newer release's record. Also call it before long work that ends so."""
+    try:
+        if path.is_file():
+            read_record(path, version, kind)
+    except NewerFormatError:
+        raise
+    except (OmniError, OSError):
+        pass  # not a record, so it has no version to respect
+
+
+def known_fields(shape: type, stored: Mapping[str, Any]) -> dict[str, Any]:
+    """Those of the stored fields that the dataclass `shape` has."""
+    return {
+        each.name: stored[each.name] for each in dataclasses.fields(shape) if each.name in stored
+    }

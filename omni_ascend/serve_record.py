@@ -36,8 +36,7 @@ def save_record(home: Path, record: ServeRecord) -> None:
 def last_record(home: Path) -> ServeRecord | None:
     try:
         stored = files.read_record(home / "serve.json", _FORMAT, "serve record")
-        del stored["version"]
-        return ServeRecord(**stored)
+        return ServeRecord(**files.known_fields(ServeRecord, stored))
     except (OmniError, TypeError):
         return None
 

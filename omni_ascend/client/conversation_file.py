@@ -53,6 +53,7 @@ def check_destination(path: Path) -> None:
     """A slip of the hand must not replace a picture or a document."""
     if not os.access(path.resolve().parent, os.W_OK | os.X_OK):
         raise OmniError(f"Cannot write {path}.", "Choose a folder that you can write to.")
+    files.protect_newer(path, _FORMAT, _KIND)
     if path.exists() and not (path.is_file() and _is_replaceable(path)):
         raise OmniError(
             f"{path} exists and is not a saved conversation.", "Choose another name, or remove it."

@@ -3,12 +3,13 @@
 import json
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-from omni_ascend.errors import OmniError, UsageError
-from omni_ascend.files import bundled, write_record
+from omni_ascend.errors import MediaError, OmniError, UsageError
+from omni_ascend.files import bundled, check_version, write_record
 from omni_ascend.text_files import read_text
 
 LOCK_VERSION = 1
@@ -74,7 +75,7 @@ def load_lock(path: Path | None) -> Lock:
     """Read a lock that a person may have edited. None is the one shipped with the package."""
     path = path or bundled("models.lock")
     try:
-        return _parse(json.loads(read_text(path), object_pairs_hook=_fields))
+        return _parse(_read(path))
     except (json.JSONDecodeError, RecursionError) as error:
         raise OmniError(f"The lock {path} is not valid JSON: {error}.", _FIX) from error
     except ValueError as error:
@@ -82,6 +83,10 @@ def load_lock(path: Path | None) -> Lock:
 
 
 def write_lock(lock: Lock, path: Path) -> None:
+    # An edited lock may spell its version in ways that only `_read` understands.
+    with suppress(MediaError, OSError, LookupError, TypeError, ValueError, RecursionError):
+        if path.is_file():
+            check_version(path, int(_read(path)["version"]), LOCK_VERSION, "lock")
     hubs = {name: asdict(repository) for name, repository in lock.hubs.items()}
     files = [{k: v for k, v in asdict(file).items() if v is not None} for file in lock.files]
     write_record(path, LOCK_VERSION, {"hubs": hubs, "files": files})
@@ -104,6 +109,10 @@ def parse_file(entry: Any) -> LockedFile:
     variant = _text(entry, "variant", path) if role == "llm" else None
     commit = _text(entry, "commit", path) if entry.get("commit") else None
     return LockedFile(path, int(size), sha256, role, variant, commit)
+
+
+def _read(path: Path) -> Any:
+    return json.loads(read_text(path), object_pairs_hook=_fields)
 
 
 def _parse(record: Any) -> Lock:

@@ -8,7 +8,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from omni_ascend.errors import OmniError
-from omni_ascend.files import read_record, write_record
+from omni_ascend.files import protect_newer, read_record, write_record
 from omni_ascend.models import spans
 from omni_ascend.models.lockfile import LockedFile
 from omni_ascend.models.spans import Span
@@ -102,6 +102,7 @@ class PartialFile:
         self._digest, self._hashed = hashlib.sha256(), 0
 
     def _resume(self) -> list[Span]:
+        protect_newer(self._journal, JOURNAL_VERSION, "download journal")
         try:
             journal = read_record(self._journal, JOURNAL_VERSION, "download journal")
             size = self._path.stat().st_size

@@ -82,7 +82,7 @@ def set_by_user(
 def find_tuning(home: Path, key: Key, fixed: Mapping[str, str]) -> Tuning:
     """A record that cannot be used costs speed, never the start."""
     try:
-        entries = _read(home)
+        entries = dict(map(_understood, _read(home)))
     except OmniError as error:
         return Tuning(warnings=(f"The saved tuning is not used. {error}",))
     if key not in entries:
@@ -99,35 +99,42 @@ def find_tuning(home: Path, key: Key, fixed: Mapping[str, str]) -> Tuning:
 def save_tuning(home: Path, key: Key, chosen: Mapping[str, Any]) -> Path:
     """Replace the entry for `key`, and keep those of other chips and builds."""
     try:
-        entries = _read(home)
+        others = [entry for entry in _read(home) if entry["key"] != asdict(key)]
     except OmniError:
-        entries = {}
-    entries[key] = dict(chosen)
-    listed = [{"key": asdict(each), "settings": saved} for each, saved in entries.items()]
+        others = []
+    listed = [*others, {"key": asdict(key), "settings": dict(chosen)}]
     home.mkdir(mode=0o700, parents=True, exist_ok=True)
     files.write_record(_path(home), _FORMAT, {"entries": listed})
     return _path(home)
+
+
+def protect_newer_tuning(home: Path) -> None:
+    files.protect_newer(_path(home), _FORMAT, "tuning record")
 
 
 def _path(home: Path) -> Path:
     return home / "tuning.json"
 
 
-def _read(home: Path) -> dict[Key, dict[str, Any]]:
+def _read(home: Path) -> list[dict[str, Any]]:
+    """The entries as stored, with any fields that a later release added."""
     if not _path(home).exists():
-        return {}
+        return []
     record = files.read_record(_path(home), _FORMAT, "tuning record")
     try:
-        return {Key(**entry["key"]): _checked(entry["settings"]) for entry in record["entries"]}
+        dict(map(_understood, record["entries"]))
+        return list(record["entries"])
     except (KeyError, TypeError, ValueError) as error:
         raise OmniError(
             f"{_path(home)} is damaged: {error}.", "Delete it, or run `omni-ascend tune` again."
         ) from error
 
 
-def _checked(saved: Any) -> dict[str, Any]:
-    for name, value in dict(saved).items():
+def _understood(entry: Any) -> tuple[Key, dict[str, Any]]:
+    stored = dict(entry["settings"])
+    saved = {name: value for name, value in stored.items() if name in (*_CHOICES, "threads")}
+    for name, value in saved.items():
         is_count = type(value) is int and value > 0
-        if not (is_count if name == "threads" else value in _CHOICES.get(name, ())):
+        if not (is_count if name == "threads" else value in _CHOICES[name]):
             raise ValueError(f"{name} cannot be {value!r}")
-    return dict(saved)
+    return Key(**files.known_fields(Key, entry["key"])), saved

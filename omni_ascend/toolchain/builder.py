@@ -13,7 +13,12 @@ from omni_ascend.toolchain.compiling import compile_engine
 from omni_ascend.toolchain.git import quiet_environment
 from omni_ascend.toolchain.installing import install_engine
 from omni_ascend.toolchain.plan import Plan
-from omni_ascend.toolchain.record import BuildRecord, build_folder, current_build
+from omni_ascend.toolchain.record import (
+    BuildRecord,
+    build_folder,
+    current_build,
+    protect_newer_build,
+)
 from omni_ascend.toolchain.reporter import Reporter
 from omni_ascend.toolchain.revisions import PINNED_COMMIT, known_faults
 
@@ -24,6 +29,7 @@ def build_engine(plan: Plan, reporter: Reporter) -> BuildRecord:
     inherited = toolkit_environment(plan.toolkit) if plan.toolkit else dict(os.environ)
     environment = quiet_environment(inherited, plan.source.folder)
     with _only_build(plan.home, reporter):
+        protect_newer_build(plan.home)
         try:
             revision = plan.source.prepare(reporter)
             if warning := _revision_warning(revision.commit, plan):

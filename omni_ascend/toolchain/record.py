@@ -40,13 +40,16 @@ def current_build(home: Path) -> BuildRecord | None:
         return None
     try:
         stored = files.read_record(_path(home), _FORMAT, "build record")
-        del stored["version"]
         stored["binary"] = home / stored["binary"]
         stored["toolkit_home"] = stored["toolkit_home"] and Path(stored["toolkit_home"])
-        record = BuildRecord(**stored)
+        record = BuildRecord(**files.known_fields(BuildRecord, stored))
     except (OmniError, KeyError, TypeError):
         return None
     return record if record.binary.is_file() else None
+
+
+def protect_newer_build(home: Path) -> None:
+    files.protect_newer(_path(home), _FORMAT, "build record")
 
 
 def save_build(home: Path, record: BuildRecord) -> None:
@@ -62,6 +65,8 @@ def read_stamp(path: Path) -> dict[str, Any]:
     """A note of finished work. Without a readable one, the work is simply done again."""
     try:
         return files.read_record(path, _FORMAT, "build stamp")
+    except files.NewerFormatError:
+        raise
     except OmniError:
         return {}
 

@@ -101,7 +101,7 @@ def test_a_spoiled_partial_file_is_not_trusted(hub, folder, interrupted, content
     assert held(folder) == FILES
 
 
-@pytest.mark.parametrize("text", ["", "[]", '{"version": 1}', '{"version": 9}'])
+@pytest.mark.parametrize("text", ["", "[]", '{"version": 1}'])
 def test_spoiled_records_only_cost_time(hub, folder, interrupted, text):
     for record in folder.rglob("*.json"):
         record.write_text(text)

@@ -19,12 +19,6 @@ from tests.released.recording import write_recording
 from tests.support.serving import start_serve
 
 
-@pytest.fixture
-def stored(home):
-    shutil.copytree(Path(__file__).with_name("version_1"), home, dirs_exist_ok=True)
-    return home
-
-
 @pytest.fixture(scope="module")
 def served(tmp_path_factory):
     with start_serve(tmp_path_factory.mktemp("served")) as served:

@@ -171,3 +171,12 @@ def test_a_damaged_record_counts_as_no_build(home, text):
     (home / "build").mkdir()
     (home / "build/record.json").write_text(text)
     assert current_build(home) is None
+
+
+def test_a_newer_record_stops_the_build_before_it_starts(project, home):
+    record = home / "build/record.json"
+    record.parent.mkdir()
+    record.write_text('{"version": 2}')
+    result = run_cli("build", "--source", project, "--preset", "cpu")
+    assert (result.returncode, "has format 2" in result.stderr) == (1, True)
+    assert (record.read_text(), list(home.rglob("build.ninja"))) == ('{"version": 2}', [])

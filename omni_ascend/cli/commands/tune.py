@@ -56,7 +56,7 @@ def command(
     from omni_ascend.evaluation.reports.tune_view import tune_view
     from omni_ascend.evaluation.trials import plan_trials
     from omni_ascend.evaluation.tune import tune
-    from omni_ascend.service.tuning import save_tuning
+    from omni_ascend.service.tuning import protect_newer_tuning, save_tuning
 
     settings = load_settings(flags)
     servers = TrialServers(settings, engine_flags, simulate=simulate)
@@ -72,6 +72,7 @@ def command(
             print_table([*rows, *([name, f"Skipped. {why}"] for name, why in skipped.items())])
         return
 
+    protect_newer_tuning(settings.home)
     path = prepare_report(settings, output, "tune")
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     results = tune(servers.start, trials, budget, announce)

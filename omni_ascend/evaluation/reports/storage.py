@@ -26,6 +26,7 @@ def report_path(output: Path, kind: str) -> Path:
         path = output.with_suffix(".json")
     else:
         path = output / f"{kind}-{datetime.now():%Y%m%d-%H%M%S-%f}.json"
+    files.protect_newer(path, _FORMAT, "report")
     path.parent.mkdir(parents=True, exist_ok=True)
     with files.replacing(trial := path.with_name(f".{path.name}")):
         pass
