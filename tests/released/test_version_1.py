@@ -14,7 +14,7 @@ from omni_ascend.models.partial import PartialFile
 from omni_ascend.serve_record import last_record
 from omni_ascend.service.tuning import Key, find_tuning
 from omni_ascend.settings import load_settings
-from omni_ascend.toolchain.record import current_build
+from omni_ascend.toolchain.record import current_build, read_stamp
 from tests.released.recording import write_recording
 from tests.support.serving import start_serve
 
@@ -56,6 +56,16 @@ def test_serve_record(stored):
     record = last_record(stored)
     assert (record.pid, record.api_key, record.drain_seconds) == (9988, "example-key", 60)
     assert record.url == record.local_url == "http://127.0.0.1:42775"
+
+
+def test_the_record_of_a_serve_that_failed(stored):
+    shutil.copy(stored / "serve-failed.json", stored / "serve.json")
+    assert "is not an executable file" in last_record(stored).error
+
+
+@pytest.mark.parametrize("name", ["build-stamp.json", "source-stamp.json"])
+def test_build_stamps(stored, name):
+    assert read_stamp(stored / name) == json.loads((stored / name).read_text())
 
 
 def test_tuning(stored):
