@@ -18,6 +18,7 @@ from omni_ascend.protocol.wire import Json
 Progress = Callable[[str], None]
 # A 910 is reported at about 50 tokens a second. CPUs and the 310P are slow when healthy.
 _LEAST_SPEED, _LEAST_SPEED_ON_SLOW_CHIPS = 10.0, 1.0
+_LEAST_LONG_REPLY = 96  # tokens
 
 
 @dataclass(frozen=True)
@@ -39,7 +40,8 @@ def attempt(target: Target, turn: Turn) -> Attempt:
 
 
 def lacks(target: Target, turn: Turn) -> str | None:
-    if turn.speak and not target.offers("speech"):
+    """Speech that the server has found broken is not lacking: asking for it shows the fault."""
+    if turn.speak and not (target.offers("speech") or target.speech_problem):
         return "The server has no speech files."
     if any(isinstance(part, Image) for part in turn.parts) and not target.offers("vision"):
         return "The server has no vision file."
@@ -52,7 +54,7 @@ def check(
     """Without `cases`, the built-in probes."""
     _wake(target)
     results = []
-    for case in cases or probes.known_answers():
+    for case in cases or _built_in():
         progress(case.name)
         results.append(
             (None if cases else _skipped(case.name, case.turn, target)) or _known(target, case)
@@ -62,6 +64,8 @@ def check(
         results.append(_speed(target, _least_speed(target) if least_speed is None else least_speed))
         progress("speech")
         results.append(_skipped("speech", probes.SPEECH, target) or _speech(target))
+        progress("long-speech")
+        results.append(_skipped("long-speech", probes.LONG_SPEECH, target) or _long_speech(target))
     return _outcome(results, [], target)
 
 
@@ -71,7 +75,7 @@ def check_against(
     """Only agreement counts here: the two may well agree on a wrong answer."""
     _wake(target, reference)
     results = []
-    for case in cases or probes.known_answers():
+    for case in cases or _built_in():
         progress(case.name)
         skipped = None if cases else _skipped(case.name, case.turn, target, reference)
         results.append(
@@ -114,6 +118,10 @@ def doubts(target: Target, reference: Target) -> list[str]:
     return found
 
 
+def _built_in() -> list[Case]:
+    return probes.known_answers() + probes.hard_listening()
+
+
 def _wake(*targets: Target) -> None:
     """A bare engine's first turn can lose its input, which is no fault of the model."""
     for target in targets:
@@ -139,12 +147,22 @@ def _speed(target: Target, least: float) -> Json:
 
 
 def _speech(target: Target) -> Json:
-    tried = attempt(target, probes.SPEECH)
+    return _spoken("speech", attempt(target, probes.SPEECH))
+
+
+def _long_speech(target: Target) -> Json:
+    tried = attempt(target, probes.LONG_SPEECH)
+    result = _spoken("long-speech", tried)
+    if result["status"] == "passed" and tried.timed.tokens < _LEAST_LONG_REPLY:
+        detail = f"The reply had only {tried.timed.tokens} tokens, too few to tell."
+        return result | {"status": "skipped", "detail": detail}
+    return result
+
+
+def _spoken(name: str, tried: Attempt) -> Json:
     if found := tried.damage or damage.in_speech(tried.timed):
-        return _result("speech", tried.timed, found)
-    return _result(
-        "speech", tried.timed, None, detail=f"{tried.timed.audio_seconds:.1f} s of sound."
-    )
+        return _result(name, tried.timed, found)
+    return _result(name, tried.timed, None, detail=f"{tried.timed.audio_seconds:.1f} s of sound.")
 
 
 def _least_speed(target: Target) -> float:

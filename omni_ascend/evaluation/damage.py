@@ -51,6 +51,8 @@ def of_error(error: OmniError) -> Damage:
 def in_text(timed: Timed) -> Damage | None:
     """What can be told without knowing the right answer."""
     text = timed.text
+    if (notice := timed.fault) and notice.reason == "degenerate_output":
+        return Damage("looping", notice.message)
     if fault := find_degeneration(text):
         return Damage("looping", f"The answer is {fault}.")
     for loop in _LOOP.finditer(text):
@@ -86,6 +88,8 @@ def in_speech(timed: Timed) -> Damage | None:
     samples = np.frombuffer(timed.pcm, "<f4").astype(np.float64)
     if not len(samples):
         return Damage("no speech", "The text came without any audio.")
+    if timed.fault:
+        return Damage("speech incomplete", timed.fault.message)
     if bad := int(np.count_nonzero(~np.isfinite(samples))):
         return Damage("non-finite speech", f"{bad} of {len(samples)} samples are NaN or infinite.")
     # A constant offset cannot be heard, so the level is taken around the mean.

@@ -4,13 +4,23 @@ import io
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+import numpy as np
 from PIL import Image as Canvas
 from PIL import ImageDraw, ImageFont
 
 from omni_ascend.media.audio import load_audio
 from omni_ascend.media.parts import audio_parts, image_part
 from omni_ascend.protocol.tasks import transcription_turn
-from omni_ascend.protocol.turn import Audio, Image, Message, Part, Text, Turn
+from omni_ascend.protocol.turn import (
+    INPUT_RATE,
+    SAMPLE_BYTES,
+    Audio,
+    Image,
+    Message,
+    Part,
+    Text,
+    Turn,
+)
 
 SPOKEN_SENTENCE = "The yellow train leaves the station before breakfast."
 _WORD_TOKENS, _SENTENCE_TOKENS = 32, 96
@@ -18,6 +28,10 @@ _TABLE = (("Metal", "Stock"), ("Iron", "905"), ("Copper", "4172"), ("Silver", "3
 _CELL_WIDTH, _CELL_HEIGHT, _MARGIN = 200, 100, 24
 # A line has seven digits, each a token of its own, and at least six other tokens.
 _LEDGER_LINES = 82
+_LONG_CLIP_SECONDS, _FIRST_CLIP_SECONDS = 24, 1
+_ROOM_NOISE = 0.001
+# About a minute of speech, which the speech model can hold even at the smallest --context.
+_STORY_TOKENS = 192
 
 
 @dataclass(frozen=True)
@@ -43,19 +57,30 @@ SPEECH = replace(
     question("Read the following text aloud. Good morning, friends.", max_tokens=_SENTENCE_TOKENS),
     speak=True,
 )
+LONG_SPEECH = replace(
+    question("Tell a story of 150 words about a lighthouse keeper.", max_tokens=_STORY_TOKENS),
+    speak=True,
+)
 
 
 def known_answers() -> list[Case]:
     english = question("What is the capital of France? Answer with one word.")
-    listen = replace(transcription_turn(spoken_clip(), "en"), max_tokens=_SENTENCE_TOKENS)
     read = "What is the stock of copper in this table? Answer with the number only."
     return [
         Case("english", english, "Paris"),
         Case("chinese", question("中国的首都是哪里？请用一个词回答。"), "北京"),
         Case("recall", _recall(), "Walnut", "forgetful"),
         Case("long-prompt", _long_prompt(), "lantern", "loses long prompts"),
-        Case("spoken-clip", listen, SPOKEN_SENTENCE, "deaf"),
+        Case("spoken-clip", _transcribe(spoken_clip()), SPOKEN_SENTENCE, "deaf"),
         Case("table", question(read, drawn_table()), "4172", "blind"),
+    ]
+
+
+def hard_listening() -> list[Case]:
+    """These can fail with any settings, so `tune` has no use for them."""
+    return [
+        Case("two-clips", _second_clip(), SPOKEN_SENTENCE, "deaf to a second clip"),
+        Case("long-clip", _transcribe(_long_clip()), SPOKEN_SENTENCE, "deaf to long clips"),
     ]
 
 
@@ -88,6 +113,27 @@ def drawn_table() -> Image:
     file = io.BytesIO()
     canvas.save(file, "PNG")
     return image_part(file.getvalue())
+
+
+def _transcribe(clip: Audio) -> Turn:
+    return replace(transcription_turn(clip, "en"), max_tokens=_SENTENCE_TOKENS)
+
+
+def _second_clip() -> Turn:
+    """The audio encoder's cache fits only clips of one length, so these two differ."""
+    clip = spoken_clip()
+    first_words = Audio(clip.pcm[: _FIRST_CLIP_SECONDS * INPUT_RATE * SAMPLE_BYTES])
+    earlier = (Message("user", (first_words,)), Message("assistant", (Text("Please go on."),)))
+    last = _transcribe(clip)
+    return replace(last, messages=earlier + last.messages)
+
+
+def _long_clip() -> Audio:
+    """The sentence comes last, so only a model that hears the clip to its end can write it."""
+    sentence = spoken_clip()
+    samples = _LONG_CLIP_SECONDS * INPUT_RATE - sentence.samples
+    noise = np.random.default_rng(0).normal(0, _ROOM_NOISE, samples)
+    return Audio(noise.astype("<f4").tobytes() + sentence.pcm)
 
 
 def _recall() -> Turn:

@@ -50,6 +50,11 @@ class Target:
     def engines(self) -> int:
         return len(self.status["engines"]) if self.status else 1
 
+    @property
+    def speech_problem(self) -> str | None:
+        """Why the server cannot speak although it has the files."""
+        return self.status.get("speech_problem") if self.status else None
+
     def offers(self, capability: str) -> bool:
         """`speech` or `vision`. A bare engine can only be tried."""
         return not self.status or bool(self.status[capability])

@@ -10,12 +10,13 @@ from omni_ascend.client.connection import Connection
 from omni_ascend.errors import EngineError
 from omni_ascend.evaluation.target import Target
 from omni_ascend.protocol import wire
-from omni_ascend.protocol.events import AudioDelta, Done, Event, TextDelta
+from omni_ascend.protocol.events import AudioDelta, Done, Event, Notice, TextDelta
 from omni_ascend.protocol.plan import TOKENS_PER_BATCH, Opening, plan_turn
 from omni_ascend.protocol.tokens import Vocabulary
 from omni_ascend.protocol.turn import OUTPUT_RATE, SAMPLE_BYTES, Turn
 
 _SIMULATOR_MARK = "[simulated]"
+_FAULTS = ("degenerate_output", "speech_incomplete")
 
 
 @dataclass
@@ -33,6 +34,11 @@ class Timed:
     @property
     def text(self) -> str:
         return self.done.text.removeprefix(_SIMULATOR_MARK).strip()
+
+    @property
+    def fault(self) -> Notice | None:
+        """The server's own warning that the reply it delivered is damaged."""
+        return next((notice for notice in self.done.warnings if notice.reason in _FAULTS), None)
 
     @property
     def tokens(self) -> int:
@@ -84,12 +90,14 @@ def measure(target: Target, turn: Turn) -> Timed:
 
 
 def measure_reply(target: Target, turn: Turn) -> Timed:
-    """As `measure`, for figures that an empty reply would flatter."""
+    """As `measure`, for figures that an empty or damaged reply would flatter."""
     timed = measure(target, turn)
     if not timed.text:
         raise EngineError("The answer was empty.", reason="empty_answer")
     if turn.speak and not timed.pcm:
         raise EngineError("The answer came without speech.", reason="no_speech")
+    if timed.fault:
+        raise EngineError(timed.fault.message, reason=timed.fault.reason)
     return timed
 
 

@@ -44,6 +44,7 @@ async def _status(request: web.Request) -> web.Response:
             "draining": gateway.draining,
             "context": capabilities.context,
             "speech": capabilities.speech,
+            "speech_problem": capabilities.speech_problem or None,
             "vision": capabilities.vision,
             "media_root": str(gateway.media_folder),
             "warnings": gateway.warnings,

@@ -1,12 +1,15 @@
 import json
+from dataclasses import replace
 
 import pytest
 
 from omni_ascend.client.server import Server
-from omni_ascend.evaluation import probes
+from omni_ascend.errors import EngineError
+from omni_ascend.evaluation import damage, probes, timing
 from omni_ascend.evaluation.check import check, check_against
 from omni_ascend.evaluation.target import Target
-from tests.evaluation.rules import BREAD, HEARD, RIGHT, SEEN
+from omni_ascend.protocol.events import Notice
+from tests.evaluation.rules import BREAD, HEARD, HEARD_LONG, RIGHT, SEEN, STORY
 from tests.support.engines import simulator_kind, start_bare_engine
 from tests.support.environment import free_port, run_cli
 from tests.support.serving import start_serve
@@ -43,11 +46,11 @@ def test_a_right_server_passes_and_the_report_is_saved(served, tmp_path):
     result = served.cli("check", "--json", "--output", tmp_path / "run.html")
     report = json.loads(result.stdout)
     assert result.returncode == 0, result.stdout
-    assert [case["status"] for case in report["cases"]] == ["passed"] * 8
+    assert [case["status"] for case in report["cases"]] == ["passed"] * 11
     assert (report["version"], report["simulated"]) == (1, True)
     assert report["server"]["environment"]["model_sha256_source"] == "unknown"
     assert json.loads((tmp_path / "run.json").read_text()) == report
-    assert "Passed (8 passed)" in (tmp_path / "run.html").read_text()
+    assert "Passed (11 passed)" in (tmp_path / "run.html").read_text()
     recall = next(entry for entry in served.journal() if "my cat called" in entry["heard"])
     assert "Walnut" in recall["prompt"] and "Walnut" not in recall["heard"]
 
@@ -57,7 +60,7 @@ def test_an_echo_passes_no_known_answer(served):
     result = served.cli("check")
     assert result.returncode == 1
     assert result.stdout.startswith("Simulator: no model ran.")
-    assert result.stdout.count("FAILED") == len(probes.known_answers())
+    assert result.stdout.count("FAILED") == len(probes.known_answers() + probes.hard_listening())
 
 
 def test_the_long_prompt_passes_1000_tokens_even_if_each_word_is_one():
@@ -79,7 +82,9 @@ def test_the_long_prompt_passes_1000_tokens_even_if_each_word_is_one():
         ({"when": "首都", "say": "南京。"}, "chinese", "wrong"),
         ({"when": "my cat called", "say": "You have not told me."}, "recall", "forgetful"),
         ({"when": "password", "say": "kg"}, "long-prompt", "loses long prompts"),
-        ({"when": HEARD, "say": "There is no audio."}, "spoken-clip", "deaf"),
+        ({"when": HEARD, "say": "There is no audio.", "once": True}, "spoken-clip", "deaf"),
+        ({"when": HEARD_LONG, "say": "It is quiet."}, "long-clip", "deaf to long clips"),
+        ({"when": "lighthouse", "say": STORY, "speech": "silent"}, "long-speech", "silent speech"),
         ({"when": SEEN, "say": "41720"}, "table", "blind"),
         ({"when": "aloud", "say": "Good day.", "speech": "silent"}, "speech", "silent speech"),
         ({"when": "aloud", "say": "Good day.", "speech": "nan"}, "speech", "non-finite speech"),
@@ -107,7 +112,46 @@ def test_a_hung_engine_is_named(tmp_path):
 def test_what_a_server_lacks_is_skipped_and_not_passed(target):
     target.status |= {"speech": False, "vision": False}
     cases = check(target, None, None, quiet)["cases"]
-    assert [case["name"] for case in cases if case["status"] == "skipped"] == ["table", "speech"]
+    assert [case["name"] for case in cases if case["status"] == "skipped"] == [
+        "table",
+        "speech",
+        "long-speech",
+    ]
+
+
+def test_speech_that_the_server_found_broken_fails(tmp_path):
+    with start_serve(tmp_path, env={"OMNI_SIMULATOR_FAULT": "vocoder-fails"}) as served:
+        served.script(*RIGHT)
+        report = check(Target.reach(Server(served.url)), None, None, quiet)
+    assert damages(report) == {"speech": "no speech", "long-speech": "no speech"}
+    assert "did not load" in report["cases"][-1]["detail"]
+
+
+def test_a_short_story_proves_nothing_about_long_speech(served, target):
+    served.script({"when": "lighthouse", "say": "He slept."}, *RIGHT)
+    assert check(target, None, None, quiet)["cases"][-1]["status"] == "skipped"
+
+
+def test_both_clips_reach_one_session_and_a_miss_of_the_second_is_named(served, target):
+    served.script({"when": HEARD, "say": "The yellow"})
+    report = check(target, probes.hard_listening()[:1], None, quiet)
+    assert damages(report) == {"two-clips": "deaf to a second clip"}
+    heard = [part["seconds"] for part in served.journal()[-1]["context"] if part["kind"] == "audio"]
+    assert heard == pytest.approx([1, 3.6], abs=0.1)
+
+
+@pytest.mark.parametrize(
+    ("reason", "kind"),
+    [("degenerate_output", "looping"), ("speech_incomplete", "speech incomplete")],
+)
+def test_a_reply_with_the_servers_warning_is_damaged(target, monkeypatch, reason, kind):
+    timed = timing.measure(target, probes.SPEECH)
+    assert not (damage.in_text(timed) or damage.in_speech(timed))
+    timed.done = replace(timed.done, warnings=(Notice(reason, "Told."),))
+    assert (damage.in_text(timed) or damage.in_speech(timed)) == damage.Damage(kind, "Told.")
+    monkeypatch.setattr(timing, "measure", lambda *_: timed)
+    with pytest.raises(EngineError, match="Told"):
+        timing.measure_reply(target, probes.SPEECH)
 
 
 def test_equal_answers_agree_and_an_unknown_temperature_is_told(target, reference, bare):
@@ -120,7 +164,7 @@ def test_equal_answers_agree_and_an_unknown_temperature_is_told(target, referenc
 
 def test_one_wrong_letter_fails_and_is_shown(served, target, reference):
     wrong = "The yellow train leaves the nation before breakfast."
-    served.script({"when": HEARD, "say": wrong}, *RIGHT)
+    served.script({"when": HEARD, "say": wrong, "once": True}, *RIGHT)
     report = check_against(target, reference(), None, quiet)
     assert damages(report) == {"spoken-clip": "differs"}
     (case,) = (case for case in report["cases"] if case["damage"])
