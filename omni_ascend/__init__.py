@@ -21,17 +21,17 @@ from omni_ascend.version import VERSION as __version__
 
 if TYPE_CHECKING:
     from omni_ascend.client.api import Client
-    from omni_ascend.client.conversation import Conversation
-    from omni_ascend.client.fitting import Prompt
-    from omni_ascend.client.inputs import Audio, Image, Video
-    from omni_ascend.client.reading import Passage, Reading
-    from omni_ascend.client.replies import Reply, ReplyStream
-    from omni_ascend.client.talk_course import Moment
-    from omni_ascend.client.talking import Talk
-    from omni_ascend.client.transcript import Transcript
-    from omni_ascend.client.wording import Difference
+    from omni_ascend.client.chat.conversation import Conversation
+    from omni_ascend.client.chat.history import Prompt
+    from omni_ascend.client.chat.inputs import Audio, Image, Video
+    from omni_ascend.client.chat.replies import Reply, ReplyStream
+    from omni_ascend.client.jobs.reading import Passage, Reading
+    from omni_ascend.client.jobs.transcript import Transcript
+    from omni_ascend.client.talk.call import Talk
     from omni_ascend.protocol.events import AudioDelta, Notice, TextDelta
-    from omni_ascend.protocol.subtitles import Segment
+    from omni_ascend.speech.subtitles import Segment
+    from omni_ascend.speech.text_diff import Difference
+    from omni_ascend.speech.turn_taking import Moment
 
 __all__ = [
     "Audio",
@@ -67,17 +67,17 @@ __all__ = [
 # Imported on first use, so that the command line starts quickly.
 _HOMES = {
     "client.api": ("Client",),
-    "client.conversation": ("Conversation",),
-    "client.fitting": ("Prompt",),
-    "client.inputs": ("Audio", "Image", "Video"),
-    "client.replies": ("Reply", "ReplyStream"),
-    "client.reading": ("Passage", "Reading"),
-    "client.talk_course": ("Moment",),
-    "client.talking": ("Talk",),
-    "client.transcript": ("Transcript",),
-    "client.wording": ("Difference",),
+    "client.chat.conversation": ("Conversation",),
+    "client.chat.history": ("Prompt",),
+    "client.chat.inputs": ("Audio", "Image", "Video"),
+    "client.chat.replies": ("Reply", "ReplyStream"),
+    "client.jobs.reading": ("Passage", "Reading"),
+    "speech.turn_taking": ("Moment",),
+    "client.talk.call": ("Talk",),
+    "client.jobs.transcript": ("Transcript",),
+    "speech.text_diff": ("Difference",),
     "protocol.events": ("AudioDelta", "Notice", "TextDelta"),
-    "protocol.subtitles": ("Segment",),
+    "speech.subtitles": ("Segment",),
 }
 
 if not TYPE_CHECKING:  # or a type checker would accept any misspelt name

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from omni_ascend.diagnosis import RULES, diagnose
+from omni_ascend.engine.diagnosis import RULES, diagnose
 
 SAMPLES = {
     "ctx is NULL": "without a device",

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from omni_ascend.quality import find_damage, find_degeneration
+from omni_ascend.protocol.degeneration import find_damage, find_degeneration
 
 SOUND = {
     "rule": "Title\n" + "=" * 120 + "\n" + "-" * 200,

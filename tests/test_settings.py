@@ -3,9 +3,9 @@ from pathlib import Path
 
 import pytest
 
-from omni_ascend.addresses import base_url
 from omni_ascend.errors import UsageError
 from omni_ascend.settings import load_settings
+from omni_ascend.support.addresses import base_url
 
 
 def test_a_flag_beats_a_variable_beats_the_file_beats_the_default(home, monkeypatch):

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from omni_ascend.errors import MediaError
-from omni_ascend.text_files import decode_text, read_text
+from omni_ascend.support.text_files import decode_text, read_text
 from tests.support.samples import audio_bytes, image_bytes, tone
 
 TEXT = "你好，世界。 Hello, 𠮷 and 😀!\n第二行\n"

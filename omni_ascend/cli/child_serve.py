@@ -11,8 +11,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from omni_ascend.errors import EngineError
-from omni_ascend.serve_record import last_record, running_serve
 from omni_ascend.settings import specs
+from omni_ascend.settings.serve_record import last_record, running_serve
 
 _STOP_SECONDS = 30
 # Asks the kernel to end the server if we are killed, or it would keep its die.

@@ -8,7 +8,7 @@ import click
 from omni_ascend.cli.options import setting_options
 
 if TYPE_CHECKING:
-    from omni_ascend.client.server import Server
+    from omni_ascend.client.transports.server import Server
 
 server_options = setting_options("url", "api_key")
 voice_option = click.option(
@@ -22,10 +22,10 @@ output_device_option = click.option(
 
 
 def make_server(flags: dict[str, Any], on_wait: Callable[[str], None]) -> "Server":
-    from omni_ascend.addresses import base_url
-    from omni_ascend.client.server import Server
-    from omni_ascend.serve_record import locate
+    from omni_ascend.client.transports.server import Server
     from omni_ascend.settings import load_settings
+    from omni_ascend.settings.serve_record import locate
+    from omni_ascend.support.addresses import base_url
 
     url, api_key = locate(load_settings(flags))
     return Server(base_url(url), api_key, on_wait=on_wait)

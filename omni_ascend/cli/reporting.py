@@ -8,8 +8,8 @@ import click
 
 from omni_ascend.cli.options import Function, setting_options
 from omni_ascend.cli.output import note, print_json, warn
-from omni_ascend.printable import printable
 from omni_ascend.settings import Settings
+from omni_ascend.support.printable import printable
 
 if TYPE_CHECKING:
     from omni_ascend.evaluation.reports.view import View
@@ -40,9 +40,9 @@ def target_options(function: Function) -> Function:
 
 
 def reach(url: str, key: str | None, timeout: float) -> "Target":
-    from omni_ascend.addresses import base_url
-    from omni_ascend.client.server import Server
+    from omni_ascend.client.transports.server import Server
     from omni_ascend.evaluation.target import Target
+    from omni_ascend.support.addresses import base_url
 
     return Target.reach(Server(base_url(url), key, timeout))
 

@@ -8,15 +8,15 @@ from pathlib import Path
 
 import click
 
-from omni_ascend import files
 from omni_ascend.cli.destinations import check_destination, names_in_folder
 from omni_ascend.cli.job_display import JobDisplay, clock, shown
 from omni_ascend.cli.output import note, warn
-from omni_ascend.client.transcript import EXTENSIONS, Transcript, format_of
-from omni_ascend.client.transcription import Batch, Finished, Resumed
+from omni_ascend.client.jobs.transcript import EXTENSIONS, Transcript, format_of
+from omni_ascend.client.jobs.transcription import Batch, Finished, Resumed
 from omni_ascend.errors import OmniError, UsageError
 from omni_ascend.media.audio import audio_seconds
 from omni_ascend.speech.transcription import Heard
+from omni_ascend.support import files
 
 
 class Outputs:

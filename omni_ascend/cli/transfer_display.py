@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from datetime import timedelta
 
 from omni_ascend.cli.output import note
-from omni_ascend.models.progress import Progress, format_size
+from omni_ascend.models.download.progress import Progress, format_size
 
 LINE_SECONDS = 10.0
 

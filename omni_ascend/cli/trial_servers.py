@@ -7,18 +7,18 @@ from dataclasses import replace
 from pathlib import Path
 
 from omni_ascend.cli.child_serve import child_serve
-from omni_ascend.client.server import Server
+from omni_ascend.client.transports.server import Server
 from omni_ascend.errors import OmniError, UsageError
-from omni_ascend.evaluation.trials import Machine
-from omni_ascend.host.choice import named_ids
+from omni_ascend.evaluation.tune.trials import Machine
 from omni_ascend.host.limits import read_limits
-from omni_ascend.host.npus import Device, survey_npus
-from omni_ascend.host.numa import cpus_near
-from omni_ascend.serve_record import running_serve
+from omni_ascend.host.npu.choice import named_ids
+from omni_ascend.host.npu.numa import cpus_near
+from omni_ascend.host.npu.survey import Device, survey_npus
 from omni_ascend.service.assembly import check_flags, place, thread_count
 from omni_ascend.service.installation import find_installation
 from omni_ascend.service.tuning import key_of, save_tuning, set_by_user
 from omni_ascend.settings import Settings
+from omni_ascend.settings.serve_record import running_serve
 from omni_ascend.toolchain.record import build_folder
 
 _PASSED_ON = (

@@ -8,23 +8,24 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Self
 from weakref import WeakSet
 
-from omni_ascend.addresses import base_url
-from omni_ascend.client import conversation_file, turns
-from omni_ascend.client.conversation import MAX_TOKENS, Conversation
-from omni_ascend.client.conversation_file import Record
-from omni_ascend.client.inputs import Audio, File, Input, Video, to_voice
-from omni_ascend.client.replies import Reply, ReplyStream
-from omni_ascend.client.server import BARE_CONTEXT, Server
+from omni_ascend.client.chat import conversation_file
+from omni_ascend.client.chat.conversation import MAX_TOKENS, Conversation
+from omni_ascend.client.chat.conversation_file import Record
+from omni_ascend.client.chat.inputs import Audio, File, Input, Video, to_voice
+from omni_ascend.client.chat.replies import Reply, ReplyStream
+from omni_ascend.client.transports import turns
+from omni_ascend.client.transports.server import BARE_CONTEXT, Server
 from omni_ascend.errors import UsageError
-from omni_ascend.serve_record import locate
 from omni_ascend.settings import load_settings
+from omni_ascend.settings.serve_record import locate
+from omni_ascend.support.addresses import base_url
 
 if TYPE_CHECKING:  # these load numpy, which a text question does not need
-    from omni_ascend.client.reading import Reading
-    from omni_ascend.client.talking import Talk
-    from omni_ascend.client.transcript import Transcript
+    from omni_ascend.client.jobs.reading import Reading
+    from omni_ascend.client.jobs.transcript import Transcript
+    from omni_ascend.client.talk.call import Talk
     from omni_ascend.protocol.events import AudioDelta
-    from omni_ascend.protocol.subtitles import Segment
+    from omni_ascend.speech.subtitles import Segment
 
 
 class Client:
@@ -124,7 +125,7 @@ class Client:
         on_segment: Callable[["Segment"], object] = lambda _: None,
     ) -> "Transcript":
         """Write down a recording of any length. `on_segment` gets each piece, in order."""
-        from omni_ascend.client.transcription import transcribe
+        from omni_ascend.client.jobs.transcription import transcribe
 
         with transcribe(
             self._server_for("transcribe"),
@@ -147,7 +148,7 @@ class Client:
         on_audio: Callable[["AudioDelta"], object] | None = None,
     ) -> "Reading":
         """Read `text` aloud. `on_audio` gets the speech as it is made."""
-        from omni_ascend.client.reading import read_aloud
+        from omni_ascend.client.jobs.reading import read_aloud
 
         server, live = self._server_for("speak"), on_audio is not None
         with read_aloud(server, text, voice=voice, style=style, live=live) as speech:
@@ -169,7 +170,7 @@ class Client:
         output_device: str | int | None = None,
     ) -> "Talk":
         """A full-duplex conversation with `source`, or else the microphone. Use it in `with`."""
-        from omni_ascend.client.talking import Talk
+        from omni_ascend.client.talk.call import Talk
 
         return Talk(
             self._server_for("talk"),

@@ -7,7 +7,6 @@ from pathlib import Path
 
 import jinja2
 
-from omni_ascend.addresses import is_loopback
 from omni_ascend.deploy.nodes import Address, Node
 from omni_ascend.errors import (
     BusyError,
@@ -19,6 +18,7 @@ from omni_ascend.errors import (
 )
 from omni_ascend.protocol.failures import error_body, status_of
 from omni_ascend.settings import Settings
+from omni_ascend.support.addresses import is_loopback
 
 _TEMPLATE = Path(__file__).with_name("haproxy.cfg.j2")
 # For connections that hold no engine: idle keep-alive, health, status, close and the page.

@@ -6,8 +6,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from urllib.parse import urlsplit
 
-from omni_ascend.addresses import NODE_NAME, NODE_NAME_RULE, base_url, url_of
 from omni_ascend.errors import OmniError, UsageError
+from omni_ascend.support.addresses import NODE_NAME, NODE_NAME_RULE, base_url, url_of
 
 _HOST_NAME = r"[a-z0-9_][a-z0-9_-]{0,62}(\.[a-z0-9_][a-z0-9_-]{0,62})*\.?"
 

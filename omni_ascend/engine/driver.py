@@ -13,6 +13,7 @@ from omni_ascend.engine.reply_reader import ReplyReader, SpeechReader
 from omni_ascend.engine.scratch import Scratch
 from omni_ascend.errors import EngineError, MediaError, UnavailableError
 from omni_ascend.protocol import wire
+from omni_ascend.protocol.degeneration import find_damage
 from omni_ascend.protocol.events import Done, Emit
 from omni_ascend.protocol.plan import (
     Capabilities,
@@ -27,7 +28,6 @@ from omni_ascend.protocol.prefill import PREFILL_ROUTE, prefill_request
 from omni_ascend.protocol.prompt import Segment
 from omni_ascend.protocol.reply import ReplyTracker
 from omni_ascend.protocol.turn import Image, Message, Text, Turn
-from omni_ascend.quality import find_damage
 
 DAMAGED = "degenerate_output"
 _TEST_QUESTION = Turn(

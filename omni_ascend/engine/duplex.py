@@ -10,12 +10,12 @@ from omni_ascend.engine.driver import DAMAGED, Driver
 from omni_ascend.engine.link import PONG, Socket, stalled
 from omni_ascend.errors import EngineError
 from omni_ascend.protocol import wire
+from omni_ascend.protocol.degeneration import find_degeneration
 from omni_ascend.protocol.duplex import DEFAULT_CONFIG, Call, Chunk
 from omni_ascend.protocol.events import AudioDelta, Emit, Listening, TextDelta
 from omni_ascend.protocol.plan import require
 from omni_ascend.protocol.prefill import CONFIG_ROUTE
 from omni_ascend.protocol.turn import SILENT_SECOND
-from omni_ascend.quality import find_degeneration
 
 _TEXT_KEPT = 10_000
 

@@ -14,10 +14,10 @@ from typing import Self, TypeVar
 
 import psutil
 
-from omni_ascend import disk
-from omni_ascend.addresses import is_loopback
 from omni_ascend.engine.launch import ASSETS, DEFAULT_VOICE, Launch
 from omni_ascend.engine.log import RecentOutput, RotatingLog
+from omni_ascend.support import disk
+from omni_ascend.support.addresses import is_loopback
 
 # Leads the engine's process group and kills it when its input ends, which happens however we
 # die. Unlike a parent-death signal, this also reaches an engine behind a wrapper script.

@@ -3,8 +3,8 @@
 import asyncio
 from dataclasses import dataclass, field
 
-from omni_ascend.diagnosis import DEVICE_RULES, SPEECH_RULES, diagnose
 from omni_ascend.engine import warmup
+from omni_ascend.engine.diagnosis import DEVICE_RULES, SPEECH_RULES, diagnose
 from omni_ascend.engine.driver import DAMAGED, Driver
 from omni_ascend.engine.launch import Launch, flag_value
 from omni_ascend.engine.placement import CPU, UNKNOWN, read_placement

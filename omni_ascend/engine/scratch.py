@@ -3,9 +3,9 @@
 import shutil
 from pathlib import Path
 
-from omni_ascend import disk
 from omni_ascend.errors import UnavailableError
 from omni_ascend.protocol.speech_files import ANY_ROUND, DONE_FLAG, PIECES, SESSIONS
+from omni_ascend.support import disk
 
 
 class Scratch:

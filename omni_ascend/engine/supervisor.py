@@ -11,9 +11,8 @@ import time
 from collections.abc import Awaitable, Callable
 from typing import Literal, TypeVar
 
-from omni_ascend import disk
-from omni_ascend.diagnosis import diagnose
 from omni_ascend.engine import growth
+from omni_ascend.engine.diagnosis import diagnose
 from omni_ascend.engine.driver import DAMAGED, Driver
 from omni_ascend.engine.launch import Launch
 from omni_ascend.engine.link import RETRY_ADVICE, Link
@@ -25,6 +24,7 @@ from omni_ascend.errors import EngineError, OmniError
 from omni_ascend.host.limits import read_limits
 from omni_ascend.protocol.turn import Mode
 from omni_ascend.settings import Settings
+from omni_ascend.support import disk
 
 State = Literal["starting", "ready", "restarting", "failed", "stopped"]
 Result = TypeVar("Result")

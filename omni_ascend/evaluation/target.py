@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 from urllib.parse import urlsplit
 
-from omni_ascend.client.server import Server
+from omni_ascend.client.transports.server import Server
 from omni_ascend.errors import OmniError
 from omni_ascend.protocol.wire import GATEWAY_HEADER, Json
 

@@ -5,8 +5,9 @@ from collections.abc import Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 
-from omni_ascend.client import bare_engine, turns
-from omni_ascend.client.connection import Connection
+from omni_ascend.client.transports import bare as bare_engine
+from omni_ascend.client.transports import turns
+from omni_ascend.client.transports.connection import Connection
 from omni_ascend.errors import EngineError
 from omni_ascend.evaluation.target import Target
 from omni_ascend.protocol import wire

@@ -9,12 +9,12 @@ from typing import Self
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
-from omni_ascend.addresses import is_loopback, url_of
 from omni_ascend.errors import OmniError, UsageError
 from omni_ascend.gateway.app import build_app
 from omni_ascend.gateway.state import Gateway, shutting_down
 from omni_ascend.settings import Settings
 from omni_ascend.settings.api_key import check_api_key
+from omni_ascend.support.addresses import is_loopback, url_of
 
 _FAREWELL_SECONDS = 2
 _DRAIN_POLL_SECONDS = 0.05

@@ -7,10 +7,10 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from omni_ascend.errors import OmniError
-from omni_ascend.host.bounded import Outcome, run_bounded
-from omni_ascend.host.cann import Toolkit, toolkit_environment
-from omni_ascend.host.npus import Device
-from omni_ascend.host.visibility import VISIBLE_DEVICES
+from omni_ascend.host.cann.toolkits import Toolkit, toolkit_environment
+from omni_ascend.host.npu.survey import Device
+from omni_ascend.host.npu.visibility import VISIBLE_DEVICES
+from omni_ascend.support.processes import Outcome, run_bounded
 
 _SECONDS = 10
 _SECRETS = ("OMNI_ASCEND_API_KEY", "HF_TOKEN", "MODELSCOPE_API_TOKEN", "NOTIFY_SOCKET")

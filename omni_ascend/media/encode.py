@@ -11,9 +11,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from omni_ascend.errors import OmniError, RefusedError, UsageError
-from omni_ascend.files import replacing
 from omni_ascend.media.mixing import in_range
 from omni_ascend.protocol.turn import OUTPUT_RATE, SAMPLE_BYTES
+from omni_ascend.support.files import replacing
 
 CONTENT_TYPES = {
     "mp3": "audio/mpeg",

@@ -9,8 +9,8 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 
 from omni_ascend.errors import MediaError, OmniError, UsageError
-from omni_ascend.files import bundled, check_version, write_record
-from omni_ascend.text_files import read_text
+from omni_ascend.support.files import bundled, check_version, write_record
+from omni_ascend.support.text_files import read_text
 
 LOCK_VERSION = 1
 ROLES = ("llm", "audio", "vision", "speech")

@@ -6,9 +6,9 @@ from contextlib import suppress
 from pathlib import Path
 
 from omni_ascend.errors import OmniError
-from omni_ascend.files import read_record, write_record
+from omni_ascend.models.download.progress import Progress
 from omni_ascend.models.lockfile import STATE_FOLDER
-from omni_ascend.models.progress import Progress
+from omni_ascend.support.files import read_record, write_record
 
 STAMP_VERSION = 1
 HASH_BLOCK = 1 << 18  # stays in the CPU's cache between the read and the hash

@@ -2,10 +2,10 @@
 
 import re
 
+from omni_ascend.protocol.degeneration import find_degeneration
 from omni_ascend.protocol.events import DEGENERATE, SPEECH_INCOMPLETE, Done, Metrics, Notice
 from omni_ascend.protocol.plan import TOKENS_PER_BATCH, Plan
 from omni_ascend.protocol.tokens import Vocabulary
-from omni_ascend.quality import find_degeneration
 
 _BLANK_LINES = re.compile(r"\A\s*\n")
 

@@ -7,13 +7,12 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import Any
 
-from omni_ascend.addresses import NODE_NAME, NODE_NAME_RULE
 from omni_ascend.engine.launch import Launch
 from omni_ascend.errors import OmniError, UsageError
 from omni_ascend.host.limits import Limits, read_limits
-from omni_ascend.host.npus import Device, Survey, survey_npus
-from omni_ascend.host.numa import cpus_near
-from omni_ascend.host.visibility import VISIBLE_DEVICES
+from omni_ascend.host.npu.numa import cpus_near
+from omni_ascend.host.npu.survey import Device, Survey, survey_npus
+from omni_ascend.host.npu.visibility import VISIBLE_DEVICES
 from omni_ascend.models.vocabulary import load_vocabulary
 from omni_ascend.protocol.plan import Capabilities
 from omni_ascend.service.description import describe_environment, other_device
@@ -21,6 +20,7 @@ from omni_ascend.service.dies import may_use_cpu_instead, take_dies, wants_dies
 from omni_ascend.service.installation import Installation
 from omni_ascend.service.tuning import Tuning, find_tuning, key_of, set_by_user
 from omni_ascend.settings import Settings
+from omni_ascend.support.addresses import NODE_NAME, NODE_NAME_RULE
 
 # Each of the engine's HTTP threads keeps a team of this many; hundreds exhaust a container.
 _MOST_THREADS = 16

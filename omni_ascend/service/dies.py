@@ -2,9 +2,9 @@
 
 from contextlib import ExitStack
 
-from omni_ascend.host.choice import choose_dies
-from omni_ascend.host.claims import claim
-from omni_ascend.host.npus import Device, Survey
+from omni_ascend.host.npu.choice import choose_dies
+from omni_ascend.host.npu.claims import claim
+from omni_ascend.host.npu.survey import Device, Survey
 from omni_ascend.settings import Settings
 from omni_ascend.toolchain.presets import FAMILY_PRESETS
 

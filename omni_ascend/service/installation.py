@@ -8,9 +8,9 @@ from pathlib import Path
 from omni_ascend.engine.launch import ASSETS, DEFAULT_VOICE
 from omni_ascend.errors import OmniError
 from omni_ascend.host import programs
-from omni_ascend.host.cann import Toolkit, find_toolkit
-from omni_ascend.host.choice import die_to_probe
-from omni_ascend.host.npus import survey_npus
+from omni_ascend.host.cann.toolkits import Toolkit, find_toolkit
+from omni_ascend.host.npu.choice import die_to_probe
+from omni_ascend.host.npu.survey import survey_npus
 from omni_ascend.models.folder import ModelSet, inspect_folder
 from omni_ascend.models.lockfile import load_lock
 from omni_ascend.settings import Settings

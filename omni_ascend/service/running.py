@@ -12,18 +12,18 @@ from typing import Any
 
 import filelock
 
-from omni_ascend import disk
 from omni_ascend.engine.log import RotatingLog
 from omni_ascend.engine.supervisor import Engine
 from omni_ascend.errors import OmniError
 from omni_ascend.gateway.listener import Listener, check_exposure
 from omni_ascend.gateway.state import Gateway
-from omni_ascend.host.choice import check_device_flags
+from omni_ascend.host.npu.choice import check_device_flags
 from omni_ascend.pool.pool import Pool
-from omni_ascend.serve_record import ServeRecord, last_record, lock_path, save_record
 from omni_ascend.service.assembly import assemble, check_flags, node_name
 from omni_ascend.service.installation import find_installation
 from omni_ascend.settings import Settings
+from omni_ascend.settings.serve_record import ServeRecord, last_record, lock_path, save_record
+from omni_ascend.support import disk
 
 # Commands that ask whether a server runs hold the lock for an instant.
 _LOCK_SECONDS = 0.5

@@ -6,13 +6,13 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
-from omni_ascend import files
 from omni_ascend.engine.launch import flag_value
 from omni_ascend.errors import OmniError
 from omni_ascend.host.limits import read_limits
-from omni_ascend.host.npus import Device
+from omni_ascend.host.npu.survey import Device
 from omni_ascend.service.installation import Installation
 from omni_ascend.settings import Settings
+from omni_ascend.support import files
 
 _FORMAT = 1
 _CHOICES = {

@@ -52,7 +52,7 @@ def _read_config(path: Path) -> dict[str, Any]:
         return {}
     import tomllib
 
-    from omni_ascend.text_files import read_text
+    from omni_ascend.support.text_files import read_text
 
     try:
         table = tomllib.loads(read_text(path))

@@ -3,11 +3,12 @@ import resource
 import signal
 import sys
 
-from omni_ascend.simulator import journal, log, placement
-from omni_ascend.simulator.command_line import UsageError, parse_command_line
-from omni_ascend.simulator.engine import Engine
-from omni_ascend.simulator.knobs import Fault, Knobs
-from omni_ascend.simulator.server import Server
+from omni_ascend.simulator.api.server import Server
+from omni_ascend.simulator.control import journal
+from omni_ascend.simulator.control.knobs import Fault, Knobs
+from omni_ascend.simulator.process import log, placement
+from omni_ascend.simulator.process.command_line import UsageError, parse_command_line
+from omni_ascend.simulator.process.engine import Engine
 
 
 def main(arguments: list[str]) -> int:

@@ -6,8 +6,9 @@ from array import array
 from collections.abc import Iterator
 from pathlib import Path
 
-from omni_ascend.simulator import layout, vocabulary
-from omni_ascend.simulator.audio import INPUT_RATE, pcm16_wav, tone
+from omni_ascend.simulator import layout
+from omni_ascend.simulator.model import vocabulary
+from omni_ascend.simulator.model.audio import INPUT_RATE, pcm16_wav, tone
 
 TRAINED_CONTEXT = 40960
 _TEST_CLIP = f"{layout.ASSETS}/test_case/audio_test_case/audio_test_case_{{:04}}.wav"

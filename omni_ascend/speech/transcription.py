@@ -10,10 +10,10 @@ from omni_ascend.errors import EngineError, OmniError
 from omni_ascend.media.parts import audio_parts
 from omni_ascend.media.pauses import Piece, halve
 from omni_ascend.protocol.events import DEGENERATE, Done
-from omni_ascend.protocol.sentences import pronounceable
-from omni_ascend.protocol.subtitles import Segment
-from omni_ascend.protocol.tasks import transcription_prompt, transcription_turn
 from omni_ascend.protocol.turn import Turn
+from omni_ascend.speech.prompts import transcription_prompt, transcription_turn
+from omni_ascend.speech.sentences import pronounceable
+from omni_ascend.speech.subtitles import Segment
 
 _MOST_HALVINGS = 2
 # The halves of a shorter piece would hardly hold a word.

@@ -8,7 +8,7 @@ from pathlib import Path
 import filelock
 
 from omni_ascend.errors import OmniError
-from omni_ascend.host.cann import toolkit_environment
+from omni_ascend.host.cann.toolkits import toolkit_environment
 from omni_ascend.toolchain.compiling import compile_engine
 from omni_ascend.toolchain.git import quiet_environment
 from omni_ascend.toolchain.installing import install_engine

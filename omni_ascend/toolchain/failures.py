@@ -4,7 +4,7 @@ import re
 from itertools import takewhile
 from pathlib import Path
 
-from omni_ascend.diagnosis import diagnose
+from omni_ascend.engine.diagnosis import diagnose
 from omni_ascend.errors import OmniError
 
 _ERROR = re.compile(

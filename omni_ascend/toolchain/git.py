@@ -6,7 +6,7 @@ import shutil
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from omni_ascend.diagnosis import diagnose
+from omni_ascend.engine.diagnosis import diagnose
 from omni_ascend.errors import OmniError
 from omni_ascend.toolchain.processes import Outcome, run
 from omni_ascend.toolchain.reporter import Reporter

@@ -10,10 +10,10 @@ from collections.abc import Collection
 from dataclasses import replace
 from pathlib import Path
 
-from omni_ascend.diagnosis import diagnose
+from omni_ascend.engine.diagnosis import diagnose
 from omni_ascend.errors import OmniError
-from omni_ascend.host.choice import die_to_probe
-from omni_ascend.host.npus import Device, survey_npus
+from omni_ascend.host.npu.choice import die_to_probe
+from omni_ascend.host.npu.survey import Device, survey_npus
 from omni_ascend.host.programs import on_die
 from omni_ascend.toolchain.plan import SERVER, TARGETS, Plan
 from omni_ascend.toolchain.processes import Outcome, run

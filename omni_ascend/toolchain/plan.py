@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from omni_ascend.errors import OmniError
-from omni_ascend.host.cann import Toolkit, find_toolkit
-from omni_ascend.host.choice import named_ids
+from omni_ascend.host.cann.toolkits import Toolkit, find_toolkit
 from omni_ascend.host.limits import read_limits
+from omni_ascend.host.npu.choice import named_ids
 from omni_ascend.settings import Settings
 from omni_ascend.toolchain.presets import TOOLKIT_VARIABLE, Choice, choose_preset, preset_variables
 from omni_ascend.toolchain.record import build_folder

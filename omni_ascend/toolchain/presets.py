@@ -11,9 +11,9 @@ import shlex
 import shutil
 from dataclasses import dataclass
 
-from omni_ascend import files
 from omni_ascend.errors import OmniError
-from omni_ascend.host.npus import Survey, survey_npus
+from omni_ascend.host.npu.survey import Survey, survey_npus
+from omni_ascend.support import files
 from omni_ascend.toolchain.processes import run
 
 FAMILY_PRESETS = {"910C": "cann-910c", "910B": "cann-910b", "310P": "cann-310p"}

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from omni_ascend import files
 from omni_ascend.errors import OmniError
+from omni_ascend.support import files
 
 _FORMAT = 1
 

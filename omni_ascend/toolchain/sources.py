@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
-from omni_ascend import files
 from omni_ascend.errors import OmniError, UsageError
 from omni_ascend.settings import Settings
+from omni_ascend.support import files
 from omni_ascend.toolchain import git, revisions
 from omni_ascend.toolchain.record import build_folder, read_stamp, write_stamp
 from omni_ascend.toolchain.reporter import Reporter

@@ -10,7 +10,7 @@ from itertools import chain, pairwise
 import gguf
 import numpy as np
 
-from omni_ascend.simulator.vocabulary import CONTROL_TOKENS, END, SPACE_MARK, START, UNKNOWN
+from omni_ascend.simulator.model.vocabulary import CONTROL_TOKENS, END, SPACE_MARK, START, UNKNOWN
 from stand_in import replies
 from stand_in.sheet import Floats, Kind, Sheet, ones, zeros
 

@@ -8,7 +8,7 @@ import random
 import re
 from itertools import product
 
-from omni_ascend.simulator.vocabulary import END
+from omni_ascend.simulator.model.vocabulary import END
 
 
 def words(sentence: str) -> list[str]:

@@ -4,8 +4,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from omni_ascend.client import bare_engine
-from omni_ascend.client.server import Server
+from omni_ascend.client.transports import bare as bare_engine
+from omni_ascend.client.transports.server import Server
 from omni_ascend.protocol import wire
 from omni_ascend.protocol.events import AudioDelta, Done, TextDelta
 from omni_ascend.protocol.plan import plan_turn

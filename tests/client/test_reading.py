@@ -2,11 +2,11 @@ import json
 
 import pytest
 
-from omni_ascend.client.inputs import Audio
-from omni_ascend.client.reading import read_aloud
-from omni_ascend.client.server import Server
-from omni_ascend.client.wording import Difference, differences
+from omni_ascend.client.chat.inputs import Audio
+from omni_ascend.client.jobs.reading import read_aloud
+from omni_ascend.client.transports.server import Server
 from omni_ascend.errors import EngineError
+from omni_ascend.speech.text_diff import Difference, differences
 from tests.support import chatting, samples
 from tests.support.serving import start_serve
 from tests.support.sound_card import sound_card

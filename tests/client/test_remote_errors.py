@@ -4,8 +4,8 @@ import json
 
 import pytest
 
-from omni_ascend.client.connection import Connection
-from omni_ascend.client.server import Server
+from omni_ascend.client.transports.connection import Connection
+from omni_ascend.client.transports.server import Server
 from omni_ascend.errors import BusyError, RefusedError
 from tests.support import chatting
 

@@ -10,7 +10,7 @@ from tests.support.sound_card import sound_card
 
 PRELUDE = """
 import sys, sounddevice
-from omni_ascend.client.sound_devices import Microphone, Player
+from omni_ascend.client.talk.sound_devices import Microphone, Player
 """
 # ALSA's plugins take any rate, unlike many cards.
 FIXED_RATE = """

@@ -1,7 +1,7 @@
 import pytest
 
-from omni_ascend.client.talk_course import Course
 from omni_ascend.protocol.events import AudioDelta, Done, Listening, TextDelta
+from omni_ascend.speech.turn_taking import Course
 
 
 def speech(seconds):

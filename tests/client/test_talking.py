@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 import soundfile
 
-from omni_ascend.client.inputs import Audio
-from omni_ascend.client.server import Server
-from omni_ascend.client.talking import Talk
+from omni_ascend.client.chat.inputs import Audio
+from omni_ascend.client.talk.call import Talk
+from omni_ascend.client.transports.server import Server
 from omni_ascend.errors import EngineError
 from tests.support import chatting, samples
 from tests.support.environment import CLI, GUARD, PATIENCE

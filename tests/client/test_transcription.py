@@ -8,11 +8,11 @@ import numpy as np
 import pytest
 import soundfile
 
-from omni_ascend.client.inputs import Audio
-from omni_ascend.client.recordings import Recording
-from omni_ascend.client.server import Server
-from omni_ascend.client.transcript_journal import journal_path
-from omni_ascend.client.transcription import transcribe
+from omni_ascend.client.chat.inputs import Audio
+from omni_ascend.client.jobs.recordings import Recording
+from omni_ascend.client.jobs.transcript_journal import journal_path
+from omni_ascend.client.jobs.transcription import transcribe
+from omni_ascend.client.transports.server import Server
 from omni_ascend.errors import MediaError, UsageError
 from omni_ascend.speech.transcription import Question
 from tests.support import samples

@@ -1,6 +1,6 @@
 import pytest
 
-from omni_ascend.client.server import Server
+from omni_ascend.client.transports.server import Server
 from omni_ascend.evaluation.target import Target
 from tests.evaluation.rules import RIGHT
 from tests.support.serving import start_serve

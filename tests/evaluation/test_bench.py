@@ -2,8 +2,8 @@ import json
 
 import pytest
 
-from omni_ascend.client.server import Server
-from omni_ascend.evaluation.bench import Method, bench, summary
+from omni_ascend.client.transports.server import Server
+from omni_ascend.evaluation.bench.run import Method, bench, summary
 from omni_ascend.evaluation.reports.bench_view import bench_view, compare
 from omni_ascend.evaluation.target import Target
 from omni_ascend.evaluation.timing import Timed

@@ -5,8 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from omni_ascend.errors import OmniError
-from omni_ascend.evaluation.cases import read_cases
-from omni_ascend.evaluation.probes import drawn_table
+from omni_ascend.evaluation.check.cases import read_cases
+from omni_ascend.evaluation.check.probes import drawn_table
 from omni_ascend.protocol.turn import Image, Text
 
 FIRST, SECOND = '{"prompt": "二加二？", "expected": "4"}', '{"prompt": "Pi?", "expected": "3.10"}'

@@ -3,10 +3,12 @@ from dataclasses import replace
 
 import pytest
 
-from omni_ascend.client.server import Server
+from omni_ascend.client.transports.server import Server
 from omni_ascend.errors import EngineError
-from omni_ascend.evaluation import damage, probes, timing
-from omni_ascend.evaluation.check import check, check_against
+from omni_ascend.evaluation import timing
+from omni_ascend.evaluation.check import faults as damage
+from omni_ascend.evaluation.check import probes
+from omni_ascend.evaluation.check.run import check, check_against
 from omni_ascend.evaluation.target import Target
 from omni_ascend.protocol.events import Notice
 from tests.evaluation.rules import BREAD, HEARD, HEARD_LONG, RIGHT, SEEN, STORY

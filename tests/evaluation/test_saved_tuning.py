@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import pytest
 
-from omni_ascend.host.npus import survey_npus
+from omni_ascend.host.npu.survey import survey_npus
 from omni_ascend.models.lockfile import load_lock, write_lock
 from omni_ascend.models.stamps import stamp_written
 from omni_ascend.service.assembly import assemble

@@ -4,11 +4,11 @@ from dataclasses import replace
 
 import pytest
 
-from omni_ascend.client.server import Server
+from omni_ascend.client.transports.server import Server
 from omni_ascend.errors import EngineError
-from omni_ascend.evaluation import tune as tuning
-from omni_ascend.evaluation.trials import Machine, Trial, plan_trials
-from omni_ascend.evaluation.tune import Duel, tune
+from omni_ascend.evaluation.tune import run as tuning
+from omni_ascend.evaluation.tune.run import Duel, tune
+from omni_ascend.evaluation.tune.trials import Machine, Trial, plan_trials
 from tests.evaluation.rules import RIGHT
 from tests.support.environment import run_cli
 from tests.support.fake_host import FakeHost, dies

@@ -8,7 +8,7 @@ import subprocess
 import pytest
 import requests
 
-from omni_ascend.serve_record import running_serve
+from omni_ascend.settings.serve_record import running_serve
 from tests.support.environment import require
 from tests.support.serving import start_serve
 from tests.support.wire import Wire, text_of

@@ -3,8 +3,8 @@ import signal
 
 import psutil
 
-from omni_ascend.host import bounded
-from omni_ascend.host.bounded import Outcome, run_bounded
+from omni_ascend.support import processes as bounded
+from omni_ascend.support.processes import Outcome, run_bounded
 from tests.support.environment import PATIENCE, wait_until
 
 

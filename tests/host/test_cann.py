@@ -4,8 +4,8 @@ import shutil
 import pytest
 
 from omni_ascend.errors import OmniError
-from omni_ascend.host import cann_environment
-from omni_ascend.host.cann import Toolkit, find_toolkit, find_toolkits, toolkit_environment
+from omni_ascend.host.cann import environment as cann_environment
+from omni_ascend.host.cann.toolkits import Toolkit, find_toolkit, find_toolkits, toolkit_environment
 from tests.support.fake_host import dies
 
 

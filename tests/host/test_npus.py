@@ -2,9 +2,9 @@ import os
 
 import pytest
 
-from omni_ascend.host import smi
-from omni_ascend.host.npus import Survey, survey_npus
-from omni_ascend.host.numa import cpus_near
+from omni_ascend.host.npu import smi
+from omni_ascend.host.npu.numa import cpus_near
+from omni_ascend.host.npu.survey import Survey, survey_npus
 from tests.support.fake_host import Die, dies, info_table, mapping_table
 
 

@@ -4,9 +4,9 @@ import json
 
 import pytest
 
-from omni_ascend.host.cann import find_toolkit
-from omni_ascend.host.npus import survey_npus
-from omni_ascend.host.smi_tables import parse_mapping
+from omni_ascend.host.cann.toolkits import find_toolkit
+from omni_ascend.host.npu.smi_tables import parse_mapping
+from omni_ascend.host.npu.survey import survey_npus
 from tests.support.environment import REPO
 
 SAMPLES = REPO.parent / "shared/ascend/npu-smi"

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from omni_ascend.host.smi_tables import LayoutError, parse_info, parse_mapping
+from omni_ascend.host.npu.smi_tables import LayoutError, parse_info, parse_mapping
 from tests.support.fake_host import dies, draw, info_rows, info_table, mapping_table, process_rows
 
 NOISE = [

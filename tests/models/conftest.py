@@ -1,6 +1,6 @@
 import pytest
 
-from omni_ascend.models import schedule
+from omni_ascend.models.download import schedule
 from omni_ascend.models.lockfile import write_lock
 from tests.models.weights import FILES, lock_for
 from tests.support.hub import FakeHub

@@ -6,7 +6,7 @@ import pytest
 
 from omni_ascend.errors import OmniError
 from omni_ascend.models import stamps
-from omni_ascend.models.progress import Progress
+from omni_ascend.models.download.progress import Progress
 from tests.models.weights import AUDIO, FILES, LLM, TOTAL, always, fetch, held
 
 KEPT = 1 << 20

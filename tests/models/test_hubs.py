@@ -1,9 +1,9 @@
 import pytest
 
 from omni_ascend.errors import OmniError, UsageError
-from omni_ascend.models.hubs import open_hub
+from omni_ascend.models.download.hubs import open_hub
+from omni_ascend.models.download.pinning import pin
 from omni_ascend.models.lockfile import load_lock
-from omni_ascend.models.pinning import pin
 from tests.models.weights import AUDIO, FILES, LLM, fetch, held
 from tests.support.environment import free_port
 

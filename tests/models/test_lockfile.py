@@ -6,8 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from omni_ascend.errors import OmniError, UsageError
-from omni_ascend.files import bundled
 from omni_ascend.models.lockfile import load_lock, parse_file, write_lock
+from omni_ascend.support.files import bundled
 
 TEXT = bundled("models.lock").read_text()
 

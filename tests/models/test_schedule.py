@@ -1,6 +1,6 @@
-from omni_ascend.models import schedule
-from omni_ascend.models.network import Fault
-from omni_ascend.models.partial import PartialFile
+from omni_ascend.models.download import schedule
+from omni_ascend.models.download.network import Fault
+from omni_ascend.models.download.partial import PartialFile
 from tests.models.weights import FILES, lock_for
 
 

@@ -1,7 +1,7 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from omni_ascend.models import spans
+from omni_ascend.models.download import spans
 
 position = st.integers(0, 40)
 

@@ -5,7 +5,7 @@ import threading
 import pytest
 
 from omni_ascend.errors import OmniError
-from omni_ascend.models import network
+from omni_ascend.models.download import network
 from tests.models.weights import AUDIO, FILES, LLM, LLM_SIZE, TOTAL, always, fetch, first, held
 from tests.support.environment import PATIENCE
 

@@ -1,4 +1,4 @@
-from omni_ascend.models.window import Window
+from omni_ascend.models.download.window import Window
 
 
 def run(window, *, hashing, waiting, rounds):

@@ -4,9 +4,9 @@ import hashlib
 import random
 from dataclasses import replace
 
-from omni_ascend.models.download import Source, download
+from omni_ascend.models.download.progress import Progress
+from omni_ascend.models.download.run import Source, download
 from omni_ascend.models.lockfile import Lock, load_lock
-from omni_ascend.models.progress import Progress
 
 LLM = "MiniCPM-o-4_5-F16.gguf"
 AUDIO = "audio/MiniCPM-o-4_5-audio-F16.gguf"

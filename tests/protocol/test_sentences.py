@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from omni_ascend.protocol.sentences import LONGEST_PIECE, reading_length, split_for_reading
+from omni_ascend.speech.sentences import LONGEST_PIECE, reading_length, split_for_reading
 
 FRAGMENTS = ["word ", "字", "。", "！”", ". ", ", ", "\n", "\n\n", "3.14", " " * 40, "x" * 170]
 TEXTS = st.lists(st.sampled_from(FRAGMENTS) | st.text(), max_size=200).map("".join)

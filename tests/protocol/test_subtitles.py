@@ -3,7 +3,7 @@ import html
 from hypothesis import given
 from hypothesis import strategies as st
 
-from omni_ascend.protocol.subtitles import Segment, join_text, to_srt, to_vtt
+from omni_ascend.speech.subtitles import Segment, join_text, to_srt, to_vtt
 
 SEGMENTS = [Segment(0, 59.9996, "One"), Segment(60, 61, " "), Segment(3600.25, 3723.5, "二")]
 HOSTILE = st.lists(

@@ -5,13 +5,13 @@ import json
 import pytest
 
 from omni_ascend import OmniError
-from omni_ascend.client import conversation_file
+from omni_ascend.client.chat import conversation_file
 from omni_ascend.evaluation.reports.storage import read_bench, report_path
+from omni_ascend.models.download.partial import PartialFile
 from omni_ascend.models.lockfile import load_lock, write_lock
-from omni_ascend.models.partial import PartialFile
 from omni_ascend.models.stamps import known_digest, record_path, stamp_written
-from omni_ascend.serve_record import ServeRecord, last_record, save_record
 from omni_ascend.service.tuning import Key, find_tuning, save_tuning
+from omni_ascend.settings.serve_record import ServeRecord, last_record, save_record
 from omni_ascend.toolchain.record import BuildRecord, current_build, read_stamp, save_build
 from tests.support.environment import run_cli
 

@@ -9,7 +9,7 @@ import stat
 import psutil
 import pytest
 
-from omni_ascend.serve_record import running_serve
+from omni_ascend.settings.serve_record import running_serve
 from omni_ascend.simulator import layout
 from tests.support.engines import SIMULATOR, simulator_kind, write_simulator_launcher
 from tests.support.environment import run_cli, wait_until

@@ -5,14 +5,14 @@ from contextlib import ExitStack
 
 import pytest
 
-from omni_ascend.diagnosis import diagnose
 from omni_ascend.engine import supervisor
+from omni_ascend.engine.diagnosis import diagnose
 from omni_ascend.errors import OmniError
 from omni_ascend.service.assembly import assemble
 from omni_ascend.service.installation import find_installation
 from omni_ascend.settings import load_settings
 from omni_ascend.toolchain.failures import build_failure
-from tests.checkup.machine import FAULTY_VERSION, ascend_host, write_engine
+from tests.doctor.machine import FAULTY_VERSION, ascend_host, write_engine
 from tests.support.environment import run_cli, wait_until
 from tests.support.fake_host import dies
 from tests.support.serving import start_serve

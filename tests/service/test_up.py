@@ -4,9 +4,9 @@ import sys
 import pytest
 import requests
 
-from omni_ascend.serve_record import running_serve
+from omni_ascend.settings.serve_record import running_serve
 from omni_ascend.toolchain.record import current_build
-from tests.checkup.machine import ascend_host, pin_simulated_weights, write_engine
+from tests.doctor.machine import ascend_host, pin_simulated_weights, write_engine
 from tests.models.weights import AUDIO
 from tests.support.engines import read_journal
 from tests.support.environment import run_cli

@@ -5,8 +5,9 @@ from concurrent.futures import ThreadPoolExecutor
 import gguf
 import soundfile
 
-from omni_ascend.simulator import layout, vocabulary
+from omni_ascend.simulator import layout
 from omni_ascend.simulator.files import write_simulated_install
+from omni_ascend.simulator.model import vocabulary
 from tests.support.engines import write_simulator_launcher
 from tests.support.environment import REPO
 

@@ -6,11 +6,11 @@ import soundfile
 from hypothesis import given
 from hypothesis import strategies as st
 
-from omni_ascend.simulator import vocabulary
-from omni_ascend.simulator.audio import float_wav, hear
-from omni_ascend.simulator.fields import decode_base64, parse_json
-from omni_ascend.simulator.images import Picture, see
-from omni_ascend.simulator.messages import RefusalError, parse_input
+from omni_ascend.simulator.api.fields import decode_base64, parse_json
+from omni_ascend.simulator.api.messages import RefusalError, parse_input
+from omni_ascend.simulator.model import vocabulary
+from omni_ascend.simulator.model.audio import float_wav, hear
+from omni_ascend.simulator.model.images import Picture, see
 from tests.support.wire import picture, tone
 
 pieces = st.sampled_from([*vocabulary.WORDS, *vocabulary.CONTROL_TOKENS]) | st.text(max_size=3)

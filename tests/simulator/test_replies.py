@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from omni_ascend.simulator.vocabulary import reply_tokens
+from omni_ascend.simulator.model.vocabulary import reply_tokens
 from tests.support.engines import start_bare_engine
 from tests.support.wire import audio_part, encode, image_part, picture, text_of, tone
 

@@ -3,7 +3,7 @@
 import random
 from dataclasses import replace
 
-from omni_ascend.simulator.vocabulary import WORDS
+from omni_ascend.simulator.model.vocabulary import WORDS
 from scripts.stand_in.replies import SENTENCE, TRIGGERED
 from tests.support.engines import make_stand_in
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import requests
 
-from omni_ascend.serve_record import running_serve
+from omni_ascend.settings.serve_record import running_serve
 from tests.support.engines import read_journal
 from tests.support.environment import CLI, PATIENCE, run_cli, wait_until
 from tests.support.wire import Wire

@@ -9,9 +9,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from omni_ascend import files
 from omni_ascend.errors import OmniError
 from omni_ascend.settings import load_settings, specs
+from omni_ascend.support import files
 from omni_ascend.toolchain.plan import bounded_jobs, plan_build
 from omni_ascend.toolchain.presets import preset_variables
 from omni_ascend.toolchain.revisions import PINNED_COMMIT, known_faults

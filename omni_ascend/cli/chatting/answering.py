@@ -12,9 +12,9 @@ from pathlib import Path
 import click
 
 from omni_ascend.cli.output import note, warn
-from omni_ascend.client.conversation import Conversation
-from omni_ascend.client.inputs import Input
-from omni_ascend.client.replies import Reply
+from omni_ascend.client.chat.conversation import Conversation
+from omni_ascend.client.chat.inputs import Input
+from omni_ascend.client.chat.replies import Reply
 from omni_ascend.protocol.events import DEGENERATE, TextDelta
 
 # All controls but tab and newline, and the two that reverse the direction of text.

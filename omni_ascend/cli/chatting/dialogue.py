@@ -8,7 +8,7 @@ from pathlib import Path
 
 from omni_ascend.cli.chatting.answering import Answerer
 from omni_ascend.cli.output import note
-from omni_ascend.client.inputs import Audio, Decoded, Image, Input, Video, describe, to_parts
+from omni_ascend.client.chat.inputs import Audio, Decoded, Image, Input, Video, describe, to_parts
 from omni_ascend.errors import RefusedError, UsageError
 
 MEDIA: dict[str, type[Image | Audio | Video]] = {"image": Image, "audio": Audio, "video": Video}

@@ -9,7 +9,7 @@ import click
 
 from omni_ascend.cli.chatting.answering import harmless
 from omni_ascend.cli.chatting.dialogue import COMMANDS, Dialogue
-from omni_ascend.cli.chatting.reading import as_typed
+from omni_ascend.cli.chatting.text_input import as_typed
 from omni_ascend.cli.output import note, warn
 from omni_ascend.errors import OmniError
 

@@ -73,10 +73,10 @@ def command(
         raise click.UsageError("Saved runs go with --compare, which takes one or two.")
     if not (parts := [part for part in _PARTS if part not in skip]):
         raise click.UsageError("--skip leaves nothing to measure.")
-    from omni_ascend.evaluation.bench import Method, bench
+    from omni_ascend.evaluation.bench.run import Method, bench
     from omni_ascend.evaluation.reports import bench_view
     from omni_ascend.evaluation.reports.storage import read_bench, save_report, stamped
-    from omni_ascend.serve_record import locate
+    from omni_ascend.settings.serve_record import locate
 
     settings = load_settings(flags)
     reports = [read_bench(run) for run in runs]

@@ -77,7 +77,7 @@ def command(
     Without TEXT or media it opens a conversation. Media flags repeat and keep their order. Piped
     text follows TEXT; add - to wait for a slow pipe.
     """
-    from omni_ascend.cli.chatting import reading
+    from omni_ascend.cli.chatting import text_input as reading
     from omni_ascend.cli.chatting.answering import Answerer
     from omni_ascend.cli.chatting.dialogue import MEDIA
 
@@ -108,7 +108,7 @@ def command(
 
 
 def _destination(save: Path | None, resume: Path | None) -> Path | None:
-    from omni_ascend.client.conversation_file import check_destination
+    from omni_ascend.client.chat.conversation_file import check_destination
 
     if path := save or resume:
         check_destination(path)
@@ -120,7 +120,7 @@ def _destination(save: Path | None, resume: Path | None) -> Path | None:
 
 
 def _without_question(client: "Client", answerer: "Answerer", show_prompt: bool) -> None:
-    from omni_ascend.cli.chatting import reading
+    from omni_ascend.cli.chatting import text_input as reading
     from omni_ascend.cli.chatting.dialogue import Dialogue, is_script
 
     dialogue = Dialogue(answerer, show_prompt=show_prompt)

@@ -42,11 +42,11 @@ def command(
     **flags: Any,
 ) -> None:
     """Test a running server's answers. Exits 1 if any is damaged."""
-    from omni_ascend.evaluation.cases import read_cases
-    from omni_ascend.evaluation.check import check, check_against
+    from omni_ascend.evaluation.check.cases import read_cases
+    from omni_ascend.evaluation.check.run import check, check_against
     from omni_ascend.evaluation.reports.check_view import check_view
     from omni_ascend.evaluation.reports.storage import stamped
-    from omni_ascend.serve_record import locate
+    from omni_ascend.settings.serve_record import locate
 
     settings = load_settings(flags)
     cases = read_cases(cases_file, need_expected=not against, warn=warn) if cases_file else None

@@ -51,8 +51,8 @@ def systemd(for_user: bool, simulate: bool, engine_flags: tuple[str, ...], **fla
     """
     from omni_ascend.deploy.arguments import flags_for
     from omni_ascend.deploy.systemd import key_file_text, unit
-    from omni_ascend.files import write_text
     from omni_ascend.service.running import check_settings
+    from omni_ascend.support.files import write_text
 
     settings = load_settings(flags)
     check_settings(settings, engine_flags)
@@ -98,9 +98,9 @@ def haproxy(urls: tuple[str, ...], bind: str, ca_file: Path | None, **flags: Any
 
     Each is asked for its name and its number of engines.
     """
-    from omni_ascend.addresses import is_loopback
     from omni_ascend.deploy.haproxy import config
     from omni_ascend.deploy.nodes import bind_address, node_address
+    from omni_ascend.support.addresses import is_loopback
 
     settings = load_settings(flags)
     listener, addresses = bind_address(bind), [node_address(url) for url in urls]
@@ -112,7 +112,7 @@ def haproxy(urls: tuple[str, ...], bind: str, ca_file: Path | None, **flags: Any
 
 
 def _ask(address: "Address", key: str | None, ca_file: Path | None) -> "Node":
-    from omni_ascend.client.server import Server
+    from omni_ascend.client.transports.server import Server
     from omni_ascend.deploy.nodes import node_from_status
 
     server = Server(address.url, key, _ANSWER_SECONDS)

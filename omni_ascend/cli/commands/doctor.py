@@ -3,14 +3,14 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from omni_ascend.cli.checkup_display import print_findings
+from omni_ascend.cli.doctor_display import print_findings
 from omni_ascend.cli.options import setting_options
 from omni_ascend.cli.output import note, print_json
 from omni_ascend.errors import OmniError
 from omni_ascend.settings import load_settings
 
 if TYPE_CHECKING:
-    from omni_ascend.checkup.examination import Checkup
+    from omni_ascend.doctor.checks import Checkup
 
 _SETTINGS = (
     "variant model_dir lock preset source ref toolkit engine devices replicas split_mode "
@@ -43,7 +43,7 @@ def command(
         print_findings(checkup.findings)
         click.echo(f"\n{_verdict(checkup)}")
     if report:
-        from omni_ascend.checkup.report import write_report
+        from omni_ascend.doctor.report import write_report
 
         write_report(report.absolute(), checkup)
         note(f"Wrote {report}. It names paths and hardware; read it before you share it.")
@@ -52,9 +52,9 @@ def command(
 
 
 def _examine(flags: dict[str, Any], engine_flags: tuple[str, ...], *, speech: bool) -> "Checkup":
-    from omni_ascend.checkup.examination import examine, without_settings
-    from omni_ascend.checkup.situation import Situation
-    from omni_ascend.host.npus import survey_npus
+    from omni_ascend.doctor.checks import examine, without_settings
+    from omni_ascend.doctor.facts import Situation
+    from omni_ascend.host.npu.survey import survey_npus
     from omni_ascend.service.running import check_settings
 
     survey = survey_npus()

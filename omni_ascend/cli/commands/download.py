@@ -25,7 +25,7 @@ def command(no_speech: bool, verify: bool, dry_run: bool, **flags: Any) -> None:
 
 def run_download(settings: Settings, *, speech: bool = True) -> None:
     from omni_ascend.cli.transfer_display import count_files, transfer_display
-    from omni_ascend.models.download import Source, download
+    from omni_ascend.models.download.run import Source, download
     from omni_ascend.models.lockfile import load_lock
 
     lock = load_lock(settings.lock)
@@ -41,7 +41,7 @@ def run_download(settings: Settings, *, speech: bool = True) -> None:
 
 def _verify(settings: Settings, *, speech: bool) -> None:
     from omni_ascend.cli.transfer_display import count_files, transfer_display
-    from omni_ascend.models.download import find_faults
+    from omni_ascend.models.download.run import find_faults
     from omni_ascend.models.lockfile import load_lock
 
     files = load_lock(settings.lock).select(settings.variant, speech=speech)
@@ -58,9 +58,9 @@ def _verify(settings: Settings, *, speech: bool) -> None:
 
 def _list_files(settings: Settings, *, speech: bool) -> None:
     from omni_ascend.cli.transfer_display import count_files
-    from omni_ascend.models.download import size_fault
+    from omni_ascend.models.download.progress import format_size
+    from omni_ascend.models.download.run import size_fault
     from omni_ascend.models.lockfile import load_lock
-    from omni_ascend.models.progress import format_size
 
     files = load_lock(settings.lock).select(settings.variant, speech=speech)
     wanted = [file for file in files if size_fault(settings.models, file)]

@@ -24,8 +24,8 @@ def command(revision: str | None, output: Path, **flags: Any) -> None:
     Give the result to `download --lock`.
     """
     from omni_ascend.cli.transfer_display import count_files
+    from omni_ascend.models.download.pinning import differences, pin
     from omni_ascend.models.lockfile import load_lock, write_lock
-    from omni_ascend.models.pinning import differences, pin
 
     output = output.expanduser()
     if output.exists() and not output.is_file():

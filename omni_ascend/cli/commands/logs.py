@@ -6,8 +6,8 @@ from pathlib import Path
 import click
 
 from omni_ascend.errors import OmniError
-from omni_ascend.printable import printable
 from omni_ascend.settings import load_settings
+from omni_ascend.support.printable import printable
 
 _POLL_SECONDS = 0.2
 

@@ -17,7 +17,7 @@ from omni_ascend.cli.output import note, print_json, warn
 from omni_ascend.errors import MediaError, UsageError
 
 if TYPE_CHECKING:
-    from omni_ascend.client.reading import Passage
+    from omni_ascend.client.jobs.reading import Passage
 
 _TEXT_EXTENSIONS = (".txt", ".md")
 # Speech is made this far ahead of the loudspeaker, and no further.
@@ -53,8 +53,8 @@ def command(
     """
     from omni_ascend.cli.destinations import check_destination
     from omni_ascend.cli.job_display import JobDisplay, clock, shown
-    from omni_ascend.client.reading import Passage, Reader
-    from omni_ascend.client.sound_devices import Player
+    from omni_ascend.client.jobs.reading import Passage, Reader
+    from omni_ascend.client.talk.sound_devices import Player
     from omni_ascend.media.encode import audio_file
 
     if text is not None and file is None and _names_a_file(text):
@@ -101,8 +101,8 @@ def _names_a_file(text: str) -> bool:
 
 
 def _words(text: str | None, file: str | None) -> str:
-    from omni_ascend.protocol.sentences import pronounceable
-    from omni_ascend.text_files import decode_text, read_text
+    from omni_ascend.speech.sentences import pronounceable
+    from omni_ascend.support.text_files import decode_text, read_text
 
     if text is not None and file:
         raise UsageError("There is both a TEXT and a --file.", "Give one of them.")

@@ -28,9 +28,9 @@ def command(as_json: bool, **flags: Any) -> None:
 
 
 def _fetch(settings: Settings) -> tuple[str, dict[str, Any]]:
-    from omni_ascend.addresses import base_url
-    from omni_ascend.client.server import Server
-    from omni_ascend.serve_record import last_record, locate, running_serve
+    from omni_ascend.client.transports.server import Server
+    from omni_ascend.settings.serve_record import last_record, locate, running_serve
+    from omni_ascend.support.addresses import base_url
 
     running = running_serve(settings.home)
     if not settings.url and not running:

@@ -17,7 +17,7 @@ _SPARE_SECONDS = 15
 @click.option("--now", is_flag=True, help="End open sessions instead of letting them finish.")
 def command(now: bool) -> None:
     """Stop this home's server, and wait until it has gone."""
-    from omni_ascend.serve_record import running_serve
+    from omni_ascend.settings.serve_record import running_serve
 
     home = load_settings().home
     if not (record := running_serve(home)):

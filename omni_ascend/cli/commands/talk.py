@@ -14,7 +14,7 @@ from omni_ascend.cli.job_options import (
 from omni_ascend.cli.output import note, warn
 
 if TYPE_CHECKING:
-    from omni_ascend.client.talking import Talk
+    from omni_ascend.client.talk.call import Talk
 
 
 @click.command("talk")
@@ -63,7 +63,7 @@ def command(
     """
     from omni_ascend.cli.destinations import check_destination
     from omni_ascend.cli.job_display import shown
-    from omni_ascend.client.talking import Talk
+    from omni_ascend.client.talk.call import Talk
 
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the recording is saved
     output = output or _unused_name()

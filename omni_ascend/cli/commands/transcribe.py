@@ -9,7 +9,7 @@ from omni_ascend.errors import OmniError, RefusedError
 
 
 def _check_language(_: click.Context, __: click.Parameter, language: str | None) -> str | None:
-    from omni_ascend.protocol.tasks import language_code
+    from omni_ascend.speech.prompts import language_code
 
     try:
         return language_code(language)
@@ -63,7 +63,7 @@ def command(
     """
     from omni_ascend.cli.job_display import JobDisplay
     from omni_ascend.cli.transcribing import Outputs, run_batch
-    from omni_ascend.client.transcription import Batch, Options
+    from omni_ascend.client.jobs.transcription import Batch, Options
     from omni_ascend.settings import load_settings
     from omni_ascend.speech.transcription import Question
 

@@ -54,8 +54,8 @@ def command(
     from omni_ascend.cli.trial_servers import TrialServers
     from omni_ascend.evaluation.reports.storage import stamped
     from omni_ascend.evaluation.reports.tune_view import tune_view
-    from omni_ascend.evaluation.trials import plan_trials
-    from omni_ascend.evaluation.tune import tune
+    from omni_ascend.evaluation.tune.run import tune
+    from omni_ascend.evaluation.tune.trials import plan_trials
     from omni_ascend.service.tuning import protect_newer_tuning, save_tuning
 
     settings = load_settings(flags)

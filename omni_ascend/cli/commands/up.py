@@ -3,7 +3,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from omni_ascend.cli.checkup_display import print_findings
+from omni_ascend.cli.doctor_display import print_findings
 from omni_ascend.cli.options import setting_options
 from omni_ascend.cli.output import note
 from omni_ascend.cli.serving import run_serve, serve_options
@@ -11,8 +11,8 @@ from omni_ascend.errors import OmniError
 from omni_ascend.settings import load_settings
 
 if TYPE_CHECKING:
-    from omni_ascend.checkup.findings import Finding
-    from omni_ascend.checkup.situation import Situation
+    from omni_ascend.doctor.facts import Situation
+    from omni_ascend.doctor.findings import Finding
 
 _TOLD = ("warning", "error")
 
@@ -25,12 +25,12 @@ _TOLD = ("warning", "error")
 @serve_options
 def command(no_speech: bool, detach: bool, engine_flags: tuple[str, ...], **flags: Any) -> None:
     """Check the host, build, download and serve, skipping what is done."""
-    from omni_ascend.checkup.situation import Situation
     from omni_ascend.cli.commands.build import run_build
     from omni_ascend.cli.commands.download import run_download
-    from omni_ascend.host.npus import survey_npus
-    from omni_ascend.serve_record import running_serve
+    from omni_ascend.doctor.facts import Situation
+    from omni_ascend.host.npu.survey import survey_npus
     from omni_ascend.service.running import check_settings
+    from omni_ascend.settings.serve_record import running_serve
 
     settings = load_settings(flags)
     check_settings(settings, engine_flags)
@@ -56,7 +56,7 @@ def command(no_speech: bool, detach: bool, engine_flags: tuple[str, ...], **flag
 def _stop_on_errors(
     situation: "Situation", consequence: str, already_told: list["Finding"]
 ) -> list["Finding"]:
-    from omni_ascend.checkup.examination import examine
+    from omni_ascend.doctor.checks import examine
 
     checkup = examine(situation)
     told = [row for row in checkup.findings if row.status in _TOLD and row not in already_told]

@@ -1,7 +1,7 @@
 """How the results of `bench` are shown, alone or beside another run's."""
 
 from omni_ascend.evaluation.reports.view import Bar, Chart, Section, View, environments, number
-from omni_ascend.host.chips import SUPPORTED_FAMILIES, family_of
+from omni_ascend.host.npu.chips import SUPPORTED_FAMILIES, family_of
 from omni_ascend.protocol.wire import Json
 
 _LABELS = {

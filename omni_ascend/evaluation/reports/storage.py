@@ -5,11 +5,11 @@ from pathlib import Path
 
 import jinja2
 
-from omni_ascend import files
 from omni_ascend.errors import OmniError
 from omni_ascend.evaluation.reports.bench_view import compare, comparison_view
 from omni_ascend.evaluation.reports.view import SIMULATED, View, number
 from omni_ascend.protocol.wire import Json
+from omni_ascend.support import files
 from omni_ascend.version import VERSION
 
 _FORMAT = 1

@@ -7,7 +7,7 @@ from aiohttp import WSMsgType, web
 
 from omni_ascend.errors import OmniError, RefusedError
 from omni_ascend.gateway.fields import Fields
-from omni_ascend.gateway.intake import idle, parse_json, too_large
+from omni_ascend.gateway.request_body import idle, parse_json, too_large
 from omni_ascend.gateway.state import Gateway
 
 _FRAMING_BYTES = 2**10

@@ -12,7 +12,7 @@ from omni_ascend.gateway.backend.inbox import Inbox
 from omni_ascend.gateway.backend.outbox import Outbox
 from omni_ascend.gateway.backend.requests import read_init
 from omni_ascend.gateway.failures import named
-from omni_ascend.gateway.intake import session_too_long
+from omni_ascend.gateway.request_body import session_too_long
 from omni_ascend.gateway.state import GATEWAY, Gateway
 from omni_ascend.protocol.failures import explanation, kind_of
 from omni_ascend.protocol.wire import Json

@@ -8,9 +8,9 @@ from contextlib import AsyncExitStack, asynccontextmanager, contextmanager, supp
 from pathlib import Path
 
 from omni_ascend.errors import OmniError, RefusedError
-from omni_ascend.gateway.intake import session_too_long
 from omni_ascend.gateway.legacy.live_call import LiveCall, Step
 from omni_ascend.gateway.legacy.transcript import Transcript
+from omni_ascend.gateway.request_body import session_too_long
 from omni_ascend.gateway.state import Gateway
 from omni_ascend.pool.lease import Lease
 from omni_ascend.protocol.events import Done, Emit

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from omni_ascend.engine.launch import ASSETS
 from omni_ascend.errors import MediaError, RefusedError
-from omni_ascend.gateway.intake import too_large
+from omni_ascend.gateway.request_body import too_large
 from omni_ascend.gateway.state import Gateway
 
 

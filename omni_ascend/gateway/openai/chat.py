@@ -7,13 +7,13 @@ from contextlib import aclosing
 
 from aiohttp import web
 
-from omni_ascend.gateway.intake import read_json
 from omni_ascend.gateway.openai.chat_request import ChatRequest, read_chat
 from omni_ascend.gateway.openai.models import model_id
 from omni_ascend.gateway.openai.parameters import ignored_header
-from omni_ascend.gateway.openai.sending import send_events
-from omni_ascend.gateway.openai.sound import Sound
+from omni_ascend.gateway.openai.speech_encoder import Sound
 from omni_ascend.gateway.openai.stops import answer_until
+from omni_ascend.gateway.openai.streams import send_events
+from omni_ascend.gateway.request_body import read_json
 from omni_ascend.gateway.state import GATEWAY, Gateway
 from omni_ascend.protocol.events import AudioDelta, Done, Event, TextDelta
 from omni_ascend.protocol.wire import Json, encode, write_notices

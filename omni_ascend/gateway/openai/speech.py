@@ -7,11 +7,11 @@ from aiohttp import web
 
 from omni_ascend.errors import EngineError
 from omni_ascend.gateway.fields import Fields
-from omni_ascend.gateway.intake import read_json
+from omni_ascend.gateway.openai.long_jobs import answer_piece, token_usage
 from omni_ascend.gateway.openai.parameters import ignored_header, one_of, sort_parameters
-from omni_ascend.gateway.openai.pieces import answer_piece, token_usage
-from omni_ascend.gateway.openai.sending import send_bytes, send_events
-from omni_ascend.gateway.openai.sound import Sound
+from omni_ascend.gateway.openai.speech_encoder import Sound
+from omni_ascend.gateway.openai.streams import send_bytes, send_events
+from omni_ascend.gateway.request_body import read_json
 from omni_ascend.gateway.state import GATEWAY, Gateway
 from omni_ascend.media.encode import CONTENT_TYPES
 from omni_ascend.protocol.events import (
@@ -22,10 +22,10 @@ from omni_ascend.protocol.events import (
     Notice,
     TextDelta,
 )
-from omni_ascend.protocol.sentences import pronounceable, split_for_reading
-from omni_ascend.protocol.tasks import reading_turn
 from omni_ascend.protocol.turn import Turn
 from omni_ascend.protocol.wire import Json, encode
+from omni_ascend.speech.prompts import reading_turn
+from omni_ascend.speech.sentences import pronounceable, split_for_reading
 
 _HONOURED = ("input", "model", "instructions", "response_format", "speed", "stream_format")
 # OpenAI's limit, which also bounds what a FLAC reply holds in memory.

@@ -11,6 +11,7 @@ from aiohttp import web
 
 from omni_ascend.errors import OmniError, RefusedError
 from omni_ascend.gateway.fields import Fields
+from omni_ascend.gateway.openai.long_jobs import answer_piece, spread, token_usage
 from omni_ascend.gateway.openai.parameters import (
     Unsupported,
     cannot_honour,
@@ -19,17 +20,16 @@ from omni_ascend.gateway.openai.parameters import (
     sort_parameters,
     with_warnings,
 )
-from omni_ascend.gateway.openai.pieces import answer_piece, spread, token_usage
-from omni_ascend.gateway.openai.sending import send_events
+from omni_ascend.gateway.openai.streams import send_events
 from omni_ascend.gateway.openai.uploads import Spool, Upload
 from omni_ascend.gateway.state import GATEWAY, Gateway
 from omni_ascend.media.audio import stream_audio
 from omni_ascend.media.pauses import Piece, split_at_pauses
 from omni_ascend.protocol.events import Done
-from omni_ascend.protocol.subtitles import Segment, join_text, to_srt, to_vtt
-from omni_ascend.protocol.tasks import language_code
 from omni_ascend.protocol.turn import Turn
 from omni_ascend.protocol.wire import Json
+from omni_ascend.speech.prompts import language_code
+from omni_ascend.speech.subtitles import Segment, join_text, to_srt, to_vtt
 from omni_ascend.speech.transcription import (
     Heard,
     PieceTranscription,

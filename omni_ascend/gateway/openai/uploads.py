@@ -10,13 +10,13 @@ from typing import IO, Any
 from aiohttp import BodyPartReader, web
 from aiohttp.http import HttpProcessingError
 
-from omni_ascend import disk
 from omni_ascend.errors import BusyError, RefusedError, UnavailableError
 from omni_ascend.gateway.failures import FieldError
 from omni_ascend.gateway.fields import Fields
-from omni_ascend.gateway.intake import idle, session_too_long
+from omni_ascend.gateway.request_body import idle, session_too_long
 from omni_ascend.gateway.state import GATEWAY
 from omni_ascend.settings import Settings
+from omni_ascend.support import disk
 
 _CHUNK_BYTES = 2**18
 _MOST_FIELDS = 256

@@ -13,8 +13,8 @@ from pathlib import Path
 import pytest
 import requests
 
-from omni_ascend.simulator.description import PREFIX
-from omni_ascend.simulator.vocabulary import reply_tokens
+from omni_ascend.simulator.model.description import PREFIX
+from omni_ascend.simulator.model.vocabulary import reply_tokens
 from tests.support.environment import PATIENCE
 from tests.support.wire import CLOSE, EOF, Wire, encode, positions, tone
 

@@ -1,0 +1,137 @@
+"""A conversation that lives in the client, so that no engine is held between its turns."""
+
+import os
+from collections.abc import Callable, Generator
+from contextlib import closing
+from dataclasses import replace
+from pathlib import Path
+from weakref import WeakSet
+
+from omni_ascend.client.chat import conversation_file
+from omni_ascend.client.chat import history as fitting
+from omni_ascend.client.chat.conversation_file import Record
+from omni_ascend.client.chat.history import Prompt
+from omni_ascend.client.chat.inputs import Input, describe, to_parts
+from omni_ascend.client.chat.replies import Reply, ReplyStream
+from omni_ascend.client.transports import turns
+from omni_ascend.client.transports.server import Server
+from omni_ascend.errors import RefusedError, UsageError
+from omni_ascend.protocol.events import Done, Event, TextDelta
+from omni_ascend.protocol.turn import MAX_SLICES, Message, Text, Turn
+
+MAX_TOKENS = 2048
+
+
+class Conversation:
+    """Made by `Client.conversation`. Each question is sent with as much history as fits."""
+
+    def __init__(
+        self,
+        server: Server,
+        protocol: turns.Protocol,
+        record: Record,
+        on_trim: Callable[[str], None],
+        on_stream: Callable[[ReplyStream], object],
+    ) -> None:
+        self._server = server
+        self._protocol = protocol
+        self._record = record
+        self._on_trim = on_trim
+        self._on_stream = on_stream
+        # The oldest exchanges that the model no longer sees. They are still saved.
+        self._forgotten = 0
+        # Weak, so that a stream that its caller drops frees the engine at once.
+        self._streams: WeakSet[ReplyStream] = WeakSet()
+
+    @property
+    def history(self) -> list[tuple[str, str]]:
+        """Each question and its answer, with media described in brackets."""
+        texts = [describe(message.parts) for message in self._record.messages]
+        return list(zip(texts[::2], texts[1::2], strict=True))
+
+    @property
+    def detail(self) -> bool:
+        return self._record.detail
+
+    def stream(
+        self, *inputs: Input, speak: bool = False, max_tokens: int | None = MAX_TOKENS
+    ) -> ReplyStream:
+        """Ask with text and media, in the order given. This stops an answer still under way."""
+        if max_tokens is not None and (not isinstance(max_tokens, int) or max_tokens < 1):
+            raise UsageError(f"max_tokens is {max_tokens!r}.", "It must be at least 1, or None.")
+        self._stop()
+        turn, forgotten, notice = self._next_turn(inputs, speak)
+        if notice:
+            self._on_trim(notice)
+        stream = ReplyStream(self._answer(replace(turn, max_tokens=max_tokens), forgotten))
+        self._streams.add(stream)
+        self._on_stream(stream)
+        return stream
+
+    def chat(
+        self, *inputs: Input, speak: bool = False, max_tokens: int | None = MAX_TOKENS
+    ) -> Reply:
+        """As `stream`, but wait for the whole reply."""
+        with self.stream(*inputs, speak=speak, max_tokens=max_tokens) as stream:
+            return stream.reply
+
+    def preview(self, *inputs: Input, speak: bool = False) -> Prompt:
+        """What the model would be given for this question. It is not asked."""
+        turn, _, _ = self._next_turn(inputs, speak)
+        return fitting.measure(self._server, turn, self._protocol)
+
+    def reset(self) -> None:
+        """Forget the history. The system prompt and the voice stay."""
+        self._stop()
+        self._record = replace(self._record, messages=())
+        self._forgotten = 0
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write one file that `Client.conversation(resume=path)` continues from."""
+        conversation_file.save(Path(path), self._record)
+
+    def _stop(self) -> None:
+        for stream in list(self._streams):
+            stream.close()
+
+    def _next_turn(self, inputs: tuple[Input, ...], speak: bool) -> tuple[Turn, int, str]:
+        """The turn, the exchanges that it leaves out, and words for any newly left out."""
+        record = self._record
+        if not (parts := to_parts(inputs, detail=record.detail)):
+            raise RefusedError("There is nothing to send.", reason="empty_messages")
+        whole = Turn(
+            (*record.messages, Message("user", parts)),
+            system=record.system,
+            speak=speak,
+            voice=record.voice if speak else None,
+            max_slices=MAX_SLICES * record.detail,
+        )
+        remembered = fitting.without_oldest(whole, self._forgotten)
+        more, limit = fitting.excess(self._server, remembered, self._protocol)
+        forgotten = self._forgotten + more
+        which = "the first exchange" if forgotten == 1 else f"the first {forgotten} exchanges"
+        notice = f"History was trimmed to fit {limit}: the model no longer sees {which}."
+        return fitting.without_oldest(whole, forgotten), forgotten, notice * bool(more)
+
+    def _answer(self, turn: Turn, forgotten: int) -> Generator[Event, None, None]:
+        """An answer that the caller stops is kept as far as it came; a failed one is not."""
+        said = ""
+        try:
+            with closing(turns.answer(self._server, turn, self._protocol)) as events:
+                for event in events:
+                    if isinstance(event, Done):
+                        done = event
+                    else:
+                        said += event.text if isinstance(event, TextDelta) else ""
+                        yield event
+        except (GeneratorExit, KeyboardInterrupt):
+            if said:
+                self._keep(turn, said, forgotten)
+            raise
+        self._keep(turn, done.text, forgotten)
+        yield done
+
+    def _keep(self, turn: Turn, answer: str, forgotten: int) -> None:
+        exchange = (turn.messages[-1], Message("assistant", (Text(answer),)))
+        self._record = replace(self._record, messages=self._record.messages + exchange)
+        self._forgotten = forgotten

@@ -1,0 +1,130 @@
+"""A conversation as one JSON file, with its media inside."""
+
+import base64
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from omni_ascend.errors import MediaError, OmniError
+from omni_ascend.protocol.turn import (
+    MAX_CLIP_SAMPLES,
+    SAMPLE_BYTES,
+    Audio,
+    Image,
+    Message,
+    Part,
+    Role,
+    Text,
+)
+from omni_ascend.protocol.wire import Json, encode
+from omni_ascend.support import files
+
+_FORMAT = 1
+_KIND = "conversation"
+_ROLES: tuple[Role, Role] = ("user", "assistant")
+
+
+@dataclass(frozen=True)
+class Record:
+    system: str = ""
+    voice: Audio | None = None
+    detail: bool = False
+    # Whole exchanges: the user's message, then the model's.
+    messages: tuple[Message, ...] = ()
+
+
+def save(path: Path, record: Record) -> None:
+    check_destination(path)
+    fields = {
+        "kind": _KIND,
+        "system": record.system,
+        "detail": record.detail,
+        "messages": [
+            {"role": message.role, "parts": [_stored(part) for part in message.parts]}
+            for message in record.messages
+        ],
+        "voice": record.voice and _stored(record.voice),
+    }
+    files.write_record(path.resolve(), _FORMAT, fields, private=True)
+
+
+def check_destination(path: Path) -> None:
+    """A slip of the hand must not replace a picture or a document."""
+    if not os.access(path.resolve().parent, os.W_OK | os.X_OK):
+        raise OmniError(f"Cannot write {path}.", "Choose a folder that you can write to.")
+    files.protect_newer(path, _FORMAT, _KIND)
+    if path.exists() and not (path.is_file() and _is_replaceable(path)):
+        raise OmniError(
+            f"{path} exists and is not a saved conversation.", "Choose another name, or remove it."
+        )
+
+
+def load(path: Path) -> Record:
+    stored = files.read_record(path, _FORMAT, _KIND)
+    if stored.get("kind") != _KIND:
+        raise MediaError(f"{path} is not a saved conversation.", "Name a file that chat saved.")
+    try:
+        messages = tuple(map(_message, stored["messages"]))
+        if [message.role for message in messages] != [*_ROLES] * (len(messages) // 2):
+            raise ValueError("questions and answers do not alternate")
+        voice = _audio(stored["voice"]) if stored["voice"] else None
+        return Record(_text(stored["system"]), voice, bool(stored["detail"]), messages)
+    except (KeyError, TypeError, ValueError, MediaError) as error:
+        detail = f"{error} is missing" if isinstance(error, KeyError) else error
+        raise MediaError(
+            f"The conversation {path} is damaged: {getattr(error, 'cause', detail)}".rstrip(".")
+            + ".",
+            "Copy it again, or start a new one.",
+        ) from error
+
+
+def _is_replaceable(path: Path) -> bool:
+    try:
+        return not path.stat().st_size or files.read_record(path, _FORMAT, _KIND)["kind"] == _KIND
+    except (OmniError, KeyError):
+        return False
+
+
+def _stored(part: Part) -> Json:
+    if isinstance(part, Audio):
+        return {"type": "audio", "pcm": encode(part.pcm)}
+    if isinstance(part, Image):
+        return {"type": "image", "jpeg": encode(part.jpeg)}
+    return {"type": "text", "text": part.text}
+
+
+def _message(stored: Any) -> Message:
+    return Message(stored["role"], tuple(map(_part, stored["parts"])))
+
+
+def _part(stored: Any) -> Part:
+    match stored["type"]:
+        case "text":
+            return Text(_text(stored["text"]))
+        case "audio":
+            return _audio(stored)
+        case "image":
+            return _picture(base64.b64decode(stored["jpeg"], validate=True))
+    raise ValueError(f"a part has the type {stored['type']!r}")
+
+
+def _text(stored: object) -> str:
+    if not isinstance(stored, str):
+        raise ValueError("a text is not a string")
+    return stored
+
+
+def _audio(stored: Any) -> Audio:
+    clip = Audio(base64.b64decode(stored["pcm"], validate=True))
+    if len(clip.pcm) % SAMPLE_BYTES or not 0 < clip.samples <= MAX_CLIP_SAMPLES:
+        raise ValueError("a clip has an impossible length")
+    return clip
+
+
+def _picture(jpeg: bytes) -> Image:
+    """Decoded only as a check: encoding it again at each resume would wear it down."""
+    from omni_ascend.media.parts import image_part
+
+    checked = image_part(jpeg, name="a picture")
+    return Image(jpeg, checked.width, checked.height)

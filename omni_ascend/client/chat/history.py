@@ -1,0 +1,82 @@
+"""What a turn costs, and how much of its history the server can take."""
+
+from bisect import bisect_left
+from dataclasses import dataclass, replace
+from functools import cache
+
+from omni_ascend.client.transports.server import Server
+from omni_ascend.client.transports.turns import Protocol
+from omni_ascend.errors import RefusedError
+from omni_ascend.protocol import wire
+from omni_ascend.protocol.turn import Turn
+
+# History gives way before the reply has less room than this.
+_REPLY_ROOM = 1024
+_CONTEXT = "the model's context"
+# The refusals that a shorter history can cure.
+_LIMITS = {
+    "context_exceeded": _CONTEXT,
+    "audio_too_long": "the server's limit on audio (--max-audio-seconds)",
+    "message_too_large": "the server's limit on message size (--max-message-mb)",
+    "json_too_complex": "the server's limit on the parts of a message",
+}
+
+
+@dataclass(frozen=True)
+class Prompt:
+    """What the model is given, with a label in the place of each clip and picture."""
+
+    text: str
+    tokens: int
+    context: int
+    # A bare engine cannot be asked, so its figures are reckoned here.
+    estimated: bool
+
+
+def measure(server: Server, turn: Turn, protocol: Protocol) -> Prompt:
+    """Takes no engine, so it never waits in the queue."""
+    if wire.GATEWAY_HEADER in server.request("/health").headers:
+        fields = wire.turn_input(turn)["input"]
+        if turn.voice:
+            fields["tts"]["ref_audio_data"] = wire.encode(turn.voice.pcm)
+        found = server.call("/v1/prompt", fields)
+        return Prompt(found["prompt"], found["tokens"], found["context"], estimated=False)
+    from omni_ascend.client.transports.bare import bare_capabilities
+    from omni_ascend.protocol import prompt
+    from omni_ascend.protocol.plan import plan_turn
+
+    capabilities = bare_capabilities(server)
+    tokens = plan_turn(turn, capabilities, "B" if protocol == "ws" else "A").prompt_tokens
+    text = prompt.render(turn, capabilities.vocabulary)
+    return Prompt(text, tokens, capabilities.context, estimated=True)
+
+
+def without_oldest(turn: Turn, exchanges: int) -> Turn:
+    return replace(turn, messages=turn.messages[2 * exchanges :])
+
+
+def excess(server: Server, turn: Turn, protocol: Protocol) -> tuple[int, str]:
+    """How many of the oldest exchanges must go, and the limit that they pass.
+
+    Raises if the last message is too much even alone.
+    """
+    exchanges = len(turn.messages) // 2
+
+    @cache
+    def limit_passed(dropped: int) -> str:
+        try:
+            found = measure(server, without_oldest(turn, dropped), protocol)
+        except RefusedError as error:
+            if error.reason not in _LIMITS or dropped == exchanges:
+                raise
+            return _LIMITS[error.reason]
+        crowded = found.tokens + _REPLY_ROOM > found.context
+        return _CONTEXT if crowded and dropped < exchanges else ""
+
+    if not exchanges or not limit_passed(0):
+        return 0, ""
+    # In a running conversation one is usually enough, and each try uploads the media again.
+    fewest = 1
+    if limit_passed(1):
+        fewest = bisect_left(range(exchanges + 1), True, lo=2, key=lambda n: not limit_passed(n))
+    return fewest, limit_passed(fewest - 1)

@@ -1,0 +1,1 @@
+"""Long jobs of many turns: transcribing and reading aloud."""

@@ -1,0 +1,32 @@
+"""A caller's recording of any length, as blocks of 16 kHz mono."""
+
+import hashlib
+from collections.abc import Iterator
+from pathlib import Path
+
+from omni_ascend.client.chat.inputs import Audio, File, as_audio, to_recording
+from omni_ascend.media import audio
+from omni_ascend.media.mixing import Samples
+from omni_ascend.media.sources import Input, checked
+
+
+class Recording:
+    """Can be read more than once, even if it came through a pipe."""
+
+    def __init__(self, given: Audio | File) -> None:
+        content = to_recording(as_audio(given))
+        self._content = checked(content, None) if isinstance(content, Path | bytes) else content
+
+    def blocks(self) -> Iterator[Samples]:
+        if isinstance(self._content, Input):
+            return audio.stream_audio(self._content.source, name=self._content.name)
+        return iter([self._content])
+
+    def digest(self) -> str:
+        if not isinstance(self._content, Input):
+            return hashlib.sha256(self._content.tobytes()).hexdigest()
+        digest = hashlib.sha256()
+        with self._content.open() as file:
+            while block := file.read(2**20):
+                digest.update(block)
+        return digest.hexdigest()

@@ -1,0 +1,63 @@
+"""Threads that share out the pieces of a job among a server's engines."""
+
+import threading
+import time
+from collections.abc import Callable
+from concurrent.futures import Future
+from queue import SimpleQueue
+from typing import Any, TypeVar
+
+from omni_ascend.client.transports.server import Server
+
+Result = TypeVar("Result")
+# Time for each to end its session in good order, which a bare engine needs.
+_LEAVE_SECONDS = 2
+
+
+def count_engines(server: Server) -> int:
+    """A bare engine has no `/status`, and counts as one."""
+    try:
+        engines = server.request("/status").json()["engines"]
+        return max(1, sum(engine["state"] != "failed" for engine in engines))
+    except (ValueError, KeyError, TypeError):
+        return 1
+
+
+class Workers:
+    """Unlike an executor's, these threads cannot keep an interrupted program from exiting."""
+
+    def __init__(self, server: Server, count: int | None = None) -> None:
+        self._server = server
+        self._count = count
+        self._tasks: SimpleQueue[tuple[Callable[[], Any], Future[Any]] | None] = SimpleQueue()
+        self._threads: list[threading.Thread] = []
+        self.stop = threading.Event()
+
+    def __len__(self) -> int:
+        """Zero until there is work, so that a bad file is named even if the server is down."""
+        return len(self._threads)
+
+    def submit(self, task: Callable[[], Result]) -> Future[Result]:
+        if not self._threads:
+            for _ in range(self._count or count_engines(self._server)):
+                self._threads.append(threading.Thread(target=self._work, daemon=True))
+                self._threads[-1].start()
+        future: Future[Result] = Future()
+        self._tasks.put((task, future))
+        return future
+
+    def close(self) -> None:
+        self.stop.set()
+        for _ in self._threads:
+            self._tasks.put(None)
+        deadline = time.monotonic() + _LEAVE_SECONDS
+        for thread in self._threads:
+            thread.join(max(0, deadline - time.monotonic()))
+
+    def _work(self) -> None:
+        while (entry := self._tasks.get()) and not self.stop.is_set():
+            task, future = entry
+            try:
+                future.set_result(task())
+            except Exception as error:
+                future.set_exception(error)

@@ -1,0 +1,1 @@
+"""Live, full-duplex conversations."""

@@ -1,0 +1,166 @@
+"""The two threads of a live conversation: one sends on a clock, the other reads what comes."""
+
+import re
+import threading
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from queue import SimpleQueue
+
+from omni_ascend.client.talk.inputs import SILENCE, has_voice
+from omni_ascend.client.talk.sound_devices import Player
+from omni_ascend.client.transports.connection import Connection
+from omni_ascend.errors import RefusedError
+from omni_ascend.protocol import wire
+from omni_ascend.protocol.duplex import OPENING_LISTENS, Chunk
+from omni_ascend.protocol.events import AudioDelta, Event, Listening
+from omni_ascend.speech.turn_taking import Course, Moment
+
+_POLL_SECONDS = 0.05
+# More input than this waits here rather than on the server, which limits its backlog.
+_MOST_UNANSWERED = 10
+# A bare engine loses an answer now and then, so a few are given up on after a while.
+_LOSABLE = 3
+_LOST_ANSWER_SECONDS = 8
+_LEAVE_SECONDS = 2
+
+
+class Line:
+    """Keeps real time however slowly `moments` is read. That ends with None or an exception."""
+
+    def __init__(
+        self, connection: Connection, chunks: Iterator[Chunk], player: Player | None, tail: float
+    ) -> None:
+        self.moments: SimpleQueue[Moment | Exception | None] = SimpleQueue()
+        self.input_ended = threading.Event()
+        self._connection = connection
+        self._chunks = chunks
+        self._player = player
+        self._tail = tail
+        self._course = Course()
+        self._frames_sent = 0
+        self._changed = threading.Condition()
+        self._over = threading.Event()
+        self._began = time.monotonic()
+        self._threads = [
+            threading.Thread(target=self._guarded, args=[work], daemon=True)
+            for work in (self._send, self._receive)
+        ]
+        for thread in self._threads:
+            thread.start()
+
+    def close(self) -> None:
+        self._end(None)
+        for thread in self._threads:
+            thread.join(_LEAVE_SECONDS)
+
+    def _now(self) -> float:
+        return time.monotonic() - self._began
+
+    def _guarded(self, work: Callable[[], None]) -> None:
+        try:
+            work()
+        except Exception as error:
+            self._end(error)
+
+    def _end(self, error: Exception | None) -> None:
+        with self._changed:
+            if not self._over.is_set():
+                self._over.set()
+                self.moments.put(error)
+                self._changed.notify_all()
+
+    def _send(self) -> None:
+        due, sent, filler = 0.0, 0, SILENCE
+        for chunk in self._chunks:
+            due += 1
+            if not self._wait_for_turn(due, _MOST_UNANSWERED) or self.input_ended.is_set():
+                break
+            self._transmit(chunk, self._now() - due)
+            sent += 1
+            if not self._connection.is_gateway:
+                # Only the answer to a chunk with a picture shows whether a bare engine can see.
+                filler = replace(SILENCE, frame=chunk.frame)
+        # The opening chunks are heard but never spoken to, so a short input needs one after them.
+        while 0 < sent <= OPENING_LISTENS and self._wait_for_turn(sent + 1, _MOST_UNANSWERED):
+            self._transmit(filler, 0)
+            due = sent = sent + 1
+        with self._changed:
+            self._course.end_input()
+        # The model speaks only in answer to a chunk, so it needs silence to finish on.
+        for _ in range(int(self._tail)):
+            due = max(due + 1, self._now())
+            if not self._wait_for_turn(due, 1) or self._course.concluded:
+                break
+            self._transmit(SILENCE, 0)
+        self._wait_for_turn(0, 0)
+        while not self._course.speech_is_over(self._now()) and not self._over.wait(_POLL_SECONDS):
+            pass
+        if self._player and not self._over.is_set():
+            self._player.wait_until_within(0)
+        with self._changed:
+            self._publish(self._course.finish(self._now()))
+        self._end(None)
+
+    def _wait_for_turn(self, due: float, most_unanswered: int) -> bool:
+        """False if the conversation is over."""
+        self._over.wait(max(0, due - self._now()))
+        server = self._connection.server
+        with self._changed:
+            while self._course.unanswered > most_unanswered and not self._over.is_set():
+                maybe_lost = not self._connection.is_gateway and self._course.unanswered <= _LOSABLE
+                if self._changed.wait(_LOST_ANSWER_SECONDS if maybe_lost else server.timeout):
+                    continue
+                if not maybe_lost:
+                    raise server.silent()
+                break
+        return not self._over.is_set()
+
+    def _transmit(self, chunk: Chunk, late_by: float) -> None:
+        with self._changed:
+            self._frames_sent += chunk.frame is not None
+            self._publish(self._course.send(self._now(), voiced=has_voice(chunk), late_by=late_by))
+            if self._is_foregone(self._course.sent):
+                self._publish(self._course.receive(self._now(), Listening(), self._course.sent))
+        self._connection.send(wire.chunk_input(chunk))
+
+    def _receive(self) -> None:
+        while not self._over.is_set():
+            readable = self._connection.readable(_POLL_SECONDS)
+            message = self._connection.receive_frame() if readable else None
+            if message and (event := wire.read_event(message)):
+                count = re.search(r"_resp_(\d+)$", str(message.get("response_id")))
+                chunk = int(count[1]) if count else None
+                self._check_seen(event, chunk)
+                if isinstance(event, Listening) and chunk and self._is_foregone(chunk):
+                    continue
+                with self._changed:
+                    self._publish(self._course.receive(self._now(), event, chunk))
+                    self._changed.notify_all()
+
+    def _is_foregone(self, chunk: int) -> bool:
+        """A bare engine loses most answers to the opening chunks, which can only be `listen`."""
+        return not self._connection.is_gateway and chunk <= OPENING_LISTENS
+
+    def _check_seen(self, event: Event, chunk: int | None) -> None:
+        """A gateway refuses pictures that its engine cannot see; a bare engine ignores them."""
+        if self._connection.is_gateway or isinstance(event, AudioDelta):
+            return
+        if chunk and chunk <= self._frames_sent and not event.metrics.get("vision_tokens"):
+            raise RefusedError(
+                "The engine ignored the video's pictures.",
+                "Check its vision file.",
+                reason="vision_unavailable",
+            )
+
+    def _publish(self, moments: list[Moment]) -> None:
+        if self._over.is_set():
+            return
+        # Speech that is dropped on arrival must not reach the device at all.
+        dropped = any(moment.kind == "dropped" for moment in moments)
+        for moment in moments:
+            self.moments.put(moment)
+            if self._player and moment.pcm and not dropped:
+                self._player.write(moment.pcm)
+        if self._player and dropped:
+            self._player.drop(self._course.kept_seconds)

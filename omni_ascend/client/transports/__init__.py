@@ -1,0 +1,1 @@
+"""How a turn travels: to a gateway, to a bare engine, or over the legacy API."""

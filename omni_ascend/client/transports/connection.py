@@ -1,0 +1,137 @@
+"""One WebSocket to `/backend`, on a gateway or on a bare engine."""
+
+import json
+import select
+import socket
+from contextlib import suppress
+from typing import Self
+
+import websocket
+
+from omni_ascend.client.transports.server import CONNECT_SECONDS, Server
+from omni_ascend.errors import EngineError, OmniError
+from omni_ascend.protocol.failures import rebuild
+from omni_ascend.protocol.wire import GATEWAY_HEADER, Json
+
+_CLOSE_SECONDS = 1
+
+
+class TurnedAwayError(Exception):
+    """A close frame with no event: all that a bare engine says to a second client."""
+
+
+class Connection:
+    def __init__(self, server: Server) -> None:
+        self.server = server
+        self.session_id = ""
+        # Checking UTF-8 in Python would cost 0.4 s for each MiB of speech.
+        self._socket = websocket.WebSocket(skip_utf8_validation=True)
+        if not self._connect(min(CONNECT_SECONDS, server.timeout)):
+            # A load balancer queues clients before the handshake, but answers this at once.
+            server.request("/health", timeout=min(CONNECT_SECONDS, server.timeout))
+            server.on_wait("The server is busy. Waiting for an engine.")
+            if not self._connect(server.timeout):
+                raise server.silent()
+        self._socket.settimeout(server.timeout)
+        self.is_gateway = GATEWAY_HEADER.lower() in (self._socket.getheaders() or {})
+
+    def _connect(self, seconds: float) -> bool:
+        server = self.server
+        # The library heeds the exemption only if a proxy is named beside it.
+        direct = {"http_proxy_host": "unused", "http_no_proxy": ["*"]} if server.local else {}
+        try:
+            self._socket.connect(  # type: ignore[no-untyped-call]
+                "ws" + server.url.removeprefix("http") + "/backend",
+                header=server.headers,
+                suppress_origin=True,
+                redirect_limit=0,
+                timeout=seconds,
+                **direct,
+            )
+        except (websocket.WebSocketTimeoutException, TimeoutError):
+            return False
+        except websocket.WebSocketBadStatusException as error:
+            raise server.refusal(error.status_code, error.resp_body or b"") from None
+        except (websocket.WebSocketException, OSError, ValueError) as error:
+            raise server.unreachable(error) from None
+        return True
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        with suppress(websocket.WebSocketException, OSError):
+            self._socket.settimeout(_CLOSE_SECONDS)
+            self._socket.send_close()
+        self._socket.shutdown()  # type: ignore[no-untyped-call]
+
+    def send(self, message: Json) -> None:
+        # If the server has hung up, it has also said why, and `receive` will tell.
+        with suppress(websocket.WebSocketException, OSError):
+            self._socket.send(json.dumps(message))
+
+    def open(self, init: Json) -> None:
+        """Start the session, waiting in the gateway's queue if need be."""
+        self.send({**init, "payload": {**init["payload"], "queue_updates": True}})
+        while (message := self.receive()).get("type") != "session.created":
+            if message.get("state") == "loading":
+                raise self.server.loading()
+            if message.get("type") == "session.queued":
+                state, position = message["state"], message["position"]
+                self.server.on_wait(f"The server is {state}. Your place in the queue: {position}.")
+        self.session_id = message["session_id"]
+
+    def readable(self, seconds: float) -> bool:
+        tcp = self._socket.sock
+        pending = getattr(tcp, "pending", int)()  # decrypted, but not yet read
+        return not tcp or bool(pending or select.select([tcp], [], [], seconds)[0])
+
+    def receive(self) -> Json:
+        while (message := self.receive_frame()) is None:
+            pass
+        return message
+
+    def receive_frame(self) -> Json | None:
+        """The next message, or None for a ping, which is answered."""
+        try:
+            if self._socket.sock and hasattr(socket, "TCP_QUICKACK"):
+                # A stock engine otherwise stalls 40 ms before each message.
+                self._socket.sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_QUICKACK, 1)
+            opcode, data = self._socket.recv_data(control_frame=True)
+        except websocket.WebSocketTimeoutException:
+            raise self.server.silent() from None
+        except (websocket.WebSocketException, OSError):
+            raise self.server.lost() from None
+        if opcode == websocket.ABNF.OPCODE_CLOSE:
+            raise self.server.lost() if self.session_id or self.is_gateway else TurnedAwayError()
+        if opcode != websocket.ABNF.OPCODE_TEXT:
+            return None
+        try:
+            message = dict(json.loads(data))
+        except (ValueError, TypeError):
+            raise self.server.stranger("it sent something other than JSON") from None
+        if message.get("type") == "session.closed":
+            raise _closing_error(message)
+        return message
+
+    def end_engine_session(self, *, interrupt: bool = False) -> None:
+        """Leave a bare engine really free: only the end of the TCP stream proves that it is."""
+        if not (tcp := self._socket.sock):
+            return
+        with suppress(websocket.WebSocketException, OSError, OmniError):
+            self._socket.settimeout(CONNECT_SECONDS)
+            self._socket.send_close()
+            # With our side already shut, the close route cannot block on reading our answer.
+            tcp.shutdown(socket.SHUT_WR)
+            if interrupt:
+                self.server.request(f"/sessions/{self.session_id}/close", {})
+            while tcp.recv(2**16):
+                pass
+
+
+def _closing_error(message: Json) -> OmniError:
+    reason = str(message.get("reason"))
+    if diagnostic := message.get("diagnostic"):
+        return rebuild(diagnostic.get("kind"), reason, diagnostic)
+    hint = "Check its -m path and the files beside it." if reason == "omni_init_failed" else ""
+    return EngineError(f"The server ended the session: {reason}.", hint, reason=reason)

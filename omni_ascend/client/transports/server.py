@@ -1,0 +1,128 @@
+"""A server's address, and plain HTTP calls to it."""
+
+import json
+from collections.abc import Callable
+from contextlib import closing
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+from urllib.parse import urlsplit
+
+from omni_ascend.errors import EngineError, LoadingError, OmniError, UnreachableError
+from omni_ascend.protocol.failures import rebuild
+from omni_ascend.protocol.wire import Json
+from omni_ascend.settings.api_key import check_api_key
+from omni_ascend.support.addresses import is_loopback
+
+if TYPE_CHECKING:
+    import requests
+
+CONNECT_SECONDS = 10
+# The guide's start script gives the engine this much; a bare engine cannot be asked.
+BARE_CONTEXT = 4096
+
+
+@dataclass(frozen=True)
+class Server:
+    url: str
+    api_key: str | None = field(default=None, repr=False)
+    # The longest silence to put up with, waiting in the queue included.
+    timeout: float = 900
+    bare_context: int = BARE_CONTEXT
+    # Told in words why nothing is happening yet.
+    on_wait: Callable[[str], None] = lambda _: None
+
+    def __post_init__(self) -> None:
+        check_api_key(self.api_key)
+
+    @property
+    def local(self) -> bool:
+        return is_loopback(urlsplit(self.url).hostname or "")
+
+    @property
+    def headers(self) -> dict[str, str]:
+        return {"Authorization": f"Bearer {self.api_key}"} if self.api_key else {}
+
+    def request(self, path: str, body: Json | None = None, **options: Any) -> "requests.Response":
+        """POST `body`, or else GET. The status is for the caller to judge."""
+        import requests
+
+        options.setdefault("timeout", (CONNECT_SECONDS, self.timeout))
+        with requests.Session() as session:
+            # A proxy for the outside world cannot reach this machine's loopback.
+            session.trust_env = not self.local
+            try:
+                method = "GET" if body is None else "POST"
+                return session.request(
+                    method, self.url + path, json=body, headers=self.headers, **options
+                )
+            except requests.ReadTimeout:
+                raise self.silent() from None
+            except requests.RequestException as error:
+                aborted = "Connection aborted" in str(error)
+                raise (self.lost() if aborted else self.unreachable(error)) from None
+
+    def post_quickly(self, path: str, body: Json) -> bool:
+        """Whether the call succeeded. On loopback it spares the 0.1 s of importing requests."""
+        if not self.local or self.url.startswith("https"):
+            return self.request(path, body).ok
+        import http.client
+
+        address = urlsplit(self.url)
+        try:
+            with closing(http.client.HTTPConnection(address.netloc, timeout=self.timeout)) as link:
+                link.request("POST", address.path + path, json.dumps(body), self.headers)
+                return link.getresponse().status == http.client.OK
+        except (OSError, http.client.HTTPException):
+            raise self.lost() from None
+
+    def call(self, path: str, body: Json | None = None, **options: Any) -> Json:
+        response = self.request(path, body, **options)
+        if not response.ok:
+            raise self.refusal(response.status_code, response.content)
+        try:
+            return dict(response.json())
+        except (ValueError, TypeError):
+            raise self.stranger(f"{path} did not give JSON") from None
+
+    def refusal(self, status: int, body: bytes) -> OmniError:
+        try:
+            error = json.loads(body)["error"]
+            if isinstance(error.get("code"), str):
+                return rebuild(error.get("type"), error["code"], error)
+            if status != 503:
+                return EngineError(f"The engine refused: {error['message']}.")
+        except (ValueError, KeyError, TypeError, AttributeError):
+            pass
+        return self.loading() if status == 503 else self.stranger(f"it answered HTTP {status}")
+
+    def unreachable(self, error: BaseException) -> UnreachableError:
+        while deeper := error.__cause__ or error.__context__:
+            error = deeper
+        detail = getattr(error, "strerror", None) or error
+        return UnreachableError(
+            f"Cannot connect to {self.url}: {detail}.",
+            "If no server is running, start one with `omni-ascend serve`; else check --url.",
+        )
+
+    def stranger(self, detail: str) -> UnreachableError:
+        return UnreachableError(
+            f"{self.url} is neither omni-ascend nor llama-omni-server: {detail}.", "Check --url."
+        )
+
+    def loading(self) -> LoadingError:
+        return LoadingError(
+            f"The server at {self.url} is still loading the model.",
+            "Try again when `omni-ascend status` shows it ready.",
+        )
+
+    def lost(self) -> EngineError:
+        return EngineError(
+            f"The server at {self.url} closed the connection before it had answered.",
+            "It may have crashed; look at its log.",
+            reason="connection_lost",
+        )
+
+    def silent(self) -> EngineError:
+        return EngineError(
+            f"The server at {self.url} has stopped answering.", "Look at its log.", reason="timeout"
+        )

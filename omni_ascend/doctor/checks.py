@@ -1,0 +1,87 @@
+"""Run every check. One that cannot be carried out is a finding itself."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from omni_ascend.doctor import engine, hardware, listening, resources, tools, weights
+from omni_ascend.doctor.facts import Situation
+from omni_ascend.doctor.findings import Finding, from_error
+from omni_ascend.errors import OmniError
+from omni_ascend.host.npu.survey import Device, Survey
+from omni_ascend.settings import Settings
+
+JSON_VERSION = 1
+_CHECKS: dict[str, Callable[[Situation], Iterator[Finding]]] = {
+    "driver": hardware.check_driver,
+    "nodes": hardware.check_nodes,
+    "npu": hardware.check_dies,
+    "placement": hardware.check_placement,
+    "toolkit": tools.check_toolkit,
+    "compiler": tools.check_compiler,
+    "source": tools.check_source,
+    "engine": engine.check_engine,
+    "offloading": engine.check_offloading,
+    "build": engine.check_build,
+    "models": weights.check_files,
+    "variant": weights.check_variant,
+    "hbm": weights.check_hbm,
+    "disk": resources.check_disk,
+    "memory": resources.check_memory,
+    "cpus": resources.check_cpus,
+    "processes": resources.check_processes,
+    "port": listening.check_port,
+    "tls": listening.check_tls,
+}
+
+
+@dataclass(frozen=True)
+class Checkup:
+    findings: list[Finding]
+    survey: Survey
+    settings: Settings | None  # None if they cannot be read
+
+    @property
+    def errors(self) -> list[Finding]:
+        return [finding for finding in self.findings if finding.status == "error"]
+
+    def as_json(self) -> dict[str, Any]:
+        return {
+            "version": JSON_VERSION,
+            "ok": not self.errors,
+            "findings": [asdict(finding) for finding in self.findings],
+            "devices": list(map(_device, self.survey.devices)),
+            "hidden_devices": list(map(_device, self.survey.hidden)),
+        }
+
+
+def _device(device: Device) -> dict[str, Any]:
+    return asdict(device) | {"family": device.family, "supported": device.supported}
+
+
+def examine(situation: Situation) -> Checkup:
+    findings: list[Finding] = []
+    for name, check in _CHECKS.items():
+        try:
+            for finding in check(situation):
+                findings.append(finding)
+        except (OmniError, OSError) as error:
+            failure = _failure(name, error)
+            # Several checks need the lock or the toolkit, and would fail alike.
+            if all(finding.message != failure.message for finding in findings):
+                findings.append(failure)
+    return Checkup(findings, situation.survey, situation.settings)
+
+
+def without_settings(problem: OmniError | OSError, survey: Survey) -> Checkup:
+    """What the other checks would judge is unknown, so they are not run."""
+    findings = [_failure("settings", problem)]
+    if survey.problem:
+        findings.append(from_error("npu", survey.problem, "warning"))
+    return Checkup(findings, survey, None)
+
+
+def _failure(check: str, error: OmniError | OSError) -> Finding:
+    if isinstance(error, OmniError):
+        return Finding(check, "error", error.cause, error.fix or "Correct it and run again.")
+    return Finding(check, "error", f"{error}.", "Check the path and its permissions.")

@@ -1,0 +1,131 @@
+"""The engine: whether there is one, whether it starts, and what it was built for."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from omni_ascend.doctor.facts import Situation
+from omni_ascend.doctor.findings import Finding, error_if
+from omni_ascend.engine.diagnosis import DEVICE_RULES, diagnose
+from omni_ascend.engine.launch import flag_value
+from omni_ascend.host import programs
+from omni_ascend.host.npu.choice import die_to_probe
+from omni_ascend.support.processes import Outcome
+from omni_ascend.toolchain.presets import FAMILY_PRESETS
+from omni_ascend.toolchain.revisions import known_faults
+
+_REBUILD = "Run `omni-ascend build`."
+_BUILD_FOR_NPU = "Build for the NPU with `omni-ascend build --preset auto`."
+_BACKENDS = {"libggml-cpu", "libggml-cann"}
+
+
+def check_engine(situation: Situation) -> Iterator[Finding]:
+    if binary := situation.binary:
+        programs.check_executable(binary)
+        yield from _try_out(binary, situation)
+    elif situation.preset:
+        state = "To be brought up to date" if situation.last_build else "Not built yet"
+        yield Finding("engine", "next", f"{state}; the preset is {situation.preset}.", _REBUILD)
+        if faults := known_faults(situation.settings.ref or ""):
+            yield Finding("engine", "warning", faults, "Leave out --ref.")
+    else:
+        fix = "Name the chip with --preset, or pass --preset cpu to do without the NPU."
+        yield Finding("engine", "error", "No supported chip was identified to build for.", fix)
+
+
+def _try_out(binary: Path, situation: Situation) -> Iterator[Finding]:
+    dies = situation.placement.dies
+    die = dies[0] if dies else die_to_probe(situation.survey, situation.settings.devices)
+    environment = programs.on_die(programs.engine_environment(binary, situation.toolkit), die)
+    libraries = programs.linked_libraries(binary, environment)
+    if missing := [name for name, found in libraries.items() if not found]:
+        known = diagnose("\n".join(f"{name}: cannot open shared object file" for name in missing))
+        message = f"The engine cannot find {', '.join(missing)}."
+        yield Finding("libraries", "error", message, known.fix if known else _REBUILD)
+        return
+    outcome = programs.ask_version(binary, environment, situation.engine_flags)
+    if outcome.status != 0:
+        yield _does_not_start(outcome, situation)
+        return
+    version = programs.version_line(outcome)
+    yield Finding("engine", "ok", f"{binary} starts ({version or 'version unknown'}).")
+    if faults := known_faults((situation.build and situation.build.commit) or version):
+        yield Finding("engine", "warning", faults, _REBUILD)
+    linked = {name.partition(".")[0] for name in libraries}
+    # A build that loads its backends at run time links neither.
+    if situation.settings.engine and dies and linked & _BACKENDS == {"libggml-cpu"}:
+        yield _cpu_only("The engine has no CANN backend", situation)
+    elif dies and situation.on_cann and _misses_die(binary, environment, outcome):
+        cause = diagnose(outcome.text, DEVICE_RULES) or (
+            "Check the driver and the device nodes, and that the engine was built for CANN."
+        )
+        yield _cpu_only(
+            f"The engine does not find {dies[0].label}", situation, "engine", str(cause)
+        )
+    elif known := diagnose(outcome.text):
+        yield Finding("engine", "warning", known.cause, known.fix)
+
+
+def _misses_die(binary: Path, environment: dict[str, str], version: Outcome) -> bool:
+    """CANN can also count no device without an error, which only the list shows."""
+    complains = diagnose(version.text, DEVICE_RULES) is not None
+    return complains or programs.finds_no_device(binary, environment)
+
+
+def check_offloading(situation: Situation) -> Iterator[Finding]:
+    flags = situation.engine_flags
+    no_layers = flag_value(flags, "-ngl", "--gpu-layers", "--n-gpu-layers") == "0"
+    if situation.placement.dies and (no_layers or flag_value(flags, "-dev", "--device") == "none"):
+        fix = "Leave out -ngl and --device, or pass --allow-cpu-fallback."
+        yield _cpu_only("The engine's flags offload nothing", situation, "engine", fix)
+
+
+def _does_not_start(outcome: Outcome, situation: Situation) -> Finding:
+    known = diagnose(outcome.text)
+    killed = outcome.status is not None and outcome.status < 0
+    ending = "hangs" if outcome.status is None else f"ends with status {outcome.status}"
+    if killed:
+        ending = f"dies of signal {-(outcome.status or 0)}"
+    message = f"`--version` {ending}. {known.cause if known else outcome.excerpt}".strip()
+    if situation.on_cann:
+        toolkit = situation.toolkit.version if situation.toolkit else None
+        driver = situation.survey.driver_version
+        message += f" Driver {driver or 'unknown'}, CANN {toolkit or 'unknown'}."
+    # A wrapper script may not know --version and still serve.
+    return Finding("engine", error_if(known or killed), message, known.fix if known else _REBUILD)
+
+
+def _cpu_only(
+    why: str, situation: Situation, check: str = "build", fix: str = _BUILD_FOR_NPU
+) -> Finding:
+    return Finding(
+        check,
+        error_if(situation.wants_npu and not situation.settings.allow_cpu_fallback),
+        f"{why}, so the model would run without the NPU.",
+        fix,
+    )
+
+
+def check_build(situation: Situation) -> Iterator[Finding]:
+    """Whether the build still fits the chip and the toolkit."""
+    preset, family = situation.preset, situation.survey.family
+    if not preset:
+        return
+    if not situation.on_cann:
+        if situation.survey.present:
+            yield _cpu_only(f"The preset is {preset}", situation)
+        return
+    if family in FAMILY_PRESETS and preset != (fitting := FAMILY_PRESETS[family]):
+        # The source tells only the 310P from the rest.
+        yield Finding(
+            "build",
+            error_if("cann-310p" in (preset, fitting)),
+            f"The preset {preset} is for another chip than this {family}.",
+            f"Run `omni-ascend build --preset {fitting}`.",
+        )
+    build, toolkit = situation.build, situation.toolkit
+    if build and toolkit and build.toolkit_version != toolkit.version:
+        message = (
+            f"The engine was built with CANN {build.toolkit_version or 'of an unknown version'}, "
+            f"and would run with {toolkit.version or toolkit.home}."
+        )
+        yield Finding("build", "warning", message, _REBUILD)

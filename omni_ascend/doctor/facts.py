@@ -1,0 +1,161 @@
+"""What the settings would lead to on this machine. Each fact is looked up once, when needed."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+
+from omni_ascend.errors import OmniError
+from omni_ascend.host.cann.toolkits import Toolkit
+from omni_ascend.host.limits import Limits, read_limits
+from omni_ascend.host.npu.choice import choose_dies
+from omni_ascend.host.npu.claims import is_claimed
+from omni_ascend.host.npu.survey import Device, Survey
+from omni_ascend.models.download.run import size_fault
+from omni_ascend.models.folder import ModelSet, inspect_folder
+from omni_ascend.models.lockfile import Lock, LockedFile, load_lock
+from omni_ascend.service.dies import may_use_cpu_instead, wants_dies
+from omni_ascend.service.installation import toolkit_for
+from omni_ascend.settings import Settings
+from omni_ascend.settings.serve_record import ServeRecord, running_serve
+from omni_ascend.toolchain.presets import FAMILY_PRESETS, choose_preset
+from omni_ascend.toolchain.record import BuildRecord, current_build
+
+
+@dataclass(frozen=True)
+class Placement:
+    dies: Sequence[Device] = ()
+    warnings: Sequence[str] = ()
+    problem: OmniError | None = None
+
+
+@dataclass
+class Situation:
+    settings: Settings
+    survey: Survey
+    speech: bool = True
+    # `up` is about to download, which replaces damaged files.
+    will_download: bool = False
+    engine_flags: Sequence[str] = ()
+
+    @cached_property
+    def limits(self) -> Limits:
+        return read_limits()
+
+    @cached_property
+    def running(self) -> ServeRecord | None:
+        return running_serve(self.settings.home)
+
+    @cached_property
+    def last_build(self) -> BuildRecord | None:
+        return None if self.settings.engine else current_build(self.settings.home)
+
+    @property
+    def needs_build(self) -> bool:
+        settings, build = self.settings, self.last_build
+        if settings.engine:
+            return False
+        if not build or settings.source or settings.ref:
+            return True
+        return settings.preset not in ("auto", build.preset)
+
+    @property
+    def build(self) -> BuildRecord | None:
+        """The finished build that would serve."""
+        return None if self.needs_build else self.last_build
+
+    @property
+    def binary(self) -> Path | None:
+        return self.build.binary if self.build else self.settings.engine
+
+    @cached_property
+    def preset(self) -> str | None:
+        """None for an engine from elsewhere, and where no preset fits the chip."""
+        if not self.needs_build:
+            return self.build.preset if self.build else None
+        try:
+            return choose_preset(self.settings.preset, self.survey).preset
+        except OmniError:
+            return None
+
+    @property
+    def on_cann(self) -> bool:
+        return self.preset in FAMILY_PRESETS.values() if self.preset else self.survey.present
+
+    @property
+    def wants_npu(self) -> bool:
+        return wants_dies(self.settings, self.survey, self.preset)
+
+    @property
+    def needs_npu(self) -> bool:
+        """Whether `serve` would stop for want of a die."""
+        return self.wants_npu and not may_use_cpu_instead(self.settings, self.survey)
+
+    @cached_property
+    def toolkit(self) -> Toolkit | None:
+        return toolkit_for(self.settings, self.build)
+
+    def is_ours(self, die: Device) -> bool:
+        return self.running is not None and is_claimed(die, self.running.pid)
+
+    @cached_property
+    def placement(self) -> Placement:
+        """As if this home's own server had stopped."""
+        if not self.wants_npu:
+            return Placement()
+        devices = tuple(
+            replace(die, memory_used_mb=0) if self.is_ours(die) else die
+            for die in self.survey.devices
+        )
+        try:
+            dies, warnings = choose_dies(
+                replace(self.survey, devices=devices),
+                self.settings.devices,
+                self.settings.replicas or 1,
+                lambda die: self.is_ours(die) or not is_claimed(die),
+            )
+        except OmniError as problem:
+            return Placement(problem=problem)
+        return Placement(dies, warnings)
+
+    @property
+    def engines(self) -> int:
+        if self.settings.split_mode:
+            return 1
+        return len(self.placement.dies) or self.settings.replicas or 1
+
+    @cached_property
+    def lock(self) -> Lock:
+        return load_lock(self.settings.lock)
+
+    @cached_property
+    def models(self) -> ModelSet | None:
+        """None unless `serve` would accept the model folder as it is."""
+        lock = self.lock
+        try:
+            return inspect_folder(self.settings.models, lock, self.settings.variant)
+        except OmniError:
+            return None
+
+    @property
+    def has_own_weights(self) -> bool:
+        """A whole folder that the user names need not match the lock, and is not replaced."""
+        if not self.settings.model_dir or self.settings.lock or not self.models:
+            return False
+        return self.models.vision and (self.models.speech or not self.speech)
+
+    @property
+    def pinned(self) -> list[LockedFile]:
+        return self.lock.select(self.settings.variant, speech=self.speech)
+
+    @cached_property
+    def to_fetch(self) -> list[LockedFile]:
+        if self.has_own_weights:
+            return []
+        return [file for file in self.pinned if size_fault(self.settings.models, file)]
+
+    @property
+    def model_bytes(self) -> int:
+        if self.models and not self.to_fetch:
+            return self.models.size_bytes
+        return sum(file.size for file in self.pinned)

@@ -1,0 +1,110 @@
+"""The disk and the container's limits."""
+
+import os
+import shutil
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+
+from omni_ascend.doctor.facts import Situation
+from omni_ascend.doctor.findings import Finding, error_if
+from omni_ascend.models.download.partial import partial_path
+from omni_ascend.models.download.progress import format_size
+from omni_ascend.models.lockfile import LockedFile
+
+_BUILD_BYTES = 10**9
+# One compiler takes nearly this, and an engine twice as much even with next to no weights.
+_LEAST_MEMORY = 10**9
+_ENGINE_MEMORY = 2 * 10**9
+_LEAST_TASKS = 32
+# Each of an engine's 8 HTTP threads keeps a team of up to 16.
+_ENGINE_TASKS = 256
+
+
+def check_disk(situation: Situation) -> Iterator[Finding]:
+    settings = situation.settings
+    first_build = situation.needs_build and not situation.last_build
+    needs = [(settings.home, _BUILD_BYTES if first_build else 0)]
+    # An earlier run as root can have left these to root.
+    kept = (settings.home / "logs", settings.home / "run")
+    needs += [(folder, 0) for folder in kept if os.access(folder, os.F_OK)]
+    if situation.to_fetch:
+        needs.append((settings.models, sum(_left(settings.models, f) for f in situation.to_fetch)))
+    needed: Counter[int] = Counter()
+    places: dict[int, Path] = {}
+    for folder, size in needs:
+        existing = next(path for path in (folder, *folder.parents) if os.access(path, os.F_OK))
+        if existing.is_dir() and os.access(existing, os.W_OK | os.X_OK):
+            disk = existing.stat().st_dev
+            places[disk] = existing
+            needed[disk] += size
+        else:
+            # An incomplete folder that can serve as it is stops only a download.
+            stops = folder != settings.models or situation.will_download or not situation.models
+            fix = "Point OMNI_ASCEND_HOME or --model-dir at a folder that you can write to."
+            yield Finding("disk", error_if(stops), f"Cannot write to {folder}.", fix)
+    for disk, place in places.items():
+        free = shutil.disk_usage(place).free
+        message = f"{format_size(free)} free in {place}"
+        message += f"; {format_size(needed[disk])} needed." if needed[disk] else "."
+        if free >= needed[disk]:
+            yield Finding("disk", "ok", message)
+        else:
+            fix = "Free some space, or point OMNI_ASCEND_HOME or --model-dir at a larger disk."
+            yield Finding("disk", "error", message, fix)
+
+
+def _left(folder: Path, file: LockedFile) -> int:
+    """An unfinished download has holes, so its length would overstate it."""
+    try:
+        return max(0, file.size - partial_path(folder, file).stat().st_blocks * 512)
+    except OSError:
+        return file.size
+
+
+def check_memory(situation: Situation) -> Iterator[Finding]:
+    limit, free = situation.limits.memory_limit_bytes, situation.limits.memory_available_bytes
+    # Engines on the CPU share one mapped copy of the weights.
+    needed = _ENGINE_MEMORY * situation.engines + situation.model_bytes * (not situation.wants_npu)
+    message = f"{format_size(free)} of {format_size(limit)} available"
+    if situation.running or (free >= needed and limit >= _LEAST_MEMORY):
+        yield Finding("memory", "ok", f"{message}.")
+        return
+    remedy = "run fewer engines" if situation.wants_npu else "take a smaller --variant"
+    yield Finding(
+        "memory",
+        error_if(limit < _LEAST_MEMORY),
+        f"{message}; serving needs about {format_size(needed)}.",
+        f"Free some, raise the container's memory limit, or {remedy}.",
+    )
+
+
+def check_cpus(situation: Situation) -> Iterator[Finding]:
+    limits = situation.limits
+    threads = situation.engines * (situation.settings.threads or 1)
+    message = f"{limits.cpus} usable"
+    if limits.cpus < len(limits.cpu_set):
+        message += f" (the container's quota) of {len(limits.cpu_set)}"
+    if threads <= limits.cpus:
+        yield Finding("cpus", "ok", f"{message}.")
+    else:
+        fix = "Lower --threads, run fewer engines, or give the container more CPUs."
+        yield Finding("cpus", "warning", f"{message}, for {threads} engine threads.", fix)
+
+
+def check_processes(situation: Situation) -> Iterator[Finding]:
+    most, used = situation.limits.pids_max, situation.limits.pids_current or 0
+    if most is None:
+        yield Finding("processes", "ok", "The container sets no limit.")
+        return
+    message = f"{used} of at most {most} processes and threads are in use"
+    needed = _ENGINE_TASKS * situation.engines
+    if situation.running or most - used >= needed:
+        yield Finding("processes", "ok", f"{message}.")
+    else:
+        yield Finding(
+            "processes",
+            error_if(most - used < _LEAST_TASKS),
+            f"{message}; serving can take {needed} more.",
+            "Raise the container's limit (pids.max, Docker's --pids-limit), or lower --threads.",
+        )

@@ -1,0 +1,103 @@
+"""The CANN toolkit, and the programs that a build needs."""
+
+import os
+import re
+import shlex
+import shutil
+from collections.abc import Iterator
+
+from omni_ascend.doctor.facts import Situation
+from omni_ascend.doctor.findings import Finding, error_if
+from omni_ascend.host.cann.toolkits import Toolkit, find_toolkits, toolkit_environment
+from omni_ascend.host.paths import matching
+from omni_ascend.support.processes import run_bounded
+from omni_ascend.toolchain.sources import Repository, name_source
+
+_TOOLKIT_PARTS = ("lib64/libascendcl.so", "lib64/libnnopbase.so", "include/acl/acl.h")
+_OLDEST_TOOLKIT = (8, 5)
+# The first with <filesystem> and <charconv>. Every clang that is still around is newer.
+_OLDEST_COMPILER = 8
+_COMPILER_SECONDS = 20
+_COMPILERS = {"CXX": ("c++", "g++", "clang++"), "CC": ("cc", "gcc", "clang")}
+_GET_COMPILER = "Run `apt install build-essential` or `dnf install gcc-c++`, or set CC and CXX."
+
+
+def check_toolkit(situation: Situation) -> Iterator[Finding]:
+    if not situation.on_cann:
+        return
+    if not (toolkit := situation.toolkit):
+        # An engine from elsewhere may find its libraries by itself.
+        yield Finding(
+            "toolkit",
+            error_if(not situation.settings.engine),
+            "No CANN toolkit was found.",
+            "Install CANN 8.5 or newer, or name its folder with --toolkit.",
+        )
+        return
+    toolkit_environment(toolkit)  # raises if set_env.sh fails
+    message = f"CANN {toolkit.version or '(version unknown)'} in {toolkit.home}."
+    others = {other.version for other in find_toolkits()} - {toolkit.version, None}
+    message += f" Also installed: {', '.join(sorted(map(str, others)))}." * bool(others)
+    release = re.match(r"(\d+)\.(\d+)", toolkit.version or "")
+    if release and (int(release[1]), int(release[2])) < _OLDEST_TOOLKIT:
+        message += " The engine is known to build only with 8.5 and newer."
+        yield Finding("toolkit", "warning", message, "Name a newer one with --toolkit.")
+    else:
+        yield Finding("toolkit", "ok", message)
+    yield _contents(toolkit, situation)
+
+
+def _contents(toolkit: Toolkit, situation: Situation) -> Finding:
+    missing = [
+        part
+        for part in _TOOLKIT_PARTS
+        if not (matching(toolkit.home, part) or matching(toolkit.home, f"*-linux/{part}"))
+        and (situation.needs_build or part.endswith(".so"))
+    ]
+    if missing:
+        # The layout is not one that we know, so it is left to the build to fail.
+        missing += ["the operator package"] * (not toolkit.has_operators)
+        message = f"The toolkit lacks {', '.join(missing)}."
+        return Finding("toolkit", "warning", message, "Install the whole toolkit again.")
+    if toolkit.has_operators:
+        return Finding("operators", "ok", "The operator package is installed.")
+    message = "The toolkit has no operator package (libopapi.so)."
+    fix = "Install Ascend-cann-<chip>-ops for this chip and CANN version."
+    return Finding("operators", error_if(not situation.settings.engine), message, fix)
+
+
+def check_compiler(situation: Situation) -> Iterator[Finding]:
+    if not situation.needs_build:
+        return
+    findings = [_compiler(variable) for variable in _COMPILERS]
+    yield next((found for found in findings if found.status != "ok"), findings[0])
+
+
+def _compiler(variable: str) -> Finding:
+    chosen = os.environ.get(variable, "").strip()
+    try:
+        words = [chosen] if shutil.which(chosen) else shlex.split(chosen)
+    except ValueError:
+        words = [chosen]
+    program = next(filter(None, map(shutil.which, words[:1] or _COMPILERS[variable])), None)
+    if not program:
+        message = f"No {'C++' if variable == 'CXX' else 'C'} compiler was found"
+        message += f" at {variable}={chosen}." if chosen else "."
+        return Finding("compiler", "error", message, _GET_COMPILER)
+    outcome = run_bounded([program, *words[1:], "-dumpversion"], os.environ, _COMPILER_SECONDS)
+    if outcome.status != 0:
+        message = f"The compiler {program} does not work. {outcome.excerpt}".strip()
+        return Finding("compiler", "error", message, _GET_COMPILER)
+    major = re.match(r"\d+", outcome.excerpt)
+    if major and int(major[0]) < _OLDEST_COMPILER:
+        message = f"{program} is version {outcome.excerpt}, too old for C++17."
+        return Finding("compiler", "error", message, "Name gcc 11 or newer in CC and CXX.")
+    return Finding("compiler", "ok", f"{program}, version {outcome.excerpt or 'unknown'}.")
+
+
+def check_source(situation: Situation) -> Iterator[Finding]:
+    if not situation.needs_build:
+        return
+    if isinstance(name_source(situation.settings), Repository) and not shutil.which("git"):
+        fix = "Install it, or give --source a folder or an archive."
+        yield Finding("source", "error", "git is not installed.", fix)

@@ -1,0 +1,121 @@
+"""The model's files, and whether the NPU can run and hold them."""
+
+import re
+import shlex
+from collections.abc import Iterator
+from pathlib import Path
+
+from omni_ascend.doctor.facts import Situation
+from omni_ascend.doctor.findings import Finding, error_if
+from omni_ascend.errors import OmniError
+from omni_ascend.models.download.progress import format_size
+from omni_ascend.models.folder import inspect_folder
+from omni_ascend.models.gguf_header import check_whole, read_header
+from omni_ascend.models.lockfile import LockedFile
+from omni_ascend.models.stamps import known_digest
+from omni_ascend.settings import Settings
+
+# The quantised types that the NPU can multiply, although a 310P cannot.
+_NPU_QUANTS = {"Q8_0": "slower than F16", "Q4_0": "slower than F16, and its output is unusable"}
+# Keys and values of 36 layers with 8 heads of 128 halves.
+_CACHE_BYTES_PER_TOKEN = 2 * 36 * 8 * 128 * 2
+# The token embeddings stay in host memory.
+_LEAST_SHARE_ON_DIE = 0.9
+_WORKING_MB = 2000
+
+
+def check_files(situation: Situation) -> Iterator[Finding]:
+    settings, folder = situation.settings, situation.settings.models
+    size = format_size(situation.model_bytes)
+    ready = Finding("models", "ok", f"{settings.variant}, {size}, in {folder}.")
+    if situation.has_own_weights:
+        yield ready
+        return
+    # Raises for what would stop `serve` even after the download.
+    inspect_folder(folder, situation.lock, settings.variant, [f.path for f in situation.pinned])
+    download = f"Run `{_download_command(settings)}`."
+    present = [file for file in situation.pinned if (folder / file.path).exists()]
+    if damage := [fault for file in present if (fault := _damage(folder, file))]:
+        status = "next" if situation.will_download else error_if(not situation.models)
+        yield Finding("models", status, "\n".join(damage), download)
+    elif odd := [file.path for file in situation.to_fetch if file in present]:
+        message = f"Not the size that the lock pins: {', '.join(odd)}."
+        yield Finding("models", "warning", message, download)
+    elif not situation.to_fetch:
+        yield ready
+    if missing := [file for file in situation.pinned if file not in present]:
+        size = format_size(sum(file.size for file in missing))
+        names = ", ".join(file.path for file in missing) if present else settings.variant
+        message = f"Not downloaded yet: {names} ({size}), into {folder}."
+        yield Finding("models", "next", message, download)
+
+
+def _download_command(settings: Settings) -> str:
+    words = ["omni-ascend", "download"]
+    if settings.variant != Settings.variant:
+        words += ["--variant", settings.variant]
+    for flag, path in (("--dir", settings.model_dir), ("--lock", settings.lock)):
+        words += [flag, str(path)] if path else []
+    return shlex.join(words)
+
+
+def _damage(folder: Path, file: LockedFile) -> str | None:
+    """Without hashing, which takes a minute; `download --verify` does that."""
+    try:
+        check_whole(folder / file.path)
+    except OmniError as error:
+        return error.cause
+    if known_digest(folder, file.path) not in (None, file.sha256):
+        return f"{file.path} does not have the checksum that the lock pins."
+    return None
+
+
+def check_variant(situation: Situation) -> Iterator[Finding]:
+    if not situation.wants_npu:
+        return
+    kind = _weight_type(situation)
+    if not re.match(r"[IT]?Q\d", kind):
+        yield Finding("variant", "ok", f"{kind} is not quantised, so the NPU can run it.")
+    elif kind in _NPU_QUANTS and situation.survey.family != "310P":
+        message = f"{kind} runs on the NPU, but others found it {_NPU_QUANTS[kind]}."
+        yield Finding("variant", "warning", message, "Use --variant F16.")
+    else:
+        yield Finding(
+            "variant",
+            error_if(not situation.settings.allow_cpu_fallback),
+            f"This NPU has no kernels for {kind}, so the model would fall to the CPU.",
+            "Use --variant F16, or pass --allow-cpu-fallback.",
+        )
+
+
+def _weight_type(situation: Situation) -> str:
+    """By the file's header if it tells, for a file can be renamed."""
+    named = situation.settings.variant.upper()
+    if not situation.models:
+        situation.lock.llm(named)  # an unknown variant is refused, not judged
+        return named
+    from gguf.constants import LlamaFileType
+
+    names = {int(kind): kind.name.partition("_")[2] for kind in LlamaFileType}
+    stated = read_header(situation.models.llm).metadata.get("general.file_type", -1)
+    return names.get(stated) or named
+
+
+def check_hbm(situation: Situation) -> Iterator[Finding]:
+    settings = situation.settings
+    dies = [die for die in situation.placement.dies if die.memory_total_mb]
+    if not dies or any(map(situation.is_ours, dies)):
+        return
+    rooms = {die.logical_id: die.memory_total_mb - die.memory_used_mb for die in dies}
+    tightest = min(rooms, key=rooms.__getitem__)
+    free, place = rooms[tightest], f"die {tightest}"
+    if settings.split_mode:
+        free, place = sum(rooms.values()), "the dies together"
+    weights, cache = situation.model_bytes >> 20, settings.context * _CACHE_BYTES_PER_TOKEN >> 20
+    needed = weights + cache + _WORKING_MB
+    message = f"The model needs about {needed} MB; {free} MB is free on {place}."
+    if free >= needed:
+        yield Finding("hbm", "ok", message)
+    else:
+        fix = "Choose a freer die with --devices, or a smaller --context or --variant."
+        yield Finding("hbm", error_if(free < _LEAST_SHARE_ON_DIE * weights + cache), message, fix)

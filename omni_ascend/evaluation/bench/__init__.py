@@ -1,0 +1,1 @@
+"""`bench`: measure the speed of a server."""

@@ -1,0 +1,1 @@
+"""`check`: judge the answers of a server."""

@@ -1,0 +1,155 @@
+"""Questions with known answers. None can be answered by quoting the question's start or end."""
+
+import io
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+from PIL import Image as Canvas
+from PIL import ImageDraw, ImageFont
+
+from omni_ascend.media.audio import load_audio
+from omni_ascend.media.parts import audio_parts, image_part
+from omni_ascend.protocol.turn import (
+    INPUT_RATE,
+    SAMPLE_BYTES,
+    Audio,
+    Image,
+    Message,
+    Part,
+    Text,
+    Turn,
+)
+from omni_ascend.speech.prompts import transcription_turn
+
+SPOKEN_SENTENCE = "The yellow train leaves the station before breakfast."
+_WORD_TOKENS, _SENTENCE_TOKENS = 32, 96
+_TABLE = (("Metal", "Stock"), ("Iron", "905"), ("Copper", "4172"), ("Silver", "368"))
+_CELL_WIDTH, _CELL_HEIGHT, _MARGIN = 200, 100, 24
+# A line has seven digits, each a token of its own, and at least six other tokens.
+_LEDGER_LINES = 82
+_LONG_CLIP_SECONDS, _FIRST_CLIP_SECONDS = 24, 1
+_ROOM_NOISE = 0.001
+# About a minute of speech, which the speech model can hold even at the smallest --context.
+_STORY_TOKENS = 192
+
+
+@dataclass(frozen=True)
+class Case:
+    name: str
+    turn: Turn
+    # Words that a right answer holds.
+    expected: str | None = None
+    # What a miss is called.
+    damage: str = "wrong"
+
+
+def question(*parts: str | Part, max_tokens: int = _WORD_TOKENS) -> Turn:
+    content = tuple(Text(part) if isinstance(part, str) else part for part in parts)
+    return Turn((Message("user", content),), max_tokens=max_tokens)
+
+
+WARM_UP = question("Say hello.", max_tokens=10)
+FREE_TEXT = question(
+    "Describe how bread is made, step by step, in one long paragraph.", max_tokens=_SENTENCE_TOKENS
+)
+SPEECH = replace(
+    question("Read the following text aloud. Good morning, friends.", max_tokens=_SENTENCE_TOKENS),
+    speak=True,
+)
+LONG_SPEECH = replace(
+    question("Tell a story of 150 words about a lighthouse keeper.", max_tokens=_STORY_TOKENS),
+    speak=True,
+)
+
+
+def known_answers() -> list[Case]:
+    english = question("What is the capital of France? Answer with one word.")
+    read = "What is the stock of copper in this table? Answer with the number only."
+    return [
+        Case("english", english, "Paris"),
+        Case("chinese", question("中国的首都是哪里？请用一个词回答。"), "北京"),
+        Case("recall", _recall(), "Walnut", "forgetful"),
+        Case("long-prompt", _long_prompt(), "lantern", "loses long prompts"),
+        Case("spoken-clip", _transcribe(spoken_clip()), SPOKEN_SENTENCE, "deaf"),
+        Case("table", question(read, drawn_table()), "4172", "blind"),
+    ]
+
+
+def hard_listening() -> list[Case]:
+    """These can fail with any settings, so `tune` has no use for them."""
+    return [
+        Case("two-clips", _second_clip(), SPOKEN_SENTENCE, "deaf to a second clip"),
+        Case("long-clip", _transcribe(_long_clip()), SPOKEN_SENTENCE, "deaf to long clips"),
+    ]
+
+
+def sums(count: int) -> list[Case]:
+    """Many cheap questions, for faults that spoil only some answers."""
+    pairs = [(11 + 3 * index, 7 + index) for index in range(count)]
+    return [
+        Case(f"{a}+{b}", question(f"What is {a} + {b}? Answer with the number only."), str(a + b))
+        for a, b in pairs
+    ]
+
+
+def spoken_clip() -> Audio:
+    (clip,) = audio_parts(load_audio(Path(__file__).with_name("assets") / "spoken-clip.flac"))
+    return clip
+
+
+def drawn_table() -> Image:
+    """It fills one tile of the vision encoder, so it is not scaled down."""
+    size = (2 * _CELL_WIDTH + 2 * _MARGIN, len(_TABLE) * _CELL_HEIGHT + 2 * _MARGIN)
+    canvas = Canvas.new("RGB", size, "white")
+    draw, font = ImageDraw.Draw(canvas), ImageFont.load_default(44)
+    for row, cells in enumerate(_TABLE):
+        for column, cell in enumerate(cells):
+            left, top = _MARGIN + column * _CELL_WIDTH, _MARGIN + row * _CELL_HEIGHT
+            box = (left, top, left + _CELL_WIDTH, top + _CELL_HEIGHT)
+            draw.rectangle(box, "white" if row else "gainsboro", "black", width=2)
+            centre = (left + _CELL_WIDTH / 2, top + _CELL_HEIGHT / 2)
+            draw.text(centre, cell, "black", font, anchor="mm")
+    file = io.BytesIO()
+    canvas.save(file, "PNG")
+    return image_part(file.getvalue())
+
+
+def _transcribe(clip: Audio) -> Turn:
+    return replace(transcription_turn(clip, "en"), max_tokens=_SENTENCE_TOKENS)
+
+
+def _second_clip() -> Turn:
+    """The audio encoder's cache fits only clips of one length, so these two differ."""
+    clip = spoken_clip()
+    first_words = Audio(clip.pcm[: _FIRST_CLIP_SECONDS * INPUT_RATE * SAMPLE_BYTES])
+    earlier = (Message("user", (first_words,)), Message("assistant", (Text("Please go on."),)))
+    last = _transcribe(clip)
+    return replace(last, messages=earlier + last.messages)
+
+
+def _long_clip() -> Audio:
+    """The sentence comes last, so only a model that hears the clip to its end can write it."""
+    sentence = spoken_clip()
+    samples = _LONG_CLIP_SECONDS * INPUT_RATE - sentence.samples
+    noise = np.random.default_rng(0).normal(0, _ROOM_NOISE, samples)
+    return Audio(noise.astype("<f4").tobytes() + sentence.pcm)
+
+
+def _recall() -> Turn:
+    earlier = (
+        Message("user", (Text("My cat is called Walnut. Please remember that."),)),
+        Message("assistant", (Text("I will remember it."),)),
+        Message("user", (Text("How many legs does a cat have?"),)),
+        Message("assistant", (Text("Four."),)),
+    )
+    last = question("What is my cat called? Answer with the name only.")
+    return replace(last, messages=earlier + last.messages)
+
+
+def _long_prompt() -> Turn:
+    lines = [
+        f"Box {101 + index}: {1000 + index * 7919 % 9000} kg." for index in range(_LEDGER_LINES)
+    ]
+    lines.insert(_LEDGER_LINES // 4, "The password is lantern.")
+    return question("\n".join([*lines, "What is the password above? Answer with one word."]))

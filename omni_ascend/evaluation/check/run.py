@@ -1,0 +1,201 @@
+"""Judge a server by known answers, or by its agreement with another."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+from omni_ascend.errors import OmniError
+from omni_ascend.evaluation.check import faults as damage
+from omni_ascend.evaluation.check import probes
+from omni_ascend.evaluation.check.error_rates import PASS_MARK, error_rates
+from omni_ascend.evaluation.check.faults import Damage
+from omni_ascend.evaluation.check.probes import Case
+from omni_ascend.evaluation.target import Target
+from omni_ascend.evaluation.timing import Timed, ask
+from omni_ascend.host.npu.chips import family_of
+from omni_ascend.protocol.turn import Image, Turn
+from omni_ascend.protocol.wire import Json
+
+Progress = Callable[[str], None]
+# A 910 is reported at about 50 tokens a second. CPUs and the 310P are slow when healthy.
+_LEAST_SPEED, _LEAST_SPEED_ON_SLOW_CHIPS = 10.0, 1.0
+_LEAST_LONG_REPLY = 96  # tokens
+
+
+@dataclass(frozen=True)
+class Attempt:
+    timed: Timed = field(default_factory=Timed)
+    damage: Damage | None = None
+
+
+def attempt(target: Target, turn: Turn) -> Attempt:
+    """Ask, and note the damage that shows without knowing the right answer."""
+    before = target.failures()
+    try:
+        timed = ask(target, turn)
+    except OmniError as error:
+        return Attempt(damage=damage.of_error(error))
+    if before and (after := target.failures()) and after[0] > before[0]:
+        return Attempt(timed, Damage("crash", f"The answer came only after a restart. {after[1]}"))
+    return Attempt(timed, damage.in_text(timed))
+
+
+def lacks(target: Target, turn: Turn) -> str | None:
+    """Speech that the server has found broken is not lacking: asking for it shows the fault."""
+    if turn.speak and not (target.offers("speech") or target.speech_problem):
+        return "The server has no speech files."
+    if any(isinstance(part, Image) for part in turn.parts) and not target.offers("vision"):
+        return "The server has no vision file."
+    return None
+
+
+def check(
+    target: Target, cases: Sequence[Case] | None, least_speed: float | None, progress: Progress
+) -> Json:
+    """Without `cases`, the built-in probes."""
+    _wake(target)
+    results = []
+    for case in cases or _built_in():
+        progress(case.name)
+        results.append(
+            (None if cases else _skipped(case.name, case.turn, target)) or _known(target, case)
+        )
+    if not cases:
+        progress("speed")
+        results.append(_speed(target, _least_speed(target) if least_speed is None else least_speed))
+        progress("speech")
+        results.append(_skipped("speech", probes.SPEECH, target) or _speech(target))
+        progress("long-speech")
+        results.append(_skipped("long-speech", probes.LONG_SPEECH, target) or _long_speech(target))
+    return _outcome(results, [], target)
+
+
+def check_against(
+    target: Target, reference: Target, cases: Sequence[Case] | None, progress: Progress
+) -> Json:
+    """Only agreement counts here: the two may well agree on a wrong answer."""
+    _wake(target, reference)
+    results = []
+    for case in cases or _built_in():
+        progress(case.name)
+        skipped = None if cases else _skipped(case.name, case.turn, target, reference)
+        results.append(
+            skipped or agreement(case, attempt(target, case.turn), attempt(reference, case.turn))
+        )
+    outcome = _outcome(results, doubts(target, reference), target, reference)
+    return outcome | {"reference": reference.describe(), "pass_mark": PASS_MARK}
+
+
+def agreement(case: Case, ours: Attempt, theirs: Attempt) -> Json:
+    found = ours.damage
+    facts: Json = {"reference_answer": theirs.timed.text}
+    if found and theirs.damage:
+        found = Damage(
+            found.kind, f"{found.detail} The reference failed too: {theirs.damage.kind}."
+        )
+    elif theirs.damage:
+        found = Damage("bad reference", f"{theirs.damage.kind}: {theirs.damage.detail}")
+    else:
+        rates = error_rates(theirs.timed.text, ours.timed.text)
+        facts |= asdict(rates)
+        found = found or damage.in_agreement(rates)
+    return _result(case.name, ours.timed, found, **facts)
+
+
+def doubts(target: Target, reference: Target) -> list[str]:
+    """Why a difference, or the lack of one, may not mean what it seems to."""
+    found = [
+        f"{each.url} is not known to run at temperature 0, so its answers may differ by chance. "
+        "Start it with `omni-ascend serve -- --temp 0`, or a bare engine with `--temp 0`."
+        for each in (target, reference)
+        if each.environment.get("temperature") != 0
+    ]
+    if target.url == reference.url:
+        found.append("The reference is the server itself, so this shows only that it repeats.")
+    for fact in ("model_bytes", "model_sha256"):
+        ours, theirs = target.environment.get(fact), reference.environment.get(fact)
+        if ours and theirs and ours != theirs:
+            return [*found, "The two servers run different weights."]
+    return found
+
+
+def _built_in() -> list[Case]:
+    return probes.known_answers() + probes.hard_listening()
+
+
+def _wake(*targets: Target) -> None:
+    """A bare engine's first turn can lose its input, which is no fault of the model."""
+    for target in targets:
+        if target.bare:
+            attempt(target, probes.WARM_UP)
+
+
+def _known(target: Target, case: Case) -> Json:
+    tried = attempt(target, case.turn)
+    found = tried.damage or damage.in_answer(case, tried.timed)
+    return _result(case.name, tried.timed, found, expected=case.expected)
+
+
+def _speed(target: Target, least: float) -> Json:
+    tried = attempt(target, probes.FREE_TEXT)
+    if tried.damage:
+        return _result("speed", tried.timed, tried.damage)
+    # A reply too short to have a pace is taken as a whole.
+    rate = tried.timed.tokens_per_second or tried.timed.tokens / tried.timed.total
+    detail = f"{rate:.1f} tokens a second; --min-speed is {least:g}."
+    found = Damage("slow", detail) if rate < least else None
+    return _result("speed", tried.timed, found, detail=detail, tokens_per_second=round(rate, 2))
+
+
+def _speech(target: Target) -> Json:
+    return _spoken("speech", attempt(target, probes.SPEECH))
+
+
+def _long_speech(target: Target) -> Json:
+    tried = attempt(target, probes.LONG_SPEECH)
+    result = _spoken("long-speech", tried)
+    if result["status"] == "passed" and tried.timed.tokens < _LEAST_LONG_REPLY:
+        detail = f"The reply had only {tried.timed.tokens} tokens, too few to tell."
+        return result | {"status": "skipped", "detail": detail}
+    return result
+
+
+def _spoken(name: str, tried: Attempt) -> Json:
+    if found := tried.damage or damage.in_speech(tried.timed):
+        return _result(name, tried.timed, found)
+    return _result(name, tried.timed, None, detail=f"{tried.timed.audio_seconds:.1f} s of sound.")
+
+
+def _least_speed(target: Target) -> float:
+    chip = target.environment.get("chip", "")
+    slow = chip == "cpu" or family_of(chip) == "310P"
+    return _LEAST_SPEED_ON_SLOW_CHIPS if slow else _LEAST_SPEED
+
+
+def _skipped(name: str, turn: Turn, *targets: Target) -> Json | None:
+    for reason in filter(None, (lacks(target, turn) for target in targets)):
+        return _result(name, Timed(), None, status="skipped", detail=reason)
+    return None
+
+
+def _result(name: str, timed: Timed, found: Damage | None, **facts: Any) -> Json:
+    return {
+        "name": name,
+        "status": "failed" if found else "passed",
+        "damage": found and found.kind,
+        "detail": found.detail if found else "",
+        "answer": timed.text,
+        "seconds": round(timed.total, 3),
+        "prompt_tokens": timed.done.prompt_tokens or None,
+        **facts,
+    }
+
+
+def _outcome(results: list[Json], warnings: list[str], *targets: Target) -> Json:
+    return {
+        "simulated": any(target.simulated for target in targets),
+        "passed": all(result["status"] != "failed" for result in results),
+        "warnings": warnings,
+        "cases": results,
+        "server": targets[0].describe(),
+    }

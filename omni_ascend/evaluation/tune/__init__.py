@@ -1,0 +1,1 @@
+"""`tune`: find faster settings that answer the same."""

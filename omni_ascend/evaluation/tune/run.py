@@ -1,0 +1,192 @@
+"""Try settings against the default, and keep those that are faster and answer the same."""
+
+import time
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, field, replace
+from statistics import median
+
+from omni_ascend.client.transports.server import Server
+from omni_ascend.errors import EngineError, OmniError
+from omni_ascend.evaluation.check import faults as damage
+from omni_ascend.evaluation.check import probes
+from omni_ascend.evaluation.check.run import Attempt, Progress, agreement, attempt, lacks
+from omni_ascend.evaluation.target import Target
+from omni_ascend.evaluation.tune.trials import Trial
+from omni_ascend.protocol.turn import Turn
+from omni_ascend.protocol.wire import Json
+
+Choices = Mapping[str, str | int]
+# Starts a server at temperature 0 with these choices, within this many seconds.
+Start = Callable[[Choices, float], AbstractContextManager[Server]]
+
+# By chance alone, all three starts of one side beat all three of the other once in 20 times.
+ROUNDS = 3
+LEAST_GAIN = 0.03
+# The NZ layout is reported to empty one answer in six, which 30 more answers would show.
+_SUMS_FOR_LAYOUT = 30
+# Free text and speech vary in length, so their cost is scaled to these.
+_TOKENS, _SPEECH_SECONDS = 100, 5
+
+
+class _OutOfTimeError(Exception):
+    pass
+
+
+@dataclass
+class Duel:
+    """Seconds that the workload took on each start, without the trial's setting and with it."""
+
+    baseline: list[float] = field(default_factory=list)
+    candidate: list[float] = field(default_factory=list)
+
+    @property
+    def gain(self) -> float:
+        return 1 - median(self.candidate) / median(self.baseline)
+
+    @property
+    def noise(self) -> float:
+        spreads = (max(side) - min(side) for side in (self.baseline, self.candidate))
+        return max(spreads) / median(self.baseline)
+
+    @property
+    def ahead(self) -> bool:
+        return max(self.candidate) < min(self.baseline)
+
+    @property
+    def won(self) -> bool:
+        complete = min(len(self.baseline), len(self.candidate)) >= ROUNDS
+        return complete and self.ahead and self.gain > max(LEAST_GAIN, self.noise)
+
+
+def tune(start: Start, trials: Sequence[Trial], budget: float, progress: Progress) -> Json:
+    """A kept setting joins the baseline of later trials, so what is saved has run together."""
+    tuner = _Tuner(start, trials, budget, progress)
+    results = [tuner.decide(trial) for trial in trials]
+    return {
+        "simulated": tuner.simulated,
+        "settings": tuner.kept,
+        "trials": results,
+        "warnings": tuner.warnings,
+        "server": tuner.described,
+    }
+
+
+class _Tuner:
+    def __init__(
+        self, start: Start, trials: Sequence[Trial], budget: float, progress: Progress
+    ) -> None:
+        self._start, self._progress = start, progress
+        self._deadline = time.monotonic() + budget
+        self._quickest_visit: float | None = None
+        tries_layout = any(trial.setting == "weight_layout" for trial in trials)
+        self._cases = probes.known_answers() + probes.sums(_SUMS_FOR_LAYOUT * tries_layout)
+        self._default_answers: list[Attempt] = []
+        self.kept: dict[str, str | int] = {}
+        self.warnings: list[str] = []
+        self.described: Json | None = None
+        self.simulated = False
+
+    def decide(self, trial: Trial) -> Json:
+        duel = Duel()
+        try:
+            verdict, detail = self._fight(trial, duel)
+        except _OutOfTimeError:
+            verdict, detail = "out of time", f"It needs {ROUNDS} rounds. Raise --budget."
+        if verdict == "kept":
+            self.kept[trial.setting] = trial.value
+        return {
+            "setting": trial.setting,
+            "value": trial.value,
+            "verdict": verdict,
+            "detail": detail,
+            "baseline_seconds": [round(seconds, 3) for seconds in duel.baseline],
+            "candidate_seconds": [round(seconds, 3) for seconds in duel.candidate],
+        }
+
+    def _fight(self, trial: Trial, duel: Duel) -> tuple[str, str]:
+        for number in range(ROUNDS):
+            # Swapping the order cancels a drift in the machine's speed.
+            for with_setting in (True, False) if number % 2 else (False, True):
+                label = f"{trial.setting}={trial.value}, round {number + 1}"
+                choices = self.kept | ({trial.setting: trial.value} if with_setting else {})
+                try:
+                    seconds = self._visit(choices, trial, f"{label}, {_side(with_setting)}")
+                except OmniError as error:
+                    self._time_left()  # the budget may be what cut it short
+                    if with_setting:
+                        return "harmful", str(error)
+                    if not self._default_answers:
+                        raise
+                    return "inconclusive", f"Even without the setting: {error}"
+                (duel.candidate if with_setting else duel.baseline).append(seconds)
+            if not duel.ahead:
+                break
+        change = f"{abs(duel.gain):.1%} {'less' if duel.gain > 0 else 'more'} time"
+        noise = f"; the noise is {duel.noise:.1%}" * (len(duel.baseline) > 1)
+        return "kept" if duel.won else "not faster", f"{change}{noise}."
+
+    def _visit(self, choices: Choices, trial: Trial, label: str) -> float:
+        """One start of a server, because speed varies more between starts than within one."""
+        began = time.monotonic()
+        if self._time_left() < (self._quickest_visit or 0):
+            raise _OutOfTimeError
+        self._progress(label)
+        with self._start(choices, self._time_left()) as server:
+            target = Target.reach(server)
+            self._attempt(target, probes.WARM_UP)
+            self.described = self.described or target.describe()
+            self.simulated |= target.simulated
+            seconds = self._answer_cases(target)
+            text = self._sound_attempt(target, probes.FREE_TEXT).timed
+            seconds += _TOKENS * text.total / text.tokens
+            if trial.times_speech:
+                speech = self._sound_attempt(target, probes.SPEECH).timed
+                seconds += _SPEECH_SECONDS * speech.real_time_factor
+        took = time.monotonic() - began
+        self._quickest_visit = min(took, self._quickest_visit or took)
+        return seconds
+
+    def _answer_cases(self, target: Target) -> float:
+        if not self._default_answers:
+            return self._learn_default(target)
+        seconds = 0.0
+        for case, default in zip(self._cases, self._default_answers, strict=True):
+            tried = self._attempt(target, case.turn)
+            if (result := agreement(case, tried, default))["damage"]:
+                raise EngineError(f"{case.name}: {result['damage']}. {result['detail']}")
+            seconds += tried.timed.total
+        return seconds
+
+    def _learn_default(self, target: Target) -> float:
+        self._cases = [case for case in self._cases if not lacks(target, case.turn)]
+        self._default_answers = [self._sound_attempt(target, case.turn) for case in self._cases]
+        pairs = zip(self._cases, self._default_answers, strict=True)
+        if missed := sum(bool(damage.in_answer(case, tried.timed)) for case, tried in pairs):
+            self.warnings.append(
+                f"The default misses {missed} of {len(self._cases)} known answers. "
+                "Run `omni-ascend check`."
+            )
+        return sum(tried.timed.total for tried in self._default_answers)
+
+    def _sound_attempt(self, target: Target, turn: Turn) -> Attempt:
+        tried = self._attempt(target, turn)
+        if found := tried.damage or (damage.in_speech(tried.timed) if turn.speak else None):
+            raise EngineError(
+                f"The server gave a damaged answer ({found.kind}). {found.detail}",
+                "`omni-ascend check` tells more.",
+            )
+        return tried
+
+    def _attempt(self, target: Target, turn: Turn) -> Attempt:
+        target.server = replace(target.server, timeout=self._time_left())
+        return attempt(target, turn)
+
+    def _time_left(self) -> float:
+        if (left := self._deadline - time.monotonic()) <= 0:
+            raise _OutOfTimeError
+        return left
+
+
+def _side(with_setting: bool) -> str:
+    return "with it" if with_setting else "without it"

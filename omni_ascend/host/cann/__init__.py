@@ -1,0 +1,1 @@
+"""The CANN toolkits, and their environment."""

@@ -1,0 +1,112 @@
+"""Ask npu-smi, and turn each way in which it fails into a cause and a fix."""
+
+import os
+import re
+import shutil
+from contextlib import suppress
+
+from omni_ascend.errors import OmniError
+from omni_ascend.host.npu.driver import DRIVER_HOME, driver_library_folders
+from omni_ascend.host.npu.smi_tables import (
+    ChipRow,
+    LayoutError,
+    MappedIds,
+    parse_info,
+    parse_mapping,
+)
+from omni_ascend.host.paths import host_path
+from omni_ascend.support.processes import Outcome, run_bounded
+
+INFO_SECONDS = 10.0
+MAPPING_SECONDS = 5.0
+_USUAL_FOLDERS = ("/usr/local/bin", "/usr/local/sbin", f"{DRIVER_HOME}/tools")
+
+
+def find_npu_smi() -> str | None:
+    usual = os.pathsep.join(str(host_path(folder)) for folder in _USUAL_FOLDERS)
+    return shutil.which("npu-smi") or shutil.which("npu-smi", path=usual)
+
+
+def read_chips(program: str) -> list[ChipRow]:
+    """At least one chip, or an OmniError that says why there is none."""
+    outcome = _run([program, "info"], INFO_SECONDS)
+    try:
+        chips = parse_info(outcome.text)
+    except LayoutError as error:
+        raise _failure(outcome) or OmniError(
+            f"The output of `npu-smi info` has an unknown layout: {error}. "
+            f"It begins: {outcome.excerpt}",
+            "Name the chip with --preset to build, and a logical id with --devices to serve. "
+            "Please report the layout: `omni-ascend doctor --report FILE` records it.",
+            reason="npu_smi_unknown_layout",
+        ) from error
+    if not chips:
+        raise _failure(outcome) or OmniError(
+            "`npu-smi info` lists no device.",
+            "In a container, pass in /dev/davinci<N>, /dev/davinci_manager, /dev/devmm_svm and "
+            "/dev/hisi_hdc.",
+            reason="npu_none_listed",
+        )
+    return chips
+
+
+def read_mapping(program: str) -> dict[tuple[int, int], MappedIds]:
+    """Empty where `npu-smi info -m` does not work."""
+    try:
+        return parse_mapping(_run([program, "info", "-m"], MAPPING_SECONDS).text)
+    except OmniError:
+        return {}
+
+
+def read_verbatim() -> dict[str, str]:
+    """What npu-smi prints, for a bug report."""
+    printed = {}
+    if program := find_npu_smi():
+        with suppress(OmniError):
+            printed["info"] = _run([program, "info"], INFO_SECONDS).text
+            printed["info -m"] = _run([program, "info", "-m"], MAPPING_SECONDS).text
+    return printed
+
+
+def _run(command: list[str], seconds: float) -> Outcome:
+    # npu-smi needs the driver's libraries, which a bare shell may not have on its path.
+    folders = [os.environ.get("LD_LIBRARY_PATH"), *map(str, driver_library_folders())]
+    environment = os.environ | {"LD_LIBRARY_PATH": os.pathsep.join(filter(None, folders))}
+    try:
+        outcome = run_bounded(command, environment, seconds)
+    except OSError as error:
+        raise OmniError(
+            f"Cannot run {command[0]}: {error.strerror}.",
+            "Reinstall the driver, or mount the host's npu-smi into the container.",
+            reason="npu_smi_failed",
+        ) from error
+    if outcome.status is None:
+        raise OmniError(
+            f"`npu-smi info` hangs: it did not finish within {seconds:g} s.",
+            "The driver or a device is stuck. Look at `dmesg` on the host, and have the device "
+            "reset or the host restarted.",
+            reason="npu_smi_timeout",
+        )
+    return outcome
+
+
+def _failure(outcome: Outcome) -> OmniError | None:
+    if held := re.search(r"(?<!\w)-80(20|05)\b", outcome.text):
+        return OmniError(
+            f"npu-smi cannot open the NPU (error {held[0]}), which usually means that another "
+            "container holds the device.",
+            "Stop that container, or start this one with a device that is not in use. If there "
+            "is none, check this container's privileges.",
+            reason="npu_held",
+        )
+    # The driver also logs harmless failures above a table.
+    reports_error = "|" not in outcome.text and re.search(r"(?i)failed|error|denied", outcome.text)
+    if outcome.status or reports_error or not outcome.excerpt:
+        return OmniError(
+            f"`npu-smi info` failed (exit status {outcome.status}): "
+            f"{outcome.excerpt or 'it printed nothing.'}",
+            "Check the driver, and that you may open /dev/davinci* (users other than root need "
+            "the group HwHiAiUser).",
+            reason="npu_smi_failed",
+        )
+    return None

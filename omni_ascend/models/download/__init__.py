@@ -1,0 +1,1 @@
+"""Fetch the weights from a hub, and pin them."""

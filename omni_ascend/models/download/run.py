@@ -1,0 +1,171 @@
+"""Bring a folder in line with the lock. The network is touched only for what is missing."""
+
+import errno
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from omni_ascend.errors import OmniError
+from omni_ascend.models.download.partial import PartialFile, partial_path
+from omni_ascend.models.download.progress import Progress, format_size
+from omni_ascend.models.lockfile import STATE_FOLDER, Lock, LockedFile
+from omni_ascend.models.stamps import known_digest, measure_digest
+
+_MAKE_ROOM = (
+    "Free some space, or choose another --dir, a smaller --variant or --no-speech. "
+    "What has arrived is kept."
+)
+
+
+@dataclass(frozen=True)
+class Source:
+    lock: Lock
+    hub: str
+    endpoint: str | None
+    connections: int
+
+
+def find_faults(
+    folder: Path, files: list[LockedFile], progress: Progress, *, reread: bool = False
+) -> dict[LockedFile, str]:
+    """Say what is wrong with each file that is not as pinned. `reread` trusts no earlier check."""
+    faults = {file: fault for file in files if (fault := size_fault(folder, file))}
+    sized = [file for file in files if file not in faults]
+    digests = {file: None if reread else known_digest(folder, file.path) for file in sized}
+    if unread := {file.path: file.size for file in sized if not digests[file]}:
+        progress.begin("Checking", unread, {})
+    for file in sized:
+        try:
+            digest = digests[file] or measure_digest(folder, file.path, progress)
+        except OSError as error:
+            faults[file] = f"cannot be read: {error.strerror}"
+            continue
+        if digest != file.sha256:
+            faults[file] = f"has SHA-256 {digest}, and the lock pins {file.sha256}"
+    return {file: faults[file] for file in files if file in faults}
+
+
+def size_fault(folder: Path, file: LockedFile) -> str | None:
+    path = folder / file.path
+    if not path.is_file():
+        return "is not a file" if path.exists() else "is missing"
+    size = path.stat().st_size
+    return None if size == file.size else f"has {size:,} bytes, and the lock pins {file.size:,}"
+
+
+def download(
+    folder: Path, files: list[LockedFile], source: Source, progress: Progress
+) -> list[LockedFile]:
+    """Return the files that had to be fetched. A wrong file stays until a right one replaces it."""
+    if _is_settled(folder, files, progress):
+        return []
+    for file in files:
+        _check_target(folder, file)
+    try:
+        with _exclusive(folder):
+            _adopt_misplaced(folder, files, progress)
+            wanted = find_faults(folder, files, progress)
+            for file in files:
+                if file not in wanted and partial_path(folder, file).exists():
+                    PartialFile(folder, file).discard()  # the user has since fetched it by hand
+            for file, fault in wanted.items():
+                _check_inside(folder, file)
+                if (folder / file.path).exists():
+                    progress.notice(f"{file.path} {fault}. It stays until a good copy is here.")
+            if wanted:
+                _fetch(folder, list(wanted), source, progress)
+            return list(wanted)
+    except OSError as error:
+        if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            raise OmniError(
+                f"The disk has no space left for {folder}: {error.strerror}.", _MAKE_ROOM
+            ) from error
+        raise OmniError(
+            f"Cannot write to {error.filename or folder}: {error.strerror}.",
+            "Choose a folder that you can write to with --dir.",
+        ) from error
+
+
+def _is_settled(folder: Path, files: list[LockedFile], progress: Progress) -> bool:
+    """Needs no lock on the folder, so a complete folder may be read-only."""
+    leftovers = any(partial_path(folder, file).exists() for file in files)
+    if any(size_fault(folder, file) for file in files) or (
+        leftovers and os.access(folder, os.W_OK)
+    ):
+        return False
+    return not find_faults(folder, files, progress)
+
+
+def _fetch(folder: Path, files: list[LockedFile], source: Source, progress: Progress) -> None:
+    from omni_ascend.models.download.hubs import open_hub
+    from omni_ascend.models.download.transfer import Transfer
+
+    partials = [PartialFile(folder, file) for file in files]
+    needed = sum(partial.file.size - partial.done for partial in partials)
+    if needed > (free := shutil.disk_usage(folder).free):
+        raise OmniError(
+            f"Not enough disk space in {folder}: {format_size(needed)} needed, "
+            f"{format_size(free)} free.",
+            _MAKE_ROOM,
+        )
+    hub = open_hub(source.hub, source.endpoint, source.lock)
+    done = {partial.file.path: partial.done for partial in partials}
+    progress.begin("Downloading", {file.path: file.size for file in files}, done)
+    if faults := Transfer(hub, partials, source.connections, progress).run():
+        paths: dict[str, list[str]] = {}
+        for path, fault in faults.items():
+            paths.setdefault(fault.cause, []).append(path)
+        lines = [f"{', '.join(names)}: {cause}" for cause, names in paths.items()]
+        raise OmniError(
+            "\n  ".join([f"{len(faults)} of {len(files)} files could not be fetched:", *lines]),
+            "\n".join(dict.fromkeys(fault.fix for fault in faults.values())),
+        )
+
+
+@contextmanager
+def _exclusive(folder: Path) -> Iterator[None]:
+    import filelock
+
+    (folder / STATE_FOLDER).mkdir(parents=True, exist_ok=True)
+    try:
+        held = filelock.FileLock(folder / STATE_FOLDER / "download.lock").acquire(timeout=0)
+    except filelock.Timeout:
+        raise OmniError(
+            f"Another download is already running in {folder} and holds its lock.",
+            "Wait for it to finish, or stop it and run again to resume.",
+        ) from None
+    with held:
+        yield
+
+
+def _check_target(folder: Path, file: LockedFile) -> None:
+    if (folder / file.path).is_dir():
+        raise OmniError(f"{folder / file.path} is a folder, not a file.", "Move it away.")
+
+
+def _is_inside(folder: Path, file: LockedFile) -> bool:
+    return (folder / file.path).parent.resolve().is_relative_to(folder.resolve())
+
+
+def _check_inside(folder: Path, file: LockedFile) -> None:
+    if not _is_inside(folder, file):
+        raise OmniError(
+            f"The path {file.path} leaves the model folder {folder} through a link.",
+            "Replace the link with a folder, or put the file there yourself.",
+        )
+
+
+def _adopt_misplaced(folder: Path, files: list[LockedFile], progress: Progress) -> None:
+    """A browser saves every file at the top of the folder; link such files into place."""
+    for file in files:
+        target = folder / file.path
+        loose = LockedFile(target.name, file.size, file.sha256, file.role)
+        if target.exists() or not _is_inside(folder, file):
+            continue
+        if not find_faults(folder, [loose], progress):
+            with suppress(OSError):  # no hard links here: the file is fetched instead
+                target.parent.mkdir(parents=True, exist_ok=True)
+                os.link((folder / loose.path).resolve(), target)

@@ -1,0 +1,148 @@
+"""What the engine takes from the messages of `/backend`, and what it drops."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from omni_ascend.simulator.api.fields import first_text, lenient
+
+_HISTORY_MESSAGES, _HISTORY_BYTES = 8, 1200
+
+
+class RefusalError(Exception):
+    """Ends the session. The argument is the `reason` of `session.closed`."""
+
+
+@dataclass(frozen=True)
+class Init:
+    mode: str
+    use_tts: bool
+    voice: str
+    system_prompt: str
+    config: dict[str, Any]
+
+
+@dataclass
+class Message:
+    role: str
+    text: str = ""
+    images: list[str] = field(default_factory=list)
+    clips: list[str] = field(default_factory=list)
+    has_video: bool = False
+
+
+@dataclass(frozen=True)
+class Input:
+    messages: list[Message] | None
+    audio: str
+    frames: list[str]
+    slice_limit: int
+    force_listen: bool
+    streaming: bool
+    max_new_tokens: int
+    speech: bool
+
+
+def parse_init(message: dict[str, Any]) -> Init:
+    payload = message.get("payload")
+    if message.get("type") != "session.init":
+        raise ValueError("expected type=session.init")
+    if not isinstance(payload, dict):
+        raise ValueError("missing payload")
+    mode = lenient(payload, "mode", "full_duplex")
+    if mode not in ("full_duplex", "turn_based"):
+        raise ValueError(f"invalid mode: {mode} (expected full_duplex or turn_based)")
+    return Init(
+        mode=mode,
+        use_tts=lenient(payload, "use_tts", True),
+        voice=first_text(payload.get("voice"), "ref_audio", "ref_audio_base64"),
+        system_prompt=lenient(payload, "system_prompt", ""),
+        config=lenient(payload, "config", {}),
+    )
+
+
+def parse_input(message: dict[str, Any]) -> Input:
+    if message.get("type") != "input.append":
+        raise RefusalError("unexpected_message_type")
+    if not isinstance(body := message.get("input"), dict):
+        raise RefusalError("invalid_input")
+    listed: list[object] = []
+    for key in ("video_frames", "frame_base64_list", "frames"):
+        listed += lenient(body, key, list[object]())
+    frames = list(filter(None, map(_image, listed)))
+    messages = body.get("messages")
+    return Input(
+        messages=list(map(_message, messages)) if isinstance(messages, list) else None,
+        audio=_audio(first_text(body, "audio_base64", "audio_data") or body.get("audio")),
+        frames=frames,
+        slice_limit=lenient(body.get("image"), "max_slice_nums", _slice_limit(body, len(frames))),
+        force_listen=lenient(
+            body.get("hints"), "force_listen", lenient(body, "force_listen", False)
+        ),
+        streaming=lenient(body, "streaming", True),
+        max_new_tokens=lenient(body.get("generation"), "max_new_tokens", 512),
+        speech=lenient(body.get("tts"), "enabled", False)
+        or lenient(body, "use_tts_template", False),
+    )
+
+
+def _slice_limit(body: dict[str, Any], frames: int) -> int:
+    if "max_slice_nums" not in body:
+        return lenient(body.get("hints"), "max_slice_nums", -1)
+    value = body["max_slice_nums"]
+    if isinstance(value, list) and frames in (0, len(value)):
+        return lenient({"first": value[0] if value else None}, "first", -1)
+    if value is not None and type(value) not in (int, float):
+        raise RefusalError("invalid_input")
+    return lenient(body, "max_slice_nums", -1)
+
+
+def _message(source: object) -> Message:
+    message = Message(lenient(source, "role", "user"))
+    texts = [lenient(source, "content", "")]
+    for part in lenient(source, "content", list[Any]()):
+        match lenient(part, "type", ""):
+            case "text":
+                texts.append(lenient(part, "text", ""))
+            case "image":
+                message.images += filter(None, [_image(part)])
+            case "image_url":
+                message.images += filter(None, [_image(lenient(part.get("image_url"), "url", ""))])
+            case "audio":
+                message.clips += filter(None, [_audio(part)])
+            case "video":
+                message.has_video |= bool(first_text(part, "data", "base64"))
+    message.text = "\n".join(filter(None, texts))
+    return message
+
+
+def _image(source: object) -> str:
+    return _payload(source, "image_base64")
+
+
+def _audio(source: object) -> str:
+    return _payload(source, "audio_base64", "audio_data")
+
+
+def _payload(source: object, *aliases: str) -> str:
+    text = source if isinstance(source, str) else first_text(source, "data", "base64", *aliases)
+    head, comma, rest = text.partition(",")
+    return rest if comma and "base64" in head else text
+
+
+def system_text(messages: list[Message]) -> str:
+    return "\n".join(each.text for each in messages if each.role == "system" and each.text)
+
+
+def user_text(messages: list[Message], question: Message) -> bytes:
+    """The text for an open user turn: a lone message whole, or a cut history as ChatML."""
+    spoken = [each for each in messages if each.role != "system" and each.text]
+    if len(spoken) <= 1 or not question.text:
+        return question.text.encode()
+    prompt = b""
+    for index, message in enumerate(spoken[-_HISTORY_MESSAGES:]):
+        if index or message.role != "user":
+            prompt += b"<|im_end|>\n" * (index == 0) + f"<|im_start|>{message.role}\n".encode()
+        text = message.text.encode()
+        prompt += text[:_HISTORY_BYTES] + b"..." * (len(text) > _HISTORY_BYTES)
+        prompt += b"<|im_end|>\n" * (message is not question)
+    return prompt

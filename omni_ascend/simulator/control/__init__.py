@@ -1,0 +1,1 @@
+"""How a test steers and watches the simulator."""

@@ -1,0 +1,1 @@
+"""The simulated model: its context, and what it says."""

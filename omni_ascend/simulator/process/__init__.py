@@ -1,0 +1,1 @@
+"""The engine as a process: its flags, state, log and crashes."""

@@ -1,0 +1,87 @@
+"""The turns that make a chat model transcribe a recording or read a text aloud."""
+
+import re
+
+from omni_ascend.errors import RefusedError
+from omni_ascend.protocol.turn import Audio, Message, Text, Turn
+from omni_ascend.speech.sentences import reading_length
+
+# The wording of the model's own documentation. It answers in the language of the prompt.
+_TRANSCRIBE_CHINESE = "请仔细听这段音频片段，并将其内容逐字记录。"
+_TRANSCRIBE = "Please listen to the audio snippet carefully and transcribe the content."
+_TRANSLATE = "Please listen to the audio snippet carefully and translate the content into English."
+_READER = "请用这种声音风格来为用户提供帮助。 直接作答，不要有冗余内容"
+_READ_CHINESE = "请朗读以下内容。 "
+_READ = "Read the following text aloud. "
+
+# Enough for a piece of the fastest speech, and no more: a model that loops must soon stop.
+_TRANSCRIPT_TOKENS = 768
+_SPARE_READING_TOKENS = 256
+_HAN = re.compile(r"[\u3400-\u9fff]")
+_LANGUAGES = {
+    "ar": "Arabic", "bg": "Bulgarian", "bn": "Bengali", "bo": "Tibetan", "ca": "Catalan",
+    "cs": "Czech", "da": "Danish", "de": "German", "el": "Greek", "en": "English",
+    "es": "Spanish", "fa": "Persian", "fi": "Finnish", "fr": "French", "he": "Hebrew",
+    "hi": "Hindi", "hr": "Croatian", "hu": "Hungarian", "id": "Indonesian", "it": "Italian",
+    "ja": "Japanese", "kk": "Kazakh", "km": "Khmer", "ko": "Korean", "lo": "Lao",
+    "mn": "Mongolian", "ms": "Malay", "my": "Burmese", "nl": "Dutch", "no": "Norwegian",
+    "pl": "Polish", "pt": "Portuguese", "ro": "Romanian", "ru": "Russian", "sk": "Slovak",
+    "sr": "Serbian", "sv": "Swedish", "sw": "Swahili", "ta": "Tamil", "th": "Thai",
+    "tl": "Tagalog", "tr": "Turkish", "ug": "Uyghur", "uk": "Ukrainian", "ur": "Urdu",
+    "vi": "Vietnamese", "yue": "Cantonese", "zh": "Chinese",
+}  # fmt: skip
+_CODES = {
+    **{code: code for code in _LANGUAGES},
+    **{name.lower(): code for code, name in _LANGUAGES.items()},
+    **dict.fromkeys(("cmn", "cn", "zho", "mandarin", "中文", "汉语", "普通话"), "zh"),
+    **dict.fromkeys(("eng", "英文", "英语"), "en"),
+    "粤语": "yue",
+}
+
+
+def language_code(language: str | None) -> str | None:
+    """`zh` for zh, zh-CN or Chinese. None leaves the language to the model."""
+    key = re.split(r"[-_]", (language or "").strip().lower())[0]
+    if key in ("", "auto"):
+        return None
+    if key not in _CODES:
+        raise RefusedError(
+            f"There is no prompt for the language {(language or '')[:40]!r}.",
+            "Give a code or a name, such as zh, en or French, or leave the language out.",
+            reason="unknown_language",
+        )
+    return _CODES[key]
+
+
+def transcription_prompt(language: str | None, *, translate: bool = False, hint: str = "") -> str:
+    """`hint` holds names and terms that the recording may contain."""
+    code, hint = language_code(language), hint.strip()
+    if code == "zh" and not translate:
+        return f"录音中可能出现的内容：{hint}\n" * bool(hint) + _TRANSCRIBE_CHINESE
+    prompt = _TRANSLATE if translate else _TRANSCRIBE
+    if code and code != "en":
+        prompt += f" The speech is in {_LANGUAGES[code]}."
+    if code != "en" and not translate:
+        prompt += " Write it in the language that is spoken, without translating."
+    return f"The recording may mention: {hint}\n" * bool(hint) + prompt
+
+
+def transcription_turn(
+    audio: Audio, language: str | None, *, translate: bool = False, hint: str = ""
+) -> Turn:
+    """With `translate`, the text comes in English."""
+    prompt = transcription_prompt(language, translate=translate, hint=hint)
+    return Turn((Message("user", (Text(prompt), audio)),), max_tokens=_TRANSCRIPT_TOKENS)
+
+
+def reading_turn(text: str, voice: Audio | None = None, *, style: str = "") -> Turn:
+    """`text` is one piece from `split_for_reading`; `style` says in words how to read it."""
+    request = _READ_CHINESE if _HAN.search(text) else _READ
+    return Turn(
+        (Message("user", (Text(request + text.strip()),)),),
+        system=f"{_READER}\n{style.strip()}".strip(),
+        # A token is at least a byte, and the model may spell out figures.
+        max_tokens=max(len(text.encode()), reading_length(text)) + _SPARE_READING_TOKENS,
+        speak=True,
+        voice=voice,
+    )

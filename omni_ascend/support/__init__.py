@@ -1,0 +1,1 @@
+"""Plumbing that every package uses: files, text, addresses, the disk and subprocesses."""
