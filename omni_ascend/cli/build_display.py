@@ -8,23 +8,23 @@ import click
 
 from omni_ascend.cli import output
 from omni_ascend.toolchain.git import without_credentials
-from omni_ascend.toolchain.plan import Plan
-from omni_ascend.toolchain.sources import Repository
+from omni_ascend.toolchain.plan import BuildPlan
+from omni_ascend.toolchain.sources import GitRepository
 
 if TYPE_CHECKING:
     from rich.progress import Progress
 
 
-def summary(plan: Plan) -> list[str]:
+def summary(plan: BuildPlan) -> list[str]:
     lines = [f"Preset: {plan.choice.preset}, because {plan.choice.reason}"]
     if plan.toolkit:
         lines.append(f"Toolkit: CANN {plan.toolkit.version or '(unknown)'} in {plan.toolkit.home}")
     return [*lines, f"Source: {plan.source}", f"Jobs: {plan.jobs}"]
 
 
-def print_plan(plan: Plan) -> None:
+def print_plan(plan: BuildPlan) -> None:
     lines = summary(plan)
-    if isinstance(plan.source, Repository):
+    if isinstance(plan.source, GitRepository):
         lines += [f"Mirror: {without_credentials(url)}" for url in plan.source.usable_mirrors]
     lines += ["", "CMake variables:"]
     lines += [f"  {name}={value}" for name, value in plan.variables.items()]

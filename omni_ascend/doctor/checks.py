@@ -5,14 +5,14 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 from omni_ascend.doctor import engine, hardware, listening, resources, tools, weights
-from omni_ascend.doctor.facts import Situation
+from omni_ascend.doctor.facts import Facts
 from omni_ascend.doctor.findings import Finding, from_error
 from omni_ascend.errors import OmniError
 from omni_ascend.host.npu.survey import Device, Survey
 from omni_ascend.settings import Settings
 
 JSON_VERSION = 1
-_CHECKS: dict[str, Callable[[Situation], Iterator[Finding]]] = {
+_CHECKS: dict[str, Callable[[Facts], Iterator[Finding]]] = {
     "driver": hardware.check_driver,
     "nodes": hardware.check_nodes,
     "npu": hardware.check_dies,
@@ -59,7 +59,7 @@ def _device(device: Device) -> dict[str, Any]:
     return asdict(device) | {"family": device.family, "supported": device.supported}
 
 
-def examine(situation: Situation) -> Checkup:
+def examine(situation: Facts) -> Checkup:
     findings: list[Finding] = []
     for name, check in _CHECKS.items():
         try:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from omni_ascend.doctor.facts import Situation
+from omni_ascend.doctor.facts import Facts
 from omni_ascend.doctor.findings import Finding, error_if
 from omni_ascend.engine.diagnosis import DEVICE_RULES, diagnose
 from omni_ascend.engine.launch import flag_value
@@ -18,7 +18,7 @@ _BUILD_FOR_NPU = "Build for the NPU with `omni-ascend build --preset auto`."
 _BACKENDS = {"libggml-cpu", "libggml-cann"}
 
 
-def check_engine(situation: Situation) -> Iterator[Finding]:
+def check_engine(situation: Facts) -> Iterator[Finding]:
     if binary := situation.binary:
         programs.check_executable(binary)
         yield from _try_out(binary, situation)
@@ -32,7 +32,7 @@ def check_engine(situation: Situation) -> Iterator[Finding]:
         yield Finding("engine", "error", "No supported chip was identified to build for.", fix)
 
 
-def _try_out(binary: Path, situation: Situation) -> Iterator[Finding]:
+def _try_out(binary: Path, situation: Facts) -> Iterator[Finding]:
     dies = situation.placement.dies
     die = dies[0] if dies else die_to_probe(situation.survey, situation.settings.devices)
     environment = programs.on_die(programs.engine_environment(binary, situation.toolkit), die)
@@ -71,7 +71,7 @@ def _misses_die(binary: Path, environment: dict[str, str], version: Outcome) -> 
     return complains or programs.finds_no_device(binary, environment)
 
 
-def check_offloading(situation: Situation) -> Iterator[Finding]:
+def check_offloading(situation: Facts) -> Iterator[Finding]:
     flags = situation.engine_flags
     no_layers = flag_value(flags, "-ngl", "--gpu-layers", "--n-gpu-layers") == "0"
     if situation.placement.dies and (no_layers or flag_value(flags, "-dev", "--device") == "none"):
@@ -79,7 +79,7 @@ def check_offloading(situation: Situation) -> Iterator[Finding]:
         yield _cpu_only("The engine's flags offload nothing", situation, "engine", fix)
 
 
-def _does_not_start(outcome: Outcome, situation: Situation) -> Finding:
+def _does_not_start(outcome: Outcome, situation: Facts) -> Finding:
     known = diagnose(outcome.text)
     killed = outcome.status is not None and outcome.status < 0
     ending = "hangs" if outcome.status is None else f"ends with status {outcome.status}"
@@ -95,7 +95,7 @@ def _does_not_start(outcome: Outcome, situation: Situation) -> Finding:
 
 
 def _cpu_only(
-    why: str, situation: Situation, check: str = "build", fix: str = _BUILD_FOR_NPU
+    why: str, situation: Facts, check: str = "build", fix: str = _BUILD_FOR_NPU
 ) -> Finding:
     return Finding(
         check,
@@ -105,7 +105,7 @@ def _cpu_only(
     )
 
 
-def check_build(situation: Situation) -> Iterator[Finding]:
+def check_build(situation: Facts) -> Iterator[Finding]:
     """Whether the build still fits the chip and the toolkit."""
     preset, family = situation.preset, situation.survey.family
     if not preset:

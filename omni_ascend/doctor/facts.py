@@ -30,7 +30,7 @@ class Placement:
 
 
 @dataclass
-class Situation:
+class Facts:
     settings: Settings
     survey: Survey
     speech: bool = True

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterator
 
-from omni_ascend.doctor.facts import Situation
+from omni_ascend.doctor.facts import Facts
 from omni_ascend.doctor.findings import Finding, error_if, from_error
 from omni_ascend.host.npu import driver
 from omni_ascend.host.npu.choice import unfitness
@@ -17,7 +17,7 @@ _DRIVER_LIBRARIES = ("libascend_hal.so", "libc_sec.so")
 _MOUNT_DRIVER = f"Install the driver, or mount {driver.DRIVER_HOME} into the container."
 
 
-def check_driver(situation: Situation) -> Iterator[Finding]:
+def check_driver(situation: Facts) -> Iterator[Finding]:
     survey = situation.survey
     if not survey.present:
         return
@@ -34,7 +34,7 @@ def check_driver(situation: Situation) -> Iterator[Finding]:
         yield Finding("driver", "ok", f"Version {survey.driver_version}.")
 
 
-def check_nodes(situation: Situation) -> Iterator[Finding]:
+def check_nodes(situation: Facts) -> Iterator[Finding]:
     if not situation.survey.present:
         return
     shared = [host_path("/dev") / name for name in _SHARED_NODES]
@@ -63,7 +63,7 @@ def check_nodes(situation: Situation) -> Iterator[Finding]:
         yield Finding("nodes", "ok", f"All {len(present)} device nodes can be opened.")
 
 
-def check_dies(situation: Situation) -> Iterator[Finding]:
+def check_dies(situation: Facts) -> Iterator[Finding]:
     survey = situation.survey
     if not survey.present and not situation.wants_npu:
         yield Finding("npu", "ok", "No Ascend NPU was found; the engine runs without one.")
@@ -83,7 +83,7 @@ def check_dies(situation: Situation) -> Iterator[Finding]:
         yield Finding("npu", "warning", message, "Name the nearest chip with --preset.")
 
 
-def _describe(die: Device, situation: Situation) -> Finding:
+def _describe(die: Device, situation: Facts) -> Finding:
     check = f"die {die.logical_id}"
     physical = "unknown" if die.physical_id is None else die.physical_id
     memory = f"{die.memory_used_mb}/{die.memory_total_mb} MB"
@@ -105,7 +105,7 @@ def _describe(die: Device, situation: Situation) -> Finding:
     return Finding(check, "ok", facts)
 
 
-def check_placement(situation: Situation) -> Iterator[Finding]:
+def check_placement(situation: Facts) -> Iterator[Finding]:
     settings, placement = situation.settings, situation.placement
     if placement.problem and placement.problem is not situation.survey.problem:
         yield from_error("placement", placement.problem, error_if(situation.needs_npu))

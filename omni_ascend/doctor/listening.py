@@ -3,12 +3,12 @@
 import asyncio
 from collections.abc import Iterator
 
-from omni_ascend.doctor.facts import Situation
+from omni_ascend.doctor.facts import Facts
 from omni_ascend.doctor.findings import Finding, error_if, from_error
 from omni_ascend.gateway.listener import cannot_listen, tls_context
 
 
-def check_port(situation: Situation) -> Iterator[Finding]:
+def check_port(situation: Facts) -> Iterator[Finding]:
     host, port, running = situation.settings.host, situation.settings.port, situation.running
     if running and (not running.url or running.url.endswith(f":{port}")):
         yield Finding("port", "ok", f"This home's serve (pid {running.pid}) has {port}.")
@@ -28,6 +28,6 @@ async def _bind(host: str, port: int) -> None:
     (await loop.create_server(asyncio.Protocol, host, port, start_serving=False)).close()
 
 
-def check_tls(situation: Situation) -> Iterator[Finding]:
+def check_tls(situation: Facts) -> Iterator[Finding]:
     if tls_context(situation.settings):
         yield Finding("tls", "ok", f"{situation.settings.tls_cert} and its key can be loaded.")

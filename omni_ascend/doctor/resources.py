@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
-from omni_ascend.doctor.facts import Situation
+from omni_ascend.doctor.facts import Facts
 from omni_ascend.doctor.findings import Finding, error_if
 from omni_ascend.models.download.partial import partial_path
 from omni_ascend.models.download.progress import format_size
@@ -21,7 +21,7 @@ _LEAST_TASKS = 32
 _ENGINE_TASKS = 256
 
 
-def check_disk(situation: Situation) -> Iterator[Finding]:
+def check_disk(situation: Facts) -> Iterator[Finding]:
     settings = situation.settings
     first_build = situation.needs_build and not situation.last_build
     needs = [(settings.home, _BUILD_BYTES if first_build else 0)]
@@ -62,7 +62,7 @@ def _left(folder: Path, file: LockedFile) -> int:
         return file.size
 
 
-def check_memory(situation: Situation) -> Iterator[Finding]:
+def check_memory(situation: Facts) -> Iterator[Finding]:
     limit, free = situation.limits.memory_limit_bytes, situation.limits.memory_available_bytes
     # Engines on the CPU share one mapped copy of the weights.
     needed = _ENGINE_MEMORY * situation.engines + situation.model_bytes * (not situation.wants_npu)
@@ -79,7 +79,7 @@ def check_memory(situation: Situation) -> Iterator[Finding]:
     )
 
 
-def check_cpus(situation: Situation) -> Iterator[Finding]:
+def check_cpus(situation: Facts) -> Iterator[Finding]:
     limits = situation.limits
     threads = situation.engines * (situation.settings.threads or 1)
     message = f"{limits.cpus} usable"
@@ -92,7 +92,7 @@ def check_cpus(situation: Situation) -> Iterator[Finding]:
         yield Finding("cpus", "warning", f"{message}, for {threads} engine threads.", fix)
 
 
-def check_processes(situation: Situation) -> Iterator[Finding]:
+def check_processes(situation: Facts) -> Iterator[Finding]:
     most, used = situation.limits.pids_max, situation.limits.pids_current or 0
     if most is None:
         yield Finding("processes", "ok", "The container sets no limit.")

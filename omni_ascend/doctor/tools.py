@@ -6,12 +6,12 @@ import shlex
 import shutil
 from collections.abc import Iterator
 
-from omni_ascend.doctor.facts import Situation
+from omni_ascend.doctor.facts import Facts
 from omni_ascend.doctor.findings import Finding, error_if
 from omni_ascend.host.cann.toolkits import Toolkit, find_toolkits, toolkit_environment
 from omni_ascend.host.paths import matching
 from omni_ascend.support.processes import run_bounded
-from omni_ascend.toolchain.sources import Repository, name_source
+from omni_ascend.toolchain.sources import GitRepository, name_source
 
 _TOOLKIT_PARTS = ("lib64/libascendcl.so", "lib64/libnnopbase.so", "include/acl/acl.h")
 _OLDEST_TOOLKIT = (8, 5)
@@ -22,7 +22,7 @@ _COMPILERS = {"CXX": ("c++", "g++", "clang++"), "CC": ("cc", "gcc", "clang")}
 _GET_COMPILER = "Run `apt install build-essential` or `dnf install gcc-c++`, or set CC and CXX."
 
 
-def check_toolkit(situation: Situation) -> Iterator[Finding]:
+def check_toolkit(situation: Facts) -> Iterator[Finding]:
     if not situation.on_cann:
         return
     if not (toolkit := situation.toolkit):
@@ -47,7 +47,7 @@ def check_toolkit(situation: Situation) -> Iterator[Finding]:
     yield _contents(toolkit, situation)
 
 
-def _contents(toolkit: Toolkit, situation: Situation) -> Finding:
+def _contents(toolkit: Toolkit, situation: Facts) -> Finding:
     missing = [
         part
         for part in _TOOLKIT_PARTS
@@ -66,7 +66,7 @@ def _contents(toolkit: Toolkit, situation: Situation) -> Finding:
     return Finding("operators", error_if(not situation.settings.engine), message, fix)
 
 
-def check_compiler(situation: Situation) -> Iterator[Finding]:
+def check_compiler(situation: Facts) -> Iterator[Finding]:
     if not situation.needs_build:
         return
     findings = [_compiler(variable) for variable in _COMPILERS]
@@ -95,9 +95,9 @@ def _compiler(variable: str) -> Finding:
     return Finding("compiler", "ok", f"{program}, version {outcome.excerpt or 'unknown'}.")
 
 
-def check_source(situation: Situation) -> Iterator[Finding]:
+def check_source(situation: Facts) -> Iterator[Finding]:
     if not situation.needs_build:
         return
-    if isinstance(name_source(situation.settings), Repository) and not shutil.which("git"):
+    if isinstance(name_source(situation.settings), GitRepository) and not shutil.which("git"):
         fix = "Install it, or give --source a folder or an archive."
         yield Finding("source", "error", "git is not installed.", fix)

@@ -5,7 +5,7 @@ import shlex
 from collections.abc import Iterator
 from pathlib import Path
 
-from omni_ascend.doctor.facts import Situation
+from omni_ascend.doctor.facts import Facts
 from omni_ascend.doctor.findings import Finding, error_if
 from omni_ascend.errors import OmniError
 from omni_ascend.models.download.progress import format_size
@@ -24,7 +24,7 @@ _LEAST_SHARE_ON_DIE = 0.9
 _WORKING_MB = 2000
 
 
-def check_files(situation: Situation) -> Iterator[Finding]:
+def check_files(situation: Facts) -> Iterator[Finding]:
     settings, folder = situation.settings, situation.settings.models
     size = format_size(situation.model_bytes)
     ready = Finding("models", "ok", f"{settings.variant}, {size}, in {folder}.")
@@ -70,7 +70,7 @@ def _damage(folder: Path, file: LockedFile) -> str | None:
     return None
 
 
-def check_variant(situation: Situation) -> Iterator[Finding]:
+def check_variant(situation: Facts) -> Iterator[Finding]:
     if not situation.wants_npu:
         return
     kind = _weight_type(situation)
@@ -88,7 +88,7 @@ def check_variant(situation: Situation) -> Iterator[Finding]:
         )
 
 
-def _weight_type(situation: Situation) -> str:
+def _weight_type(situation: Facts) -> str:
     """By the file's header if it tells, for a file can be renamed."""
     named = situation.settings.variant.upper()
     if not situation.models:
@@ -101,7 +101,7 @@ def _weight_type(situation: Situation) -> str:
     return names.get(stated) or named
 
 
-def check_hbm(situation: Situation) -> Iterator[Finding]:
+def check_hbm(situation: Facts) -> Iterator[Finding]:
     settings = situation.settings
     dies = [die for die in situation.placement.dies if die.memory_total_mb]
     if not dies or any(map(situation.is_ours, dies)):

@@ -25,9 +25,9 @@ from omni_ascend.protocol.plan import (
     plan_turn,
 )
 from omni_ascend.protocol.prefill import PREFILL_ROUTE, prefill_request
-from omni_ascend.protocol.prompt import Segment
+from omni_ascend.protocol.prompt import PromptPiece
 from omni_ascend.protocol.reply import ReplyTracker
-from omni_ascend.protocol.turn import Image, Message, Text, Turn
+from omni_ascend.protocol.turn import Message, Picture, Text, Turn
 
 DAMAGED = "degenerate_output"
 _TEST_QUESTION = Turn(
@@ -102,7 +102,7 @@ class Driver:
         )
 
     async def prefill(
-        self, segment: Segment | None, *, header: bool = False, max_slices: int = 0
+        self, segment: PromptPiece | None, *, header: bool = False, max_slices: int = 0
     ) -> None:
         path = str(self.scratch.input_file)
         body, content = prefill_request(segment, path, header=header, max_slices=max_slices)
@@ -110,7 +110,7 @@ class Driver:
             self.scratch.write_input(content)
         if await self.link.post(PREFILL_ROUTE, body):
             return
-        if isinstance(segment, Image):
+        if isinstance(segment, Picture):
             await self._end_session()
             raise MediaError("The engine could not read a picture.", reason="prefill_failed")
         raise EngineError("The engine turned down the prompt.", RETRY_ADVICE)

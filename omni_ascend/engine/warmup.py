@@ -10,7 +10,7 @@ from omni_ascend.protocol import prompt, wire
 from omni_ascend.protocol.duplex import Call
 from omni_ascend.protocol.events import Done
 from omni_ascend.protocol.prefill import PREFILL_ROUTE, WAKE_SECONDS, warm_up_requests
-from omni_ascend.protocol.turn import SILENT_SECOND, Image, Message, Part, Text, Turn
+from omni_ascend.protocol.turn import SILENT_SECOND, Message, Part, Picture, Text, Turn
 
 _LISTEN_POLL_SECONDS = 0.05
 # Less than the smallest part of the probe, and more than a tokenizer's disagreement.
@@ -83,9 +83,9 @@ async def _answer(driver: Driver, turn: Turn) -> Done:
     return done
 
 
-def _blank_picture() -> Image:
+def _blank_picture() -> Picture:
     import PIL.Image
 
     side, encoded = 224, io.BytesIO()
     PIL.Image.new("RGB", (side, side), "white").save(encoded, "JPEG")
-    return Image(encoded.getvalue(), side, side)
+    return Picture(encoded.getvalue(), side, side)

@@ -6,7 +6,7 @@ from omni_ascend.gateway import access, control
 from omni_ascend.gateway.backend.session import backend
 from omni_ascend.gateway.failures import answer_failures
 from omni_ascend.gateway.legacy.routes import LegacyApi
-from omni_ascend.gateway.metrics import Metrics
+from omni_ascend.gateway.metrics import PrometheusMetrics
 from omni_ascend.gateway.openai.routes import routes as openai_routes
 from omni_ascend.gateway.page.routes import routes as page_routes
 from omni_ascend.gateway.state import GATEWAY, Gateway
@@ -26,7 +26,7 @@ def build_app(gateway: Gateway) -> web.Application:
             *LegacyApi(gateway).routes(),
             *openai_routes(),
             *page_routes(),
-            web.get("/metrics", Metrics(gateway.pool).serve),
+            web.get("/metrics", PrometheusMetrics(gateway.pool).serve),
         ]
     )
     return app

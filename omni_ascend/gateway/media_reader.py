@@ -12,7 +12,7 @@ from omni_ascend.gateway.fields import Fields
 from omni_ascend.media import audio, parts
 from omni_ascend.media.mixing import Samples
 from omni_ascend.protocol.plan import too_long
-from omni_ascend.protocol.turn import INPUT_RATE, MAX_CLIP_SAMPLES, Audio, Image, Part
+from omni_ascend.protocol.turn import INPUT_RATE, MAX_CLIP_SAMPLES, Clip, Part, Picture
 from omni_ascend.settings import Settings
 
 _LEAST_POSITIONS_PER_PICTURE = 66
@@ -58,17 +58,17 @@ class MediaReader:
         self._positions = 0
 
     @_naming_the_flag()
-    def pcm(self, data: bytes, name: str) -> list[Audio]:
+    def pcm(self, data: bytes, name: str) -> list[Clip]:
         limit = self._settings.max_audio_seconds
         return self._clips(audio.from_pcm(data, name=name, max_seconds=limit), name)
 
     @_naming_the_flag()
-    def sound_file(self, data: bytes, name: str) -> list[Audio]:
+    def sound_file(self, data: bytes, name: str) -> list[Clip]:
         limit = self._settings.max_audio_seconds
         return self._clips(audio.load_audio(data, name=name, max_seconds=limit), name)
 
     @_naming_the_flag()
-    def picture(self, data: bytes, name: str) -> Image:
+    def picture(self, data: bytes, name: str) -> Picture:
         self._spend(_LEAST_POSITIONS_PER_PICTURE, 0, name)
         return parts.image_part(data, name=name, max_pixels=self._settings.max_image_pixels)
 
@@ -87,7 +87,7 @@ class MediaReader:
             found += [frame, *([] if sound is None else parts.audio_parts(sound))]
         return found
 
-    def _clips(self, samples: Samples, name: str) -> list[Audio]:
+    def _clips(self, samples: Samples, name: str) -> list[Clip]:
         self._spend(_LEAST_POSITIONS_PER_CLIP, len(samples) / INPUT_RATE, name)
         return parts.audio_parts(samples)
 
@@ -107,9 +107,9 @@ class MediaReader:
             raise too_long(f"more than {self._positions}", settings.context)
 
 
-def one_clip(clips: list[Audio], name: str) -> Audio:
+def one_clip(clips: list[Clip], name: str) -> Clip:
     """Put together again what counts as one input: a voice sample, or a chunk of a call."""
-    whole = Audio.joined(clips)
+    whole = Clip.joined(clips)
     if whole.samples > MAX_CLIP_SAMPLES:
         limit = MAX_CLIP_SAMPLES // INPUT_RATE
         raise MediaError(

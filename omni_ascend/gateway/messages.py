@@ -7,21 +7,23 @@ from omni_ascend.gateway.fields import Fields
 from omni_ascend.gateway.media_reader import MediaReader, read_base64
 from omni_ascend.gateway.state import Gateway
 from omni_ascend.protocol.plan import too_long
-from omni_ascend.protocol.turn import INPUT_RATE, MAX_CLIP_SAMPLES, Audio, Message, Part, Text
+from omni_ascend.protocol.turn import INPUT_RATE, MAX_CLIP_SAMPLES, Clip, Message, Part, Text
 
 _PART_TYPES = "text, audio, input_audio, image, image_url and video"
 
 
 @dataclass(frozen=True)
-class Dialogue:
+class ParsedMessages:
     # None if there is no system message.
     system: str | None
     messages: tuple[Message, ...]
     # The model's own template has its voice sample inside the system message.
-    voice: Audio | None = None
+    voice: Clip | None = None
 
 
-async def read_dialogue(gateway: Gateway, request: Fields, *, detail: bool = False) -> Dialogue:
+async def read_dialogue(
+    gateway: Gateway, request: Fields, *, detail: bool = False
+) -> ParsedMessages:
     """Read `request.messages`. Text is quick, and must not queue behind other clients' media."""
     context = gateway.settings.context
     if (count := len(request.items("messages"))) > context:
@@ -39,7 +41,7 @@ def _has_media(request: Fields) -> bool:
     )
 
 
-def _read(request: Fields, media: MediaReader, detail: bool) -> Dialogue:
+def _read(request: Fields, media: MediaReader, detail: bool) -> ParsedMessages:
     system: list[Part] = []
     voice = None
     messages: list[Message] = []
@@ -56,14 +58,14 @@ def _read(request: Fields, media: MediaReader, detail: bool) -> Dialogue:
         else:
             raise message.refuse("role", f"is {role!r}, not system, user or assistant.")
     text = "\n".join(part.text for part in system if isinstance(part, Text))
-    return Dialogue(text if system else None, tuple(messages), voice)
+    return ParsedMessages(text if system else None, tuple(messages), voice)
 
 
-def _voice_sample(message: Fields, parts: list[Part], earlier: Audio | None) -> Audio | None:
+def _voice_sample(message: Fields, parts: list[Part], earlier: Clip | None) -> Clip | None:
     if all(isinstance(part, Text) for part in parts):
         return earlier
     kinds = [kind for item in message.children("content") if (kind := item.text("type")) != "text"]
-    voice = Audio.joined(part for part in parts if isinstance(part, Audio))
+    voice = Clip.joined(part for part in parts if isinstance(part, Clip))
     if earlier or kinds not in (["audio"], ["input_audio"]) or voice.samples > MAX_CLIP_SAMPLES:
         raise message.refuse("content", "may hold only text and one voice sample of at most 30 s.")
     return voice

@@ -19,7 +19,7 @@ _LATENCIES = {
 }
 
 
-class Metrics(Collector):
+class PrometheusMetrics(Collector):
     def __init__(self, pool: Pool) -> None:
         self._pool = pool
         self._registry = registry = CollectorRegistry()

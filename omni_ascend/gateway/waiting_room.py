@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from omni_ascend.errors import BusyError
-from omni_ascend.protocol.turn import Audio, Image, Part
+from omni_ascend.protocol.turn import Clip, Part, Picture
 
 
 class WaitingRoom:
@@ -32,6 +32,10 @@ class WaitingRoom:
 
 def size_of(parts: Iterable[Part]) -> int:
     return sum(
-        len(p.pcm) if isinstance(p, Audio) else len(p.jpeg) if isinstance(p, Image) else len(p.text)
+        len(p.pcm)
+        if isinstance(p, Clip)
+        else len(p.jpeg)
+        if isinstance(p, Picture)
+        else len(p.text)
         for p in parts
     )

@@ -11,7 +11,7 @@ from omni_ascend.errors import MediaError
 from omni_ascend.media import wav
 from omni_ascend.media.mixing import Samples, check_layout, in_range, to_model_rate
 from omni_ascend.media.sources import (
-    Input,
+    MediaInput,
     can_peek,
     check_seconds,
     check_stated_seconds,
@@ -19,7 +19,7 @@ from omni_ascend.media.sources import (
     kind_of,
     no_samples,
 )
-from omni_ascend.media.sources import Source as Source
+from omni_ascend.media.sources import MediaSource as Source
 from omni_ascend.protocol.turn import INPUT_RATE, SAMPLE_BYTES
 
 _INTEGER_SCALES = (2.0**15, 2.0**23, 2.0**31)
@@ -116,7 +116,7 @@ def _joined(blocks: Iterable[Samples], name: str, max_seconds: float | None) -> 
     return np.concatenate(kept)
 
 
-def _blocks(recording: Input) -> Iterator[Samples]:
+def _blocks(recording: MediaInput) -> Iterator[Samples]:
     block = None
     for block in _decoded(recording):
         yield block
@@ -124,7 +124,7 @@ def _blocks(recording: Input) -> Iterator[Samples]:
         raise no_samples(recording.name)
 
 
-def _decoded(recording: Input) -> Iterator[Samples]:
+def _decoded(recording: MediaInput) -> Iterator[Samples]:
     if recording.kind == "WAV":
         with suppress(wav.UnknownCodecError):
             yield from wav.blocks(recording)
@@ -135,7 +135,7 @@ def _decoded(recording: Input) -> Iterator[Samples]:
         yield from containers.sound(container, recording.name)
 
 
-def _stated_seconds(recording: Input, *, guess: bool) -> float | None:
+def _stated_seconds(recording: MediaInput, *, guess: bool) -> float | None:
     if recording.kind == "WAV":
         with suppress(wav.UnknownCodecError):
             return wav.seconds(recording)

@@ -12,7 +12,13 @@ from av.stream import Disposition
 
 from omni_ascend.errors import MediaError
 from omni_ascend.media.mixing import Samples, check_layout, to_model_rate
-from omni_ascend.media.sources import DEFAULT_MAX_PIXELS, PICTURE_KINDS, Input, damaged, truncated
+from omni_ascend.media.sources import (
+    DEFAULT_MAX_PIXELS,
+    PICTURE_KINDS,
+    MediaInput,
+    damaged,
+    truncated,
+)
 from omni_ascend.media.truncation import is_truncated
 
 # No playlist, script or image sequence is among these: each holds its own data.
@@ -26,7 +32,7 @@ _GAP_SECONDS = 0.1
 
 @contextmanager
 def opened(
-    media: Input, wanted: str, max_pixels: int = DEFAULT_MAX_PIXELS, *, whole: bool = True
+    media: MediaInput, wanted: str, max_pixels: int = DEFAULT_MAX_PIXELS, *, whole: bool = True
 ) -> Iterator[InputContainer]:
     """`wanted` is "audio" or "video". With `whole`, a truncated file is refused at once."""
     kind = media.kind

@@ -9,37 +9,36 @@ from omni_ascend.errors import MediaError
 from omni_ascend.media.mixing import Samples
 from omni_ascend.media.pauses import cut_at_pauses
 from omni_ascend.media.sources import DEFAULT_MAX_PIXELS, can_peek, checked
-from omni_ascend.media.sources import Source as Source
+from omni_ascend.media.sources import MediaSource as Source
 from omni_ascend.protocol.turn import (
     INPUT_RATE,
     SAFE_CLIP_SAMPLES,
     SAMPLE_BYTES,
-    Audio,
-    Image,
+    Clip,
     Part,
+    Picture,
 )
 
 _SHORTEST_CLIP_BYTES = INPUT_RATE // 5 * SAMPLE_BYTES
 
 
-def audio_parts(samples: Samples) -> list[Audio]:
+def audio_parts(samples: Samples) -> list[Clip]:
     """16 kHz mono as one clip, or as several that meet in pauses if it is over 24 s long."""
     clips = [samples] if len(samples) <= SAFE_CLIP_SAMPLES else cut_at_pauses([samples])
     return [
-        Audio(np.asarray(clip, "<f4").tobytes().ljust(_SHORTEST_CLIP_BYTES, b"\0"))
-        for clip in clips
+        Clip(np.asarray(clip, "<f4").tobytes().ljust(_SHORTEST_CLIP_BYTES, b"\0")) for clip in clips
     ]
 
 
 def image_part(
     source: Source, *, name: str | None = None, max_pixels: int = DEFAULT_MAX_PIXELS
-) -> Image:
+) -> Picture:
     from omni_ascend.media.pictures import load_picture
 
     return load_picture(checked(source, name), max_pixels)
 
 
-def contact_sheet(frames: Sequence[Image]) -> Image:
+def contact_sheet(frames: Sequence[Picture]) -> Picture:
     """The frames as one picture, two to a row in reading order."""
     if len(frames) == 1:
         return frames[0]
@@ -55,7 +54,7 @@ def video_seconds(
     max_seconds: float | None = None,
     max_pixels: int = DEFAULT_MAX_PIXELS,
     detail: bool = False,
-) -> Iterator[tuple[Image, Samples | None]]:
+) -> Iterator[tuple[Picture, Samples | None]]:
     """Each second's frame and sound. The last sound may be short; None means there is none."""
     from omni_ascend.media import pictures, video
 

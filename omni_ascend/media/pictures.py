@@ -8,12 +8,12 @@ from typing import BinaryIO
 
 import numpy as np
 import PIL.Image
-from PIL.Image import Image as Picture
+from PIL.Image import Image as PilImage
 from PIL.Image import Resampling, Transpose
 
 from omni_ascend.errors import MediaError, OmniError, RefusedError
-from omni_ascend.media.sources import PICTURE_KINDS, Input, check_pixels, damaged, truncated
-from omni_ascend.protocol.turn import Image
+from omni_ascend.media.sources import PICTURE_KINDS, MediaInput, check_pixels, damaged, truncated
+from omni_ascend.protocol.turn import Picture
 
 TILE_PIXELS = 448 * 448
 DETAIL_PIXELS = 9 * TILE_PIXELS
@@ -32,7 +32,7 @@ _UPRIGHT = {
 }
 
 
-def load_picture(image: Input, max_pixels: int) -> Image:
+def load_picture(image: MediaInput, max_pixels: int) -> Picture:
     with image.open() as file:
         try:
             picture = _header(file, image)
@@ -62,7 +62,7 @@ def fitted(width: float, height: float, most_pixels: int) -> tuple[int, int]:
     return max(1, int(width * scale)), max(1, int(height * scale))
 
 
-def encoded(picture: Picture) -> Image:
+def encoded(picture: PilImage) -> Picture:
     shortest = max(_SMALLEST_SIDE, max(picture.size) // _MOST_ELONGATED)
     width, height = max(picture.width, shortest), max(picture.height, shortest)
     # A fresh canvas also leaves all metadata behind.
@@ -71,10 +71,10 @@ def encoded(picture: Picture) -> Image:
     canvas.paste(picture, corner, picture if picture.mode == "RGBA" else None)
     jpeg = io.BytesIO()
     canvas.save(jpeg, "JPEG", quality=92, subsampling=0)
-    return Image(jpeg.getvalue(), width, height)
+    return Picture(jpeg.getvalue(), width, height)
 
 
-def tiled(frames: Sequence[Image]) -> Image:
+def tiled(frames: Sequence[Picture]) -> Picture:
     width, height = fitted(frames[0].width, frames[0].height, 2 * TILE_PIXELS)
     sheet = PIL.Image.new("RGB", (2 * width, math.ceil(len(frames) / 2) * height), "white")
     for index, frame in enumerate(frames):
@@ -83,7 +83,7 @@ def tiled(frames: Sequence[Image]) -> Image:
     return encoded(sheet)
 
 
-def _header(file: BinaryIO, image: Input) -> Picture:
+def _header(file: BinaryIO, image: MediaInput) -> PilImage:
     kind = image.kind
     PIL.Image.preinit()
     if kind not in PIL.Image.OPEN:
@@ -102,13 +102,13 @@ def _header(file: BinaryIO, image: Input) -> Picture:
     return reader(file, "")
 
 
-def _orientation(picture: Picture) -> Transpose | None:
+def _orientation(picture: PilImage) -> Transpose | None:
     with suppress(Exception):  # Broken metadata is no reason to refuse good pixels.
         return _UPRIGHT.get(picture.getexif().get(_EXIF_ORIENTATION, 1))
     return None
 
 
-def _in_eight_bits(picture: Picture) -> Picture:
+def _in_eight_bits(picture: PilImage) -> PilImage:
     """The picture in L, RGB, RGBA or CMYK, which can all be resampled."""
     if picture.mode.startswith(("I", "F")):
         return _grey_from_deep(picture)
@@ -119,7 +119,7 @@ def _in_eight_bits(picture: Picture) -> Picture:
     return picture.convert("L" if picture.mode == "1" else "RGB")
 
 
-def _grey_from_deep(picture: Picture) -> Picture:
+def _grey_from_deep(picture: PilImage) -> PilImage:
     """Pillow's own conversion clips at 255, which turns a 16-bit picture white."""
     values = np.nan_to_num(np.array(picture, np.float32), copy=False, posinf=0, neginf=0)
     peak = float(values.max())
@@ -131,13 +131,13 @@ def _grey_from_deep(picture: Picture) -> Picture:
     return PIL.Image.fromarray(values.clip(0, 255, out=values).round(out=values).astype(np.uint8))
 
 
-def _scaled(picture: Picture) -> Picture:
+def _scaled(picture: PilImage) -> PilImage:
     size = fitted(*picture.size, DETAIL_PIXELS)
     method = Resampling.NEAREST if size[0] > picture.width else Resampling.LANCZOS
     return picture.resize(size, method, reducing_gap=2.0)
 
 
-def _in_srgb(picture: Picture, profile: bytes | None) -> Picture:
+def _in_srgb(picture: PilImage, profile: bytes | None) -> PilImage:
     if profile and picture.mode in ("RGB", "CMYK"):
         from PIL import ImageCms
 

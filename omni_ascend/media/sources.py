@@ -10,7 +10,7 @@ from typing import BinaryIO
 
 from omni_ascend.errors import MediaError, RefusedError
 
-Source = Path | bytes
+MediaSource = Path | bytes
 DEFAULT_MAX_PIXELS = 50_000_000
 # Under Pillow's names. Its other formats are rare, and some of them run a program.
 PICTURE_KINDS = ("JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF", "AVIF", "PPM")
@@ -45,10 +45,10 @@ _HEADER_SLACK_SECONDS = 0.5
 
 
 @dataclass(frozen=True)
-class Input:
+class MediaInput:
     """A source that exists, is not empty and can be read more than once."""
 
-    source: Source = field(repr=False)
+    source: MediaSource = field(repr=False)
     name: str
 
     def open(self) -> BinaryIO:
@@ -66,7 +66,7 @@ class Input:
             return kind_of(file.read(_HEAD_BYTES))
 
 
-def checked(source: Source, name: str | None) -> Input:
+def checked(source: MediaSource, name: str | None) -> MediaInput:
     if isinstance(source, bytes | bytearray | memoryview):
         name, source = name or "the input", bytes(source)
     else:
@@ -74,10 +74,10 @@ def checked(source: Source, name: str | None) -> Input:
         source = _rereadable(Path(source), name)
     if not (source if isinstance(source, bytes) else source.stat().st_size):
         raise MediaError(f"{name} is empty.", "Record or copy it again.")
-    return Input(source, name)
+    return MediaInput(source, name)
 
 
-def can_peek(source: Source) -> bool:
+def can_peek(source: MediaSource) -> bool:
     """False for a pipe, where a look at the header would take it from the real reader."""
     return isinstance(source, bytes) or not Path(source).is_fifo()
 
@@ -87,7 +87,7 @@ def kind_of(head: bytes) -> str | None:
     return next(matches, None)
 
 
-def _rereadable(path: Path, name: str) -> Source:
+def _rereadable(path: Path, name: str) -> MediaSource:
     try:
         mode = path.stat().st_mode
         if stat.S_ISFIFO(mode):

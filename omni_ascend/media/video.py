@@ -11,22 +11,22 @@ from omni_ascend.errors import MediaError
 from omni_ascend.media import containers
 from omni_ascend.media.mixing import Samples, in_blocks
 from omni_ascend.media.pictures import encoded, fitted
-from omni_ascend.media.sources import Input, check_pixels, check_seconds, check_stated_seconds
-from omni_ascend.protocol.turn import INPUT_RATE, Image
+from omni_ascend.media.sources import MediaInput, check_pixels, check_seconds, check_stated_seconds
+from omni_ascend.protocol.turn import INPUT_RATE, Picture
 
 # A last second shorter than this is the encoder's padding, and not worth a picture.
 _PADDING_SECONDS = 0.1
 
 
-def has_video_track(media: Input) -> bool:
+def has_video_track(media: MediaInput) -> bool:
     with suppress(MediaError), containers.opened(media, "video", whole=False) as container:
         return containers.video_track(container) is not None
     return False
 
 
 def seconds(
-    video: Input, max_seconds: float | None, max_pixels: int, frame_pixels: int
-) -> Iterator[tuple[Image, Samples | None]]:
+    video: MediaInput, max_seconds: float | None, max_pixels: int, frame_pixels: int
+) -> Iterator[tuple[Picture, Samples | None]]:
     with ExitStack() as stack:
         container = stack.enter_context(containers.opened(video, "video", max_pixels))
         track = containers.video_track(container)
@@ -52,7 +52,7 @@ def seconds(
 
 def _pictures(
     container: InputContainer, track: av.VideoStream, name: str, max_pixels: int, frame_pixels: int
-) -> Iterator[Image]:
+) -> Iterator[Picture]:
     """What is on the screen in the middle of each second."""
     if track.codec_context:
         check_pixels(name, track.codec_context.width, track.codec_context.height, max_pixels)
@@ -76,7 +76,7 @@ def _pictures(
         second += 1
 
 
-def _upright(frame: av.VideoFrame, track: av.VideoStream, most_pixels: int) -> Image:
+def _upright(frame: av.VideoFrame, track: av.VideoStream, most_pixels: int) -> Picture:
     pixel_shape = float(track.sample_aspect_ratio or 1)
     width, height = fitted(frame.width * pixel_shape, frame.height, most_pixels)
     picture = frame.to_image(width=width, height=height, interpolation="AREA")  # type: ignore[no-untyped-call]

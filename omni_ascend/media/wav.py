@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from typing import Any, BinaryIO, Literal
 
 from omni_ascend.media.mixing import Samples, check_layout, to_model_rate
-from omni_ascend.media.sources import Input, damaged, truncated
+from omni_ascend.media.sources import MediaInput, damaged, truncated
 
 _BLOCK_FRAMES = 32_768
 _MOST_CHUNKS = 1000
@@ -22,12 +22,12 @@ class UnknownCodecError(Exception):
     """The header is whole, but libsndfile cannot read what it describes."""
 
 
-def seconds(recording: Input) -> float:
+def seconds(recording: MediaInput) -> float:
     with _opened(recording) as sound:
         return float(sound.frames / sound.samplerate)
 
 
-def blocks(recording: Input) -> Iterator[Samples]:
+def blocks(recording: MediaInput) -> Iterator[Samples]:
     with _opened(recording) as sound:
         yield from to_model_rate(_frames(sound, recording.name), sound.samplerate)
 
@@ -43,7 +43,7 @@ def _frames(sound: Any, name: str) -> Iterator[Samples]:
 
 
 @contextmanager
-def _opened(recording: Input) -> Iterator[Any]:
+def _opened(recording: MediaInput) -> Iterator[Any]:
     import soundfile
 
     with recording.open() as file:

@@ -20,7 +20,7 @@ _FETCH_AGAIN = "Run `omni-ascend download` to replace it."
 
 
 @dataclass(frozen=True)
-class Header:
+class GgufHeader:
     # Arrays are None unless they were asked for.
     metadata: dict[str, Any]
     # The least size of a file that holds all the tensors.
@@ -64,7 +64,7 @@ class _Cursor:
         return None
 
 
-def read_header(path: Path, arrays: Container[str] = ()) -> Header:
+def read_header(path: Path, arrays: Container[str] = ()) -> GgufHeader:
     try:
         with path.open("rb") as file:
             if file.read(4) != b"GGUF":
@@ -83,7 +83,7 @@ def check_whole(path: Path) -> None:
         raise OmniError(f"{path} is truncated: {size:,} of {needed:,} bytes.", _FETCH_AGAIN)
 
 
-def _parse(cursor: _Cursor, arrays: Container[str]) -> Header:
+def _parse(cursor: _Cursor, arrays: Container[str]) -> GgufHeader:
     from gguf.constants import GGML_QUANT_SIZES
 
     sizes = {int(kind): size for kind, size in GGML_QUANT_SIZES.items()}
@@ -101,4 +101,4 @@ def _parse(cursor: _Cursor, arrays: Container[str]) -> Header:
         block_length, block_bytes = sizes.get(cursor.number("I"), (1, 0))
         data_size = max(data_size, cursor.number("Q") + elements // block_length * block_bytes)
     padding = -cursor.offset % metadata.get("general.alignment", 32) if data_size else 0
-    return Header(metadata, cursor.offset + padding + data_size)
+    return GgufHeader(metadata, cursor.offset + padding + data_size)

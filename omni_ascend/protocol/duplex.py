@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from omni_ascend.protocol.prompt import AUDIO_END, END
 from omni_ascend.protocol.tokens import Vocabulary
-from omni_ascend.protocol.turn import Audio, Image
+from omni_ascend.protocol.turn import Clip, Picture
 
 # The engine keeps each of these for later sessions, so every session states them all.
 DEFAULT_CONFIG: Mapping[str, float] = {
@@ -24,7 +24,7 @@ OPENING_CONFIG: Mapping[str, float] = {"force_listen_count": OPENING_LISTENS}
 @dataclass(frozen=True)
 class Call:
     system: str = ""
-    voice: Audio | None = None
+    voice: Clip | None = None
     config: Mapping[str, float] = field(default_factory=dict)
 
     def system_prompt(self, vocabulary: Vocabulary) -> str:
@@ -36,8 +36,8 @@ class Call:
 class Chunk:
     """About a second of the caller's sound, and perhaps one picture."""
 
-    audio: Audio
-    frame: Image | None = None
+    audio: Clip
+    frame: Picture | None = None
     force_listen: bool = False
     max_slices: int = 0
     # Settings that change from this chunk on. The engine cannot change `length_penalty` so.

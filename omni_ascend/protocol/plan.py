@@ -17,9 +17,9 @@ from typing import Literal
 
 from omni_ascend.errors import RefusedError
 from omni_ascend.protocol import prompt
-from omni_ascend.protocol.prompt import Header, Segment
+from omni_ascend.protocol.prompt import Header, PromptPiece
 from omni_ascend.protocol.tokens import Vocabulary
-from omni_ascend.protocol.turn import MAX_CLIP_SAMPLES, Audio, Image, Message, Mode, Text, Turn
+from omni_ascend.protocol.turn import MAX_CLIP_SAMPLES, Clip, Message, Mode, Picture, Text, Turn
 
 Recipe = Literal["A", "B"]
 TOKENS_PER_BATCH = 10
@@ -35,7 +35,7 @@ _CALL_RESERVE = 1536
 # of a second of sound about nine more.
 _SPEECH_POSITIONS_PER_TOKEN = 10
 _SAMPLE_CHARACTERS = 200_000
-_SILENCE = Audio(bytes(4 * 1600))
+_SILENCE = Clip(bytes(4 * 1600))
 
 
 @dataclass(frozen=True)
@@ -59,10 +59,10 @@ class Opening:
     primed_with: str | None = None
     system_prompt: str | None = None
     # Sent with `session.init`, a voice makes the engine write the system turn at once.
-    init_voice: Audio | None = None
+    init_voice: Clip | None = None
     # Otherwise recipe A has it written by a first prefill, with `prefill_voice` or the default.
     prefill_header: bool = False
-    prefill_voice: Audio | None = None
+    prefill_voice: Clip | None = None
 
 
 @dataclass(frozen=True)
@@ -70,9 +70,9 @@ class Plan:
     header: Header
     # None continues the session that is open.
     opening: Opening | None
-    prefills: tuple[Segment, ...]
+    prefills: tuple[PromptPiece, ...]
     # One `input.append` each. Only the last is answered.
-    inputs: tuple[tuple[Segment, ...], ...]
+    inputs: tuple[tuple[PromptPiece, ...], ...]
     prompt_tokens: int
     reply_limit: int
 
@@ -152,11 +152,11 @@ def _check(turn: Turn, capabilities: Capabilities) -> None:
     if all(part == Text("") for part in last.parts):
         raise RefusedError("The last message is empty.", reason="empty_messages")
     if any(
-        isinstance(part, Audio) and not 0 < part.samples <= MAX_CLIP_SAMPLES
+        isinstance(part, Clip) and not 0 < part.samples <= MAX_CLIP_SAMPLES
         for part in [*turn.parts, turn.voice]
     ):
         raise RefusedError("A clip or voice sample must last between 0 and 30 s.")
-    require(capabilities, speech=turn.speak, vision=any(isinstance(p, Image) for p in turn.parts))
+    require(capabilities, speech=turn.speak, vision=any(isinstance(p, Picture) for p in turn.parts))
 
 
 def require(capabilities: Capabilities, *, speech: bool, vision: bool) -> None:
@@ -216,10 +216,10 @@ def _plan(
     return Plan(header, None if held else opening, tuple(prefills), tuple(inputs), positions, limit)
 
 
-_Steps = tuple[Opening, list[Segment], list[tuple[Segment, ...]]]
+_Steps = tuple[Opening, list[PromptPiece], list[tuple[PromptPiece, ...]]]
 
 
-def _by_prefill(header: Header, body: list[Segment]) -> _Steps:
+def _by_prefill(header: Header, body: list[PromptPiece]) -> _Steps:
     last_text = tuple(segment for segment in body[-1:] if isinstance(segment, str))
     prefills = body[: len(body) - len(last_text)]
     if not prefills and not header.speak:
@@ -228,7 +228,7 @@ def _by_prefill(header: Header, body: list[Segment]) -> _Steps:
     return opening, prefills, [last_text]
 
 
-def _by_socket(header: Header, body: list[Segment], fresh: bool) -> _Steps:
+def _by_socket(header: Header, body: list[PromptPiece], fresh: bool) -> _Steps:
     lead_text = ""
     if fresh and len(body) > 1 and isinstance(body[0], str):
         lead_text, body = body[0], body[1:]
@@ -244,11 +244,11 @@ def _by_socket(header: Header, body: list[Segment], fresh: bool) -> _Steps:
     return opening, [], inputs
 
 
-def _grouped(segments: list[Segment]) -> list[tuple[Segment, ...]]:
+def _grouped(segments: list[PromptPiece]) -> list[tuple[PromptPiece, ...]]:
     """One input for each segment, except that a picture and the clip after it can share one."""
-    inputs: list[tuple[Segment, ...]] = []
+    inputs: list[tuple[PromptPiece, ...]] = []
     for segment in segments:
-        if isinstance(segment, Audio) and inputs and isinstance(inputs[-1][-1], Image):
+        if isinstance(segment, Clip) and inputs and isinstance(inputs[-1][-1], Picture):
             inputs[-1] += (segment,)
         else:
             inputs.append((segment,))

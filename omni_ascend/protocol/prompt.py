@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from itertools import groupby
 
 from omni_ascend.protocol.tokens import Vocabulary
-from omni_ascend.protocol.turn import Audio, Image, Message, Part, Text, Turn
+from omni_ascend.protocol.turn import Clip, Message, Part, Picture, Text, Turn
 
 END = "<|im_end|>\n"
 SYSTEM = "<|im_start|>system\n"
@@ -29,7 +29,7 @@ _TILE_SIDE = 448
 _DEFAULT_VOICE_POSITIONS = 61
 
 # A string is markup: users' text in it has been escaped.
-Segment = str | Audio | Image
+PromptPiece = str | Clip | Picture
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,7 @@ class Header:
 
     system: str
     speak: bool = False
-    voice: Audio | None = None
+    voice: Clip | None = None
 
     @property
     def lead(self) -> str:
@@ -56,9 +56,9 @@ def header_of(turn: Turn, vocabulary: Vocabulary) -> Header:
     return Header(system or DEFAULT_SYSTEM)
 
 
-def body_of(messages: Sequence[Message], vocabulary: Vocabulary) -> list[Segment]:
+def body_of(messages: Sequence[Message], vocabulary: Vocabulary) -> list[PromptPiece]:
     """The messages as they follow an open user turn."""
-    segments: list[Segment] = []
+    segments: list[PromptPiece] = []
     for index, message in enumerate(messages):
         if index or message.role != "user":
             segments.append(f"{END}<|im_start|>{message.role}\n")
@@ -71,11 +71,11 @@ def body_of(messages: Sequence[Message], vocabulary: Vocabulary) -> list[Segment
 
 def _with_safe_clips(parts: Iterable[Part]) -> Iterator[Part]:
     for part in parts:
-        yield from part.safe_clips() if isinstance(part, Audio) else [part]
+        yield from part.safe_clips() if isinstance(part, Clip) else [part]
 
 
-def joined(segments: Iterable[Segment]) -> list[Segment]:
-    merged: list[Segment] = []
+def joined(segments: Iterable[PromptPiece]) -> list[PromptPiece]:
+    merged: list[PromptPiece] = []
     for is_text, run in groupby(segments, lambda segment: isinstance(segment, str)):
         pieces = list(run)
         merged += filter(None, ["".join(map(str, pieces))]) if is_text else pieces
@@ -93,12 +93,12 @@ def header_positions(header: Header, vocabulary: Vocabulary) -> int:
     return positions + _DEFAULT_VOICE_POSITIONS * header.speak
 
 
-def body_positions(segments: Iterable[Segment], max_slices: int, vocabulary: Vocabulary) -> int:
+def body_positions(segments: Iterable[PromptPiece], max_slices: int, vocabulary: Vocabulary) -> int:
     positions = 0
     for segment in segments:
         if isinstance(segment, str):
             positions += vocabulary.count(segment)
-        elif isinstance(segment, Audio):
+        elif isinstance(segment, Clip):
             positions += _audio_positions(segment) + 2
         else:
             tiles = _tiles(segment, max_slices)
@@ -115,19 +115,19 @@ def render(turn: Turn, vocabulary: Vocabulary) -> str:
     return system + body + reply_opening(turn.speak)
 
 
-def _label(segment: Segment) -> str:
-    if isinstance(segment, Audio):
+def _label(segment: PromptPiece) -> str:
+    if isinstance(segment, Clip):
         return f"{AUDIO_START}[audio {segment.seconds:.1f} s]{AUDIO_END}"
-    if isinstance(segment, Image):
+    if isinstance(segment, Picture):
         return f"<image>[image {segment.width}x{segment.height}]</image>"
     return segment
 
 
-def _audio_positions(audio: Audio) -> int:
+def _audio_positions(audio: Clip) -> int:
     return math.ceil(audio.samples / _SAMPLES_PER_POSITION)
 
 
-def _tiles(image: Image, max_slices: int) -> int:
+def _tiles(image: Picture, max_slices: int) -> int:
     """The size of the grid, near the picture's area, whose shape is closest to the picture's."""
     if not max_slices or max(image.width, image.height) <= _TILE_SIDE:
         return 0

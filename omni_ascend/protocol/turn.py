@@ -25,13 +25,13 @@ class Text:
 
 
 @dataclass(frozen=True)
-class Audio:
+class Clip:
     """At most 30 s of 16 kHz mono, as little-endian float32."""
 
     pcm: bytes = field(repr=False)
 
     @classmethod
-    def joined(cls, clips: Iterable["Audio"]) -> "Audio":
+    def joined(cls, clips: Iterable["Clip"]) -> "Clip":
         return cls(b"".join(clip.pcm for clip in clips))
 
     @property
@@ -42,23 +42,23 @@ class Audio:
     def seconds(self) -> float:
         return self.samples / INPUT_RATE
 
-    def safe_clips(self) -> tuple["Audio", ...]:
+    def safe_clips(self) -> tuple["Clip", ...]:
         """All of it, in two halves if it is too long for the engine."""
         if self.samples <= SAFE_CLIP_SAMPLES:
             return (self,)
         middle = self.samples // 2 * SAMPLE_BYTES
-        return Audio(self.pcm[:middle]), Audio(self.pcm[middle:])
+        return Clip(self.pcm[:middle]), Clip(self.pcm[middle:])
 
-    def as_voice(self) -> "Audio":
+    def as_voice(self) -> "Clip":
         """The system turn has room for one clip, so a longer voice sample loses its end."""
-        return Audio(self.pcm[: SAFE_CLIP_SAMPLES * SAMPLE_BYTES])
+        return Clip(self.pcm[: SAFE_CLIP_SAMPLES * SAMPLE_BYTES])
 
 
-SILENT_SECOND = Audio(bytes(SAMPLE_BYTES * INPUT_RATE))
+SILENT_SECOND = Clip(bytes(SAMPLE_BYTES * INPUT_RATE))
 
 
 @dataclass(frozen=True)
-class Image:
+class Picture:
     """An upright RGB JPEG that we encoded ourselves."""
 
     jpeg: bytes = field(repr=False)
@@ -66,7 +66,7 @@ class Image:
     height: int
 
 
-Part = Text | Audio | Image
+Part = Text | Clip | Picture
 
 
 @dataclass(frozen=True)
@@ -84,7 +84,7 @@ class Turn:
     # None means as many as the context has room for.
     max_tokens: int | None = DEFAULT_MAX_TOKENS
     speak: bool = False
-    voice: Audio | None = None
+    voice: Clip | None = None
     # Above 0, each picture is also cut into up to this many tiles, for small print.
     max_slices: int = 0
     length_penalty: float | None = None

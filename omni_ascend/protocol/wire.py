@@ -7,12 +7,12 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from omni_ascend.protocol.events import AudioDelta, Done, Event, Listening, Notice, TextDelta
-from omni_ascend.protocol.turn import Audio, Image, Mode, Part, Text, Turn
+from omni_ascend.protocol.turn import Clip, Mode, Part, Picture, Text, Turn
 
 if TYPE_CHECKING:  # a question to a gateway needs no planner, and starts quicker without
     from omni_ascend.protocol.duplex import Chunk
     from omni_ascend.protocol.plan import Opening, Plan
-    from omni_ascend.protocol.prompt import Segment
+    from omni_ascend.protocol.prompt import PromptPiece
 
 Json = dict[str, Any]
 # Every reply of the gateway carries this header; the engine's never do.
@@ -28,7 +28,7 @@ def session_init(
     *,
     use_tts: bool = True,
     system_prompt: str | None = None,
-    voice: Audio | None = None,
+    voice: Clip | None = None,
     config: Mapping[str, float] | None = None,
 ) -> Json:
     payload: Json = {"mode": mode, "use_tts": use_tts}
@@ -139,7 +139,11 @@ def _generation(limit: int, turn: Turn) -> Json:
 
 
 def _engine_input(
-    system: str, parts: Sequence[Segment], generation: Json, slices: int = 0, speak: bool = False
+    system: str,
+    parts: Sequence[PromptPiece],
+    generation: Json,
+    slices: int = 0,
+    speak: bool = False,
 ) -> Json:
     content = [_part(Text(part) if isinstance(part, str) else part) for part in parts]
     messages: list[Json] = [
@@ -161,8 +165,8 @@ def _input(
 
 
 def _part(part: Part) -> Json:
-    if isinstance(part, Image):
+    if isinstance(part, Picture):
         return {"type": "image", "data": encode(part.jpeg)}
-    if isinstance(part, Audio):
+    if isinstance(part, Clip):
         return {"type": "audio", "data": encode(part.pcm)}
     return {"type": "text", "text": part.text}

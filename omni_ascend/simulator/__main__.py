@@ -3,12 +3,12 @@ import resource
 import signal
 import sys
 
-from omni_ascend.simulator.api.server import Server
+from omni_ascend.simulator.api.server import HttpServer
 from omni_ascend.simulator.control import journal
 from omni_ascend.simulator.control.knobs import Fault, Knobs
 from omni_ascend.simulator.process import log, placement
-from omni_ascend.simulator.process.command_line import UsageError, parse_command_line
-from omni_ascend.simulator.process.engine import Engine
+from omni_ascend.simulator.process.command_line import FlagError, parse_command_line
+from omni_ascend.simulator.process.engine import SimulatedEngine
 
 
 def main(arguments: list[str]) -> int:
@@ -18,7 +18,7 @@ def main(arguments: list[str]) -> int:
     try:
         options = parse_command_line(arguments)
         knobs = Knobs.read(os.environ)
-    except UsageError as error:
+    except FlagError as error:
         print(error, file=sys.stderr)
         return 1
     if options.query == "--version":
@@ -39,7 +39,7 @@ def main(arguments: list[str]) -> int:
     address = f"{options.host}:{options.port}"
     log.info(f"Omni HTTP server listening on {address}")
     try:
-        server = Server(Engine(options, knobs))
+        server = HttpServer(SimulatedEngine(options, knobs))
     except (OSError, OverflowError):
         log.error(f"Omni HTTP server failed to bind or listen on {address}")
         return 1

@@ -3,7 +3,7 @@
 import re
 
 from omni_ascend.errors import RefusedError
-from omni_ascend.protocol.turn import Audio, Message, Text, Turn
+from omni_ascend.protocol.turn import Clip, Message, Text, Turn
 from omni_ascend.speech.sentences import reading_length
 
 # The wording of the model's own documentation. It answers in the language of the prompt.
@@ -67,14 +67,14 @@ def transcription_prompt(language: str | None, *, translate: bool = False, hint:
 
 
 def transcription_turn(
-    audio: Audio, language: str | None, *, translate: bool = False, hint: str = ""
+    audio: Clip, language: str | None, *, translate: bool = False, hint: str = ""
 ) -> Turn:
     """With `translate`, the text comes in English."""
     prompt = transcription_prompt(language, translate=translate, hint=hint)
     return Turn((Message("user", (Text(prompt), audio)),), max_tokens=_TRANSCRIPT_TOKENS)
 
 
-def reading_turn(text: str, voice: Audio | None = None, *, style: str = "") -> Turn:
+def reading_turn(text: str, voice: Clip | None = None, *, style: str = "") -> Turn:
     """`text` is one piece from `split_for_reading`; `style` says in words how to read it."""
     request = _READ_CHINESE if _HAN.search(text) else _READ
     return Turn(

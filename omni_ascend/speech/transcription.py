@@ -26,7 +26,7 @@ class Fault(Enum):
     """Each value ends the sentence of its warning."""
 
     CUT = "was cut by the token limit, so its end may be missing"
-    DEGENERATE = "is left out: the model gave only repetition or noise"
+    REPETITION = "is left out: the model gave only repetition or noise"
     EMPTY = "is left out: there is sound, but twice the model gave no words"
 
 
@@ -56,7 +56,7 @@ class Heard:
 
     @property
     def missing(self) -> bool:
-        return self.fault in (Fault.DEGENERATE, Fault.EMPTY)
+        return self.fault in (Fault.REPETITION, Fault.EMPTY)
 
 
 @dataclass(frozen=True)
@@ -109,7 +109,7 @@ class PieceTranscription:
         if attempt.halvings_left and piece.end - piece.start >= _SHORTEST_HALVED_SECONDS:
             self._waiting[:0] = [_Attempt(half, left) for half in halve(piece)]
         else:
-            self._settle(attempt, fault=Fault.DEGENERATE)
+            self._settle(attempt, fault=Fault.REPETITION)
 
     def _settle(self, attempt: _Attempt, text: str = "", fault: Fault | None = None) -> None:
         self.heard.append(Heard(Segment(attempt.piece.start, attempt.piece.end, text), fault))

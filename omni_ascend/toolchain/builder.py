@@ -12,7 +12,7 @@ from omni_ascend.host.cann.toolkits import toolkit_environment
 from omni_ascend.toolchain.compiling import compile_engine
 from omni_ascend.toolchain.git import quiet_environment
 from omni_ascend.toolchain.installing import install_engine
-from omni_ascend.toolchain.plan import Plan
+from omni_ascend.toolchain.plan import BuildPlan
 from omni_ascend.toolchain.record import (
     BuildRecord,
     build_folder,
@@ -23,7 +23,7 @@ from omni_ascend.toolchain.reporter import Reporter
 from omni_ascend.toolchain.revisions import PINNED_COMMIT, known_faults
 
 
-def build_engine(plan: Plan, reporter: Reporter) -> BuildRecord:
+def build_engine(plan: BuildPlan, reporter: Reporter) -> BuildRecord:
     if plan.toolkit_problem:
         raise plan.toolkit_problem
     inherited = toolkit_environment(plan.toolkit) if plan.toolkit else dict(os.environ)
@@ -42,7 +42,7 @@ def build_engine(plan: Plan, reporter: Reporter) -> BuildRecord:
             raise
 
 
-def _revision_warning(commit: str | None, plan: Plan) -> str | None:
+def _revision_warning(commit: str | None, plan: BuildPlan) -> str | None:
     if faults := known_faults(commit or ""):
         return faults
     if plan.choice.needs_toolkit and commit != PINNED_COMMIT:

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from omni_ascend.toolchain.failures import build_failure
-from omni_ascend.toolchain.plan import Plan
+from omni_ascend.toolchain.plan import BuildPlan
 from omni_ascend.toolchain.processes import run
 from omni_ascend.toolchain.record import build_folder, read_stamp, write_stamp
 from omni_ascend.toolchain.reporter import Reporter
@@ -24,7 +24,7 @@ def log_path(home: Path) -> Path:
 
 
 def compile_engine(
-    plan: Plan, revision: Revision, environment: dict[str, str], reporter: Reporter
+    plan: BuildPlan, revision: Revision, environment: dict[str, str], reporter: Reporter
 ) -> None:
     log = log_path(plan.home)
     if log.exists() and log.stat().st_size > _LOG_BYTES:

@@ -15,7 +15,7 @@ from omni_ascend.errors import OmniError
 from omni_ascend.host.npu.choice import die_to_probe
 from omni_ascend.host.npu.survey import Device, survey_npus
 from omni_ascend.host.programs import on_die
-from omni_ascend.toolchain.plan import SERVER, TARGETS, Plan
+from omni_ascend.toolchain.plan import SERVER, TARGETS, BuildPlan
 from omni_ascend.toolchain.processes import Outcome, run
 from omni_ascend.toolchain.record import BuildRecord, build_folder, current_build, save_build
 from omni_ascend.toolchain.reporter import Reporter
@@ -26,7 +26,7 @@ _START_SECONDS = 60
 
 
 def install_engine(
-    plan: Plan, revision: Revision, environment: dict[str, str], reporter: Reporter
+    plan: BuildPlan, revision: Revision, environment: dict[str, str], reporter: Reporter
 ) -> BuildRecord:
     """Make the compiled engine the current one, provided that it starts."""
     contents = _contents(plan)
@@ -62,7 +62,7 @@ def install_engine(
     return record
 
 
-def _contents(plan: Plan) -> dict[Path, Path]:
+def _contents(plan: BuildPlan) -> dict[Path, Path]:
     """Each file of an installed engine, and where it comes from."""
     contents: dict[Path, Path] = {}
     for folder, children, names in os.walk(plan.tree):

@@ -10,9 +10,14 @@ from omni_ascend.host.cann.toolkits import Toolkit, find_toolkit
 from omni_ascend.host.limits import read_limits
 from omni_ascend.host.npu.choice import named_ids
 from omni_ascend.settings import Settings
-from omni_ascend.toolchain.presets import TOOLKIT_VARIABLE, Choice, choose_preset, preset_variables
+from omni_ascend.toolchain.presets import (
+    TOOLKIT_VARIABLE,
+    PresetChoice,
+    choose_preset,
+    preset_variables,
+)
 from omni_ascend.toolchain.record import build_folder
-from omni_ascend.toolchain.sources import Source, name_source, short_key
+from omni_ascend.toolchain.sources import EngineSource, name_source, short_key
 
 SERVER = "llama-omni-server"
 TARGETS = (SERVER, "llama-omni-cli")
@@ -21,10 +26,10 @@ _USUAL_TOOLKIT = "/usr/local/Ascend/ascend-toolkit/latest"
 
 
 @dataclass(frozen=True)
-class Plan:
+class BuildPlan:
     home: Path
-    choice: Choice
-    source: Source
+    choice: PresetChoice
+    source: EngineSource
     toolkit: Toolkit | None
     toolkit_problem: OmniError | None  # stops a build, but not a dry run
     tree: Path
@@ -49,7 +54,7 @@ def bounded_jobs(cpus: int, memory_bytes: int) -> int:
     return max(1, min(cpus, memory_bytes // _BYTES_PER_JOB))
 
 
-def plan_build(settings: Settings) -> Plan:
+def plan_build(settings: Settings) -> BuildPlan:
     # The wheels' own programs, which need not be on PATH.
     import cmake
     import ninja
@@ -70,7 +75,7 @@ def plan_build(settings: Settings) -> Plan:
     if choice.preset == "cann-310p":
         warnings.append("310P is experimental: no run of this engine on it is known.")
     name = f"{choice.preset}-{short_key(str(source.folder))}"
-    return Plan(
+    return BuildPlan(
         home=settings.home,
         choice=choice,
         source=source,
@@ -98,7 +103,9 @@ def _toolkit(chosen: Path | None) -> tuple[Toolkit | None, OmniError | None]:
     )
 
 
-def _variables(choice: Choice, toolkit: Toolkit | None, chosen: Path | None) -> dict[str, str]:
+def _variables(
+    choice: PresetChoice, toolkit: Toolkit | None, chosen: Path | None
+) -> dict[str, str]:
     assumed = chosen or os.environ.get(TOOLKIT_VARIABLE) or _USUAL_TOOLKIT
     variables = preset_variables(choice.preset, str(toolkit.home if toolkit else assumed))
     if choice.soc_type:

@@ -25,7 +25,7 @@ _CHOOSE = (
 
 
 @dataclass(frozen=True)
-class Choice:
+class PresetChoice:
     preset: str
     reason: str
     soc_type: str | None = None  # the chip's own name, where it was detected
@@ -54,23 +54,23 @@ def _expand(value: str, toolkit_home: str) -> str:
     return re.sub(r"\$env\{(\w+)\}", lambda macro: environment.get(macro[1], ""), value).strip()
 
 
-def choose_preset(wanted: str, survey: Survey | None = None) -> Choice:
+def choose_preset(wanted: str, survey: Survey | None = None) -> PresetChoice:
     if wanted != "auto":
-        return Choice(wanted, "it was asked for")
+        return PresetChoice(wanted, "it was asked for")
     survey = survey or survey_npus()
     if survey.present:
         return _for_ascend(survey)
     if shutil.which("nvidia-smi") and run(["nvidia-smi", "-L"], silence=10).code == 0:
-        return Choice("cuda", "there is an NVIDIA GPU and no Ascend device")
-    return Choice("cpu", "no Ascend device or NVIDIA GPU was found")
+        return PresetChoice("cuda", "there is an NVIDIA GPU and no Ascend device")
+    return PresetChoice("cpu", "no Ascend device or NVIDIA GPU was found")
 
 
-def _for_ascend(survey: Survey) -> Choice:
+def _for_ascend(survey: Survey) -> PresetChoice:
     devices = survey.devices or survey.hidden
     for device in devices:
         if device.supported and device.family in FAMILY_PRESETS:
             reason = f"device {device.logical_id} is an Ascend {device.family} ({device.name})"
-            return Choice(FAMILY_PRESETS[device.family], reason, device.soc_type)
+            return PresetChoice(FAMILY_PRESETS[device.family], reason, device.soc_type)
     if devices:
         raise OmniError(
             f"The engine does not support this host's Ascend chip, {devices[0].name}.",
@@ -79,7 +79,7 @@ def _for_ascend(survey: Survey) -> Choice:
     problem = f" {survey.problem.cause}" if survey.problem else ""
     if survey.family in FAMILY_PRESETS:
         reason = f"the PCI bus has an Ascend {survey.family}, though npu-smi lists no device"
-        return Choice(FAMILY_PRESETS[survey.family], f"{reason}.{problem}".rstrip("."))
+        return PresetChoice(FAMILY_PRESETS[survey.family], f"{reason}.{problem}".rstrip("."))
     raise OmniError(
         f"This host has Ascend hardware, but no supported chip could be identified.{problem}",
         f"{_CHOOSE} {survey.problem.fix if survey.problem else ''}".strip(),

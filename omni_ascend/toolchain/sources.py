@@ -43,7 +43,7 @@ class Folder:
 
 
 @dataclass(frozen=True)
-class Repository:
+class GitRepository:
     folder: Path
     address: str
     ref: str
@@ -143,14 +143,14 @@ class Archive:
             ) from error
 
 
-Source = Folder | Repository | Archive
+EngineSource = Folder | GitRepository | Archive
 
 
 def short_key(text: str) -> str:
     return hashlib.sha256(os.fsencode(text)).hexdigest()[:12]
 
 
-def name_source(settings: Settings) -> Source:
+def name_source(settings: Settings) -> EngineSource:
     text = settings.source or revisions.UPSTREAM
     ref = settings.ref
     if ref and not re.fullmatch(r"[^-+:*\s][^:*\s]*", ref):
@@ -176,7 +176,7 @@ def _local_path(text: str) -> Path:
     return Path(text).expanduser().resolve()
 
 
-def _folder(settings: Settings, path: Path) -> Source:
+def _folder(settings: Settings, path: Path) -> EngineSource:
     if settings.ref and ((path / ".git").exists() or (settings.mirror and not path.exists())):
         return _repository(settings, str(path))
     if not path.exists():
@@ -205,12 +205,12 @@ def _archive(settings: Settings, location: Path | str) -> Archive:
     return Archive(_own_folder(settings, str(location)), location)
 
 
-def _repository(settings: Settings, address: str) -> Repository:
+def _repository(settings: Settings, address: str) -> GitRepository:
     # The public mirrors serve upstream only, and never hear of another address.
     public = revisions.MIRRORS if address == revisions.UPSTREAM else ()
     mirrors = [form for mirror in settings.mirror for form in _mirror_forms(mirror, address)]
     ref = settings.ref or revisions.PINNED_COMMIT
-    return Repository(_own_folder(settings, address), address, ref, tuple(mirrors) or public)
+    return GitRepository(_own_folder(settings, address), address, ref, tuple(mirrors) or public)
 
 
 def _mirror_forms(mirror: str, address: str) -> list[str]:

@@ -3,7 +3,7 @@ import shutil
 import pytest
 
 from omni_ascend.doctor.checks import examine
-from omni_ascend.doctor.facts import Situation
+from omni_ascend.doctor.facts import Facts
 from omni_ascend.host.npu.survey import survey_npus
 from omni_ascend.settings import load_settings
 from tests.doctor.machine import ascend_host
@@ -41,7 +41,7 @@ def doctor(host, set_free_disk):
 
     def run(will_download=False, speech=True, engine_flags=(), **flags):
         settings = load_settings({"port": 0} | flags)
-        situation = Situation(settings, survey_npus(), speech, will_download, engine_flags)
+        situation = Facts(settings, survey_npus(), speech, will_download, engine_flags)
         rows = Rows(examine(situation).findings)
         assert all(row.fix for row in rows if row.status != "ok"), rows
         return rows

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from omni_ascend.errors import OmniError
 from omni_ascend.evaluation.check.cases import read_cases
 from omni_ascend.evaluation.check.probes import drawn_table
-from omni_ascend.protocol.turn import Image, Text
+from omni_ascend.protocol.turn import Picture, Text
 
 FIRST, SECOND = '{"prompt": "二加二？", "expected": "4"}', '{"prompt": "Pi?", "expected": "3.10"}'
 
@@ -40,7 +40,7 @@ def test_media_lies_beside_the_file_and_other_fields_are_named(tmp_path):
     record = {"id": 7, "image": "media\\t.jpg", "expected": "x", "max_tokens": "20", "tag": 1}
     warnings = []
     (case,) = read(tmp_path, json.dumps(record), warn=warnings.append)
-    assert (case.name, case.turn.max_tokens, type(case.turn.parts[0])) == ("7", 20, Image)
+    assert (case.name, case.turn.max_tokens, type(case.turn.parts[0])) == ("7", 20, Picture)
     assert warnings[0].endswith("not used: tag.")
 
 

@@ -150,7 +150,7 @@ def test_a_reply_with_the_servers_warning_is_damaged(target, monkeypatch, reason
     timed = timing.measure(target, probes.SPEECH)
     assert not (damage.in_text(timed) or damage.in_speech(timed))
     timed.done = replace(timed.done, warnings=(Notice(reason, "Told."),))
-    assert (damage.in_text(timed) or damage.in_speech(timed)) == damage.Damage(kind, "Told.")
+    assert (damage.in_text(timed) or damage.in_speech(timed)) == damage.AnswerFault(kind, "Told.")
     monkeypatch.setattr(timing, "measure", lambda *_: timed)
     with pytest.raises(EngineError, match="Told"):
         timing.measure_reply(target, probes.SPEECH)

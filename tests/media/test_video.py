@@ -7,7 +7,7 @@ import pytest
 from omni_ascend.errors import MediaError, RefusedError
 from omni_ascend.media.audio import load_audio
 from omni_ascend.media.parts import has_video, video_parts, video_seconds
-from omni_ascend.protocol.turn import Audio, Image
+from omni_ascend.protocol.turn import Clip, Picture
 from tests.support import samples as make
 from tests.support.samples import colours_at, dominant_frequency, quadrant_colours, video_bytes
 
@@ -17,7 +17,7 @@ def test_each_second_has_its_own_frame_and_sound(format):
     data = video_bytes(3, format)
     parts = video_parts(data, max_seconds=3)
     assert has_video(data)
-    assert [type(part) for part in parts] == [Image, Audio] * 3
+    assert [type(part) for part in parts] == [Picture, Clip] * 3
     for second in range(3):
         frame, sound = parts[2 * second : 2 * second + 2]
         assert quadrant_colours(frame.jpeg) == colours_at(second)

@@ -1,5 +1,5 @@
 from omni_ascend.models.download import schedule
-from omni_ascend.models.download.network import Fault
+from omni_ascend.models.download.network import HubFault
 from omni_ascend.models.download.partial import PartialFile
 from tests.models.weights import FILES, lock_for
 
@@ -10,7 +10,7 @@ def test_a_failing_file_waits_out_the_others_and_then_gets_its_usual_tries(tmp_p
 
     def fail():
         failing.not_before = 0
-        plan.release(plan.claim(), Fault("Overloaded."))
+        plan.release(plan.claim(), HubFault("Overloaded."))
         return failing.pause
 
     for _ in range(20):

@@ -5,7 +5,7 @@ import random
 from dataclasses import replace
 
 from omni_ascend.models.download.progress import Progress
-from omni_ascend.models.download.run import Source, download
+from omni_ascend.models.download.run import DownloadSource, download
 from omni_ascend.models.lockfile import Lock, load_lock
 
 LLM = "MiniCPM-o-4_5-F16.gguf"
@@ -32,7 +32,7 @@ def lock_for(files):
 
 def fetch(hub, folder, *, files=FILES, kind="modelscope", connections=4, progress=None):
     lock = lock_for(files)
-    source = Source(lock, kind, hub.url, connections)
+    source = DownloadSource(lock, kind, hub.url, connections)
     return [f.path for f in download(folder, lock.select("F16"), source, progress or Progress())]
 
 

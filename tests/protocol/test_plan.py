@@ -10,7 +10,7 @@ from omni_ascend.protocol import wire
 from omni_ascend.protocol.plan import Capabilities, Held, plan_turn
 from omni_ascend.protocol.reply import ReplyTracker
 from omni_ascend.protocol.tokens import ZERO_WIDTH_SPACE, Vocabulary
-from omni_ascend.protocol.turn import Audio, Image, Message, Text, Turn
+from omni_ascend.protocol.turn import Clip, Message, Picture, Text, Turn
 
 CONTROLS = ["<|im_end|>", "<|im_start|>", "<image>", "<|audio_start|>", "[odd]", "d]x"]
 CAPABILITIES = Capabilities(Vocabulary(CONTROLS), 100_000)
@@ -27,8 +27,8 @@ def turns(draw):
     numbers = iter(range(1, 1000))
     makers = {
         "t": lambda: Text(f"#{next(numbers)}#"),
-        "a": lambda: Audio(bytes(4 * next(numbers))),
-        "i": lambda: Image(b"", next(numbers), 1),
+        "a": lambda: Clip(bytes(4 * next(numbers))),
+        "i": lambda: Picture(b"", next(numbers), 1),
     }
     roles = [*draw(st.lists(st.sampled_from(["user", "assistant"]), max_size=4)), "user"]
     messages = tuple(Message(role, tuple(makers[k]() for k in draw(kinds))) for role in roles)
@@ -46,7 +46,7 @@ def delivered(plan):
         if isinstance(segment, str):
             found += map(int, re.findall(r"#(\d+)#", segment))
         else:
-            found.append(segment.samples if isinstance(segment, Audio) else segment.width)
+            found.append(segment.samples if isinstance(segment, Clip) else segment.width)
     return found
 
 
@@ -65,7 +65,7 @@ def test_recipe_b_delivers_every_part_in_inputs_that_the_engine_reads_whole(turn
     assert found[:earlier] == list(range(1, earlier + 1))
     assert not plan.prefills
     shapes = {tuple(map(type, group)) for group in plan.inputs}
-    assert shapes <= {(str,), (Audio,), (Image,), (Image, Audio)}
+    assert shapes <= {(str,), (Clip,), (Picture,), (Picture, Clip)}
 
 
 @given(turns(), st.sampled_from("AB"))
@@ -106,8 +106,8 @@ def test_prompt_and_reply_never_fill_the_context(length, limit):
 @pytest.mark.parametrize(
     ("turn", "reason"),
     [
-        (Turn((Message("user", (Audio(bytes(4 * 480_001)),)),)), "invalid_input"),
-        (Turn((Message("user", (Image(b"", 1, 1),)),)), "vision_unavailable"),
+        (Turn((Message("user", (Clip(bytes(4 * 480_001)),)),)), "invalid_input"),
+        (Turn((Message("user", (Picture(b"", 1, 1),)),)), "vision_unavailable"),
         (Turn((Message("user", (Text("x"),)),), speak=True), "speech_unavailable"),
     ],
 )
@@ -145,12 +145,12 @@ def test_a_spoken_reply_is_bound_by_the_speech_models_context():
 @pytest.mark.parametrize("recipe", ["A", "B"])
 @pytest.mark.parametrize("samples", [384_000, 384_001, 480_000])
 def test_no_clip_over_twenty_four_seconds_is_planned(recipe, samples):
-    clip = Audio((bytes(range(251)) * 8000)[: 4 * samples])
+    clip = Clip((bytes(range(251)) * 8000)[: 4 * samples])
     turn = Turn((Message("user", (clip,)),), speak=True, voice=clip)
     plan = plan_turn(turn, CAPABILITIES, recipe)
     sent = [*plan.prefills, *(part for parts in plan.inputs for part in parts)]
-    clips = [part for part in sent if isinstance(part, Audio)]
-    assert Audio.joined(clips) == clip
+    clips = [part for part in sent if isinstance(part, Clip)]
+    assert Clip.joined(clips) == clip
     assert max(one.seconds for one in clips) <= 24
     voice = plan.opening.prefill_voice or plan.opening.init_voice
     assert voice.pcm == clip.pcm[: 4 * 384_000]

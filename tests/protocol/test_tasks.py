@@ -4,11 +4,11 @@ from omni_ascend.errors import RefusedError
 from omni_ascend.protocol.plan import Capabilities, plan_turn
 from omni_ascend.protocol.prompt import render
 from omni_ascend.protocol.tokens import Vocabulary
-from omni_ascend.protocol.turn import Audio
+from omni_ascend.protocol.turn import Clip
 from omni_ascend.speech.prompts import reading_turn, transcription_turn
 from omni_ascend.speech.sentences import split_for_reading
 
-CLIP = Audio(bytes(64_000))
+CLIP = Clip(bytes(64_000))
 CHINESE = "请仔细听这段音频片段，并将其内容逐字记录。"
 ENGLISH = "Please listen to the audio snippet carefully and transcribe the content."
 

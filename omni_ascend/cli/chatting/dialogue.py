@@ -44,7 +44,7 @@ def _paths_in(argument: str) -> list[str]:
     return [whole]
 
 
-class Dialogue:
+class ChatLoop:
     def __init__(self, answerer: Answerer, *, show_prompt: bool) -> None:
         self._answerer = answerer
         self._conversation = answerer.conversation

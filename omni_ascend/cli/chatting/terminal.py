@@ -8,7 +8,7 @@ from pathlib import Path
 import click
 
 from omni_ascend.cli.chatting.answering import harmless
-from omni_ascend.cli.chatting.dialogue import COMMANDS, Dialogue
+from omni_ascend.cli.chatting.dialogue import COMMANDS, ChatLoop
 from omni_ascend.cli.chatting.text_input import as_typed
 from omni_ascend.cli.output import note, warn
 from omni_ascend.errors import OmniError
@@ -16,7 +16,7 @@ from omni_ascend.errors import OmniError
 _RECAP_CHARACTERS = 300
 
 
-def converse(dialogue: Dialogue, url: str, history: list[tuple[str, str]]) -> None:
+def converse(dialogue: ChatLoop, url: str, history: list[tuple[str, str]]) -> None:
     _enable_editing()
     note(f"Talking to {url}. /help lists the commands, Ctrl-C stops an answer, Ctrl-D leaves.")
     if history:
@@ -34,7 +34,7 @@ def converse(dialogue: Dialogue, url: str, history: list[tuple[str, str]]) -> No
         warn("The last attachments were never sent.")
 
 
-def _take_turn(dialogue: Dialogue) -> None:
+def _take_turn(dialogue: ChatLoop) -> None:
     try:
         message = _read_message()
     except EOFError:

@@ -12,7 +12,7 @@ from omni_ascend.cli.options import setting_options
 from omni_ascend.settings import Settings, load_settings
 
 if TYPE_CHECKING:
-    from omni_ascend.toolchain.plan import Plan
+    from omni_ascend.toolchain.plan import BuildPlan
     from omni_ascend.toolchain.record import BuildRecord
 
 
@@ -44,7 +44,7 @@ def run_build(settings: Settings) -> "BuildRecord":
         return build_engine(plan, display)
 
 
-def _plan(settings: Settings) -> "Plan":
+def _plan(settings: Settings) -> "BuildPlan":
     from omni_ascend.toolchain.plan import plan_build
 
     plan = plan_build(settings)

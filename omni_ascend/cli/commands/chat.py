@@ -121,9 +121,9 @@ def _destination(save: Path | None, resume: Path | None) -> Path | None:
 
 def _without_question(client: "Client", answerer: "Answerer", show_prompt: bool) -> None:
     from omni_ascend.cli.chatting import text_input as reading
-    from omni_ascend.cli.chatting.dialogue import Dialogue, is_script
+    from omni_ascend.cli.chatting.dialogue import ChatLoop, is_script
 
-    dialogue = Dialogue(answerer, show_prompt=show_prompt)
+    dialogue = ChatLoop(answerer, show_prompt=show_prompt)
     if reading.on_terminal():
         from omni_ascend.cli.chatting.terminal import converse
 

@@ -53,7 +53,7 @@ def command(
 
 def _examine(flags: dict[str, Any], engine_flags: tuple[str, ...], *, speech: bool) -> "Checkup":
     from omni_ascend.doctor.checks import examine, without_settings
-    from omni_ascend.doctor.facts import Situation
+    from omni_ascend.doctor.facts import Facts
     from omni_ascend.host.npu.survey import survey_npus
     from omni_ascend.service.running import check_settings
 
@@ -63,7 +63,7 @@ def _examine(flags: dict[str, Any], engine_flags: tuple[str, ...], *, speech: bo
         check_settings(settings, engine_flags)
     except (OmniError, OSError) as problem:
         return without_settings(problem, survey)
-    return examine(Situation(settings, survey, speech, engine_flags=engine_flags))
+    return examine(Facts(settings, survey, speech, engine_flags=engine_flags))
 
 
 def _verdict(checkup: "Checkup") -> str:

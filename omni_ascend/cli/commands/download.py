@@ -25,12 +25,12 @@ def command(no_speech: bool, verify: bool, dry_run: bool, **flags: Any) -> None:
 
 def run_download(settings: Settings, *, speech: bool = True) -> None:
     from omni_ascend.cli.transfer_display import count_files, transfer_display
-    from omni_ascend.models.download.run import Source, download
+    from omni_ascend.models.download.run import DownloadSource, download
     from omni_ascend.models.lockfile import load_lock
 
     lock = load_lock(settings.lock)
     files = lock.select(settings.variant, speech=speech)
-    source = Source(lock, settings.hub, settings.endpoint, settings.download_jobs)
+    source = DownloadSource(lock, settings.hub, settings.endpoint, settings.download_jobs)
     with transfer_display() as progress:
         fetched = download(settings.models, files, source, progress)
     news = f"{len(fetched)} fetched" if fetched else "up to date"

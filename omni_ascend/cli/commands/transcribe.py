@@ -63,7 +63,7 @@ def command(
     """
     from omni_ascend.cli.job_display import JobDisplay
     from omni_ascend.cli.transcribing import Outputs, run_batch
-    from omni_ascend.client.jobs.transcription import Batch, Options
+    from omni_ascend.client.jobs.transcription import Batch, TranscribeOptions
     from omni_ascend.settings import load_settings
     from omni_ascend.speech.transcription import Question
 
@@ -72,7 +72,9 @@ def command(
     try:
         with JobDisplay() as display:
             server = make_server(connection, display.tell_once)
-            batch = Batch(server, Options(Question(language, translate, hint), jobs, folder))
+            batch = Batch(
+                server, TranscribeOptions(Question(language, translate, hint), jobs, folder)
+            )
             failed = run_batch(batch, recordings, outputs, display)
     except KeyboardInterrupt:
         note("Interrupted." + " Run the same command again to go on from here." * bool(folder))

@@ -11,7 +11,7 @@ from omni_ascend.errors import OmniError
 from omni_ascend.settings import load_settings
 
 if TYPE_CHECKING:
-    from omni_ascend.doctor.facts import Situation
+    from omni_ascend.doctor.facts import Facts
     from omni_ascend.doctor.findings import Finding
 
 _TOLD = ("warning", "error")
@@ -27,7 +27,7 @@ def command(no_speech: bool, detach: bool, engine_flags: tuple[str, ...], **flag
     """Check the host, build, download and serve, skipping what is done."""
     from omni_ascend.cli.commands.build import run_build
     from omni_ascend.cli.commands.download import run_download
-    from omni_ascend.doctor.facts import Situation
+    from omni_ascend.doctor.facts import Facts
     from omni_ascend.host.npu.survey import survey_npus
     from omni_ascend.service.running import check_settings
     from omni_ascend.settings.serve_record import running_serve
@@ -37,7 +37,7 @@ def command(no_speech: bool, detach: bool, engine_flags: tuple[str, ...], **flag
     if running := running_serve(settings.home):
         note(f"Already serving at {running.url} (pid {running.pid}).")
         return
-    situation = Situation(
+    situation = Facts(
         settings, survey_npus(), not no_speech, will_download=True, engine_flags=engine_flags
     )
     told = _stop_on_errors(situation, "nothing was downloaded or built", already_told=[])
@@ -54,7 +54,7 @@ def command(no_speech: bool, detach: bool, engine_flags: tuple[str, ...], **flag
 
 
 def _stop_on_errors(
-    situation: "Situation", consequence: str, already_told: list["Finding"]
+    situation: "Facts", consequence: str, already_told: list["Finding"]
 ) -> list["Finding"]:
     from omni_ascend.doctor.checks import examine
 

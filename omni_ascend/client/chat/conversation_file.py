@@ -10,10 +10,10 @@ from omni_ascend.errors import MediaError, OmniError
 from omni_ascend.protocol.turn import (
     MAX_CLIP_SAMPLES,
     SAMPLE_BYTES,
-    Audio,
-    Image,
+    Clip,
     Message,
     Part,
+    Picture,
     Role,
     Text,
 )
@@ -28,7 +28,7 @@ _ROLES: tuple[Role, Role] = ("user", "assistant")
 @dataclass(frozen=True)
 class Record:
     system: str = ""
-    voice: Audio | None = None
+    voice: Clip | None = None
     detail: bool = False
     # Whole exchanges: the user's message, then the model's.
     messages: tuple[Message, ...] = ()
@@ -87,9 +87,9 @@ def _is_replaceable(path: Path) -> bool:
 
 
 def _stored(part: Part) -> Json:
-    if isinstance(part, Audio):
+    if isinstance(part, Clip):
         return {"type": "audio", "pcm": encode(part.pcm)}
-    if isinstance(part, Image):
+    if isinstance(part, Picture):
         return {"type": "image", "jpeg": encode(part.jpeg)}
     return {"type": "text", "text": part.text}
 
@@ -115,16 +115,16 @@ def _text(stored: object) -> str:
     return stored
 
 
-def _audio(stored: Any) -> Audio:
-    clip = Audio(base64.b64decode(stored["pcm"], validate=True))
+def _audio(stored: Any) -> Clip:
+    clip = Clip(base64.b64decode(stored["pcm"], validate=True))
     if len(clip.pcm) % SAMPLE_BYTES or not 0 < clip.samples <= MAX_CLIP_SAMPLES:
         raise ValueError("a clip has an impossible length")
     return clip
 
 
-def _picture(jpeg: bytes) -> Image:
+def _picture(jpeg: bytes) -> Picture:
     """Decoded only as a check: encoding it again at each resume would wear it down."""
     from omni_ascend.media.parts import image_part
 
     checked = image_part(jpeg, name="a picture")
-    return Image(jpeg, checked.width, checked.height)
+    return Picture(jpeg, checked.width, checked.height)

@@ -64,10 +64,10 @@ def as_audio(given: Audio | Video | File) -> Audio:
     return Audio(given)
 
 
-def to_voice(given: Audio | File, on_trim: Callable[[str], None]) -> turn.Audio:
+def to_voice(given: Audio | File, on_trim: Callable[[str], None]) -> turn.Clip:
     sample = as_audio(given)
     name = sample.source if isinstance(sample.source, str | os.PathLike) else "The voice sample"
-    voice = turn.Audio.joined(_clips(sample))
+    voice = turn.Clip.joined(_clips(sample))
     if voice.samples > turn.MAX_CLIP_SAMPLES:
         raise MediaError(f"{name} lasts more than 30 s.", "A voice sample needs only 5 to 10 s.")
     if (used := voice.as_voice()).samples < voice.samples:
@@ -102,8 +102,8 @@ def to_recording(item: Audio) -> "Path | bytes | Samples":
 
 def describe(parts: Sequence[turn.Part]) -> str:
     """The text, and then how much media there is."""
-    pictures = sum(isinstance(part, turn.Image) for part in parts)
-    seconds = sum(part.seconds for part in parts if isinstance(part, turn.Audio))
+    pictures = sum(isinstance(part, turn.Picture) for part in parts)
+    seconds = sum(part.seconds for part in parts if isinstance(part, turn.Clip))
     words = [part.text for part in parts if isinstance(part, turn.Text)]
     words += [f"[{pictures} picture{'s' * (pictures > 1)}]"] * bool(pictures)
     return " ".join(words + [f"[{seconds:.1f} s of audio]"] * bool(seconds))
@@ -131,7 +131,7 @@ def _unwrapped(item: object, wrappers: str) -> UsageError:
     )
 
 
-def _clips(item: Audio) -> list[turn.Audio]:
+def _clips(item: Audio) -> list[turn.Clip]:
     from omni_ascend.media import audio, parts
 
     recording = to_recording(item)

@@ -7,7 +7,7 @@ from pathlib import Path
 from omni_ascend.client.chat.inputs import Audio, File, as_audio, to_recording
 from omni_ascend.media import audio
 from omni_ascend.media.mixing import Samples
-from omni_ascend.media.sources import Input, checked
+from omni_ascend.media.sources import MediaInput, checked
 
 
 class Recording:
@@ -18,12 +18,12 @@ class Recording:
         self._content = checked(content, None) if isinstance(content, Path | bytes) else content
 
     def blocks(self) -> Iterator[Samples]:
-        if isinstance(self._content, Input):
+        if isinstance(self._content, MediaInput):
             return audio.stream_audio(self._content.source, name=self._content.name)
         return iter([self._content])
 
     def digest(self) -> str:
-        if not isinstance(self._content, Input):
+        if not isinstance(self._content, MediaInput):
             return hashlib.sha256(self._content.tobytes()).hexdigest()
         digest = hashlib.sha256()
         with self._content.open() as file:

@@ -42,7 +42,7 @@ class TranscriptStream(JobStream[Segment, Transcript]):
 
 
 @dataclass(frozen=True)
-class Options:
+class TranscribeOptions:
     question: Question
     # Pieces in progress at once. None means one for each engine.
     jobs: int | None = None
@@ -84,7 +84,9 @@ def transcribe(
 ) -> TranscriptStream:
     """With a `resume_folder`, an interrupted run leaves a journal there and the next goes on."""
     folder = None if resume_folder is None else Path(resume_folder)
-    batch = Batch(server, Options(Question(language, translate, hint), resume_folder=folder))
+    batch = Batch(
+        server, TranscribeOptions(Question(language, translate, hint), resume_folder=folder)
+    )
 
     def segments() -> Generator[Segment, None, Transcript]:
         with closing(batch.run([audio])) as events:
@@ -103,7 +105,7 @@ def transcribe(
 class Batch:
     """Pieces of the next recording start while the last is finishing, so no engine idles."""
 
-    def __init__(self, server: Server, options: Options) -> None:
+    def __init__(self, server: Server, options: TranscribeOptions) -> None:
         self._server = server
         self._options = options
         self._prompt = options.question.prompt

@@ -11,7 +11,7 @@ from typing import Any, Self
 
 from omni_ascend.client.chat.inputs import Audio, File, Video, to_voice
 from omni_ascend.client.talk.inputs import file_chunks, sound_chunks
-from omni_ascend.client.talk.sound_devices import Device, Microphone, Player
+from omni_ascend.client.talk.sound_devices import Microphone, Player, SoundDevice
 from omni_ascend.client.talk.threads import Line
 from omni_ascend.client.transports import bare as bare_engine
 from omni_ascend.client.transports.connection import Connection
@@ -46,8 +46,8 @@ class Talk:
         play: bool | None = None,
         seconds: float | None = None,
         max_reply: float = 30,
-        input_device: Device = None,
-        output_device: Device = None,
+        input_device: SoundDevice = None,
+        output_device: SoundDevice = None,
     ) -> None:
         self._server = server
         self._source = source

@@ -39,6 +39,6 @@ def has_voice(chunk: Chunk) -> bool:
     return bool(tenths.var(axis=1).max() > _VOICE_POWER)
 
 
-def _chunk(sound: Samples | None, frame: turn.Image | None = None) -> Chunk:
+def _chunk(sound: Samples | None, frame: turn.Picture | None = None) -> Chunk:
     pcm = b"" if sound is None else np.asarray(sound, "<f4").tobytes()
-    return Chunk(turn.Audio(pcm.ljust(_CHUNK_BYTES, b"\0")), frame)
+    return Chunk(turn.Clip(pcm.ljust(_CHUNK_BYTES, b"\0")), frame)

@@ -14,7 +14,7 @@ from omni_ascend.errors import OmniError
 from omni_ascend.media.mixing import Samples, in_blocks, in_range, resampled
 from omni_ascend.protocol.turn import INPUT_RATE, OUTPUT_RATE
 
-Device = str | int | None
+SoundDevice = str | int | None
 _BLOCK_SECONDS = 0.05
 _LEAD_SECONDS = 0.2
 # A virtual device has no clock, so we keep one. It runs fast, to never hold back a real device.
@@ -26,7 +26,7 @@ _WITHOUT = {"input": "give talk a recording", "output": "save the speech with --
 class Microphone:
     """Opened at once, so that a missing one is known before an engine is taken."""
 
-    def __init__(self, device: Device = None) -> None:
+    def __init__(self, device: SoundDevice = None) -> None:
         self._stream = _open("input", device, INPUT_RATE)
         self._captured: SimpleQueue[Samples | OmniError | None] = SimpleQueue()
         self._closing = threading.Event()
@@ -65,7 +65,7 @@ class Microphone:
 class Player:
     """Plays 24 kHz mono float32 without ever holding up its caller."""
 
-    def __init__(self, device: Device = None) -> None:
+    def __init__(self, device: SoundDevice = None) -> None:
         self._stream = _open("output", device, OUTPUT_RATE)
         self._waiting: deque[Samples] = deque()
         self._changed = threading.Condition()
@@ -149,7 +149,7 @@ def _sounddevice(kind: str) -> Any:
     return sounddevice
 
 
-def _open(kind: Literal["input", "output"], device: Device, rate: int) -> Any:
+def _open(kind: Literal["input", "output"], device: SoundDevice, rate: int) -> Any:
     """In mono at `rate` if the device can, else as it likes."""
     library = _sounddevice(kind)
     stream_type = library.InputStream if kind == "input" else library.OutputStream

@@ -25,7 +25,7 @@ from omni_ascend.protocol.prefill import (
 from omni_ascend.protocol.reply import ReplyTracker
 from omni_ascend.protocol.speech_files import ANY_ROUND, DONE_FLAG, PIECES, SESSIONS
 from omni_ascend.protocol.tokens import Vocabulary
-from omni_ascend.protocol.turn import OUTPUT_RATE, SAMPLE_BYTES, Image, Turn
+from omni_ascend.protocol.turn import OUTPUT_RATE, SAMPLE_BYTES, Picture, Turn
 
 # It takes a moment to tidy up after its last client.
 _BUSY_SECONDS = 3
@@ -235,7 +235,7 @@ class BareReply:
 
 
 def _check_seen(event: Event, parts: tuple[object, ...]) -> None:
-    if any(isinstance(part, Image) for part in parts) and not event.metrics.get("vision_tokens"):
+    if any(isinstance(part, Picture) for part in parts) and not event.metrics.get("vision_tokens"):
         raise RefusedError(
             "The engine ignored the picture.", "Check its vision file.", reason="vision_unavailable"
         )

@@ -19,7 +19,7 @@ from omni_ascend.protocol import prompt, wire
 from omni_ascend.protocol.events import Done, Event, TextDelta
 from omni_ascend.protocol.plan import plan_turn
 from omni_ascend.protocol.prefill import CONFIG_ROUTE, PREFILL_ROUTE, WAKE_SECONDS, prefill_request
-from omni_ascend.protocol.prompt import Segment
+from omni_ascend.protocol.prompt import PromptPiece
 from omni_ascend.protocol.reply import ReplyTracker
 from omni_ascend.protocol.turn import Text, Turn
 from omni_ascend.protocol.wire import Json
@@ -144,7 +144,9 @@ class _Calls:
                 yield event
         raise self._server.lost()
 
-    def _prefill(self, segment: Segment | None, *, header: bool = False, role: str = "") -> None:
+    def _prefill(
+        self, segment: PromptPiece | None, *, header: bool = False, role: str = ""
+    ) -> None:
         path = self._folder / "input"
         body, content = prefill_request(
             segment, str(path), header=header, max_slices=self._turn.max_slices

@@ -11,7 +11,7 @@ import numpy as np
 from omni_ascend.errors import EngineError, OmniError
 from omni_ascend.evaluation.bench.duplex_steps import time_steps
 from omni_ascend.evaluation.check import probes
-from omni_ascend.evaluation.check.run import Progress, lacks
+from omni_ascend.evaluation.check.run import OnCase, lacks
 from omni_ascend.evaluation.target import Target
 from omni_ascend.evaluation.timing import Timed, ask, measure_reply
 from omni_ascend.protocol.turn import Turn
@@ -42,7 +42,7 @@ def summary(values: Iterable[float | None], scale: float = 1) -> Json | None:
     }
 
 
-def bench(target: Target, method: Method, progress: Progress) -> Json:
+def bench(target: Target, method: Method, progress: OnCase) -> Json:
     run = _Run(target, method, progress)
     parts: dict[str, Callable[[], None]] = {
         "text": run.text,
@@ -72,7 +72,7 @@ def bench(target: Target, method: Method, progress: Progress) -> Json:
 
 
 class _Run:
-    def __init__(self, target: Target, method: Method, progress: Progress) -> None:
+    def __init__(self, target: Target, method: Method, progress: OnCase) -> None:
         self._target, self._method, self._progress = target, method, progress
         self.measures: dict[str, Json | None] = {}
         self.levels: list[Json] = []

@@ -17,7 +17,7 @@ _CONTEXT = 20
 
 
 @dataclass(frozen=True)
-class Difference:
+class Distance:
     """Where the normalised texts part, and a little of each from just before there."""
 
     position: int
@@ -29,7 +29,7 @@ class Difference:
 class ErrorRates:
     cer: float
     wer: float
-    first_difference: Difference | None
+    first_difference: Distance | None
 
 
 def words(text: str) -> list[str]:
@@ -68,8 +68,8 @@ def _joined(parts: list[str]) -> str:
     return re.sub(f"(?<=[{_UNSPACED}]) (?=[{_UNSPACED}])", "", " ".join(parts))
 
 
-def _first_difference(reference: str, answer: str) -> Difference:
+def _first_difference(reference: str, answer: str) -> Distance:
     pairs = enumerate(zip_longest(reference, answer))
     position = next(index for index, (wanted, got) in pairs if wanted != got)
     around = slice(max(0, position - _CONTEXT), position + _CONTEXT)
-    return Difference(position, reference[around], answer[around])
+    return Distance(position, reference[around], answer[around])

@@ -39,69 +39,73 @@ _LEAD_IN_SECONDS = 2
 
 
 @dataclass(frozen=True)
-class Damage:
+class AnswerFault:
     kind: str
     detail: str
 
 
-def of_error(error: OmniError) -> Damage:
-    return Damage(_BY_REASON.get(error.reason, error.reason.replace("_", " ")), str(error))
+def of_error(error: OmniError) -> AnswerFault:
+    return AnswerFault(_BY_REASON.get(error.reason, error.reason.replace("_", " ")), str(error))
 
 
-def in_text(timed: Timed) -> Damage | None:
+def in_text(timed: Timed) -> AnswerFault | None:
     """What can be told without knowing the right answer."""
     text = timed.text
     if (notice := timed.fault) and notice.reason == "degenerate_output":
-        return Damage("looping", notice.message)
+        return AnswerFault("looping", notice.message)
     if fault := find_degeneration(text):
-        return Damage("looping", f"The answer is {fault}.")
+        return AnswerFault("looping", f"The answer is {fault}.")
     for loop in _LOOP.finditer(text):
         if len(loop[0]) >= max(_SHORTEST_LOOP, len(text) / 2):
-            return Damage("looping", f"The answer keeps repeating {loop[1]!r}.")
+            return AnswerFault("looping", f"The answer keeps repeating {loop[1]!r}.")
     if not words(text):
-        return Damage("empty", "The answer has no words.")
+        return AnswerFault("empty", "The answer has no words.")
     if "\ufffd" in text.rstrip("\ufffd"):  # a limit can cut the last character in two
-        return Damage("garbled", "The answer holds bytes that are not text.")
+        return AnswerFault("garbled", "The answer holds bytes that are not text.")
     return None
 
 
-def in_answer(case: Case, timed: Timed) -> Damage | None:
+def in_answer(case: Case, timed: Timed) -> AnswerFault | None:
     assert case.expected
     if not contains(timed.text, case.expected):
-        return Damage(case.damage, f"Expected {case.expected!r}, got {_brief(timed.text)!r}.")
+        return AnswerFault(case.damage, f"Expected {case.expected!r}, got {_brief(timed.text)!r}.")
     if timed.done.finish_reason == "length":
-        return Damage("runaway", f"The answer did not end within {case.turn.max_tokens} tokens.")
+        return AnswerFault(
+            "runaway", f"The answer did not end within {case.turn.max_tokens} tokens."
+        )
     return None
 
 
-def in_agreement(rates: ErrorRates) -> Damage | None:
+def in_agreement(rates: ErrorRates) -> AnswerFault | None:
     if rates.cer <= PASS_MARK or not (first := rates.first_difference):
         return None
-    return Damage(
+    return AnswerFault(
         "differs",
         f"At character {first.position + 1}: {first.answer!r}; "
         f"the reference has {first.reference!r}.",
     )
 
 
-def in_speech(timed: Timed) -> Damage | None:
+def in_speech(timed: Timed) -> AnswerFault | None:
     samples = np.frombuffer(timed.pcm, "<f4").astype(np.float64)
     if not len(samples):
-        return Damage("no speech", "The text came without any audio.")
+        return AnswerFault("no speech", "The text came without any audio.")
     if timed.fault:
-        return Damage("speech incomplete", timed.fault.message)
+        return AnswerFault("speech incomplete", timed.fault.message)
     if bad := int(np.count_nonzero(~np.isfinite(samples))):
-        return Damage("non-finite speech", f"{bad} of {len(samples)} samples are NaN or infinite.")
+        return AnswerFault(
+            "non-finite speech", f"{bad} of {len(samples)} samples are NaN or infinite."
+        )
     # A constant offset cannot be heard, so the level is taken around the mean.
     if (level := float(samples.std())) < _SILENT_RMS:
-        return Damage("silent speech", f"The level is {level:.5f}, below {_SILENT_RMS}.")
+        return AnswerFault("silent speech", f"The level is {level:.5f}, below {_SILENT_RMS}.")
     letters = len(timed.text) + 2 * unspaced_characters(timed.text)
     least, most = (letters * seconds for seconds in _SECONDS_PER_LETTER)
     length = f"{timed.audio_seconds:.2f} s for {len(timed.text)} characters."
     if timed.audio_seconds < least:
-        return Damage("speech too short", length)
+        return AnswerFault("speech too short", length)
     if timed.audio_seconds > most + _LEAD_IN_SECONDS:
-        return Damage("speech too long", length)
+        return AnswerFault("speech too long", length)
     return None
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
-from PIL import Image as Canvas
+import PIL.Image
 from PIL import ImageDraw, ImageFont
 
 from omni_ascend.media.audio import load_audio
@@ -13,10 +13,10 @@ from omni_ascend.media.parts import audio_parts, image_part
 from omni_ascend.protocol.turn import (
     INPUT_RATE,
     SAMPLE_BYTES,
-    Audio,
-    Image,
+    Clip,
     Message,
     Part,
+    Picture,
     Text,
     Turn,
 )
@@ -93,15 +93,15 @@ def sums(count: int) -> list[Case]:
     ]
 
 
-def spoken_clip() -> Audio:
+def spoken_clip() -> Clip:
     (clip,) = audio_parts(load_audio(Path(__file__).with_name("assets") / "spoken-clip.flac"))
     return clip
 
 
-def drawn_table() -> Image:
+def drawn_table() -> Picture:
     """It fills one tile of the vision encoder, so it is not scaled down."""
     size = (2 * _CELL_WIDTH + 2 * _MARGIN, len(_TABLE) * _CELL_HEIGHT + 2 * _MARGIN)
-    canvas = Canvas.new("RGB", size, "white")
+    canvas = PIL.Image.new("RGB", size, "white")
     draw, font = ImageDraw.Draw(canvas), ImageFont.load_default(44)
     for row, cells in enumerate(_TABLE):
         for column, cell in enumerate(cells):
@@ -115,25 +115,25 @@ def drawn_table() -> Image:
     return image_part(file.getvalue())
 
 
-def _transcribe(clip: Audio) -> Turn:
+def _transcribe(clip: Clip) -> Turn:
     return replace(transcription_turn(clip, "en"), max_tokens=_SENTENCE_TOKENS)
 
 
 def _second_clip() -> Turn:
     """The audio encoder's cache fits only clips of one length, so these two differ."""
     clip = spoken_clip()
-    first_words = Audio(clip.pcm[: _FIRST_CLIP_SECONDS * INPUT_RATE * SAMPLE_BYTES])
+    first_words = Clip(clip.pcm[: _FIRST_CLIP_SECONDS * INPUT_RATE * SAMPLE_BYTES])
     earlier = (Message("user", (first_words,)), Message("assistant", (Text("Please go on."),)))
     last = _transcribe(clip)
     return replace(last, messages=earlier + last.messages)
 
 
-def _long_clip() -> Audio:
+def _long_clip() -> Clip:
     """The sentence comes last, so only a model that hears the clip to its end can write it."""
     sentence = spoken_clip()
     samples = _LONG_CLIP_SECONDS * INPUT_RATE - sentence.samples
     noise = np.random.default_rng(0).normal(0, _ROOM_NOISE, samples)
-    return Audio(noise.astype("<f4").tobytes() + sentence.pcm)
+    return Clip(noise.astype("<f4").tobytes() + sentence.pcm)
 
 
 def _recall() -> Turn:

@@ -8,15 +8,15 @@ from omni_ascend.errors import OmniError
 from omni_ascend.evaluation.check import faults as damage
 from omni_ascend.evaluation.check import probes
 from omni_ascend.evaluation.check.error_rates import PASS_MARK, error_rates
-from omni_ascend.evaluation.check.faults import Damage
+from omni_ascend.evaluation.check.faults import AnswerFault
 from omni_ascend.evaluation.check.probes import Case
 from omni_ascend.evaluation.target import Target
 from omni_ascend.evaluation.timing import Timed, ask
 from omni_ascend.host.npu.chips import family_of
-from omni_ascend.protocol.turn import Image, Turn
+from omni_ascend.protocol.turn import Picture, Turn
 from omni_ascend.protocol.wire import Json
 
-Progress = Callable[[str], None]
+OnCase = Callable[[str], None]
 # A 910 is reported at about 50 tokens a second. CPUs and the 310P are slow when healthy.
 _LEAST_SPEED, _LEAST_SPEED_ON_SLOW_CHIPS = 10.0, 1.0
 _LEAST_LONG_REPLY = 96  # tokens
@@ -25,7 +25,7 @@ _LEAST_LONG_REPLY = 96  # tokens
 @dataclass(frozen=True)
 class Attempt:
     timed: Timed = field(default_factory=Timed)
-    damage: Damage | None = None
+    damage: AnswerFault | None = None
 
 
 def attempt(target: Target, turn: Turn) -> Attempt:
@@ -36,7 +36,9 @@ def attempt(target: Target, turn: Turn) -> Attempt:
     except OmniError as error:
         return Attempt(damage=damage.of_error(error))
     if before and (after := target.failures()) and after[0] > before[0]:
-        return Attempt(timed, Damage("crash", f"The answer came only after a restart. {after[1]}"))
+        return Attempt(
+            timed, AnswerFault("crash", f"The answer came only after a restart. {after[1]}")
+        )
     return Attempt(timed, damage.in_text(timed))
 
 
@@ -44,13 +46,13 @@ def lacks(target: Target, turn: Turn) -> str | None:
     """Speech that the server has found broken is not lacking: asking for it shows the fault."""
     if turn.speak and not (target.offers("speech") or target.speech_problem):
         return "The server has no speech files."
-    if any(isinstance(part, Image) for part in turn.parts) and not target.offers("vision"):
+    if any(isinstance(part, Picture) for part in turn.parts) and not target.offers("vision"):
         return "The server has no vision file."
     return None
 
 
 def check(
-    target: Target, cases: Sequence[Case] | None, least_speed: float | None, progress: Progress
+    target: Target, cases: Sequence[Case] | None, least_speed: float | None, progress: OnCase
 ) -> Json:
     """Without `cases`, the built-in probes."""
     _wake(target)
@@ -71,7 +73,7 @@ def check(
 
 
 def check_against(
-    target: Target, reference: Target, cases: Sequence[Case] | None, progress: Progress
+    target: Target, reference: Target, cases: Sequence[Case] | None, progress: OnCase
 ) -> Json:
     """Only agreement counts here: the two may well agree on a wrong answer."""
     _wake(target, reference)
@@ -90,11 +92,11 @@ def agreement(case: Case, ours: Attempt, theirs: Attempt) -> Json:
     found = ours.damage
     facts: Json = {"reference_answer": theirs.timed.text}
     if found and theirs.damage:
-        found = Damage(
+        found = AnswerFault(
             found.kind, f"{found.detail} The reference failed too: {theirs.damage.kind}."
         )
     elif theirs.damage:
-        found = Damage("bad reference", f"{theirs.damage.kind}: {theirs.damage.detail}")
+        found = AnswerFault("bad reference", f"{theirs.damage.kind}: {theirs.damage.detail}")
     else:
         rates = error_rates(theirs.timed.text, ours.timed.text)
         facts |= asdict(rates)
@@ -143,7 +145,7 @@ def _speed(target: Target, least: float) -> Json:
     # A reply too short to have a pace is taken as a whole.
     rate = tried.timed.tokens_per_second or tried.timed.tokens / tried.timed.total
     detail = f"{rate:.1f} tokens a second; --min-speed is {least:g}."
-    found = Damage("slow", detail) if rate < least else None
+    found = AnswerFault("slow", detail) if rate < least else None
     return _result("speed", tried.timed, found, detail=detail, tokens_per_second=round(rate, 2))
 
 
@@ -178,7 +180,7 @@ def _skipped(name: str, turn: Turn, *targets: Target) -> Json | None:
     return None
 
 
-def _result(name: str, timed: Timed, found: Damage | None, **facts: Any) -> Json:
+def _result(name: str, timed: Timed, found: AnswerFault | None, **facts: Any) -> Json:
     return {
         "name": name,
         "status": "failed" if found else "passed",

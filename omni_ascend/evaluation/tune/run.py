@@ -10,7 +10,7 @@ from omni_ascend.client.transports.server import Server
 from omni_ascend.errors import EngineError, OmniError
 from omni_ascend.evaluation.check import faults as damage
 from omni_ascend.evaluation.check import probes
-from omni_ascend.evaluation.check.run import Attempt, Progress, agreement, attempt, lacks
+from omni_ascend.evaluation.check.run import Attempt, OnCase, agreement, attempt, lacks
 from omni_ascend.evaluation.target import Target
 from omni_ascend.evaluation.tune.trials import Trial
 from omni_ascend.protocol.turn import Turn
@@ -59,7 +59,7 @@ class Duel:
         return complete and self.ahead and self.gain > max(LEAST_GAIN, self.noise)
 
 
-def tune(start: Start, trials: Sequence[Trial], budget: float, progress: Progress) -> Json:
+def tune(start: Start, trials: Sequence[Trial], budget: float, progress: OnCase) -> Json:
     """A kept setting joins the baseline of later trials, so what is saved has run together."""
     tuner = _Tuner(start, trials, budget, progress)
     results = [tuner.decide(trial) for trial in trials]
@@ -74,7 +74,7 @@ def tune(start: Start, trials: Sequence[Trial], budget: float, progress: Progres
 
 class _Tuner:
     def __init__(
-        self, start: Start, trials: Sequence[Trial], budget: float, progress: Progress
+        self, start: Start, trials: Sequence[Trial], budget: float, progress: OnCase
     ) -> None:
         self._start, self._progress = start, progress
         self._deadline = time.monotonic() + budget

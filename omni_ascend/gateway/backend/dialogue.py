@@ -6,7 +6,13 @@ from itertools import count
 
 from omni_ascend.gateway.backend.inbox import Inbox
 from omni_ascend.gateway.backend.outbox import Outbox
-from omni_ascend.gateway.backend.requests import FRAME_KEYS, Init, input_of, read_chunk, read_turn
+from omni_ascend.gateway.backend.requests import (
+    FRAME_KEYS,
+    SessionInit,
+    input_of,
+    read_chunk,
+    read_turn,
+)
 from omni_ascend.gateway.state import Gateway
 from omni_ascend.pool.lease import Lease
 from omni_ascend.protocol import wire
@@ -15,9 +21,9 @@ from omni_ascend.protocol.events import AudioDelta, Event, Metrics
 from omni_ascend.protocol.turn import Message, Text, Turn
 
 
-class Dialogue:
+class BackendDialogue:
     def __init__(
-        self, gateway: Gateway, session_id: str, init: Init, inbox: Inbox, outbox: Outbox
+        self, gateway: Gateway, session_id: str, init: SessionInit, inbox: Inbox, outbox: Outbox
     ) -> None:
         self._gateway = gateway
         self._init = init

@@ -16,7 +16,7 @@ from omni_ascend.protocol.plan import check_system
 from omni_ascend.protocol.turn import (
     DEFAULT_MAX_TOKENS,
     MAX_SLICES,
-    Audio,
+    Clip,
     Message,
     Mode,
     Text,
@@ -29,7 +29,7 @@ FRAME_KEYS = ("video_frames", "frame_base64_list", "frames")
 
 
 @dataclass(frozen=True)
-class Init:
+class SessionInit:
     mode: Mode
     call: Call
     wants_positions: bool
@@ -39,7 +39,7 @@ class Init:
     unwanted: tuple[type[Event], ...]
 
 
-async def read_init(gateway: Gateway, message: Fields, *, for_demo: bool) -> Init:
+async def read_init(gateway: Gateway, message: Fields, *, for_demo: bool) -> SessionInit:
     _expect(message, "session.init")
     payload = message.child("payload")
     named = payload.text("mode", "full_duplex")
@@ -60,7 +60,7 @@ async def read_init(gateway: Gateway, message: Fields, *, for_demo: bool) -> Ini
         applied = {**OPENING_CONFIG, **applied}
     voice = payload.child("voice") if "voice" in payload else payload
     key = voice.first("ref_audio", "ref_audio_base64", "tts_ref_audio", "tts_ref_audio_base64")
-    return Init(
+    return SessionInit(
         mode,
         Call(system, await _voice(gateway, voice, key), applied),
         payload.flag("queue_updates"),
@@ -154,7 +154,7 @@ def _payload(fields: Fields, key: str) -> tuple[Fields, str]:
     return inner, inner.first("data", "base64", "audio_base64", "audio_data", "image_base64")
 
 
-async def _voice(gateway: Gateway, fields: Fields, key: str) -> Audio | None:
+async def _voice(gateway: Gateway, fields: Fields, key: str) -> Clip | None:
     if not fields.values.get(key):
         return None
     name, media = fields.name(key), MediaReader(gateway.settings)

@@ -7,7 +7,7 @@ from aiohttp import WSCloseCode, WSMsgType, web
 
 from omni_ascend.errors import OmniError
 from omni_ascend.gateway.access import DEMO_PREFIX, SUBPROTOCOL
-from omni_ascend.gateway.backend.dialogue import Dialogue
+from omni_ascend.gateway.backend.dialogue import BackendDialogue
 from omni_ascend.gateway.backend.inbox import Inbox
 from omni_ascend.gateway.backend.outbox import Outbox
 from omni_ascend.gateway.backend.requests import read_init
@@ -75,7 +75,9 @@ class _Session:
             self._inbox.stop_waiting()
             try:
                 async with asyncio.timeout(gateway.settings.max_session):
-                    await Dialogue(gateway, self._id, init, self._inbox, self._outbox).run(lease)
+                    await BackendDialogue(gateway, self._id, init, self._inbox, self._outbox).run(
+                        lease
+                    )
             except TimeoutError:
                 raise session_too_long(gateway.settings) from None
 

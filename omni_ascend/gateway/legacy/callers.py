@@ -11,7 +11,7 @@ from aiohttp import web
 
 from omni_ascend.errors import BusyError
 from omni_ascend.gateway.fields import Fields
-from omni_ascend.gateway.legacy.conversation import Conversation, no_conversation
+from omni_ascend.gateway.legacy.conversation import LegacyConversation, no_conversation
 from omni_ascend.gateway.legacy.live_call import LiveCall
 from omni_ascend.gateway.state import Gateway
 from omni_ascend.protocol.turn import Turn
@@ -24,10 +24,12 @@ _SEND_AN_ID = 'Send "session_id": "new" to omni_init, and the id that it returns
 class Callers:
     def __init__(self, gateway: Gateway) -> None:
         self._gateway = gateway
-        self._by_id: dict[str, Conversation] = {}
-        self._by_look: dict[_Look, Conversation] = {}
+        self._by_id: dict[str, LegacyConversation] = {}
+        self._by_look: dict[_Look, LegacyConversation] = {}
 
-    def find(self, request: web.Request, body: Fields, *, adding: bool = False) -> Conversation:
+    def find(
+        self, request: web.Request, body: Fields, *, adding: bool = False
+    ) -> LegacyConversation:
         session_id = _claimed_id(request, body)
         found = self._by_id.get(session_id) if session_id else self._by_look.get(_look(request))
         if not found or not found.opened:
@@ -47,12 +49,12 @@ class Callers:
         opening: Turn,
         output: Path | None,
         live: LiveCall | None,
-    ) -> Conversation:
+    ) -> LegacyConversation:
         gateway, session_id = self._gateway, _claimed_id(request, body)
         if earlier := self._by_id.get(session_id):
             earlier.end()
         self._make_room()
-        conversation = Conversation(gateway, opening, output, live, self._forget)
+        conversation = LegacyConversation(gateway, opening, output, live, self._forget)
         self._by_id[conversation.id] = conversation
         gateway.sessions[conversation.id] = conversation.end
         try:
@@ -68,7 +70,7 @@ class Callers:
         conversation.opened = True
         return conversation
 
-    async def _take_over(self, look: _Look, newcomer: Conversation) -> None:
+    async def _take_over(self, look: _Look, newcomer: LegacyConversation) -> None:
         settings = self._gateway.settings
         try:
             async with asyncio.timeout(settings.max_wait):

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from omni_ascend.errors import OmniError, RefusedError
 from omni_ascend.gateway.legacy.live_call import LiveCall, Step
-from omni_ascend.gateway.legacy.transcript import Transcript
+from omni_ascend.gateway.legacy.transcript import LegacyHistory
 from omni_ascend.gateway.request_body import session_too_long
 from omni_ascend.gateway.state import Gateway
 from omni_ascend.pool.lease import Lease
@@ -25,7 +25,7 @@ def no_conversation() -> RefusedError:
     )
 
 
-class Conversation:
+class LegacyConversation:
     """After a short silence it yields its engine; after a long one it is forgotten."""
 
     def __init__(
@@ -37,7 +37,7 @@ class Conversation:
         on_end: Callable[[str], None],
     ) -> None:
         self.id = gateway.new_session_id()
-        self.transcript = Transcript(opening)
+        self.transcript = LegacyHistory(opening)
         # In full duplex, this takes the transcript's place.
         self.live = live
         # Speech for which the caller named no folder goes with the conversation.

@@ -15,7 +15,7 @@ from omni_ascend.media.parts import contact_sheet
 from omni_ascend.pool.lease import Lease
 from omni_ascend.protocol.duplex import Call, Chunk
 from omni_ascend.protocol.events import AudioDelta, Event, Listening, Metrics, TextDelta
-from omni_ascend.protocol.turn import SILENT_SECOND, Audio, Image, Part
+from omni_ascend.protocol.turn import SILENT_SECOND, Clip, Part, Picture
 
 _MOST_WAITING = 60
 
@@ -25,8 +25,8 @@ class Step:
     """One chunk, and the model's answer to it."""
 
     count: int
-    audio: Audio | None
-    frames: list[Image]
+    audio: Clip | None
+    frames: list[Picture]
     max_slices: int
     text: str = ""
     listened: bool = False
@@ -73,8 +73,8 @@ class LiveCall:
         return fixed
 
     def add(self, parts: list[Part], *, count: int, max_slices: int) -> None:
-        clips = [part for part in parts if isinstance(part, Audio)]
-        frames = [part for part in parts if isinstance(part, Image)]
+        clips = [part for part in parts if isinstance(part, Clip)]
+        frames = [part for part in parts if isinstance(part, Picture)]
         audio = one_clip(clips, "`audio_path_prefix`") if clips else None
         last = self._waiting[-1] if self._waiting else None
         if count == 0 and not (frames or last or self.is_open):

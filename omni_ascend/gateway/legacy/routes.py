@@ -11,7 +11,7 @@ from omni_ascend.gateway.call_config import read_call_config
 from omni_ascend.gateway.failures import FieldError
 from omni_ascend.gateway.fields import Fields
 from omni_ascend.gateway.legacy.callers import COOKIE, Callers
-from omni_ascend.gateway.legacy.conversation import Conversation
+from omni_ascend.gateway.legacy.conversation import LegacyConversation
 from omni_ascend.gateway.legacy.events import LISTEN, STOP, ending, fragment
 from omni_ascend.gateway.legacy.live_call import LiveCall
 from omni_ascend.gateway.legacy.paths import MediaRoots
@@ -27,7 +27,7 @@ from omni_ascend.protocol.events import AudioDelta, Done, Event, Metrics, TextDe
 from omni_ascend.protocol.failures import error_body
 from omni_ascend.protocol.plan import check_system, require
 from omni_ascend.protocol.speech_files import CALL_FOLDER, round_folder
-from omni_ascend.protocol.turn import MAX_SLICES, Audio, Part, Role, Text, Turn
+from omni_ascend.protocol.turn import MAX_SLICES, Clip, Part, Role, Text, Turn
 from omni_ascend.protocol.wire import Json
 
 _DEFAULT_MAX_TOKENS = 2048
@@ -147,7 +147,7 @@ class LegacyApi:
         await stream.send_event("[DONE]")
         return stream.response
 
-    async def _add(self, conversation: Conversation, body: Fields) -> None:
+    async def _add(self, conversation: LegacyConversation, body: Fields) -> None:
         count, role = body.integer("cnt", 0), body.text("role")
         if role not in ("", "user", "assistant"):
             raise body.refuse("role", "must be user or assistant.")
@@ -175,7 +175,7 @@ class LegacyApi:
             transcript.turn = replace(transcript.turn, max_slices=slices)
 
     async def _step(
-        self, conversation: Conversation, live: LiveCall, body: Fields, stream: Stream | None
+        self, conversation: LegacyConversation, live: LiveCall, body: Fields, stream: Stream | None
     ) -> tuple[str, Json, Metrics]:
         """One chunk's text, the event that ends it, and its figures."""
         ignored = live.configure(read_call_config(body))
@@ -194,7 +194,7 @@ class LegacyApi:
         return step.text, last, {**step.metrics, "cnt": step.count}
 
     async def _answer(
-        self, conversation: Conversation, body: Fields, stream: Stream | None
+        self, conversation: LegacyConversation, body: Fields, stream: Stream | None
     ) -> Done:
         limit, round_number = body.integer("n_predict", -1), body.integer("round_idx", -1)
         turn = replace(
@@ -227,13 +227,13 @@ class LegacyApi:
         assert isinstance(event, Done)
         return event
 
-    def _speech_files(self, conversation: Conversation) -> SpeechFiles | None:
+    def _speech_files(self, conversation: LegacyConversation) -> SpeechFiles | None:
         if not conversation.output:
             return None
         folder = self._roots.output_folder(conversation.output / round_folder(conversation.round))
         return SpeechFiles(folder, conversation.round)
 
-    def _voice(self, name: str) -> Audio:
+    def _voice(self, name: str) -> Clip:
         media = MediaReader(self._gateway.settings)
         return one_clip(media.sound_file(self._roots.read(name), name), name)
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 from omni_ascend.errors import OmniError, RefusedError
 from omni_ascend.gateway.media_reader import one_clip
 from omni_ascend.protocol import prompt
-from omni_ascend.protocol.turn import Audio, Message, Part, Role, Text, Turn
+from omni_ascend.protocol.turn import Clip, Message, Part, Role, Text, Turn
 
 # The engine puts this before the voice sample of every call by itself.
 _CALL_LEAD = "Streaming Duplex Conversation! You are a helpful assistant."
@@ -29,19 +29,19 @@ def system_text(voice_clone_prompt: str, assistant_prompt: str, *, duplex: bool)
     return "\n".join(filter(None, (lead, rest.removesuffix(prompt.END))))
 
 
-def _opened_with(clips: list[Audio], messages: tuple[Message, ...]) -> tuple[Message, ...]:
+def _opened_with(clips: list[Clip], messages: tuple[Message, ...]) -> tuple[Message, ...]:
     if messages and messages[0].role == "user":
         return (Message("user", (*clips, *messages[0].parts)), *messages[1:])
     return (Message("user", tuple(clips)), *messages)
 
 
-class Transcript:
+class LegacyHistory:
     def __init__(self, opening: Turn) -> None:
         self.turn = opening
         # Audio sent first with `cnt` 0 is the voice sample to the engine, but the question to
         # those who follow its guide. It is the voice only if other audio follows, or anything
         # does and the reply is spoken.
-        self._first_clips: list[Audio] = []
+        self._first_clips: list[Clip] = []
         # Set by a refused prefill. That may have been the question, and the first clips its voice.
         self.refusal: OmniError | None = None
 
@@ -59,10 +59,10 @@ class Transcript:
     @property
     def unanswered_seconds(self) -> float:
         last = self.turn.messages[-1].parts if self.turn.messages else ()
-        return sum(part.seconds for part in (*self._first_clips, *last) if isinstance(part, Audio))
+        return sum(part.seconds for part in (*self._first_clips, *last) if isinstance(part, Clip))
 
     def add(self, role: Role, parts: list[Part], *, count: int, new_message: bool = False) -> None:
-        clips = [part for part in parts if isinstance(part, Audio)]
+        clips = [part for part in parts if isinstance(part, Clip)]
         if parts:
             self.refusal = None
         if count == 0 and not self.parts and clips == parts:
@@ -77,7 +77,7 @@ class Transcript:
         if not self.awaits_reply:
             raise nothing_asked(self.refusal)
         clips, asked = self._first_clips, self.turn.parts
-        if clips and asked and (self.turn.speak or any(isinstance(p, Audio) for p in asked)):
+        if clips and asked and (self.turn.speak or any(isinstance(p, Clip) for p in asked)):
             self.turn = replace(self.turn, voice=one_clip(clips, "The voice sample"))
         elif clips:
             self.turn = replace(self.turn, messages=_opened_with(clips, self.turn.messages))

@@ -10,7 +10,7 @@ from aiohttp import web
 from omni_ascend.gateway.openai.chat_request import ChatRequest, read_chat
 from omni_ascend.gateway.openai.models import model_id
 from omni_ascend.gateway.openai.parameters import ignored_header
-from omni_ascend.gateway.openai.speech_encoder import Sound
+from omni_ascend.gateway.openai.speech_encoder import SpeechEncoder
 from omni_ascend.gateway.openai.stops import answer_until
 from omni_ascend.gateway.openai.streams import send_events
 from omni_ascend.gateway.request_body import read_json
@@ -33,7 +33,9 @@ class _Completion:
     def __init__(self, gateway: Gateway, chat: ChatRequest) -> None:
         self._chat = chat
         self._events = answer_until(gateway, chat.turn, chat.stops)
-        self._sound = Sound(chat.audio_format, streamed=chat.stream) if chat.audio_format else None
+        self._sound = (
+            SpeechEncoder(chat.audio_format, streamed=chat.stream) if chat.audio_format else None
+        )
         token, self._created = secrets.token_hex(12), int(time.time())
         self._audio_id = f"audio_{token}"
         self._head = {

@@ -9,7 +9,7 @@ from omni_ascend.errors import EngineError
 from omni_ascend.gateway.fields import Fields
 from omni_ascend.gateway.openai.long_jobs import answer_piece, token_usage
 from omni_ascend.gateway.openai.parameters import ignored_header, one_of, sort_parameters
-from omni_ascend.gateway.openai.speech_encoder import Sound
+from omni_ascend.gateway.openai.speech_encoder import SpeechEncoder
 from omni_ascend.gateway.openai.streams import send_bytes, send_events
 from omni_ascend.gateway.request_body import read_json
 from omni_ascend.gateway.state import GATEWAY, Gateway
@@ -47,7 +47,9 @@ class _Reading:
         self.as_events = one_of(body, "stream_format", ("audio", "sse"), "audio") == "sse"
         audio_format = one_of(body, "response_format", CONTENT_TYPES, "mp3")
         self.content_type = CONTENT_TYPES[audio_format]
-        self._sound = Sound(audio_format, streamed=True, speed=body.number("speed", 0.25, 4) or 1)
+        self._sound = SpeechEncoder(
+            audio_format, streamed=True, speed=body.number("speed", 0.25, 4) or 1
+        )
         pieces = filter(pronounceable, split_for_reading(_bounded_text(body, "input")))
         style = _bounded_text(body, "instructions")
         self._turns = [reading_turn(piece, style=style) for piece in pieces]

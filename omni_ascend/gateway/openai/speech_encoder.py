@@ -18,7 +18,7 @@ _FLAC_LENGTH_AT = 22
 _PIECE_UNIT = 6
 
 
-class Sound:
+class SpeechEncoder:
     """What `feed` and `finish` return, joined, is the file.
 
     A file that is not `streamed` comes whole from `finish`, with its length in its header. FLAC is

@@ -11,7 +11,7 @@ import requests
 
 from omni_ascend.errors import OmniError, UsageError
 from omni_ascend.models.download import network
-from omni_ascend.models.download.network import Fault
+from omni_ascend.models.download.network import HubFault
 from omni_ascend.models.lockfile import Lock, Repository
 from omni_ascend.models.sdk import import_modelscope
 
@@ -49,8 +49,8 @@ class Hub(ABC):
     ) -> requests.Response:
         return network.get(session, url, self.endpoint, self.credentials, headers)
 
-    def _no_listing(self) -> Fault:
-        return Fault(
+    def _no_listing(self) -> HubFault:
+        return HubFault(
             f"{network.host_of(self.endpoint)} did not answer with a {self.name} file listing.",
             "Check --hub and --endpoint, and whether a proxy or a login page is in the way.",
         )
@@ -128,7 +128,7 @@ class ModelScope(Hub):
     def _stay_on_endpoint(self, response: requests.Response, **_: Any) -> None:
         target = urljoin(response.url, response.headers.get("Location", ""))
         if response.is_redirect and not network.same_origin(target, self.endpoint):
-            raise Fault(
+            raise HubFault(
                 f"{network.host_of(self.endpoint)} redirects its listing to "
                 f"{network.host_of(target)}.",
                 "If you trust that host, give it as --endpoint.",

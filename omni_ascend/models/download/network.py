@@ -23,7 +23,7 @@ NETWORK_FIX = (
 )
 
 
-class Fault(OmniError):
+class HubFault(OmniError):
     """A request failed. Unless the fault is `final`, another try may succeed."""
 
     def __init__(
@@ -93,7 +93,7 @@ def get(
             response.close()
             history.append(response)
             url = urljoin(url, session.get_redirect_target(response))
-    raise Fault(f"{host_of(url)} redirects in a circle.", final=True)
+    raise HubFault(f"{host_of(url)} redirects in a circle.", final=True)
 
 
 @contextmanager
@@ -104,43 +104,43 @@ def network_faults(url: str) -> Iterator[None]:
         raise describe(error, url) from error
 
 
-def describe(error: BaseException, url: str) -> Fault:
+def describe(error: BaseException, url: str) -> HubFault:
     """Name the innermost cause; the libraries' own messages repeat signed addresses."""
     host, chain = host_of(url), [error]
     while inner := chain[-1].__cause__ or chain[-1].__context__:
         chain.append(inner)
     root = chain[-1]
     if isinstance(root, ssl.SSLCertVerificationError):
-        return Fault(
+        return HubFault(
             f"The certificate of {host} is not trusted: {root.verify_message}.",
             "Check the clock. Behind a proxy that inspects TLS, set REQUESTS_CA_BUNDLE to its CA.",
             final=True,
         )
     if any(isinstance(link, requests.exceptions.ProxyError) for link in chain):
-        return Fault(f"The proxy does not connect to {host}.")
+        return HubFault(f"The proxy does not connect to {host}.")
     if isinstance(root, TimeoutError):
-        return Fault(f"The connection to {host} stalled.")
+        return HubFault(f"The connection to {host} stalled.")
     if isinstance(root, OSError) and root.strerror:
-        return Fault(f"The connection to {host} failed: {root.strerror}.")
-    return Fault(f"{host} broke off or garbled its reply ({type(root).__name__}).")
+        return HubFault(f"The connection to {host} failed: {root.strerror}.")
+    return HubFault(f"{host} broke off or garbled its reply ({type(root).__name__}).")
 
 
-def status_fault(response: requests.Response, token_variable: str, *, from_hub: bool) -> Fault:
+def status_fault(response: requests.Response, token_variable: str, *, from_hub: bool) -> HubFault:
     """A refusal by the hub itself is final; one by its file host may be an expired address."""
     status = response.status_code
     cause = f"{host_of(response.url)} answered HTTP {status}"
     if from_hub and status in (401, 403):
-        return Fault(
+        return HubFault(
             f"{cause}: access denied.",
             f"Set {token_variable} to a valid token, or unset it: the public files need none.",
             final=True,
         )
     if from_hub and status == 404:
-        return Fault(
+        return HubFault(
             f"{cause}: not found.",
             "Check that --hub names the kind of hub at --endpoint. "
             "If the file has moved, pin again with `omni-ascend lock`.",
             final=True,
         )
     wait = re.fullmatch(r"[0-9]+", response.headers.get("Retry-After", ""))
-    return Fault(f"{cause}.", wait=float(wait[0]) if wait else 0)
+    return HubFault(f"{cause}.", wait=float(wait[0]) if wait else 0)

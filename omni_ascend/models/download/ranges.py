@@ -8,14 +8,14 @@ import requests
 
 from omni_ascend.models.download import network
 from omni_ascend.models.download.hubs import Hub
-from omni_ascend.models.download.network import Fault
+from omni_ascend.models.download.network import HubFault
 from omni_ascend.models.download.spans import Span
 from omni_ascend.models.lockfile import LockedFile
 
 READ_BLOCK = 1 << 18
 
 
-class Reply:
+class RangeReply:
     """The body covers `start` to `end` of the file, which need not be what was asked for."""
 
     def __init__(self, response: requests.Response, size: int) -> None:
@@ -38,7 +38,7 @@ class Reply:
         if stated != size and "html" in response.headers.get("Content-Type", ""):
             raise self._web_page()
         if response.status_code == 206 and not span:
-            raise Fault(f"{self.host} sent a part of the file without saying which.")
+            raise HubFault(f"{self.host} sent a part of the file without saying which.")
         if stated not in (size, None):
             raise WrongSize(f"{self.host} offers {stated:,} bytes, and the lock pins {size:,}.")
         self._unsure = stated is None
@@ -56,35 +56,35 @@ class Reply:
         if offset == self.start:
             raise self._empty()
         if offset < self.end:
-            raise Fault(f"{self.host} broke off its reply.")
+            raise HubFault(f"{self.host} broke off its reply.")
 
     def close(self) -> None:
         self._response.close()
 
-    def _empty(self) -> Fault:
-        return Fault(f"{self.host} sent an empty reply; the file host may be blocked.")
+    def _empty(self) -> HubFault:
+        return HubFault(f"{self.host} sent an empty reply; the file host may be blocked.")
 
-    def _web_page(self) -> Fault:
-        return Fault(
+    def _web_page(self) -> HubFault:
+        return HubFault(
             f"{self.host} sent an HTML page, not the file; a proxy or login may intervene."
         )
 
 
-class WrongSize(Fault):
+class WrongSize(HubFault):
     """The hub's file may have changed, or something else may have answered in its place."""
 
 
 def request_span(
     hub: Hub, session: requests.Session, file: LockedFile, span: Span, shortcut: str | None
-) -> Reply:
+) -> RangeReply:
     """`shortcut` is where the hub last redirected to; such addresses expire."""
     if shortcut:
-        with suppress(Fault):
+        with suppress(HubFault):
             return _request(hub, session, shortcut, file.size, span)
     return _request(hub, session, hub.url(file.path), file.size, span)
 
 
-def _request(hub: Hub, session: requests.Session, url: str, size: int, span: Span) -> Reply:
+def _request(hub: Hub, session: requests.Session, url: str, size: int, span: Span) -> RangeReply:
     response = hub.get(session, url, {"Range": f"bytes={span[0]}-{span[1] - 1}"})
     try:
         if response.status_code == 416:
@@ -93,7 +93,7 @@ def _request(hub: Hub, session: requests.Session, url: str, size: int, span: Spa
             )
         if not response.ok:
             raise network.status_fault(response, hub.token_variable, from_hub=not response.history)
-        return Reply(response, size)
-    except Fault:
+        return RangeReply(response, size)
+    except HubFault:
         response.close()
         raise

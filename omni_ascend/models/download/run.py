@@ -21,7 +21,7 @@ _MAKE_ROOM = (
 
 
 @dataclass(frozen=True)
-class Source:
+class DownloadSource:
     lock: Lock
     hub: str
     endpoint: str | None
@@ -57,7 +57,7 @@ def size_fault(folder: Path, file: LockedFile) -> str | None:
 
 
 def download(
-    folder: Path, files: list[LockedFile], source: Source, progress: Progress
+    folder: Path, files: list[LockedFile], source: DownloadSource, progress: Progress
 ) -> list[LockedFile]:
     """Return the files that had to be fetched. A wrong file stays until a right one replaces it."""
     if _is_settled(folder, files, progress):
@@ -99,7 +99,9 @@ def _is_settled(folder: Path, files: list[LockedFile], progress: Progress) -> bo
     return not find_faults(folder, files, progress)
 
 
-def _fetch(folder: Path, files: list[LockedFile], source: Source, progress: Progress) -> None:
+def _fetch(
+    folder: Path, files: list[LockedFile], source: DownloadSource, progress: Progress
+) -> None:
     from omni_ascend.models.download.hubs import open_hub
     from omni_ascend.models.download.transfer import Transfer
 

@@ -5,7 +5,7 @@ import time
 from dataclasses import dataclass, field
 
 from omni_ascend.models.download import spans
-from omni_ascend.models.download.network import Fault
+from omni_ascend.models.download.network import HubFault
 from omni_ascend.models.download.partial import PartialFile
 from omni_ascend.models.download.spans import Span
 from omni_ascend.models.download.window import Window
@@ -31,7 +31,7 @@ class Job:
     arrivals_at_failure: int = 0
     pause: float = 0
     not_before: float = 0
-    fault: Fault | None = None
+    fault: HubFault | None = None
     wrong_digests: list[str] = field(default_factory=list)
     closed: bool = False
 
@@ -107,7 +107,7 @@ class Schedule:
                 claim.gained, claim.job.parallel = True, claim.ranged
                 self.changed.notify_all()
 
-    def release(self, claim: Claim, fault: Fault | None) -> None:
+    def release(self, claim: Claim, fault: HubFault | None) -> None:
         with self.changed:
             job = claim.job
             job.claims.remove(claim)
@@ -135,7 +135,7 @@ class Schedule:
         """Pieces shrink towards the end, so that all connections finish together."""
         return max(SMALLEST_PIECE, min(LARGEST_PIECE, missing // (2 * self._connections)))
 
-    def _back_off(self, job: Job, fault: Fault) -> None:
+    def _back_off(self, job: Job, fault: HubFault) -> None:
         job.parallel = False
         if fault.final:
             job.closed = True

@@ -10,7 +10,7 @@ import requests
 from omni_ascend.errors import OmniError
 from omni_ascend.models.download import network, spans
 from omni_ascend.models.download.hubs import Hub, ListedFile
-from omni_ascend.models.download.network import Fault
+from omni_ascend.models.download.network import HubFault
 from omni_ascend.models.download.partial import PartialFile
 from omni_ascend.models.download.progress import Progress
 from omni_ascend.models.download.ranges import WrongSize, request_span
@@ -35,7 +35,7 @@ class Transfer:
         self._told: set[str] = set()
         self._finished: set[Job] = set()
 
-    def run(self) -> dict[str, Fault]:
+    def run(self) -> dict[str, HubFault]:
         """Return why each file that is still missing failed. Disk errors are raised."""
         jobs = self._schedule.jobs
         try:
@@ -58,7 +58,7 @@ class Transfer:
                 while claim := self._schedule.claim():
                     try:
                         self._fetch(session, claim)
-                    except Fault as fault:
+                    except HubFault as fault:
                         self._schedule.release(claim, fault)
                     else:
                         self._schedule.release(claim, None)
@@ -81,7 +81,7 @@ class Transfer:
                 if offset + len(block) >= last:
                     break
         if not claim.gained:
-            raise Fault(f"{reply.host} sent another part of the file than was asked for.")
+            raise HubFault(f"{reply.host} sent another part of the file than was asked for.")
 
     def _follow(self) -> None:
         next_save = 0.0
@@ -104,7 +104,7 @@ class Transfer:
                 time.sleep(IDLE_SECONDS)
                 self._schedule.pace(IDLE_SECONDS, hashing=False)
 
-    def _review(self, job: Job, fault: Fault) -> None:
+    def _review(self, job: Job, fault: HubFault) -> None:
         if isinstance(fault, WrongSize) and (changed := self._upstream_change(job.partial.file)):
             self._give_up(job, changed)
         elif fault.cause not in self._told:
@@ -129,7 +129,7 @@ class Transfer:
             self._progress.notice(f"{file.path} arrived damaged. Fetching it again.")
         self._schedule.restart(job)
 
-    def _give_up(self, job: Job, fault: Fault) -> None:
+    def _give_up(self, job: Job, fault: HubFault) -> None:
         with self._schedule.changed:
             job.fault = fault
             self._schedule.close(job)
@@ -142,12 +142,12 @@ class Transfer:
         except OmniError:
             return {}
 
-    def _upstream_change(self, file: LockedFile) -> Fault | None:
+    def _upstream_change(self, file: LockedFile) -> HubFault | None:
         listed = self._listing.get(file.path)
         if not listed or (listed.size == file.size and listed.sha256 in (file.sha256, None)):
             return None
         since = f" at commit {file.commit}" if file.commit else ""
-        return Fault(
+        return HubFault(
             f"The file has changed upstream: the hub lists {listed.size:,} bytes with SHA-256 "
             f"{listed.sha256 or 'unknown'}, and the lock pins {file.size:,} bytes with "
             f"{file.sha256}{since}.",
@@ -155,15 +155,15 @@ class Transfer:
             "then `omni-ascend download --lock FILE`.",
         )
 
-    def _damage(self, file: LockedFile, sha256: str) -> Fault:
+    def _damage(self, file: LockedFile, sha256: str) -> HubFault:
         facts = f"SHA-256 {sha256} arrived, and the lock pins {file.sha256}"
         host, listed = network.host_of(self._hub.endpoint), self._listing.get(file.path)
         if listed and listed.sha256:
-            return Fault(
+            return HubFault(
                 f"The transfer from {host} was damaged on every try: {facts}, as the hub does.",
                 "A proxy, cache or disk is corrupting it. Try another --hub, --endpoint or --dir.",
             )
-        return Fault(
+        return HubFault(
             f"{facts}. {host} lists no digest, so the cause is unknown.",
             "Try another --hub or --endpoint. If all send this digest, run `omni-ascend lock`.",
         )

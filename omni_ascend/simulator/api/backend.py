@@ -8,9 +8,9 @@ from pathlib import Path
 from omni_ascend.simulator.api.events import Events, Response, metrics
 from omni_ascend.simulator.api.fields import decode_base64, lenient, parse_json
 from omni_ascend.simulator.api.messages import (
-    Init,
-    Input,
-    Message,
+    ChatMessage,
+    InitMessage,
+    InputMessage,
     RefusalError,
     parse_init,
     parse_input,
@@ -20,15 +20,15 @@ from omni_ascend.simulator.api.messages import (
 from omni_ascend.simulator.api.websocket import WebSocket
 from omni_ascend.simulator.model import prompts
 from omni_ascend.simulator.model.audio import float_wav
-from omni_ascend.simulator.model.decoding import Decode, Outcome
+from omni_ascend.simulator.model.decoding import Decode, DecodeOutcome
 from omni_ascend.simulator.model.speech import leave_file
 from omni_ascend.simulator.model.state import AUDIO_ONLY, OMNI, Model, Prefill, Setup
 from omni_ascend.simulator.process import log
 from omni_ascend.simulator.process.crashes import NativeError, abort, segfault
-from omni_ascend.simulator.process.engine import Engine, Session
+from omni_ascend.simulator.process.engine import Session, SimulatedEngine
 
 
-def serve_backend(engine: Engine, socket: WebSocket) -> None:
+def serve_backend(engine: SimulatedEngine, socket: WebSocket) -> None:
     try:
         if (first := socket.read()) is None:
             log.warning("WS /backend: failed to read init message")
@@ -38,15 +38,15 @@ def serve_backend(engine: Engine, socket: WebSocket) -> None:
         except ValueError as error:
             log.error(f"WS /backend: session.init parse failed: {error}")
             return
-        Connection(engine, socket, init).run()
+        BackendHandler(engine, socket, init).run()
     except NativeError as error:
         abort(error)
     finally:
         socket.close()
 
 
-class Connection:
-    def __init__(self, engine: Engine, socket: WebSocket, init: Init) -> None:
+class BackendHandler:
+    def __init__(self, engine: SimulatedEngine, socket: WebSocket, init: InitMessage) -> None:
         self._engine, self._socket, self._init = engine, socket, init
         self._session = Session(os.urandom(16).hex())
         self._events = Events(socket, self._session.id)
@@ -126,7 +126,7 @@ class Connection:
             else:
                 self._answer_turn(model, request, response)
 
-    def _answer_turn(self, model: Model, request: Input, response: Response) -> None:
+    def _answer_turn(self, model: Model, request: InputMessage, response: Response) -> None:
         if request.messages is None:
             raise RefusalError("mode_mismatch")
         if not request.messages:
@@ -154,7 +154,7 @@ class Connection:
         if request.speech and not model.use_tts:
             segfault()
         response.start_generating(has_image=bool(part.image_path), streaming=request.streaming)
-        if decode.run() is Outcome.INTERRUPTED:
+        if decode.run() is DecodeOutcome.INTERRUPTED:
             return
         response.end_text()
         if request.speech:
@@ -162,8 +162,10 @@ class Connection:
             time.sleep(engine.knobs.speech_idle_seconds)
         response.finish(tokens=len(model.context) - before, speech=request.speech)
 
-    def _last_user_part(self, messages: list[Message], slice_limit: int) -> Prefill:
-        question = next((each for each in reversed(messages) if each.role == "user"), Message(""))
+    def _last_user_part(self, messages: list[ChatMessage], slice_limit: int) -> Prefill:
+        question = next(
+            (each for each in reversed(messages) if each.role == "user"), ChatMessage("")
+        )
         image_paths = list(filter(None, map(self._save_image, question.images)))
         audio_path = self._save_audio(question.clips[0]) if question.clips else ""
         if question.has_video:
@@ -173,7 +175,7 @@ class Connection:
             audio_path, image_path, user_text(messages, question), self._inputs, slice_limit
         )
 
-    def _answer_chunk(self, model: Model, request: Input, response: Response) -> None:
+    def _answer_chunk(self, model: Model, request: InputMessage, response: Response) -> None:
         if request.messages is not None:
             raise RefusalError("mode_mismatch")
         if not request.audio:
@@ -187,7 +189,7 @@ class Connection:
             response.listen(decoded=False)  # the chunk stays queued, and delays all later ones
             return
         decode = Decode(self._engine, model, speech=model.use_tts, on_text=response.add_text)
-        if decode.run() is Outcome.LISTENED:
+        if decode.run() is DecodeOutcome.LISTENED:
             response.listen(decoded=True)
         response.end_text()
         if response.text or response.sent_audio:

@@ -9,14 +9,16 @@ from typing import Any
 from omni_ascend.simulator import layout
 from omni_ascend.simulator.api.fields import lenient, strict
 from omni_ascend.simulator.control.knobs import Fault
-from omni_ascend.simulator.model.decoding import Decode, Outcome
+from omni_ascend.simulator.model.decoding import Decode, DecodeOutcome
 from omni_ascend.simulator.model.state import OMNI, Model, Prefill, Setup
 from omni_ascend.simulator.process import log
 from omni_ascend.simulator.process.crashes import NativeError, abort
-from omni_ascend.simulator.process.engine import Engine
+from omni_ascend.simulator.process.engine import SimulatedEngine
 
 Body = dict[str, Any]
-Stream = Callable[[Callable[[str], None]], None]  # given a way to send an event, sends them all
+EventStream = Callable[
+    [Callable[[str], None]], None
+]  # given a way to send an event, sends them all
 _NOT_LOADED = "omni context not initialized"
 _CALL_INIT = f"{_NOT_LOADED}. call /v1/stream/omni_init first"
 
@@ -25,7 +27,7 @@ class RequestError(Exception):
     """Answered with status 500 and the message."""
 
 
-def omni_init(engine: Engine, body: Body) -> Body:
+def omni_init(engine: SimulatedEngine, body: Body) -> Body:
     if "msg_type" not in body and "media_type" not in body:
         raise RequestError('"msg_type" or "media_type" must be provided')
     setup = Setup(
@@ -49,7 +51,7 @@ def omni_init(engine: Engine, body: Body) -> Body:
     return _configuration(model) | {"seed": options.seed}
 
 
-def _check_files(engine: Engine, setup: Setup) -> None:
+def _check_files(engine: SimulatedEngine, setup: Setup) -> None:
     if not engine.options.model:
         raise RequestError("LLM model path (-m) is required to derive omni model paths")
     needed = {"vision": layout.VISION, "audio": layout.AUDIO}
@@ -60,7 +62,7 @@ def _check_files(engine: Engine, setup: Setup) -> None:
             raise RequestError(f"omni_init missing required model file ({role}): {path}")
 
 
-def prefill(engine: Engine, body: Body) -> Body:
+def prefill(engine: SimulatedEngine, body: Body) -> Body:
     audio_path, index = body.get("audio_path_prefix"), body.get("cnt")
     if not isinstance(audio_path, str):
         raise RequestError('"audio_path_prefix" must be provided as string')
@@ -84,7 +86,7 @@ def prefill(engine: Engine, body: Body) -> Body:
     return {"success": True, "audio_path_prefix": audio_path, "cnt": index}
 
 
-def decode(engine: Engine, body: Body) -> Body | Stream:
+def decode(engine: SimulatedEngine, body: Body) -> Body | EventStream:
     model = _loaded(engine, _CALL_INIT)
     if (speech_round := strict(body, "round_idx", -1)) >= 0:
         model.speech_round = speech_round
@@ -95,7 +97,7 @@ def decode(engine: Engine, body: Body) -> Body | Stream:
     return {"success": True}
 
 
-def _stream(engine: Engine, model: Model, send: Callable[[str], None]) -> None:
+def _stream(engine: SimulatedEngine, model: Model, send: Callable[[str], None]) -> None:
     decoder = codecs.getincrementaldecoder("utf-8")(errors="replace")
 
     def send_event(content: str = "", *, stop: bool = False, listen: bool = False) -> None:
@@ -113,13 +115,13 @@ def _stream(engine: Engine, model: Model, send: Callable[[str], None]) -> None:
 
     with engine.model_lock:
         step = Decode(engine, model, speech=model.use_tts, on_text=send_text)
-        listened = step.run() in (Outcome.LISTENED, Outcome.MADE_TO_LISTEN)
+        listened = step.run() in (DecodeOutcome.LISTENED, DecodeOutcome.MADE_TO_LISTEN)
     send_event(stop=not listened, listen=listened)
     send(compact_json({"event": "metrics"}))
     send("[DONE]")
 
 
-def update_session_config(engine: Engine, body: Body) -> Body:
+def update_session_config(engine: SimulatedEngine, body: Body) -> Body:
     media_type = strict(body, "media_type", -1)
     model = _loaded(engine, _NOT_LOADED)
     if media_type > 0:
@@ -134,7 +136,7 @@ def compact_json(body: Body) -> str:
     return json.dumps(body, ensure_ascii=False, separators=(",", ":"), sort_keys=True)
 
 
-def _loaded(engine: Engine, complaint: str) -> Model:
+def _loaded(engine: SimulatedEngine, complaint: str) -> Model:
     with engine.model_lock:
         if engine.model is None:
             raise RequestError(complaint)
@@ -154,7 +156,7 @@ def _configuration(model: Model) -> Body:
     }
 
 
-ROUTES: dict[str, Callable[[Engine, Body], Body | Stream]] = {
+ROUTES: dict[str, Callable[[SimulatedEngine, Body], Body | EventStream]] = {
     f"/v1/stream/{route.__name__}": route
     for route in (omni_init, prefill, decode, update_session_config)
 }

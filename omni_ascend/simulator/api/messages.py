@@ -13,7 +13,7 @@ class RefusalError(Exception):
 
 
 @dataclass(frozen=True)
-class Init:
+class InitMessage:
     mode: str
     use_tts: bool
     voice: str
@@ -22,7 +22,7 @@ class Init:
 
 
 @dataclass
-class Message:
+class ChatMessage:
     role: str
     text: str = ""
     images: list[str] = field(default_factory=list)
@@ -31,8 +31,8 @@ class Message:
 
 
 @dataclass(frozen=True)
-class Input:
-    messages: list[Message] | None
+class InputMessage:
+    messages: list[ChatMessage] | None
     audio: str
     frames: list[str]
     slice_limit: int
@@ -42,7 +42,7 @@ class Input:
     speech: bool
 
 
-def parse_init(message: dict[str, Any]) -> Init:
+def parse_init(message: dict[str, Any]) -> InitMessage:
     payload = message.get("payload")
     if message.get("type") != "session.init":
         raise ValueError("expected type=session.init")
@@ -51,7 +51,7 @@ def parse_init(message: dict[str, Any]) -> Init:
     mode = lenient(payload, "mode", "full_duplex")
     if mode not in ("full_duplex", "turn_based"):
         raise ValueError(f"invalid mode: {mode} (expected full_duplex or turn_based)")
-    return Init(
+    return InitMessage(
         mode=mode,
         use_tts=lenient(payload, "use_tts", True),
         voice=first_text(payload.get("voice"), "ref_audio", "ref_audio_base64"),
@@ -60,7 +60,7 @@ def parse_init(message: dict[str, Any]) -> Init:
     )
 
 
-def parse_input(message: dict[str, Any]) -> Input:
+def parse_input(message: dict[str, Any]) -> InputMessage:
     if message.get("type") != "input.append":
         raise RefusalError("unexpected_message_type")
     if not isinstance(body := message.get("input"), dict):
@@ -70,7 +70,7 @@ def parse_input(message: dict[str, Any]) -> Input:
         listed += lenient(body, key, list[object]())
     frames = list(filter(None, map(_image, listed)))
     messages = body.get("messages")
-    return Input(
+    return InputMessage(
         messages=list(map(_message, messages)) if isinstance(messages, list) else None,
         audio=_audio(first_text(body, "audio_base64", "audio_data") or body.get("audio")),
         frames=frames,
@@ -96,8 +96,8 @@ def _slice_limit(body: dict[str, Any], frames: int) -> int:
     return lenient(body, "max_slice_nums", -1)
 
 
-def _message(source: object) -> Message:
-    message = Message(lenient(source, "role", "user"))
+def _message(source: object) -> ChatMessage:
+    message = ChatMessage(lenient(source, "role", "user"))
     texts = [lenient(source, "content", "")]
     for part in lenient(source, "content", list[Any]()):
         match lenient(part, "type", ""):
@@ -129,11 +129,11 @@ def _payload(source: object, *aliases: str) -> str:
     return rest if comma and "base64" in head else text
 
 
-def system_text(messages: list[Message]) -> str:
+def system_text(messages: list[ChatMessage]) -> str:
     return "\n".join(each.text for each in messages if each.role == "system" and each.text)
 
 
-def user_text(messages: list[Message], question: Message) -> bytes:
+def user_text(messages: list[ChatMessage], question: ChatMessage) -> bytes:
     """The text for an open user turn: a lone message whole, or a cut history as ChatML."""
     spoken = [each for each in messages if each.role != "system" and each.text]
     if len(spoken) <= 1 or not question.text:

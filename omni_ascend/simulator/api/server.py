@@ -13,18 +13,18 @@ from omni_ascend.simulator.api.fields import parse_json
 from omni_ascend.simulator.api.websocket import WebSocket, accept_key, set_timeout
 from omni_ascend.simulator.process import log
 from omni_ascend.simulator.process.crashes import NativeError
-from omni_ascend.simulator.process.engine import Engine
+from omni_ascend.simulator.process.engine import SimulatedEngine
 
 _SOCKET_SECONDS = 5
 _CLOSE_ROUTE = re.compile(r"/sessions/([^/]+)/close")
 
 
-class Server(socketserver.ThreadingTCPServer):
+class HttpServer(socketserver.ThreadingTCPServer):
     daemon_threads = True
     request_queue_size = 128
     allow_reuse_port = True  # so a second engine on the same port starts, and takes some requests
 
-    def __init__(self, engine: Engine) -> None:
+    def __init__(self, engine: SimulatedEngine) -> None:
         self.engine = engine
         if ":" in engine.options.host:
             self.address_family = socket.AF_INET6
@@ -33,7 +33,7 @@ class Server(socketserver.ThreadingTCPServer):
 
 class Handler(BaseHTTPRequestHandler):
     protocol_version = "HTTP/1.1"
-    server: Server
+    server: HttpServer
 
     def handle(self) -> None:
         nodelay = self.server.engine.knobs.tcp_nodelay

@@ -7,10 +7,10 @@ from enum import StrEnum
 from pathlib import Path
 from typing import Self, TypeVar
 
-from omni_ascend.simulator.process.command_line import UsageError
+from omni_ascend.simulator.process.command_line import FlagError
 
 PREFIX = "OMNI_SIMULATOR_"
-Choice = TypeVar("Choice", bound=StrEnum)
+KnobValue = TypeVar("KnobValue", bound=StrEnum)
 
 
 class Backend(StrEnum):
@@ -85,14 +85,12 @@ def _number(name: str, text: str) -> float:
     except ValueError:
         value = math.nan
     if not 0 <= value < math.inf:
-        raise UsageError(f"error: {PREFIX}{name} must be a number from 0 up, not {text!r}")
+        raise FlagError(f"error: {PREFIX}{name} must be a number from 0 up, not {text!r}")
     return value
 
 
-def _choice(name: str, choices: type[Choice], text: str) -> Choice:
+def _choice(name: str, choices: type[KnobValue], text: str) -> KnobValue:
     try:
         return choices(text)
     except ValueError:
-        raise UsageError(
-            f"error: {PREFIX}{name} takes {', '.join(choices)}, not {text!r}"
-        ) from None
+        raise FlagError(f"error: {PREFIX}{name} takes {', '.join(choices)}, not {text!r}") from None

@@ -23,7 +23,7 @@ class Then(StrEnum):
     BREAK = "break"
 
 
-class Sound(StrEnum):
+class ScriptedSound(StrEnum):
     TONE = "tone"
     SILENT = "silent"
     NAN = "nan"
@@ -33,11 +33,11 @@ class Sound(StrEnum):
 
 
 @dataclass(frozen=True)
-class Reply:
+class ScriptedReply:
     text: str
     scripted: bool = False
     then: Then = Then.FINISH
-    sound: Sound = Sound.TONE
+    sound: ScriptedSound = ScriptedSound.TONE
     tokens_per_second: float | None = None
 
 
@@ -51,20 +51,20 @@ class Rule:
     then: str = Then.FINISH
     once: bool = False
     tokens_per_second: float | None = None
-    speech: str = Sound.TONE
+    speech: str = ScriptedSound.TONE
 
 
-def choose_reply(script: Path | None, description: Description) -> Reply:
+def choose_reply(script: Path | None, description: Description) -> ScriptedReply:
     """Follow the first rule that matches. A broken script ends the process, to fail its test."""
     try:
         scripted = _follow(script, description) if script and script.exists() else None
     except (OSError, TypeError, ValueError, IndexError, re.error) as error:
         log.error(f"cannot follow the simulator's script {script}: {error}")
         os._exit(1)
-    return scripted or Reply(PREFIX + description.reply)
+    return scripted or ScriptedReply(PREFIX + description.reply)
 
 
-def _follow(script: Path, description: Description) -> Reply | None:
+def _follow(script: Path, description: Description) -> ScriptedReply | None:
     for index, fields in enumerate(json.loads(script.read_bytes())):
         rule = Rule(**fields)
         match = re.search(rule.when, description.heard, re.DOTALL)
@@ -75,11 +75,11 @@ def _follow(script: Path, description: Description) -> Reply | None:
         text = description.reply if rule.say is None else match.expand(rule.say)
         label = "" if rule.bare else PREFIX
         floods_at_once = rule.then == Then.FLOOD and rule.say is None
-        return Reply(
+        return ScriptedReply(
             "" if floods_at_once else label + text * rule.repeat,
             scripted=rule.say is not None,
             then=Then(rule.then),
-            sound=Sound(rule.speech),
+            sound=ScriptedSound(rule.speech),
             tokens_per_second=rule.tokens_per_second,
         )
     return None

@@ -16,7 +16,7 @@ _PCM, _FLOAT, _EXTENSIBLE = 1, 3, 0xFFFE
 
 
 @dataclass(frozen=True)
-class Clip:
+class HeardClip:
     samples: int  # at 16 kHz
     hertz: int | None  # of the loudest moment; None for silence
     ends_loud: bool
@@ -51,7 +51,7 @@ def _wav(encoding: int, width: int, rate: int, data: bytes) -> bytes:
     return b"RIFF" + struct.pack("<I", len(body) + len(data)) + body + data
 
 
-def hear(wav: bytes) -> Clip | None:
+def hear(wav: bytes) -> HeardClip | None:
     """Describe a WAV file of any rate, width and channel count; None if it cannot be read."""
     try:
         samples, rate = _decode(wav)
@@ -66,7 +66,7 @@ def hear(wav: bytes) -> Clip | None:
     count = math.ceil(len(samples) * INPUT_RATE / rate)
     # The engine pads the last position with silence.
     last_position = (count - 1) // SAMPLES_PER_POSITION * SAMPLES_PER_POSITION
-    return Clip(
+    return HeardClip(
         samples=count,
         hertz=round(_strongest_bin(window) * rate / _WINDOW)
         if _peak(window) > _SILENT_PEAK

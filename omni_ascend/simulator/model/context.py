@@ -5,7 +5,7 @@ from itertools import groupby, islice
 from typing import Any
 
 from omni_ascend.simulator.files import TRAINED_CONTEXT
-from omni_ascend.simulator.model.audio import Clip
+from omni_ascend.simulator.model.audio import HeardClip
 from omni_ascend.simulator.model.images import Picture
 from omni_ascend.simulator.model.vocabulary import prompt_tokens
 from omni_ascend.simulator.process import log
@@ -19,7 +19,7 @@ _DUPLEX_LAST_CALL = 512
 class Embedding:
     """One encoded input. The same object stands in every position that it takes."""
 
-    source: Clip | Picture
+    source: HeardClip | Picture
     is_slice: bool = False
 
 
@@ -106,7 +106,7 @@ def _segment(embedding: Embedding | None, cells: list[Cell]) -> dict[str, Any]:
     if embedding is None:
         text = b"".join(cell for cell in cells if isinstance(cell, bytes))
         fields = {"kind": "text", "text": text.decode(errors="replace")}
-    elif isinstance(source := embedding.source, Clip):
+    elif isinstance(source := embedding.source, HeardClip):
         fields = {"kind": "audio", "seconds": source.seconds, "hertz": source.hertz}
     else:
         kind = "slice" if embedding.is_slice else "image"

@@ -6,10 +6,10 @@ from enum import Enum, auto
 
 from omni_ascend.simulator.control import journal
 from omni_ascend.simulator.control.knobs import Fault
-from omni_ascend.simulator.control.script import Reply, Sound, Then, choose_reply
+from omni_ascend.simulator.control.script import ScriptedReply, ScriptedSound, Then, choose_reply
 from omni_ascend.simulator.files import TRAINED_CONTEXT
 from omni_ascend.simulator.model import prompts, vocabulary
-from omni_ascend.simulator.model.audio import Clip
+from omni_ascend.simulator.model.audio import HeardClip
 from omni_ascend.simulator.model.context import Embedding
 from omni_ascend.simulator.model.description import Description, describe_duplex, describe_turn
 from omni_ascend.simulator.model.speech import (
@@ -23,7 +23,7 @@ from omni_ascend.simulator.model.speech import (
 from omni_ascend.simulator.model.state import Model
 from omni_ascend.simulator.process import log
 from omni_ascend.simulator.process.crashes import hang, segfault
-from omni_ascend.simulator.process.engine import Engine
+from omni_ascend.simulator.process.engine import SimulatedEngine
 
 _TOKENS_PER_FRAGMENT = 10
 _TOKENS_PER_DUPLEX_CHUNK = 26
@@ -32,7 +32,7 @@ _WIDTH = 4096
 _END = vocabulary.END.encode()
 
 
-class Outcome(Enum):
+class DecodeOutcome(Enum):
     SPOKE = auto()
     LISTENED = auto()
     MADE_TO_LISTEN = auto()
@@ -41,7 +41,12 @@ class Outcome(Enum):
 
 class Decode:
     def __init__(
-        self, engine: Engine, model: Model, *, speech: bool, on_text: Callable[[bytes], None]
+        self,
+        engine: SimulatedEngine,
+        model: Model,
+        *,
+        speech: bool,
+        on_text: Callable[[bytes], None],
     ) -> None:
         self._engine, self._model, self._speech, self._on_text = engine, model, speech, on_text
         # A new session replaces these in the model while an abandoned decode still runs.
@@ -49,9 +54,9 @@ class Decode:
         self._reading = model.reading
         self._phrases = 0
         self._speech_context = SpeechContext(model.context.capacity)
-        self.reply = Reply("")
+        self.reply = ScriptedReply("")
 
-    def run(self) -> Outcome:
+    def run(self) -> DecodeOutcome:
         self._model.decoding = True
         try:
             return self._chunk() if self._model.duplex else self._turn()
@@ -59,7 +64,7 @@ class Decode:
             if self._model.context is self._context:
                 self._model.decoding = False
 
-    def _turn(self) -> Outcome:
+    def _turn(self) -> DecodeOutcome:
         engine, model, context = self._engine, self._model, self._context
         if not self._reading and not engine.skips_first_wait:
             log.note("wait prefill done")  # from a thread that does not run
@@ -75,10 +80,10 @@ class Decode:
         finished = not limit or self._answer(description, limit)
         log.flush_notes()
         if not finished:
-            return Outcome.INTERRUPTED
+            return DecodeOutcome.INTERRUPTED
         context.end_round()
         context.add_text(prompts.END + prompts.USER)
-        return Outcome.SPOKE
+        return DecodeOutcome.SPOKE
 
     def _answer(self, description: Description, limit: int) -> bool:
         model = self._model
@@ -112,7 +117,7 @@ class Decode:
         time.sleep(self._engine.knobs.cancel_seconds)
         return False
 
-    def _chunk(self) -> Outcome:
+    def _chunk(self) -> DecodeOutcome:
         model, context = self._model, self._context
         if model.waiting:
             model.read_next()
@@ -121,12 +126,16 @@ class Decode:
         self._record(description)
         if model.forced_listens < model.force_listen_count:
             model.forced_listens += 1
-            return Outcome.MADE_TO_LISTEN
+            return DecodeOutcome.MADE_TO_LISTEN
         last = context.cells[-1] if context.cells else None
-        if isinstance(last, Embedding) and isinstance(last.source, Clip) and last.source.ends_loud:
+        if (
+            isinstance(last, Embedding)
+            and isinstance(last.source, HeardClip)
+            and last.source.ends_loud
+        ):
             context.add([b"<|listen|>", b"</unit>"])
             context.end_round()
-            return Outcome.LISTENED
+            return DecodeOutcome.LISTENED
         said = self._compose(description)
         if self.reply.then is Then.FLOOD:
             self._interrupted.wait()
@@ -135,9 +144,9 @@ class Decode:
             self._on_text(b"".join(token for token in fragment if token not in vocabulary.SPECIAL))
         self._fail_if(Then.CRASH_AFTER_TEXT, Then.HANG_AFTER_TEXT)
         if self._interrupted.is_set():
-            return Outcome.INTERRUPTED
+            return DecodeOutcome.INTERRUPTED
         self._speak(said, is_last=True)
-        return Outcome.SPOKE
+        return DecodeOutcome.SPOKE
 
     def _compose(self, description: Description) -> list[bytes]:
         engine = self._engine
@@ -149,17 +158,19 @@ class Decode:
             engine.says_question_marks = True
         return vocabulary.reply_tokens(self.reply.text)
 
-    def _broken_reply(self, description: Description) -> Reply | None:
+    def _broken_reply(self, description: Description) -> ScriptedReply | None:
         faults, duplex = self._engine.knobs.faults, self._model.duplex
         has_long_clip = not duplex and description.longest_clip_seconds >= _LONG_CLIP_SECONDS
         if self._engine.says_question_marks or (
             has_long_clip and Fault.LONG_CLIPS_DEGENERATE in faults
         ):
-            return Reply("?" * (_TOKENS_PER_DUPLEX_CHUNK - 1 if duplex else TRAINED_CONTEXT))
+            return ScriptedReply(
+                "?" * (_TOKENS_PER_DUPLEX_CHUNK - 1 if duplex else TRAINED_CONTEXT)
+            )
         if Fault.SAYS_NOTHING in faults:
-            return Reply("")
+            return ScriptedReply("")
         if Fault.FLOODS_NEWLINES in faults:
-            return Reply("", then=Then.FLOOD)
+            return ScriptedReply("", then=Then.FLOOD)
         return None
 
     def _fail_if(self, crashes: Then, hangs: Then) -> None:
@@ -196,7 +207,7 @@ class Decode:
             log.flush_notes()
             segfault()
         folder, samples = model.output_folder, len(words) * SAMPLES_PER_CHARACTER
-        if self.reply.sound is Sound.DRAWN_OUT:
+        if self.reply.sound is ScriptedSound.DRAWN_OUT:
             samples *= 20
         first = model.speech_round * 1000
         if model.duplex:

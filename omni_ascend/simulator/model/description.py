@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from itertools import groupby
 
 from omni_ascend.simulator.model import prompts, vocabulary
-from omni_ascend.simulator.model.audio import Clip
+from omni_ascend.simulator.model.audio import HeardClip
 from omni_ascend.simulator.model.context import Cell, Embedding
 from omni_ascend.simulator.model.images import Picture
 
@@ -18,7 +18,7 @@ _FRAMING = re.compile(rb"<(\|audio_(start|end)\||/?(image|slice))>")
 
 
 @dataclass
-class Image:
+class SeenImage:
     picture: Picture
     slices: int = 0
 
@@ -28,13 +28,13 @@ class Control:
     name: str
 
 
-Part = str | Clip | Image | Control
+SeenPart = str | HeardClip | SeenImage | Control
 
 
 @dataclass
-class Turn:
+class SeenTurn:
     role: str
-    parts: list[Part] = field(default_factory=list)
+    parts: list[SeenPart] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -44,27 +44,27 @@ class Description:
     longest_clip_seconds: float  # of the last user turn
 
 
-def describe_turn(cells: list[Cell], default_voice: Clip | None) -> Description:
+def describe_turn(cells: list[Cell], default_voice: HeardClip | None) -> Description:
     turns = _turns(cells)
     asked = [turn for turn in turns if turn.role == "user"]
     return _describe(asked[-1].parts if asked else [], turns, len(asked) - 1, default_voice)
 
 
-def describe_duplex(cells: list[Cell], default_voice: Clip | None) -> Description:
+def describe_duplex(cells: list[Cell], default_voice: HeardClip | None) -> Description:
     """Describe the chunks since the model last spoke: their sound as one, and the last frame."""
     spoke = [index for index, cell in enumerate(cells) if cell == b"<|speak|>"]
     first = cells.index(b"<unit>") if b"<unit>" in cells else len(cells)
     parts = _parts(cells[spoke[-1] if spoke else first :])
-    clips = [part for part in parts if isinstance(part, Clip)]
+    clips = [part for part in parts if isinstance(part, HeardClip)]
     clips = [clip for clip in clips if clip.hertz is not None] or clips
-    frames = [part for part in parts if isinstance(part, Image)]
-    summary: list[Part] = [*frames[-1:]]
+    frames = [part for part in parts if isinstance(part, SeenImage)]
+    summary: list[SeenPart] = [*frames[-1:]]
     summary += [replace(clip, samples=sum(each.samples for each in clips)) for clip in clips[-1:]]
     return _describe(summary, _turns(cells[:first]), len(spoke), default_voice)
 
 
 def _describe(
-    parts: list[Part], turns: list[Turn], earlier: int, default_voice: Clip | None
+    parts: list[SeenPart], turns: list[SeenTurn], earlier: int, default_voice: HeardClip | None
 ) -> Description:
     brief = [_name(part, brief=True) for part in parts]
     if len(brief) > _MOST_PARTS:
@@ -74,22 +74,22 @@ def _describe(
     chosen = [part for part in setting if isinstance(part, str) and part not in prompts.STOCK_TEXTS]
     if chosen:
         sentences.append(f'System prompt "{_shorten(" ".join(chosen))}"')
-    voices = [part for part in setting if isinstance(part, Clip) and part != default_voice]
+    voices = [part for part in setting if isinstance(part, HeardClip) and part != default_voice]
     sentences += [f"Voice {_name(voice, brief=True)}" for voice in voices]
     if earlier > 0:
         sentences.append(f"{earlier} earlier turn{'s' * (earlier > 1)}")
     heard = ", ".join(_name(part, brief=False) for part in parts) or "nothing"
-    longest = max((part.seconds for part in parts if isinstance(part, Clip)), default=0)
+    longest = max((part.seconds for part in parts if isinstance(part, HeardClip)), default=0)
     return Description(heard, ". ".join(sentences) + ".", longest)
 
 
-def _name(part: Part, *, brief: bool) -> str:
+def _name(part: SeenPart, *, brief: bool) -> str:
     match part:
-        case Clip(hertz=None):
+        case HeardClip(hertz=None):
             return f"audio {part.seconds:.1f} s of silence"
-        case Clip():
+        case HeardClip():
             return f"audio {part.seconds:.1f} s at {part.hertz} Hz"
-        case Image(picture, slices):
+        case SeenImage(picture, slices):
             return f"image {picture.width}x{picture.height}" + f" in {slices} slices" * bool(slices)
         case Control(name):
             return f"control {name}"
@@ -107,7 +107,7 @@ def _shorten(text: str) -> str:
     )
 
 
-def _turns(cells: list[Cell]) -> list[Turn]:
+def _turns(cells: list[Cell]) -> list[SeenTurn]:
     """Read the cells as ChatML. What lies outside any turn counts as the user's."""
     pieces: list[list[Cell]] = [[]]
     for cell in cells:
@@ -122,21 +122,21 @@ def _turns(cells: list[Cell]) -> list[Turn]:
         if piece[:1] == [_START]:
             header = piece.index(b"\n") if b"\n" in piece else len(piece)
             role = b"".join(cell for cell in piece[1:header] if isinstance(cell, bytes))
-            turns.append(Turn(role.decode(errors="replace"), _parts(piece[header:])))
+            turns.append(SeenTurn(role.decode(errors="replace"), _parts(piece[header:])))
         elif parts := _parts(piece):
-            turns.append(Turn("user", parts))
+            turns.append(SeenTurn("user", parts))
     return turns
 
 
-def _parts(cells: list[Cell]) -> list[Part]:
-    parts: list[Part] = []
+def _parts(cells: list[Cell]) -> list[SeenPart]:
+    parts: list[SeenPart] = []
     for marked, run in groupby(cells, _marked):
         if isinstance(marked, Embedding):
             source = marked.source
-            if marked.is_slice and parts and isinstance(parts[-1], Image):
+            if marked.is_slice and parts and isinstance(parts[-1], SeenImage):
                 parts[-1].slices += 1
             else:
-                parts.append(source if isinstance(source, Clip) else Image(source))
+                parts.append(source if isinstance(source, HeardClip) else SeenImage(source))
         elif marked is None:
             text = b"".join(cell for cell in run if isinstance(cell, bytes))
             parts += filter(None, [text.decode(errors="replace").strip()])

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from omni_ascend.simulator.model import images
-from omni_ascend.simulator.model.audio import INPUT_RATE, Clip, hear
+from omni_ascend.simulator.model.audio import INPUT_RATE, HeardClip, hear
 from omni_ascend.simulator.model.context import Cell, Embedding
 from omni_ascend.simulator.process import log
 from omni_ascend.simulator.process.crashes import NativeError
@@ -28,7 +28,7 @@ def encode_audio(path: str) -> list[Cell]:
     return [Embedding(clip)] * clip.positions
 
 
-def _check_length(clip: Clip) -> None:
+def _check_length(clip: HeardClip) -> None:
     if clip.samples > _LONGEST_CLIP:
         log.plain("build_whisper: FATAL - Position encoding view would overflow! offset=0")
         raise NativeError(

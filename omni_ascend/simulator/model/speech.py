@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
-from omni_ascend.simulator.control.script import Sound
+from omni_ascend.simulator.control.script import ScriptedSound
 from omni_ascend.simulator.model.audio import pcm16_wav, tone
 from omni_ascend.simulator.process import log
 
@@ -25,7 +25,7 @@ _SHORT_SAMPLES = RATE // 50
 @dataclass(frozen=True)
 class Phrase:
     samples: int
-    sound: Sound
+    sound: ScriptedSound
     folder: Path
     first_number: int  # of the turn's WAV files
     is_last: bool
@@ -79,9 +79,9 @@ class Speaker:
 
     def _run(self) -> None:
         while (phrase := self._phrases.get()) and not self._stopping:
-            if phrase.sound is Sound.SHORT:
+            if phrase.sound is ScriptedSound.SHORT:
                 self._held = _SHORT_SAMPLES
-            elif phrase.sound is not Sound.NONE:
+            elif phrase.sound is not ScriptedSound.NONE:
                 self._held += phrase.samples
             while self._held >= (1 if phrase.is_last else RATE) and not self._stopping:
                 self._make_piece(phrase, min(self._held, RATE))
@@ -103,9 +103,9 @@ class Speaker:
 
 
 @cache
-def _second(sound: Sound) -> "array[float]":
-    if sound in (Sound.SILENT, Sound.NAN):
-        return array("f", [math.nan if sound is Sound.NAN else 0]) * RATE
+def _second(sound: ScriptedSound) -> "array[float]":
+    if sound in (ScriptedSound.SILENT, ScriptedSound.NAN):
+        return array("f", [math.nan if sound is ScriptedSound.NAN else 0]) * RATE
     return tone(_HERTZ, RATE, RATE)
 
 

@@ -12,12 +12,12 @@ from omni_ascend.simulator import layout
 from omni_ascend.simulator.api.fields import lenient
 from omni_ascend.simulator.control.knobs import Knobs
 from omni_ascend.simulator.model import prompts
-from omni_ascend.simulator.model.audio import Clip, hear
+from omni_ascend.simulator.model.audio import HeardClip, hear
 from omni_ascend.simulator.model.context import Cell, Context
 from omni_ascend.simulator.model.encoders import encode_audio, encode_image, read_file
 from omni_ascend.simulator.model.speech import Speaker
 from omni_ascend.simulator.process import log
-from omni_ascend.simulator.process.command_line import Options
+from omni_ascend.simulator.process.command_line import EngineFlags
 from omni_ascend.simulator.process.crashes import NativeError, abort, segfault
 
 AUDIO_ONLY, OMNI = 1, 2
@@ -44,7 +44,13 @@ class Prefill:
 
 class Model:
     def __init__(
-        self, setup: Setup, options: Options, knobs: Knobs, *, has_vision: bool, has_vocoder: bool
+        self,
+        setup: Setup,
+        options: EngineFlags,
+        knobs: Knobs,
+        *,
+        has_vision: bool,
+        has_vocoder: bool,
     ) -> None:
         self.duplex, self.use_tts, self.media_type = setup.duplex, setup.use_tts, setup.media_type
         self.has_vision, self.has_vocoder = has_vision, has_vocoder
@@ -105,7 +111,7 @@ class Model:
         return self._speaker
 
     @cached_property
-    def default_voice(self) -> Clip | None:
+    def default_voice(self) -> HeardClip | None:
         return hear(read_file(layout.DEFAULT_VOICE))
 
     def prefill(self, request: Prefill) -> bool:

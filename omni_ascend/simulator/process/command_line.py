@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from typing import Any
 
 
-class UsageError(Exception):
+class FlagError(Exception):
     """A flag or variable that stops the process before it listens."""
 
 
 @dataclass
-class Options:
+class EngineFlags:
     model: str = ""
     host: str = "127.0.0.1"
     port: int = 8080
@@ -73,8 +73,8 @@ _ROWS: list[tuple[str, Callable[[str], Any], str]] = [
 _VALUED = {flag: (read, field) for flags, read, field in _ROWS for flag in flags.split()}
 
 
-def parse_command_line(arguments: list[str]) -> Options:
-    options = Options()
+def parse_command_line(arguments: list[str]) -> EngineFlags:
+    options = EngineFlags()
     remaining = iter(arguments)
     for argument in remaining:
         flag = argument.replace("_", "-") if argument.startswith("--") else argument
@@ -86,18 +86,18 @@ def parse_command_line(arguments: list[str]) -> Options:
         elif flag in _VALUED:
             _set_value(options, flag, next(remaining, None))
         elif flag not in _SWITCHES.split():
-            raise UsageError(f"error: invalid argument: {flag}")
+            raise FlagError(f"error: invalid argument: {flag}")
     return options
 
 
-def _set_value(options: Options, flag: str, text: str | None) -> None:
+def _set_value(options: EngineFlags, flag: str, text: str | None) -> None:
     read, field = _VALUED[flag]
     problem = f'error while handling argument "{flag}"'
     if text is None:
-        raise UsageError(f"{problem}: expected value for argument")
+        raise FlagError(f"{problem}: expected value for argument")
     try:
         value = read(text)
     except ValueError:
-        raise UsageError(f"{problem}: {'stoi' if read is int else 'invalid value'}") from None
+        raise FlagError(f"{problem}: {'stoi' if read is int else 'invalid value'}") from None
     if field:
         setattr(options, field, value)

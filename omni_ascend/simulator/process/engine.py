@@ -10,7 +10,7 @@ from omni_ascend.simulator import layout
 from omni_ascend.simulator.control.knobs import Fault, Knobs
 from omni_ascend.simulator.model.state import OMNI, Model, Setup
 from omni_ascend.simulator.process import log, placement
-from omni_ascend.simulator.process.command_line import Options
+from omni_ascend.simulator.process.command_line import EngineFlags
 from omni_ascend.simulator.process.crashes import hang, segfault
 
 _LLM_LAYERS, _TTS_LAYERS = 37, 21
@@ -23,8 +23,8 @@ class Session:
     close_socket: Callable[[], None] | None = None  # set once the session is active
 
 
-class Engine:
-    def __init__(self, options: Options, knobs: Knobs) -> None:
+class SimulatedEngine:
+    def __init__(self, options: EngineFlags, knobs: Knobs) -> None:
         self.options, self.knobs = options, knobs
         self.model: Model | None = None
         self.model_lock = threading.Lock()

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from omni_ascend.simulator.control.knobs import Backend, Knobs
 from omni_ascend.simulator.process import log
-from omni_ascend.simulator.process.command_line import Options
+from omni_ascend.simulator.process.command_line import EngineFlags
 
 _CHIP = "Ascend910B2"
 _LOADER_VERBOSITY = 4
@@ -17,7 +17,7 @@ def device_list(knobs: Knobs) -> list[str]:
     return [f"  {name}: {_CHIP} (62432 MiB, 62000 MiB free)" for name in _devices(knobs)]
 
 
-def log_language_model(path: Path, layers: int, options: Options, knobs: Knobs) -> None:
+def log_language_model(path: Path, layers: int, options: EngineFlags, knobs: Knobs) -> None:
     if options.verbosity < _LOADER_VERBOSITY:
         return
     devices = _devices(knobs)
