@@ -11,11 +11,14 @@ OmniError
 └── EngineError     the engine crashed, hung or answered nonsense
 """
 
+from omni_ascend.reasons import Reason
+
 
 class OmniError(Exception):
     """`reason` names the failure for programs; `cause` and `fix` explain it to people."""
 
-    reason = "failed"
+    # A plain string only if it came from an engine or a server.
+    reason: str = Reason.FAILED
 
     def __init__(self, cause: str, fix: str = "", *, reason: str | None = None) -> None:
         super().__init__(f"{cause} {fix}".strip())
@@ -24,34 +27,39 @@ class OmniError(Exception):
         if reason:
             self.reason = reason
 
+    @property
+    def known_reason(self) -> Reason:
+        """For a reason that we did not give ourselves, that of the error's class."""
+        return self.reason if isinstance(self.reason, Reason) else Reason(type(self).reason)
+
 
 class UsageError(OmniError):
-    reason = "wrong_usage"
+    reason = Reason.WRONG_USAGE
 
 
 class RefusedError(OmniError):
-    reason = "invalid_input"
+    reason = Reason.INVALID_INPUT
 
 
 class MediaError(RefusedError):
-    reason = "invalid_media"
+    reason = Reason.INVALID_MEDIA
 
 
 class UnavailableError(OmniError):
-    reason = "unavailable"
+    reason = Reason.UNAVAILABLE
 
 
 class BusyError(UnavailableError):
-    reason = "busy"
+    reason = Reason.BUSY
 
 
 class LoadingError(UnavailableError):
-    reason = "loading"
+    reason = Reason.LOADING
 
 
 class UnreachableError(UnavailableError):
-    reason = "unreachable"
+    reason = Reason.UNREACHABLE
 
 
 class EngineError(OmniError):
-    reason = "engine_failed"
+    reason = Reason.ENGINE_FAILED

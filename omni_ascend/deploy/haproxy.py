@@ -16,7 +16,8 @@ from omni_ascend.errors import (
     UnavailableError,
     UsageError,
 )
-from omni_ascend.protocol.failures import error_body, status_of
+from omni_ascend.protocol.failures import error_body
+from omni_ascend.reasons import Reason
 from omni_ascend.settings import Settings
 from omni_ascend.support.addresses import is_loopback
 
@@ -29,22 +30,24 @@ _FAILURES = {
         "The legacy API (/v1/stream/*) is not served by the load balancer: the calls of one turn "
         "would reach different hosts, and they name files on one host.",
         "Call a host directly, or use /backend or /v1/chat/completions.",
-        reason="legacy_not_balanced",
+        reason=Reason.LEGACY_NOT_BALANCED,
     ),
-    "unknown_session": RefusedError("session not found", reason="not_found"),
-    "queue_full": BusyError(
-        "The queue of the load balancer is full.", "Try again shortly.", reason="queue_full"
+    "unknown_session": RefusedError("session not found", reason=Reason.NOT_FOUND),
+    Reason.QUEUE_FULL: BusyError(
+        "The queue of the load balancer is full.", "Try again shortly.", reason=Reason.QUEUE_FULL
     ),
-    "no_host": UnavailableError(
-        "No host is ready, or none became free in time.", "Try again shortly.", reason="no_host"
+    Reason.NO_HOST: UnavailableError(
+        "No host is ready, or none became free in time.",
+        "Try again shortly.",
+        reason=Reason.NO_HOST,
     ),
     "host_lost": EngineError(
         "The host closed the connection before it had answered.",
         "Send the request again.",
-        reason="connection_lost",
+        reason=Reason.CONNECTION_LOST,
     ),
     "host_silent": EngineError(
-        "The host has stopped answering.", "Look at its log.", reason="timeout"
+        "The host has stopped answering.", "Look at its log.", reason=Reason.TIMEOUT
     ),
 }
 
@@ -125,6 +128,6 @@ def _authorities(address: Address, ca_file: Path | None) -> str:
 def _answer(error: OmniError) -> str:
     """The gateway's own shape of error, so that clients treat both alike."""
     body = shlex.quote(json.dumps(error_body(error)))
-    status = 504 if error.reason == "timeout" else status_of(error)
+    status = error.known_reason.status
     retry = " hdr Retry-After 2" * (status in (429, 503))
     return f"status {status} content-type application/json string {body}{retry}"

@@ -15,6 +15,7 @@ from omni_ascend.host.cann.toolkits import find_toolkits
 from omni_ascend.host.limits import read_limits
 from omni_ascend.host.npu import smi
 from omni_ascend.host.paths import matching
+from omni_ascend.reasons import Reason
 from omni_ascend.settings import Settings, specs
 from omni_ascend.support import files
 from omni_ascend.toolchain.compiling import log_path
@@ -35,7 +36,7 @@ _FIRST_SESSION = " activated, mode="
 
 def write_report(path: Path, checkup: Checkup) -> None:
     limits, survey = read_limits(), checkup.survey
-    hangs = survey.problem and survey.problem.reason == "npu_smi_timeout"
+    hangs = survey.problem and survey.problem.reason == Reason.NPU_SMI_TIMEOUT
     report = {
         "omni_ascend": VERSION,
         "python": platform.python_version(),

@@ -28,8 +28,8 @@ from omni_ascend.protocol.prefill import PREFILL_ROUTE, prefill_request
 from omni_ascend.protocol.prompt import PromptPiece
 from omni_ascend.protocol.reply import ReplyTracker
 from omni_ascend.protocol.turn import Message, Picture, Text, Turn
+from omni_ascend.reasons import Reason
 
-DAMAGED = "degenerate_output"
 _TEST_QUESTION = Turn(
     (Message("user", (Text("Describe the sea in three sentences."),)),), max_tokens=50
 )
@@ -98,7 +98,9 @@ class Driver:
             if not tracker.empty:
                 break
         raise EngineError(
-            f"The model answers a plain question with {fault}.", RETRY_ADVICE, reason=DAMAGED
+            f"The model answers a plain question with {fault}.",
+            RETRY_ADVICE,
+            reason=Reason.DEGENERATE_OUTPUT,
         )
 
     async def prefill(
@@ -112,7 +114,7 @@ class Driver:
             return
         if isinstance(segment, Picture):
             await self._end_session()
-            raise MediaError("The engine could not read a picture.", reason="prefill_failed")
+            raise MediaError("The engine could not read a picture.", reason=Reason.PREFILL_FAILED)
         raise EngineError("The engine turned down the prompt.", RETRY_ADVICE)
 
     async def _answer(self, turn: Turn, emit: Emit, leave: asyncio.Event) -> ReplyTracker | None:

@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from omni_ascend.engine.carry_over import without_carry_over
-from omni_ascend.engine.driver import DAMAGED, Driver
+from omni_ascend.engine.driver import Driver
 from omni_ascend.engine.link import PONG, Socket, stalled
 from omni_ascend.errors import EngineError
 from omni_ascend.protocol import wire
@@ -16,6 +16,7 @@ from omni_ascend.protocol.events import AudioDelta, Emit, Listening, TextDelta
 from omni_ascend.protocol.plan import require
 from omni_ascend.protocol.prefill import CONFIG_ROUTE
 from omni_ascend.protocol.turn import SILENT_SECOND
+from omni_ascend.reasons import Reason
 
 _TEXT_KEPT = 10_000
 
@@ -107,7 +108,9 @@ class Duplex:
             self._said = self._said[-_TEXT_KEPT:] + event.text
             if fault := find_degeneration(self._said):
                 cause = f"The model's output degenerated into {fault}."
-                self.degeneration = EngineError(cause, "Start a new call.", reason=DAMAGED)
+                self.degeneration = EngineError(
+                    cause, "Start a new call.", reason=Reason.DEGENERATE_OUTPUT
+                )
         elif isinstance(event, Listening):
             self._said, self._has_floor = "", False
         elif isinstance(event, AudioDelta) and not self._voiced:

@@ -11,6 +11,7 @@ import aiohttp
 
 from omni_ascend.errors import EngineError
 from omni_ascend.protocol.wire import Json
+from omni_ascend.reasons import Reason
 
 RETRY_ADVICE = "It is being restarted; send the request again."
 # What `Socket.receive` gives for the answer to a ping.
@@ -21,12 +22,12 @@ _STOP_SECONDS = 60
 
 
 def lost() -> EngineError:
-    return EngineError("The engine died.", RETRY_ADVICE, reason="engine_crashed")
+    return EngineError("The engine died.", RETRY_ADVICE, reason=Reason.ENGINE_CRASHED)
 
 
 def stalled(seconds: float) -> EngineError:
     cause = f"The engine made no progress for {seconds:g} s (--stall-timeout)."
-    return EngineError(cause, RETRY_ADVICE, reason="engine_stalled")
+    return EngineError(cause, RETRY_ADVICE, reason=Reason.ENGINE_STALLED)
 
 
 @asynccontextmanager

@@ -5,14 +5,14 @@ from dataclasses import dataclass, field
 
 from omni_ascend.engine import warmup
 from omni_ascend.engine.diagnosis import DEVICE_RULES, SPEECH_RULES, diagnose
-from omni_ascend.engine.driver import DAMAGED, Driver
+from omni_ascend.engine.driver import Driver
 from omni_ascend.engine.launch import Launch, flag_value
 from omni_ascend.engine.placement import CPU, UNKNOWN, read_placement
 from omni_ascend.engine.process import EngineProcess
 from omni_ascend.errors import EngineError, UnavailableError
 from omni_ascend.protocol.turn import Mode
+from omni_ascend.reasons import Reason
 
-CPU_FALLBACK = "cpu_fallback"
 _CRASHES_ALLOWED = 2
 _SPEECH_CRASHES = (
     "The engine failed twice when it was asked to speak a word. See `omni-ascend logs`, check the "
@@ -48,7 +48,7 @@ class Readiness:
             raise EngineError(
                 f"The engine did not load within {self._patience:g} s.",
                 "Raise --start-timeout if the disk is slow.",
-                reason="engine_stalled",
+                reason=Reason.ENGINE_STALLED,
             ) from None
         driver.link.patience = stall_timeout
         log = process.output.text()
@@ -95,9 +95,11 @@ class Readiness:
         try:
             await driver.ask_test_question()
         except EngineError as error:
-            if error.reason != DAMAGED:
+            if error.reason != Reason.DEGENERATE_OUTPUT:
                 raise
-            raise EngineError(error.cause, _likely_cause(self._launch), reason=DAMAGED) from None
+            raise EngineError(
+                error.cause, _likely_cause(self._launch), reason=Reason.DEGENERATE_OUTPUT
+            ) from None
         if driver.capabilities.speech:
             self._speeches_unfinished += 1
             try:
@@ -129,7 +131,7 @@ def _judge_placement(placement: dict[str, str], log: str, allow_cpu: bool) -> li
         raise EngineError(
             "An NPU was asked for, but the language model sits on the CPU.",
             f"{cause} Pass --allow-cpu-fallback to run it anyway.",
-            reason=CPU_FALLBACK,
+            reason=Reason.CPU_FALLBACK,
         )
     warnings = []
     if placement["llm"] == UNKNOWN:

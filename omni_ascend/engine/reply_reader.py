@@ -11,6 +11,7 @@ from omni_ascend.protocol import wire
 from omni_ascend.protocol.events import AudioDelta, Done, Emit, Event, TextDelta
 from omni_ascend.protocol.prefill import EMPTY_SPEECH_QUEUE, PREFILL_ROUTE
 from omni_ascend.protocol.reply import ReplyTracker
+from omni_ascend.reasons import Reason
 
 _FLAG_POLL_SECONDS = 0.02
 _LEAST_QUIET_SECONDS = 1.0
@@ -134,7 +135,7 @@ class SpeechReader(ReplyReader):
             self.tracker.note_unspoken("the reply was ended early")
         elif self.complete and not self._received and any(map(str.isalnum, self.tracker.text)):
             self._scratch.require_room()
-            raise EngineError("The engine made no speech.", RETRY_ADVICE, reason="no_speech")
+            raise EngineError("The engine made no speech.", RETRY_ADVICE, reason=Reason.NO_SPEECH)
 
     async def stop(self) -> None:
         """A close while text waits in the full speech queue hangs the engine for good.
@@ -184,7 +185,7 @@ class SpeechReader(ReplyReader):
             raise EngineError(
                 "The engine did not finish speaking its reply.",
                 RETRY_ADVICE,
-                reason="speech_incomplete",
+                reason=Reason.SPEECH_INCOMPLETE,
             )
 
     @property

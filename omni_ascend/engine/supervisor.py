@@ -13,16 +13,17 @@ from typing import Literal, TypeVar
 
 from omni_ascend.engine import growth
 from omni_ascend.engine.diagnosis import diagnose
-from omni_ascend.engine.driver import DAMAGED, Driver
+from omni_ascend.engine.driver import Driver
 from omni_ascend.engine.launch import Launch
 from omni_ascend.engine.link import RETRY_ADVICE, Link
 from omni_ascend.engine.log import RotatingLog
 from omni_ascend.engine.process import EngineProcess
-from omni_ascend.engine.readiness import CPU_FALLBACK, Findings, Readiness
+from omni_ascend.engine.readiness import Findings, Readiness
 from omni_ascend.engine.scratch import Scratch
 from omni_ascend.errors import EngineError, OmniError
 from omni_ascend.host.limits import read_limits
 from omni_ascend.protocol.turn import Mode
+from omni_ascend.reasons import Reason
 from omni_ascend.settings import Settings
 from omni_ascend.support import disk
 
@@ -81,7 +82,7 @@ class Engine:
                 await self._wait_for_room()
                 error = await self._live_once(log)
                 failures = 0 if self._proven or not error else failures + 1
-                if error and error.reason == "disk_full":
+                if error and error.reason == Reason.DISK_FULL:
                     failures = 1
                 if error and failures >= _failures_allowed(error):
                     self._give_up(error, failures)
@@ -108,7 +109,9 @@ class Engine:
             self._end_life(error)
         while self._verdict and self._verdict.done() and self.state != "stopped":
             await self._changed.wait()
-        return self.last_error if error.reason == "engine_crashed" and self.last_error else error
+        return (
+            self.last_error if error.reason == Reason.ENGINE_CRASHED and self.last_error else error
+        )
 
     async def switch(self, mode: Mode) -> None:
         """Restart in `mode`: freeing the models in a running engine crashes it on CANN."""
@@ -186,7 +189,7 @@ class Engine:
             asked = time.monotonic()
             if not await link.answers(limit) and time.monotonic() - asked >= limit:
                 cause = f"The engine froze: it did not answer for {limit:g} s."
-                self._end_life(EngineError(cause, RETRY_ADVICE, reason="engine_stalled"))
+                self._end_life(EngineError(cause, RETRY_ADVICE, reason=Reason.ENGINE_STALLED))
                 return
             self._proven |= time.monotonic() - born > _STABLE_SECONDS
             now = growth.measure(process)
@@ -206,12 +209,12 @@ class Engine:
             self._enter("restarting")
 
     def _give_up(self, error: OmniError, failures: int) -> None:
-        if error.reason != CPU_FALLBACK:
+        if error.reason != Reason.CPU_FALLBACK:
             fix = error.fix.replace(RETRY_ADVICE, "") or "Run `omni-ascend doctor`."
             self.last_error = EngineError(
                 f"Gave up after {failures} failed starts in a row. {error.cause}",
                 f"{fix} `omni-ascend logs` has the engine's output.",
-                reason="crash_loop",
+                reason=Reason.CRASH_LOOP,
             )
         self._enter("failed")
 
@@ -223,7 +226,7 @@ class Engine:
 
 
 def _failures_allowed(error: OmniError) -> int:
-    return {CPU_FALLBACK: 1, DAMAGED: _MAX_DAMAGED_IN_A_ROW}.get(
+    return {Reason.CPU_FALLBACK: 1, Reason.DEGENERATE_OUTPUT: _MAX_DAMAGED_IN_A_ROW}.get(
         error.reason, MAX_FAILURES_IN_A_ROW
     )
 
@@ -240,10 +243,10 @@ async def _unless_exit(process: EngineProcess, work: Awaitable[Result]) -> Resul
             suspended_for = suspended_for + _WATCH_SECONDS if process.suspended else 0
             if suspended_for >= _SUSPENDED_SECONDS:
                 cause = "The engine was suspended by a signal."
-                raise EngineError(cause, RETRY_ADVICE, reason="engine_stalled")
+                raise EngineError(cause, RETRY_ADVICE, reason=Reason.ENGINE_STALLED)
         if working.done():
             return working.result()
-        raise EngineError("The engine exited.", reason="engine_crashed")
+        raise EngineError("The engine exited.", reason=Reason.ENGINE_CRASHED)
     finally:
         working.cancel()
         exiting.cancel()
@@ -251,10 +254,10 @@ async def _unless_exit(process: EngineProcess, work: Awaitable[Result]) -> Resul
 
 async def _account(process: EngineProcess, error: OmniError, *, loading: bool) -> OmniError:
     """Add the exit status and what the log says. Only a load's log is free of users' words."""
-    if error.reason in (CPU_FALLBACK, DAMAGED):
+    if error.reason in (Reason.CPU_FALLBACK, Reason.DEGENERATE_OUTPUT):
         return error
     cause, fix = error.cause, error.fix
-    if error.reason == "engine_crashed":
+    if error.reason == Reason.ENGINE_CRASHED:
         try:
             cause = f"The engine {await asyncio.wait_for(process.wait(), _EXIT_GRACE_SECONDS)}."
         except TimeoutError:

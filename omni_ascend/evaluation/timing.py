@@ -5,8 +5,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 
-from omni_ascend.client.transports import bare as bare_engine
-from omni_ascend.client.transports import turns
+from omni_ascend.client.transports import bare, turns
 from omni_ascend.client.transports.connection import Connection
 from omni_ascend.errors import EngineError
 from omni_ascend.evaluation.target import Target
@@ -15,9 +14,10 @@ from omni_ascend.protocol.events import AudioDelta, Done, Event, Notice, TextDel
 from omni_ascend.protocol.plan import TOKENS_PER_BATCH, Opening, plan_turn
 from omni_ascend.protocol.tokens import Vocabulary
 from omni_ascend.protocol.turn import OUTPUT_RATE, SAMPLE_BYTES, Turn
+from omni_ascend.reasons import Reason
 
 _SIMULATOR_MARK = "[simulated]"
-_FAULTS = ("degenerate_output", "speech_incomplete")
+_FAULTS = (Reason.DEGENERATE_OUTPUT, Reason.SPEECH_INCOMPLETE)
 
 
 @dataclass
@@ -82,9 +82,9 @@ def measure(target: Target, turn: Turn) -> Timed:
             events = _from_gateway(connection, turn)
         else:
             init = wire.opening_init(Opening(), use_tts=True)
-            connection = bare_engine.open_session(connection, init, stack)
-            plan = plan_turn(turn, bare_engine.bare_capabilities(target.server), "B")
-            reply = bare_engine.BareReply(connection, plan, turn)
+            connection = bare.open_session(connection, init, stack)
+            plan = plan_turn(turn, bare.bare_capabilities(target.server), "B")
+            reply = bare.BareReply(connection, plan, turn)
             stack.callback(lambda: connection.end_engine_session(interrupt=reply.generating))
             events = reply.events()
         return _follow(target, events, queue_wait=time.perf_counter() - began)
@@ -94,9 +94,9 @@ def measure_reply(target: Target, turn: Turn) -> Timed:
     """As `measure`, for figures that an empty or damaged reply would flatter."""
     timed = measure(target, turn)
     if not timed.text:
-        raise EngineError("The answer was empty.", reason="empty_answer")
+        raise EngineError("The answer was empty.", reason=Reason.EMPTY_ANSWER)
     if turn.speak and not timed.pcm:
-        raise EngineError("The answer came without speech.", reason="no_speech")
+        raise EngineError("The answer came without speech.", reason=Reason.NO_SPEECH)
     if timed.fault:
         raise EngineError(timed.fault.message, reason=timed.fault.reason)
     return timed

@@ -13,6 +13,7 @@ from aiohttp.typedefs import Handler
 
 from omni_ascend.errors import RefusedError
 from omni_ascend.gateway.state import GATEWAY
+from omni_ascend.reasons import Reason
 from omni_ascend.settings import Settings
 
 # The official Demo's worker can be told nothing but a URL, so its routes have one of their own.
@@ -55,7 +56,7 @@ def _check_host(request: web.Request, settings: Settings) -> None:
         raise RefusedError(
             f"This server does not answer to the host name {name!r}.",
             "Start it with --allow-host or --api-key.",
-            reason="forbidden_host",
+            reason=Reason.FORBIDDEN_HOST,
         ) from None
 
 
@@ -68,7 +69,7 @@ def _check_origin(request: web.Request, settings: Settings) -> None:
         raise RefusedError(
             f"Pages from the origin {origin!r} may not use this server.",
             "Start it with --allow-origin.",
-            reason="forbidden_origin",
+            reason=Reason.FORBIDDEN_ORIGIN,
         )
 
 
@@ -91,5 +92,5 @@ def _check_key(request: web.Request, key: str) -> None:
         raise RefusedError(
             "The API key is missing or wrong.",
             "Send it as `Authorization: Bearer KEY`, or pass --api-key.",
-            reason="invalid_api_key",
+            reason=Reason.INVALID_API_KEY,
         )

@@ -10,6 +10,7 @@ from omni_ascend.gateway.state import GATEWAY
 from omni_ascend.protocol.plan import plan_turn
 from omni_ascend.protocol.prompt import render
 from omni_ascend.protocol.turn import Turn
+from omni_ascend.reasons import Reason
 from omni_ascend.version import VERSION
 
 
@@ -57,7 +58,7 @@ async def _close(request: web.Request) -> web.Response:
     session_id = request.match_info["id"]
     end = request.app[GATEWAY].sessions.get(session_id)
     if not end:
-        raise RefusedError("session not found", reason="not_found")
+        raise RefusedError("session not found", reason=Reason.NOT_FOUND)
     end(None)
     return web.json_response({"ok": True, "closed": True, "session_id": session_id})
 

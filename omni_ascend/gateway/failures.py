@@ -6,9 +6,11 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from omni_ascend.errors import OmniError, RefusedError
-from omni_ascend.protocol.failures import error_body, status_of
+from omni_ascend.protocol.failures import error_body
+from omni_ascend.reasons import Reason
 
 _RETRY_AFTER_SECONDS = 2
+_HTTP_REASONS = {404: Reason.NOT_FOUND, 405: Reason.METHOD_NOT_ALLOWED}
 logger = logging.getLogger(__name__)
 
 
@@ -25,7 +27,9 @@ def named(error: BaseException) -> OmniError:
         return error
     logger.error("Unexpected failure", exc_info=error)
     return OmniError(
-        "The gateway met an unexpected failure.", "See `omni-ascend logs`.", reason="internal_error"
+        "The gateway met an unexpected failure.",
+        "See `omni-ascend logs`.",
+        reason=Reason.INTERNAL_ERROR,
     )
 
 
@@ -34,7 +38,7 @@ async def answer_failures(request: web.Request, handler: Handler) -> web.StreamR
     try:
         return await handler(request)
     except web.HTTPClientError as error:
-        reason = error.reason.lower().replace(" ", "_")
+        reason = _HTTP_REASONS.get(error.status) or error.reason.lower().replace(" ", "_")
         failure: OmniError = RefusedError(
             f"{error.reason}: {request.method} {request.path}.", reason=reason
         )
@@ -42,11 +46,11 @@ async def answer_failures(request: web.Request, handler: Handler) -> web.StreamR
         return web.Response(status=499)  # the client has gone
     except Exception as error:
         failure = named(error)
-    status = status_of(failure)
+    status = failure.known_reason.status
     response = web.json_response(error_body(failure), status=status)
     if status in (429, 503):
         response.headers["Retry-After"] = str(_RETRY_AFTER_SECONDS)
-    if failure.reason in ("engine_crashed", "engine_stalled"):
+    if status >= 500 and not failure.known_reason.retry_helps:
         # OpenAI's SDKs would send it twice more, and each try can cost everyone a reload.
         response.headers["x-should-retry"] = "false"
     if status == 401:

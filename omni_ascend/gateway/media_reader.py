@@ -13,11 +13,15 @@ from omni_ascend.media import audio, parts
 from omni_ascend.media.mixing import Samples
 from omni_ascend.protocol.plan import too_long
 from omni_ascend.protocol.turn import INPUT_RATE, MAX_CLIP_SAMPLES, Clip, Part, Picture
+from omni_ascend.reasons import Reason
 from omni_ascend.settings import Settings
 
 _LEAST_POSITIONS_PER_PICTURE = 66
 _LEAST_POSITIONS_PER_CLIP = 4
-_FLAGS = {"audio_too_long": "--max-audio-seconds", "image_too_large": "--max-image-pixels"}
+_FLAGS = {
+    Reason.AUDIO_TOO_LONG: "--max-audio-seconds",
+    Reason.IMAGE_TOO_LARGE: "--max-image-pixels",
+}
 
 
 def read_base64(fields: Fields, key: str) -> bytes:
@@ -27,7 +31,7 @@ def read_base64(fields: Fields, key: str) -> bytes:
         text = text.partition(",")[2]
     elif "://" in text[:16]:
         raise fields.refuse(
-            key, "is a remote URL, and none is fetched.", "Send a data URL.", "remote_url"
+            key, "is a remote URL, and none is fetched.", "Send a data URL.", Reason.REMOTE_URL
         )
     if not text:
         raise fields.refuse(key, "is missing or empty.")
@@ -37,7 +41,7 @@ def read_base64(fields: Fields, key: str) -> bytes:
     try:
         return base64.b64decode(unwrapped + "=" * (-len(unwrapped) % 4), validate=True)
     except ValueError:
-        raise fields.refuse(key, "is not valid base64.", reason="invalid_base64") from None
+        raise fields.refuse(key, "is not valid base64.", reason=Reason.INVALID_BASE64) from None
 
 
 @contextmanager
@@ -101,7 +105,7 @@ class MediaReader:
                 f"With {name} the turn holds {self._seconds:.1f} s of audio; the limit is "
                 f"{settings.max_audio_seconds} s.",
                 "Send it in several turns, or use `omni-ascend transcribe`.",
-                reason="audio_too_long",
+                reason=Reason.AUDIO_TOO_LONG,
             )
         if self._positions > settings.context:
             raise too_long(f"more than {self._positions}", settings.context)
@@ -114,6 +118,6 @@ def one_clip(clips: list[Clip], name: str) -> Clip:
         limit = MAX_CLIP_SAMPLES // INPUT_RATE
         raise MediaError(
             f"{name} lasts {whole.seconds:.1f} s, and may last at most {limit} s.",
-            reason="audio_too_long",
+            reason=Reason.AUDIO_TOO_LONG,
         )
     return whole

@@ -8,6 +8,7 @@ from omni_ascend.gateway.media_reader import MediaReader, read_base64
 from omni_ascend.gateway.state import Gateway
 from omni_ascend.protocol.plan import too_long
 from omni_ascend.protocol.turn import INPUT_RATE, MAX_CLIP_SAMPLES, Clip, Message, Part, Text
+from omni_ascend.reasons import Reason
 
 _PART_TYPES = "text, audio, input_audio, image, image_url and video"
 
@@ -99,4 +100,6 @@ def _parts(item: Fields, media: MediaReader, detail: bool) -> list[Part]:
         case "video":
             data = read_base64(item, item.first("data", "base64"))
             return media.video(data, item.path, detail=detail)
-    raise item.refuse("type", f"is {kind!r}.", f"The types are {_PART_TYPES}.", "unsupported_part")
+    raise item.refuse(
+        "type", f"is {kind!r}.", f"The types are {_PART_TYPES}.", Reason.UNSUPPORTED_PART
+    )

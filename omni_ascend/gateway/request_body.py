@@ -8,6 +8,7 @@ from aiohttp import web
 from omni_ascend.errors import RefusedError
 from omni_ascend.gateway.fields import Fields
 from omni_ascend.gateway.state import GATEWAY
+from omni_ascend.reasons import Reason
 from omni_ascend.settings import Settings
 
 # Parsed, each value takes dozens of times its size on the wire.
@@ -18,14 +19,14 @@ def too_large(settings: Settings) -> RefusedError:
     return RefusedError(
         f"The message is larger than {settings.max_message_mb} MiB (--max-message-mb).",
         "Send less at a time.",
-        reason="message_too_large",
+        reason=Reason.MESSAGE_TOO_LARGE,
     )
 
 
 def idle(settings: Settings) -> RefusedError:
     return RefusedError(
         f"The client sent nothing for {settings.idle_timeout:g} s (--idle-timeout).",
-        reason="idle_timeout",
+        reason=Reason.IDLE_TIMEOUT,
     )
 
 
@@ -33,27 +34,29 @@ def session_too_long(settings: Settings) -> RefusedError:
     return RefusedError(
         f"The session has lasted {settings.max_session:g} s (--max-session).",
         "Open a new one.",
-        reason="session_too_long",
+        reason=Reason.SESSION_TOO_LONG,
     )
 
 
 def parse_json(text: str, settings: Settings) -> Fields:
     too_deep = RefusedError(
         f"The JSON is nested deeper than {settings.max_json_depth} levels (--max-json-depth).",
-        reason="json_too_deep",
+        reason=Reason.JSON_TOO_DEEP,
     )
     if len(text) > _MOST_VALUES and sum(map(text.count, ",[{")) > _MOST_VALUES:
         raise RefusedError(
             f"The JSON has more than {_MOST_VALUES} values, or is nested too deep.",
             "Send media as base64, not as lists of numbers.",
-            reason="json_too_complex",
+            reason=Reason.JSON_TOO_COMPLEX,
         )
     try:
         value = json.loads(text)
     except RecursionError:
         raise too_deep from None
     except ValueError as error:
-        raise RefusedError(f"That is not valid JSON: {error}.", reason="invalid_json") from None
+        raise RefusedError(
+            f"That is not valid JSON: {error}.", reason=Reason.INVALID_JSON
+        ) from None
     level = [value]
     for _ in range(settings.max_json_depth + 1):
         containers = [item for item in level if isinstance(item, dict | list)]
@@ -83,5 +86,5 @@ async def read_json(request: web.Request) -> Fields:
     except TimeoutError:
         raise idle(settings) from None
     except UnicodeDecodeError:
-        raise RefusedError("The body is not UTF-8.", reason="invalid_json") from None
+        raise RefusedError("The body is not UTF-8.", reason=Reason.INVALID_JSON) from None
     return parse_json(text or "{}", settings)

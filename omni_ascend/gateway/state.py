@@ -13,6 +13,7 @@ from aiohttp import web
 from omni_ascend.errors import UnavailableError
 from omni_ascend.gateway.waiting_room import WaitingRoom
 from omni_ascend.pool.pool import Pool
+from omni_ascend.reasons import Reason
 from omni_ascend.settings import Settings
 
 Result = TypeVar("Result")
@@ -58,7 +59,7 @@ class Gateway:
 
 def shutting_down() -> UnavailableError:
     return UnavailableError(
-        "The server is shutting down.", "Try again when it is back.", reason="shutting_down"
+        "The server is shutting down.", "Try again when it is back.", reason=Reason.SHUTTING_DOWN
     )
 
 

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 from omni_ascend.errors import BusyError
 from omni_ascend.protocol.turn import Clip, Part, Picture
+from omni_ascend.reasons import Reason
 
 
 class WaitingRoom:
@@ -21,7 +22,7 @@ class WaitingRoom:
                 f"The server is busy, and its waiting clients already hold "
                 f"{self._megabytes} MiB of input (--max-waiting-mb).",
                 "Try again shortly.",
-                reason="waiting_memory_full",
+                reason=Reason.WAITING_MEMORY_FULL,
             )
         self._held[owner] = size
         self.total = others + size

@@ -14,6 +14,7 @@ from PIL.Image import Resampling, Transpose
 from omni_ascend.errors import MediaError, OmniError, RefusedError
 from omni_ascend.media.sources import PICTURE_KINDS, MediaInput, check_pixels, damaged, truncated
 from omni_ascend.protocol.turn import Picture
+from omni_ascend.reasons import Reason
 
 TILE_PIXELS = 448 * 448
 DETAIL_PIXELS = 9 * TILE_PIXELS
@@ -43,7 +44,7 @@ def load_picture(image: MediaInput, max_pixels: int) -> Picture:
             raise
         except PIL.Image.DecompressionBombError as error:
             raise RefusedError(
-                f"{image.name}: {error}", "Scale it down.", reason="image_too_large"
+                f"{image.name}: {error}", "Scale it down.", reason=Reason.IMAGE_TOO_LARGE
             ) from error
         except Exception as error:  # Pillow's readers raise a dozen types on damaged data.
             if "truncated" in str(error).lower():

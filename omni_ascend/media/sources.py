@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from omni_ascend.errors import MediaError, RefusedError
+from omni_ascend.reasons import Reason
 
 MediaSource = Path | bytes
 DEFAULT_MAX_PIXELS = 50_000_000
@@ -126,7 +127,7 @@ def check_seconds(name: str, seconds: float, limit: float | None, *, so_far: boo
         raise RefusedError(
             f"{name} lasts {'at least ' if so_far else ''}{length} s; the limit is {limit:g} s.",
             "Send a shorter part, or use transcribe for a long recording.",
-            reason="audio_too_long",
+            reason=Reason.AUDIO_TOO_LONG,
         )
 
 
@@ -141,5 +142,5 @@ def check_pixels(name: str, width: int, height: int, limit: int) -> None:
         raise RefusedError(
             f"{name} has {width * height} pixels ({width}x{height}); the limit is {limit}.",
             "Scale it down.",
-            reason="image_too_large",
+            reason=Reason.IMAGE_TOO_LARGE,
         )

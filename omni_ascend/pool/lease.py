@@ -5,7 +5,7 @@ import time
 from collections.abc import Awaitable, Callable, Coroutine
 from typing import Any, TypeVar
 
-from omni_ascend.engine.driver import DAMAGED, Driver
+from omni_ascend.engine.driver import Driver
 from omni_ascend.engine.duplex import Duplex, open_call
 from omni_ascend.engine.link import lost
 from omni_ascend.engine.supervisor import Engine
@@ -15,11 +15,12 @@ from omni_ascend.pool.queue import EngineQueue
 from omni_ascend.protocol.duplex import Call, Chunk
 from omni_ascend.protocol.events import AudioDelta, Done, Emit, Event, Metrics
 from omni_ascend.protocol.turn import Mode, Turn
+from omni_ascend.reasons import Reason
 
 Result = TypeVar("Result")
 # Takes the engine, what was timed ("first_text", "first_audio" or "turn") and the seconds.
 OnLatency = Callable[[Engine, str, float], None]
-_CRASHES = ("engine_crashed", "engine_stalled")
+_CRASHES = (Reason.ENGINE_CRASHED, Reason.ENGINE_STALLED)
 
 
 class Lease:
@@ -73,7 +74,12 @@ class Lease:
                 break
             except EngineError as error:
                 barred = error.reason in _CRASHES and self._quarantine.note_crash(turn)
-                if barred or last_try or timed or error.reason not in (*_CRASHES, DAMAGED):
+                if (
+                    barred
+                    or last_try
+                    or timed
+                    or error.reason not in (*_CRASHES, Reason.DEGENERATE_OUTPUT)
+                ):
                     raise
                 await self._change_engine(suspect=True)
         assert done, "only a cancelled caller leaves"

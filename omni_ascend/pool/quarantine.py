@@ -5,6 +5,7 @@ from collections.abc import Callable
 
 from omni_ascend.errors import RefusedError
 from omni_ascend.protocol.turn import Turn
+from omni_ascend.reasons import Reason
 
 _CRASHES_ALLOWED = 2
 _MINUTES = 10
@@ -21,7 +22,7 @@ class Quarantine:
             raise RefusedError(
                 f"This input crashed the engine twice, so it is refused for {_MINUTES} minutes.",
                 "Change it, or leave out its media. The server's `omni-ascend logs` has more.",
-                reason="input_crashes_engine",
+                reason=Reason.INPUT_CRASHES_ENGINE,
             )
 
     def note_crash(self, turn: Turn) -> bool:

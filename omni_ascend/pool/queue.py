@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from omni_ascend.engine.supervisor import Engine
 from omni_ascend.errors import BusyError, OmniError, UnavailableError
 from omni_ascend.protocol.turn import Mode
+from omni_ascend.reasons import Reason
 from omni_ascend.settings import Settings
 
 OnPosition = Callable[[int], None]
@@ -42,7 +43,7 @@ class EngineQueue:
                 f"The server is busy, and its queue of {self._settings.max_queue} is full "
                 "(--max-queue).",
                 "Try again shortly.",
-                reason="queue_full",
+                reason=Reason.QUEUE_FULL,
             )
 
     async def acquire(self, mode: Mode, on_position: OnPosition | None = None) -> Engine:
@@ -93,7 +94,7 @@ class EngineQueue:
                 raise BusyError(
                     f"No engine came free within {self._settings.max_wait:g} s (--max-wait).",
                     "Try again later.",
-                    reason="queue_timeout",
+                    reason=Reason.QUEUE_TIMEOUT,
                 ) from None
             raise
 
@@ -114,5 +115,7 @@ class EngineQueue:
         if alive := [e for e in self._engines if e.state not in ("failed", "stopped")]:
             return alive[0].blocked_by if all(engine.blocked_by for engine in alive) else None
         return UnavailableError(
-            "No engine is running.", "See `omni-ascend status` on the server.", reason="no_engine"
+            "No engine is running.",
+            "See `omni-ascend status` on the server.",
+            reason=Reason.NO_ENGINE,
         )

@@ -30,8 +30,6 @@ class Listening:
 
 
 # The reasons of the notices that callers act on.
-DEGENERATE = "degenerate_output"
-SPEECH_INCOMPLETE = "speech_incomplete"
 
 
 @dataclass(frozen=True)

@@ -12,37 +12,23 @@ from omni_ascend.errors import (
     RefusedError,
     UnavailableError,
 )
+from omni_ascend.reasons import Reason
 
 # Most specific first.
-_KINDS: dict[str, tuple[type[OmniError], int]] = {
-    "media_error": (MediaError, 400),
-    "invalid_request_error": (RefusedError, 400),
-    "rate_limit_error": (BusyError, 429),
-    "loading_error": (LoadingError, 503),
-    "unavailable_error": (UnavailableError, 503),
-    "engine_error": (EngineError, 502),
-    "server_error": (OmniError, 500),
+_KINDS: dict[str, type[OmniError]] = {
+    "media_error": MediaError,
+    "invalid_request_error": RefusedError,
+    "rate_limit_error": BusyError,
+    "loading_error": LoadingError,
+    "unavailable_error": UnavailableError,
+    "engine_error": EngineError,
+    "server_error": OmniError,
 }
-_STATUS_BY_REASON = {
-    "invalid_api_key": 401,
-    "forbidden_host": 403,
-    "forbidden_origin": 403,
-    "forbidden_path": 403,
-    "not_found": 404,
-    "model_not_found": 404,
-    "method_not_allowed": 405,
-    "no_conversation": 409,
-    "message_too_large": 413,
-    "upload_too_large": 413,
-}
+_REASONS: dict[str, Reason] = {reason: reason for reason in Reason}
 
 
 def kind_of(error: OmniError) -> str:
-    return next(kind for kind, (family, _) in _KINDS.items() if isinstance(error, family))
-
-
-def status_of(error: OmniError) -> int:
-    return _STATUS_BY_REASON.get(error.reason) or _KINDS[kind_of(error)][1]
+    return next(kind for kind, family in _KINDS.items() if isinstance(error, family))
 
 
 def explanation(error: OmniError) -> dict[str, str]:
@@ -59,6 +45,6 @@ def error_body(error: OmniError) -> dict[str, Any]:
 
 def rebuild(kind: object, reason: str, details: Mapping[str, Any]) -> OmniError:
     """`details` holds an `explanation`, or from an older server only its message."""
-    family, _ = _KINDS.get(str(kind), (EngineError, 0))
+    family = _KINDS.get(str(kind), EngineError)
     cause = details.get("cause") or details.get("message") or reason
-    return family(str(cause), str(details.get("fix") or ""), reason=reason)
+    return family(str(cause), str(details.get("fix") or ""), reason=_REASONS.get(reason, reason))

@@ -20,6 +20,7 @@ from omni_ascend.protocol import prompt
 from omni_ascend.protocol.prompt import Header, PromptPiece
 from omni_ascend.protocol.tokens import Vocabulary
 from omni_ascend.protocol.turn import MAX_CLIP_SAMPLES, Clip, Message, Mode, Picture, Text, Turn
+from omni_ascend.reasons import Reason
 
 Recipe = Literal["A", "B"]
 TOKENS_PER_BATCH = 10
@@ -131,7 +132,7 @@ def too_long(tokens: str, context: int, reserve: int = _REPLY_RESERVE) -> Refuse
         f"The prompt takes {tokens} tokens, but the context holds {context}, "
         f"of which the reply needs at least {reserve}.",
         "Shorten the input, or start the server with a larger --context.",
-        reason="context_exceeded",
+        reason=Reason.CONTEXT_EXCEEDED,
     )
 
 
@@ -145,12 +146,12 @@ def _check_plausible_length(text: str, capabilities: Capabilities) -> None:
 
 def _check(turn: Turn, capabilities: Capabilities) -> None:
     if not turn.messages:
-        raise RefusedError("There is no message to answer.", reason="empty_messages")
+        raise RefusedError("There is no message to answer.", reason=Reason.EMPTY_MESSAGES)
     last = turn.messages[-1]
     if last.role != "user":
         raise RefusedError("The last message is not the user's.", "End with a user message.")
     if all(part == Text("") for part in last.parts):
-        raise RefusedError("The last message is empty.", reason="empty_messages")
+        raise RefusedError("The last message is empty.", reason=Reason.EMPTY_MESSAGES)
     if any(
         isinstance(part, Clip) and not 0 < part.samples <= MAX_CLIP_SAMPLES
         for part in [*turn.parts, turn.voice]
@@ -163,19 +164,21 @@ def require(capabilities: Capabilities, *, speech: bool, vision: bool) -> None:
     fix = "Run `omni-ascend download` on the server, then restart it."
     if speech and capabilities.speech_problem:
         raise RefusedError(
-            "This server cannot speak.", capabilities.speech_problem, reason="speech_unavailable"
+            "This server cannot speak.",
+            capabilities.speech_problem,
+            reason=Reason.SPEECH_UNAVAILABLE,
         )
     if speech and not capabilities.speech:
         raise RefusedError(
             "This server cannot speak: its speech files are missing.",
             fix,
-            reason="speech_unavailable",
+            reason=Reason.SPEECH_UNAVAILABLE,
         )
     if vision and not capabilities.vision:
         raise RefusedError(
             "This server cannot see pictures: its vision file is missing.",
             fix,
-            reason="vision_unavailable",
+            reason=Reason.VISION_UNAVAILABLE,
         )
 
 

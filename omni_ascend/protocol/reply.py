@@ -3,9 +3,10 @@
 import re
 
 from omni_ascend.protocol.degeneration import find_degeneration
-from omni_ascend.protocol.events import DEGENERATE, SPEECH_INCOMPLETE, Done, Metrics, Notice
+from omni_ascend.protocol.events import Done, Metrics, Notice
 from omni_ascend.protocol.plan import TOKENS_PER_BATCH, Plan
 from omni_ascend.protocol.tokens import Vocabulary
+from omni_ascend.reasons import Reason
 
 _BLANK_LINES = re.compile(r"\A\s*\n")
 
@@ -46,10 +47,10 @@ class ReplyTracker:
 
     def end_as_degenerate(self, why: str) -> None:
         self.cut = self.degenerate = True
-        self._warn(DEGENERATE, f"The reply was ended because {why}.")
+        self._warn(Reason.DEGENERATE_OUTPUT, f"The reply was ended because {why}.")
 
     def note_unspoken(self, why: str) -> None:
-        self._warn(SPEECH_INCOMPLETE, f"The speech is incomplete: {why}.")
+        self._warn(Reason.SPEECH_INCOMPLETE, f"The speech is incomplete: {why}.")
 
     @property
     def near_limit(self) -> bool:
@@ -63,7 +64,7 @@ class ReplyTracker:
 
     def done(self) -> Done:
         if self.empty:
-            self._warn("empty_reply", "The model gave an empty reply. Ask again, or rephrase.")
+            self._warn(Reason.EMPTY_REPLY, "The model gave an empty reply. Ask again, or rephrase.")
         counts = self._plan.prompt_tokens, self.tokens
         warnings = tuple(self._warnings.values())
         return Done(self.text, self._metrics, "length" if self.cut else "stop", *counts, warnings)

@@ -4,6 +4,7 @@ import re
 
 from omni_ascend.errors import RefusedError
 from omni_ascend.protocol.turn import Clip, Message, Text, Turn
+from omni_ascend.reasons import Reason
 from omni_ascend.speech.sentences import reading_length
 
 # The wording of the model's own documentation. It answers in the language of the prompt.
@@ -48,7 +49,7 @@ def language_code(language: str | None) -> str | None:
         raise RefusedError(
             f"There is no prompt for the language {(language or '')[:40]!r}.",
             "Give a code or a name, such as zh, en or French, or leave the language out.",
-            reason="unknown_language",
+            reason=Reason.UNKNOWN_LANGUAGE,
         )
     return _CODES[key]
 

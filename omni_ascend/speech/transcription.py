@@ -9,8 +9,9 @@ from enum import Enum
 from omni_ascend.errors import EngineError, OmniError
 from omni_ascend.media.parts import audio_parts
 from omni_ascend.media.pauses import Piece, halve
-from omni_ascend.protocol.events import DEGENERATE, Done
+from omni_ascend.protocol.events import Done
 from omni_ascend.protocol.turn import Turn
+from omni_ascend.reasons import Reason
 from omni_ascend.speech.prompts import transcription_prompt, transcription_turn
 from omni_ascend.speech.sentences import pronounceable
 from omni_ascend.speech.subtitles import Segment
@@ -88,7 +89,7 @@ class PieceTranscription:
         """A piece's failure that halving cannot cure is raised again, with its times."""
         attempt = self._waiting.pop(0)
         if isinstance(outcome, OmniError):
-            if outcome.reason != DEGENERATE:
+            if outcome.reason != Reason.DEGENERATE_OUTPUT:
                 span = _span(attempt.piece.start, attempt.piece.end)
                 cause = f"The piece {span} failed. {outcome.cause}"
                 raise type(outcome)(cause, outcome.fix, reason=outcome.reason) from None
@@ -117,7 +118,7 @@ class PieceTranscription:
 
 def is_piece_failure(error: OmniError) -> bool:
     """Whether the error is about one piece. Any other would meet every piece and recording."""
-    return isinstance(error, EngineError) or error.reason == "input_crashes_engine"
+    return isinstance(error, EngineError) or error.reason == Reason.INPUT_CRASHES_ENGINE
 
 
 def warnings_about(heard: Iterable[Heard]) -> list[str]:
@@ -137,7 +138,7 @@ def missing_seconds(heard: Iterable[Heard]) -> float:
 
 
 def _is_degenerate(done: Done) -> bool:
-    flagged = any(notice.reason == DEGENERATE for notice in done.warnings)
+    flagged = any(notice.reason == Reason.DEGENERATE_OUTPUT for notice in done.warnings)
     return flagged or bool(_ONLY_QUESTION_MARKS.fullmatch(done.text.strip()))
 
 

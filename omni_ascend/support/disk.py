@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from omni_ascend.errors import UnavailableError
+from omni_ascend.reasons import Reason
 
 # A clip takes 1.5 MB, and the engine writes 1 MB for every 3 s that it speaks.
 LEAST_FOR_A_TURN = 16 * 2**20
@@ -17,7 +18,7 @@ def disk_full(folder: Path) -> UnavailableError:
     return UnavailableError(
         f"The disk that holds {folder} is full.",
         "Free some space there. A running server then goes on by itself.",
-        reason="disk_full",
+        reason=Reason.DISK_FULL,
     )
 
 

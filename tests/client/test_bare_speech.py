@@ -4,7 +4,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from omni_ascend.client.transports import bare as bare_engine
+from omni_ascend.client.transports import bare
 from omni_ascend.client.transports.server import Server
 from omni_ascend.protocol import wire
 from omni_ascend.protocol.events import AudioDelta, Done, TextDelta
@@ -25,6 +25,6 @@ def test_slow_speech_that_fills_the_context_is_warned_of(monkeypatch, seconds, r
         readable=lambda _: False,
     )
     turn = Turn((Message("user", (Text("Count."),)),), speak=True)
-    plan = plan_turn(turn, bare_engine.bare_capabilities(connection.server), "B")
-    *_, done = bare_engine.BareReply(connection, plan, turn).events()
+    plan = plan_turn(turn, bare.bare_capabilities(connection.server), "B")
+    *_, done = bare.BareReply(connection, plan, turn).events()
     assert [notice.reason for notice in done.warnings] == reasons

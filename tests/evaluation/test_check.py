@@ -6,8 +6,7 @@ import pytest
 from omni_ascend.client.transports.server import Server
 from omni_ascend.errors import EngineError
 from omni_ascend.evaluation import timing
-from omni_ascend.evaluation.check import faults as damage
-from omni_ascend.evaluation.check import probes
+from omni_ascend.evaluation.check import faults, probes
 from omni_ascend.evaluation.check.run import check, check_against
 from omni_ascend.evaluation.target import Target
 from omni_ascend.protocol.events import Notice
@@ -148,9 +147,9 @@ def test_both_clips_reach_one_session_and_a_miss_of_the_second_is_named(served, 
 )
 def test_a_reply_with_the_servers_warning_is_damaged(target, monkeypatch, reason, kind):
     timed = timing.measure(target, probes.SPEECH)
-    assert not (damage.in_text(timed) or damage.in_speech(timed))
+    assert not (faults.in_text(timed) or faults.in_speech(timed))
     timed.done = replace(timed.done, warnings=(Notice(reason, "Told."),))
-    assert (damage.in_text(timed) or damage.in_speech(timed)) == damage.AnswerFault(kind, "Told.")
+    assert (faults.in_text(timed) or faults.in_speech(timed)) == faults.AnswerFault(kind, "Told.")
     monkeypatch.setattr(timing, "measure", lambda *_: timed)
     with pytest.raises(EngineError, match="Told"):
         timing.measure_reply(target, probes.SPEECH)

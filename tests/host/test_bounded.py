@@ -3,7 +3,6 @@ import signal
 
 import psutil
 
-from omni_ascend.support import processes as bounded
 from omni_ascend.support.processes import Outcome, run_bounded
 from tests.support.environment import PATIENCE, wait_until
 

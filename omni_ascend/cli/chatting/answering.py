@@ -15,7 +15,8 @@ from omni_ascend.cli.output import note, warn
 from omni_ascend.client.chat.conversation import Conversation
 from omni_ascend.client.chat.inputs import Input
 from omni_ascend.client.chat.replies import Reply
-from omni_ascend.protocol.events import DEGENERATE, TextDelta
+from omni_ascend.protocol.events import TextDelta
+from omni_ascend.reasons import Reason
 
 # All controls but tab and newline, and the two that reverse the direction of text.
 _CONTROLS = re.compile("[\0-\x08\x0b-\x1f\x7f-\x9f\u202d\u202e]")
@@ -104,7 +105,7 @@ class Answerer:
         if self.as_json:
             fields = {name: getattr(reply, name) for name in ("text", "finish_reason", "metrics")}
             _print_line_of_json(fields | {"warnings": list(map(asdict, reply.warnings))})
-        looped = any(notice.reason == DEGENERATE for notice in reply.warnings)
+        looped = any(notice.reason == Reason.DEGENERATE_OUTPUT for notice in reply.warnings)
         if reply.finish_reason == "length" and not looped:
             what = "The reply and its speech were" if speech_path else "The reply was"
             warn(f"{what} cut by --max-tokens {self.max_tokens} or by the end of the context.")

@@ -77,7 +77,7 @@ def command(
     Without TEXT or media it opens a conversation. Media flags repeat and keep their order. Piped
     text follows TEXT; add - to wait for a slow pipe.
     """
-    from omni_ascend.cli.chatting import text_input as reading
+    from omni_ascend.cli.chatting import text_input
     from omni_ascend.cli.chatting.answering import Answerer
     from omni_ascend.cli.chatting.dialogue import MEDIA
 
@@ -86,7 +86,7 @@ def command(
     client = make_client(**connection)
     conversation = client.conversation(
         resume=resume,
-        system=system and reading.as_typed(system, "--system"),
+        system=system and text_input.as_typed(system, "--system"),
         voice=voice or None,
         detail=detail or None,
         on_trim=warn,
@@ -97,9 +97,9 @@ def command(
     if not words and not media:
         _without_question(client, answerer, show_prompt)
         return
-    typed = reading.as_typed(" ".join(word for word in words if word != "-"), "TEXT")
+    typed = text_input.as_typed(" ".join(word for word in words if word != "-"), "TEXT")
     files = [file for _, file in media] + [voice or "", str(resume or "")]
-    piped = reading.all_piped() if "-" in words else reading.offered_by_pipe(files)
+    piped = text_input.all_piped() if "-" in words else text_input.offered_by_pipe(files)
     text = "\n\n".join(filter(str.strip, (typed, piped)))
     inputs: list[Any] = [text, *(MEDIA[kind](file) for kind, file in media)]
     if not text and not media:
@@ -120,17 +120,17 @@ def _destination(save: Path | None, resume: Path | None) -> Path | None:
 
 
 def _without_question(client: "Client", answerer: "Answerer", show_prompt: bool) -> None:
-    from omni_ascend.cli.chatting import text_input as reading
+    from omni_ascend.cli.chatting import text_input
     from omni_ascend.cli.chatting.dialogue import ChatLoop, is_script
 
     dialogue = ChatLoop(answerer, show_prompt=show_prompt)
-    if reading.on_terminal():
+    if text_input.on_terminal():
         from omni_ascend.cli.chatting.terminal import converse
 
         # A dead server or a wrong key shows now, not after the first message is typed.
         client.conversation().preview("Hello")
         converse(dialogue, client.url, answerer.conversation.history)
-    elif not (piped := reading.all_piped()):
+    elif not (piped := text_input.all_piped()):
         raise _nothing_to_ask()
     elif is_script(piped):
         dialogue.run_script(piped)

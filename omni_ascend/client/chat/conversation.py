@@ -7,8 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 from weakref import WeakSet
 
-from omni_ascend.client.chat import conversation_file
-from omni_ascend.client.chat import history as fitting
+from omni_ascend.client.chat import conversation_file, history
 from omni_ascend.client.chat.conversation_file import Record
 from omni_ascend.client.chat.history import Prompt
 from omni_ascend.client.chat.inputs import Input, describe, to_parts
@@ -18,6 +17,7 @@ from omni_ascend.client.transports.server import Server
 from omni_ascend.errors import RefusedError, UsageError
 from omni_ascend.protocol.events import Done, Event, TextDelta
 from omni_ascend.protocol.turn import MAX_SLICES, Message, Text, Turn
+from omni_ascend.reasons import Reason
 
 MAX_TOKENS = 2048
 
@@ -78,7 +78,7 @@ class Conversation:
     def preview(self, *inputs: Input, speak: bool = False) -> Prompt:
         """What the model would be given for this question. It is not asked."""
         turn, _, _ = self._next_turn(inputs, speak)
-        return fitting.measure(self._server, turn, self._protocol)
+        return history.measure(self._server, turn, self._protocol)
 
     def reset(self) -> None:
         """Forget the history. The system prompt and the voice stay."""
@@ -98,7 +98,7 @@ class Conversation:
         """The turn, the exchanges that it leaves out, and words for any newly left out."""
         record = self._record
         if not (parts := to_parts(inputs, detail=record.detail)):
-            raise RefusedError("There is nothing to send.", reason="empty_messages")
+            raise RefusedError("There is nothing to send.", reason=Reason.EMPTY_MESSAGES)
         whole = Turn(
             (*record.messages, Message("user", parts)),
             system=record.system,
@@ -106,12 +106,12 @@ class Conversation:
             voice=record.voice if speak else None,
             max_slices=MAX_SLICES * record.detail,
         )
-        remembered = fitting.without_oldest(whole, self._forgotten)
-        more, limit = fitting.excess(self._server, remembered, self._protocol)
+        remembered = history.without_oldest(whole, self._forgotten)
+        more, limit = history.excess(self._server, remembered, self._protocol)
         forgotten = self._forgotten + more
         which = "the first exchange" if forgotten == 1 else f"the first {forgotten} exchanges"
         notice = f"History was trimmed to fit {limit}: the model no longer sees {which}."
-        return fitting.without_oldest(whole, forgotten), forgotten, notice * bool(more)
+        return history.without_oldest(whole, forgotten), forgotten, notice * bool(more)
 
     def _answer(self, turn: Turn, forgotten: int) -> Generator[Event, None, None]:
         """An answer that the caller stops is kept as far as it came; a failed one is not."""

@@ -9,16 +9,17 @@ from omni_ascend.client.transports.turns import Protocol
 from omni_ascend.errors import RefusedError
 from omni_ascend.protocol import wire
 from omni_ascend.protocol.turn import Turn
+from omni_ascend.reasons import Reason
 
 # History gives way before the reply has less room than this.
 _REPLY_ROOM = 1024
 _CONTEXT = "the model's context"
 # The refusals that a shorter history can cure.
 _LIMITS = {
-    "context_exceeded": _CONTEXT,
-    "audio_too_long": "the server's limit on audio (--max-audio-seconds)",
-    "message_too_large": "the server's limit on message size (--max-message-mb)",
-    "json_too_complex": "the server's limit on the parts of a message",
+    Reason.CONTEXT_EXCEEDED: _CONTEXT,
+    Reason.AUDIO_TOO_LONG: "the server's limit on audio (--max-audio-seconds)",
+    Reason.MESSAGE_TOO_LARGE: "the server's limit on message size (--max-message-mb)",
+    Reason.JSON_TOO_COMPLEX: "the server's limit on the parts of a message",
 }
 
 

@@ -13,14 +13,8 @@ from omni_ascend.client.jobs.retries import Retries
 from omni_ascend.client.transports.server import Server
 from omni_ascend.errors import EngineError, OmniError, RefusedError
 from omni_ascend.protocol import turn
-from omni_ascend.protocol.events import (
-    DEGENERATE,
-    SPEECH_INCOMPLETE,
-    AudioDelta,
-    Done,
-    Notice,
-    TextDelta,
-)
+from omni_ascend.protocol.events import AudioDelta, Done, Notice, TextDelta
+from omni_ascend.reasons import Reason
 from omni_ascend.speech.prompts import reading_turn
 from omni_ascend.speech.sentences import pronounceable, split_for_reading
 from omni_ascend.speech.subtitles import Segment, join_text
@@ -88,7 +82,7 @@ class _Take:
 
     def end(self, done: Done) -> None:
         self.said, self.warnings = done.text.strip(), done.warnings
-        self.cut = done.finish_reason == "length" or self.was_warned_of(SPEECH_INCOMPLETE)
+        self.cut = done.finish_reason == "length" or self.was_warned_of(Reason.SPEECH_INCOMPLETE)
 
     def was_warned_of(self, reason: str) -> bool:
         return any(notice.reason == reason for notice in self.warnings)
@@ -131,7 +125,7 @@ class Reader:
     ) -> None:
         self.pieces = [piece.strip() for piece in split_for_reading(text) if pronounceable(piece)]
         if not self.pieces:
-            raise RefusedError("There are no words to read aloud.", reason="empty_messages")
+            raise RefusedError("There are no words to read aloud.", reason=Reason.EMPTY_MESSAGES)
         self._server = server
         self._voice = None if voice is None else to_voice(voice, server.on_wait)
         self._style = style
@@ -152,7 +146,7 @@ class Reader:
                 raise EngineError(
                     " ".join([f"The model gave no speech for {text[:40]!r}.", *causes]),
                     "Look at the server's log.",
-                    reason="no_speech",
+                    reason=Reason.NO_SPEECH,
                 )
             found = differences(text, best.said)
             times = round(start, 3), round(self._seconds, 3)
@@ -190,4 +184,9 @@ class Reader:
 def _faults(text: str, take: _Take) -> tuple[bool, bool, int, bool]:
     """Worst first: no speech at all, a loop, the letters that differ, a cut."""
     wrong = sum(max(len(one.expected), len(one.said)) for one in differences(text, take.said))
-    return not take.held and not take.released, take.was_warned_of(DEGENERATE), wrong, take.cut
+    return (
+        not take.held and not take.released,
+        take.was_warned_of(Reason.DEGENERATE_OUTPUT),
+        wrong,
+        take.cut,
+    )

@@ -5,12 +5,13 @@ import time
 
 from omni_ascend.client.transports.server import Server
 from omni_ascend.errors import BusyError, EngineError, LoadingError, OmniError, UnavailableError
+from omni_ascend.reasons import Reason
 
 _FIRST_PAUSE_SECONDS = 0.25
 _LONGEST_PAUSE_SECONDS = 4
 _RESTART_SECONDS = 15
 # A second try would only take as long again.
-_HOPELESS = ("timeout", "crash_loop", "omni_init_failed")
+_HOPELESS = (Reason.TIMEOUT, Reason.CRASH_LOOP, Reason.OMNI_INIT_FAILED)
 
 
 class Retries:

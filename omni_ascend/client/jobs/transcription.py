@@ -20,8 +20,9 @@ from omni_ascend.client.jobs.workers import Workers
 from omni_ascend.client.transports.server import Server
 from omni_ascend.errors import MediaError, OmniError
 from omni_ascend.media.pauses import Piece, split_at_pauses
-from omni_ascend.protocol.events import DEGENERATE, Done
+from omni_ascend.protocol.events import Done
 from omni_ascend.protocol.turn import Turn
+from omni_ascend.reasons import Reason
 from omni_ascend.speech.subtitles import Segment
 from omni_ascend.speech.transcription import (
     Fault,
@@ -178,7 +179,7 @@ class Batch:
     def _answer(self, job: _Job, turn: Turn) -> Done | OmniError | None:
         """None if the answer is no longer wanted."""
         stop = self._workers.stop
-        retries = Retries(self._server, stop, final=(DEGENERATE,))
+        retries = Retries(self._server, stop, final=(Reason.DEGENERATE_OUTPUT,))
         try:
             while not job.error and not stop.is_set():
                 try:

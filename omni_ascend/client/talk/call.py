@@ -13,7 +13,7 @@ from omni_ascend.client.chat.inputs import Audio, File, Video, to_voice
 from omni_ascend.client.talk.inputs import file_chunks, sound_chunks
 from omni_ascend.client.talk.sound_devices import Microphone, Player, SoundDevice
 from omni_ascend.client.talk.threads import Line
-from omni_ascend.client.transports import bare as bare_engine
+from omni_ascend.client.transports import bare
 from omni_ascend.client.transports.connection import Connection
 from omni_ascend.client.transports.server import Server
 from omni_ascend.errors import UsageError
@@ -145,7 +145,7 @@ def _connect(server: Server, call: Call, stack: ExitStack) -> Connection:
         voice=call.voice,
         config={**DEFAULT_CONFIG, **call.config},
     )
-    connection = bare_engine.open_session(connection, init, stack)
+    connection = bare.open_session(connection, init, stack)
     stack.callback(connection.end_engine_session)
     return connection
 

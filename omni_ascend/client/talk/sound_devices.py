@@ -13,6 +13,7 @@ import numpy as np
 from omni_ascend.errors import OmniError
 from omni_ascend.media.mixing import Samples, in_blocks, in_range, resampled
 from omni_ascend.protocol.turn import INPUT_RATE, OUTPUT_RATE
+from omni_ascend.reasons import Reason
 
 SoundDevice = str | int | None
 _BLOCK_SECONDS = 0.05
@@ -138,13 +139,13 @@ def _sounddevice(kind: str) -> Any:
         raise OmniError(
             f"Using the {_NAMES[kind]} needs the extra `mic`, which is not installed.",
             f"Run `pip install sounddevice`, or {_WITHOUT[kind]}.",
-            reason="no_sound_library",
+            reason=Reason.NO_SOUND_LIBRARY,
         ) from None
     except OSError:
         raise OmniError(
             f"Using the {_NAMES[kind]} needs the PortAudio library, which is not installed.",
             f"Run `apt install libportaudio2` or `yum install portaudio`, or {_WITHOUT[kind]}.",
-            reason="no_sound_library",
+            reason=Reason.NO_SOUND_LIBRARY,
         ) from None
     return sounddevice
 
@@ -170,12 +171,12 @@ def _open(kind: Literal["input", "output"], device: SoundDevice, rate: int) -> A
         else:
             cause = f"Cannot open the {_NAMES[kind]}: {error.args[0]}."
             fix = f"Choose one with --{kind}-device: {listed}."
-        raise OmniError(cause, fix, reason="no_sound_device") from None
+        raise OmniError(cause, fix, reason=Reason.NO_SOUND_DEVICE) from None
 
 
 def _lost(kind: str, error: Exception) -> OmniError:
     return OmniError(
         f"The {_NAMES[kind]} stopped working: {error.args[0]}.",
         "Check that it is still plugged in.",
-        reason="no_sound_device",
+        reason=Reason.NO_SOUND_DEVICE,
     )

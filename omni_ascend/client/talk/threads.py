@@ -14,6 +14,7 @@ from omni_ascend.errors import RefusedError
 from omni_ascend.protocol import wire
 from omni_ascend.protocol.duplex import OPENING_LISTENS, Chunk
 from omni_ascend.protocol.events import AudioDelta, Event, Listening
+from omni_ascend.reasons import Reason
 from omni_ascend.speech.turn_taking import Course, Moment
 
 _POLL_SECONDS = 0.05
@@ -150,7 +151,7 @@ class Line:
             raise RefusedError(
                 "The engine ignored the video's pictures.",
                 "Check its vision file.",
-                reason="vision_unavailable",
+                reason=Reason.VISION_UNAVAILABLE,
             )
 
     def _publish(self, moments: list[Moment]) -> None:

@@ -26,6 +26,7 @@ from omni_ascend.protocol.reply import ReplyTracker
 from omni_ascend.protocol.speech_files import ANY_ROUND, DONE_FLAG, PIECES, SESSIONS
 from omni_ascend.protocol.tokens import Vocabulary
 from omni_ascend.protocol.turn import OUTPUT_RATE, SAMPLE_BYTES, Picture, Turn
+from omni_ascend.reasons import Reason
 
 # It takes a moment to tidy up after its last client.
 _BUSY_SECONDS = 3
@@ -96,7 +97,7 @@ def _open(first: Connection, opening: Opening, stack: ExitStack, *, speak: bool)
     try:
         connection = session(first)
     except EngineError as error:
-        if speak or error.reason != "omni_init_failed":
+        if speak or error.reason != Reason.OMNI_INIT_FAILED:
             raise
         use_tts = False  # it may only lack the speech files
         connection = session()
@@ -177,7 +178,7 @@ class BareReply:
             return self._connection.receive()
         except EngineError as error:
             # A flood of blank lines sends nothing, and goes on until it is stopped.
-            self.generating |= error.reason == "timeout"
+            self.generating |= error.reason == Reason.TIMEOUT
             raise
 
     def _passed_on(self, event: Event) -> Iterator[Event]:
@@ -191,7 +192,9 @@ class BareReply:
         tracker = self._tracker
         if tracker.text.strip() and not self._pieces and not tracker.degenerate:
             raise EngineError(
-                "The engine sent no speech.", "Check its token2wav-gguf files.", reason="no_speech"
+                "The engine sent no speech.",
+                "Check its token2wav-gguf files.",
+                reason=Reason.NO_SPEECH,
             )
         seconds = self._speech_bytes / (OUTPUT_RATE * SAMPLE_BYTES)
         positions = (
@@ -237,5 +240,7 @@ class BareReply:
 def _check_seen(event: Event, parts: tuple[object, ...]) -> None:
     if any(isinstance(part, Picture) for part in parts) and not event.metrics.get("vision_tokens"):
         raise RefusedError(
-            "The engine ignored the picture.", "Check its vision file.", reason="vision_unavailable"
+            "The engine ignored the picture.",
+            "Check its vision file.",
+            reason=Reason.VISION_UNAVAILABLE,
         )

@@ -12,6 +12,7 @@ from omni_ascend.client.transports.server import CONNECT_SECONDS, Server
 from omni_ascend.errors import EngineError, OmniError
 from omni_ascend.protocol.failures import rebuild
 from omni_ascend.protocol.wire import GATEWAY_HEADER, Json
+from omni_ascend.reasons import Reason
 
 _CLOSE_SECONDS = 1
 
@@ -133,5 +134,5 @@ def _closing_error(message: Json) -> OmniError:
     reason = str(message.get("reason"))
     if diagnostic := message.get("diagnostic"):
         return rebuild(diagnostic.get("kind"), reason, diagnostic)
-    hint = "Check its -m path and the files beside it." if reason == "omni_init_failed" else ""
+    hint = "Check its -m path and the files beside it." if reason == Reason.OMNI_INIT_FAILED else ""
     return EngineError(f"The server ended the session: {reason}.", hint, reason=reason)

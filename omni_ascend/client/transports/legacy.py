@@ -23,6 +23,7 @@ from omni_ascend.protocol.prompt import PromptPiece
 from omni_ascend.protocol.reply import ReplyTracker
 from omni_ascend.protocol.turn import Text, Turn
 from omni_ascend.protocol.wire import Json
+from omni_ascend.reasons import Reason
 
 _INIT_ROUTE = "/v1/stream/omni_init"
 
@@ -52,7 +53,7 @@ def _shared_folder(server: Server, turn: Turn, is_gateway: bool, stack: ExitStac
     raise RefusedError(
         f"The legacy protocol passes media as files, and {server.url} does not share this disk.",
         "Use --protocol ws.",
-        reason="no_shared_disk",
+        reason=Reason.NO_SHARED_DISK,
     )
 
 

@@ -10,6 +10,7 @@ from urllib.parse import urlsplit
 from omni_ascend.errors import EngineError, LoadingError, OmniError, UnreachableError
 from omni_ascend.protocol.failures import rebuild
 from omni_ascend.protocol.wire import Json
+from omni_ascend.reasons import Reason
 from omni_ascend.settings.api_key import check_api_key
 from omni_ascend.support.addresses import is_loopback
 
@@ -119,10 +120,12 @@ class Server:
         return EngineError(
             f"The server at {self.url} closed the connection before it had answered.",
             "It may have crashed; look at its log.",
-            reason="connection_lost",
+            reason=Reason.CONNECTION_LOST,
         )
 
     def silent(self) -> EngineError:
         return EngineError(
-            f"The server at {self.url} has stopped answering.", "Look at its log.", reason="timeout"
+            f"The server at {self.url} has stopped answering.",
+            "Look at its log.",
+            reason=Reason.TIMEOUT,
         )

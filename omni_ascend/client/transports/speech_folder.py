@@ -7,6 +7,7 @@ from pathlib import Path
 from omni_ascend.errors import EngineError
 from omni_ascend.protocol.events import AudioDelta
 from omni_ascend.protocol.speech_files import DONE_FLAG, piece_name, round_folder
+from omni_ascend.reasons import Reason
 
 _POLL_SECONDS = 0.05
 _PATIENCE_SECONDS = 60
@@ -42,7 +43,7 @@ class SpeechFolder:
                 raise EngineError(
                     "The engine did not finish speaking its reply.",
                     "Check its token2wav-gguf files, and that it shares this disk.",
-                    reason="speech_incomplete",
+                    reason=Reason.SPEECH_INCOMPLETE,
                 )
             time.sleep(_POLL_SECONDS)
 

@@ -26,9 +26,9 @@ def answer(server: Server, turn: Turn, protocol: Protocol = "ws") -> Generator[E
         return
     with Connection(server) as connection:
         if not connection.is_gateway:
-            from omni_ascend.client.transports import bare as bare_engine
+            from omni_ascend.client.transports import bare
 
-            yield from bare_engine.answer(connection, turn)
+            yield from bare.answer(connection, turn)
             return
         connection.open(wire.session_init("turn_based", voice=turn.voice))
         done = yield from deltas_from_gateway(connection, turn)

@@ -16,18 +16,19 @@ from omni_ascend.evaluation.check.error_rates import (
 from omni_ascend.evaluation.check.probes import Case
 from omni_ascend.evaluation.timing import Timed
 from omni_ascend.protocol.degeneration import find_degeneration
+from omni_ascend.reasons import Reason
 
 _BY_REASON = {
-    "degenerate_output": "looping",
-    "engine_crashed": "crash",
-    "crash_loop": "crash",
-    "connection_lost": "crash",
-    "engine_stalled": "stalled",
+    Reason.DEGENERATE_OUTPUT: "looping",
+    Reason.ENGINE_CRASHED: "crash",
+    Reason.CRASH_LOOP: "crash",
+    Reason.CONNECTION_LOST: "crash",
+    Reason.ENGINE_STALLED: "stalled",
     "timeout": "stalled",
-    "no_speech": "no speech",
-    "speech_incomplete": "no speech",
-    "speech_unavailable": "no speech",
-    "vision_unavailable": "blind",
+    Reason.NO_SPEECH: "no speech",
+    Reason.SPEECH_INCOMPLETE: "no speech",
+    Reason.SPEECH_UNAVAILABLE: "no speech",
+    Reason.VISION_UNAVAILABLE: "blind",
 }
 # Short answers end long before the gateway's own guard against loops has enough to go by.
 _LOOP = re.compile(r"(?s)(.{1,60}?)\1{3,}")
@@ -51,7 +52,7 @@ def of_error(error: OmniError) -> AnswerFault:
 def in_text(timed: Timed) -> AnswerFault | None:
     """What can be told without knowing the right answer."""
     text = timed.text
-    if (notice := timed.fault) and notice.reason == "degenerate_output":
+    if (notice := timed.fault) and notice.reason == Reason.DEGENERATE_OUTPUT:
         return AnswerFault("looping", notice.message)
     if fault := find_degeneration(text):
         return AnswerFault("looping", f"The answer is {fault}.")

@@ -5,8 +5,7 @@ from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from omni_ascend.errors import OmniError
-from omni_ascend.evaluation.check import faults as damage
-from omni_ascend.evaluation.check import probes
+from omni_ascend.evaluation.check import faults, probes
 from omni_ascend.evaluation.check.error_rates import PASS_MARK, error_rates
 from omni_ascend.evaluation.check.faults import AnswerFault
 from omni_ascend.evaluation.check.probes import Case
@@ -34,12 +33,12 @@ def attempt(target: Target, turn: Turn) -> Attempt:
     try:
         timed = ask(target, turn)
     except OmniError as error:
-        return Attempt(damage=damage.of_error(error))
+        return Attempt(damage=faults.of_error(error))
     if before and (after := target.failures()) and after[0] > before[0]:
         return Attempt(
             timed, AnswerFault("crash", f"The answer came only after a restart. {after[1]}")
         )
-    return Attempt(timed, damage.in_text(timed))
+    return Attempt(timed, faults.in_text(timed))
 
 
 def lacks(target: Target, turn: Turn) -> str | None:
@@ -100,7 +99,7 @@ def agreement(case: Case, ours: Attempt, theirs: Attempt) -> Json:
     else:
         rates = error_rates(theirs.timed.text, ours.timed.text)
         facts |= asdict(rates)
-        found = found or damage.in_agreement(rates)
+        found = found or faults.in_agreement(rates)
     return _result(case.name, ours.timed, found, **facts)
 
 
@@ -134,7 +133,7 @@ def _wake(*targets: Target) -> None:
 
 def _known(target: Target, case: Case) -> Json:
     tried = attempt(target, case.turn)
-    found = tried.damage or damage.in_answer(case, tried.timed)
+    found = tried.damage or faults.in_answer(case, tried.timed)
     return _result(case.name, tried.timed, found, expected=case.expected)
 
 
@@ -163,7 +162,7 @@ def _long_speech(target: Target) -> Json:
 
 
 def _spoken(name: str, tried: Attempt) -> Json:
-    if found := tried.damage or damage.in_speech(tried.timed):
+    if found := tried.damage or faults.in_speech(tried.timed):
         return _result(name, tried.timed, found)
     return _result(name, tried.timed, None, detail=f"{tried.timed.audio_seconds:.1f} s of sound.")
 

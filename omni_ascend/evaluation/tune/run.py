@@ -8,8 +8,7 @@ from statistics import median
 
 from omni_ascend.client.transports.server import Server
 from omni_ascend.errors import EngineError, OmniError
-from omni_ascend.evaluation.check import faults as damage
-from omni_ascend.evaluation.check import probes
+from omni_ascend.evaluation.check import faults, probes
 from omni_ascend.evaluation.check.run import Attempt, OnCase, agreement, attempt, lacks
 from omni_ascend.evaluation.target import Target
 from omni_ascend.evaluation.tune.trials import Trial
@@ -162,7 +161,7 @@ class _Tuner:
         self._cases = [case for case in self._cases if not lacks(target, case.turn)]
         self._default_answers = [self._sound_attempt(target, case.turn) for case in self._cases]
         pairs = zip(self._cases, self._default_answers, strict=True)
-        if missed := sum(bool(damage.in_answer(case, tried.timed)) for case, tried in pairs):
+        if missed := sum(bool(faults.in_answer(case, tried.timed)) for case, tried in pairs):
             self.warnings.append(
                 f"The default misses {missed} of {len(self._cases)} known answers. "
                 "Run `omni-ascend check`."
@@ -171,7 +170,7 @@ class _Tuner:
 
     def _sound_attempt(self, target: Target, turn: Turn) -> Attempt:
         tried = self._attempt(target, turn)
-        if found := tried.damage or (damage.in_speech(tried.timed) if turn.speak else None):
+        if found := tried.damage or (faults.in_speech(tried.timed) if turn.speak else None):
             raise EngineError(
                 f"The server gave a damaged answer ({found.kind}). {found.detail}",
                 "`omni-ascend check` tells more.",

@@ -9,6 +9,7 @@ from omni_ascend.errors import OmniError, RefusedError
 from omni_ascend.gateway.fields import Fields
 from omni_ascend.gateway.request_body import idle, parse_json, too_large
 from omni_ascend.gateway.state import Gateway
+from omni_ascend.reasons import Reason
 
 _FRAMING_BYTES = 2**10
 
@@ -93,7 +94,7 @@ class Inbox(asyncio.Protocol):
                     f"More than twice {settings.max_message_mb} MiB of input (--max-message-mb) "
                     "is waiting to be answered.",
                     "Wait for a reply before sending more.",
-                    reason="input_backlog",
+                    reason=Reason.INPUT_BACKLOG,
                 )
             if self._waiting:
                 self._gateway.waiting_room.hold(self, self._arriving + self._queued + self._kept)

@@ -8,6 +8,7 @@ from aiohttp import web
 
 from omni_ascend.errors import RefusedError
 from omni_ascend.protocol.wire import Json
+from omni_ascend.reasons import Reason
 
 
 class Outbox:
@@ -34,5 +35,5 @@ class Outbox:
             except TimeoutError:
                 raise RefusedError(
                     f"The client left output unread for {self._patience:g} s (--send-timeout).",
-                    reason="slow_reader",
+                    reason=Reason.SLOW_READER,
                 ) from None

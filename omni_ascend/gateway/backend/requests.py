@@ -22,6 +22,7 @@ from omni_ascend.protocol.turn import (
     Text,
     Turn,
 )
+from omni_ascend.reasons import Reason
 
 _MOST_NAMED = 32
 _AUDIO_KEYS = ("audio", "audio_base64", "audio_data")
@@ -76,7 +77,9 @@ def input_of(message: Fields, mode: Mode) -> Fields:
     fields = message.child("input")
     if ("messages" in fields) != (mode == "turn_based"):
         verb = "needs" if mode == "turn_based" else "takes audio, not"
-        raise RefusedError(f"A {mode} session {verb} `input.messages`.", reason="mode_mismatch")
+        raise RefusedError(
+            f"A {mode} session {verb} `input.messages`.", reason=Reason.MODE_MISMATCH
+        )
     for holder, key in ((fields, "text"), (fields, "content"), (fields.child("image"), "data")):
         if holder.values.get(key):
             raise holder.refuse(key, "is not a field that can reach the model.")
@@ -93,7 +96,9 @@ async def read_turn(gateway: Gateway, fields: Fields, so_far: Turn) -> Turn:
     slices = _slices(fields)
     dialogue = await read_dialogue(gateway, fields, detail=bool(slices))
     if not dialogue.messages:
-        raise RefusedError("`input.messages` has no message to answer.", reason="empty_messages")
+        raise RefusedError(
+            "`input.messages` has no message to answer.", reason=Reason.EMPTY_MESSAGES
+        )
     history = so_far.messages
     resent = _trimmed(dialogue.messages[: len(history)]) == _trimmed(history)
     generation, tts = fields.child("generation"), fields.child("tts")
@@ -113,7 +118,7 @@ async def read_turn(gateway: Gateway, fields: Fields, so_far: Turn) -> Turn:
 def read_chunk(gateway: Gateway, fields: Fields) -> Chunk:
     holder, key = _payload(fields, fields.first(*_AUDIO_KEYS))
     if not holder.values.get(key):
-        raise RefusedError("A full-duplex input needs `input.audio`.", reason="missing_audio")
+        raise RefusedError("A full-duplex input needs `input.audio`.", reason=Reason.MISSING_AUDIO)
     media = MediaReader(gateway.settings)
     audio = one_clip(media.pcm(read_base64(holder, key), holder.name(key)), holder.name(key))
     frames_key = fields.first(*FRAME_KEYS)
@@ -142,7 +147,7 @@ def _expect(message: Fields, kind: str) -> None:
     if (found := message.text("type")) != kind:
         raise RefusedError(
             f"Expected a message of type {kind}, not {found[:80]!r}.",
-            reason="unexpected_message_type",
+            reason=Reason.UNEXPECTED_MESSAGE_TYPE,
         )
 
 

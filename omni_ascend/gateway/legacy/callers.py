@@ -15,6 +15,7 @@ from omni_ascend.gateway.legacy.conversation import LegacyConversation, no_conve
 from omni_ascend.gateway.legacy.live_call import LiveCall
 from omni_ascend.gateway.state import Gateway
 from omni_ascend.protocol.turn import Turn
+from omni_ascend.reasons import Reason
 
 COOKIE = "omni_session"
 _Look = tuple[str | None, str | None]
@@ -98,7 +99,7 @@ class Callers:
             raise BusyError(
                 "The server is busy, and its queue is full (--max-queue).",
                 "Try again shortly.",
-                reason="queue_full",
+                reason=Reason.QUEUE_FULL,
             )
         resting.end()
 

@@ -15,13 +15,14 @@ from omni_ascend.gateway.state import Gateway
 from omni_ascend.pool.lease import Lease
 from omni_ascend.protocol.events import Done, Emit
 from omni_ascend.protocol.turn import Turn
+from omni_ascend.reasons import Reason
 
 
 def no_conversation() -> RefusedError:
     return RefusedError(
         "This caller has no conversation, or it has expired.",
         "Call /v1/stream/omni_init first.",
-        reason="no_conversation",
+        reason=Reason.NO_CONVERSATION,
     )
 
 

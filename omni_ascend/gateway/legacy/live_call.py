@@ -16,6 +16,7 @@ from omni_ascend.pool.lease import Lease
 from omni_ascend.protocol.duplex import Call, Chunk
 from omni_ascend.protocol.events import AudioDelta, Event, Listening, Metrics, TextDelta
 from omni_ascend.protocol.turn import SILENT_SECOND, Clip, Part, Picture
+from omni_ascend.reasons import Reason
 
 _MOST_WAITING = 60
 
@@ -151,4 +152,4 @@ class LiveCall:
 
 
 def _backlog(cause: str) -> RefusedError:
-    return RefusedError(cause, "Call /v1/stream/decode first.", reason="input_backlog")
+    return RefusedError(cause, "Call /v1/stream/decode first.", reason=Reason.INPUT_BACKLOG)

@@ -7,6 +7,7 @@ from omni_ascend.engine.launch import ASSETS
 from omni_ascend.errors import MediaError, RefusedError
 from omni_ascend.gateway.request_body import too_large
 from omni_ascend.gateway.state import Gateway
+from omni_ascend.reasons import Reason
 
 
 class MediaRoots:
@@ -60,5 +61,5 @@ def _forbidden(name: str, roots: list[Path]) -> RefusedError:
     return RefusedError(
         f"{name} is not under a media root ({', '.join(map(str, roots))}).",
         "Put it there, or start the server with --media-root.",
-        reason="forbidden_path",
+        reason=Reason.FORBIDDEN_PATH,
     )

@@ -29,6 +29,7 @@ from omni_ascend.protocol.plan import check_system, require
 from omni_ascend.protocol.speech_files import CALL_FOLDER, round_folder
 from omni_ascend.protocol.turn import MAX_SLICES, Clip, Part, Role, Text, Turn
 from omni_ascend.protocol.wire import Json
+from omni_ascend.reasons import Reason
 
 _DEFAULT_MAX_TOKENS = 2048
 _MOST_NAMED = 32
@@ -103,7 +104,7 @@ class LegacyApi:
             raise RefusedError(
                 "`break` ends a full-duplex call, and this conversation is not one.",
                 "To stop a reply, close the connection of its `decode`.",
-                reason="mode_mismatch",
+                reason=Reason.MODE_MISMATCH,
             )
         async with conversation.call():
             await conversation.hang_up(conversation.live)

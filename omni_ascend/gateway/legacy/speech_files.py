@@ -8,6 +8,7 @@ from omni_ascend.errors import OmniError
 from omni_ascend.media.encode import wav_bytes
 from omni_ascend.protocol.speech_files import DONE_FLAG, PIECES, first_piece, piece_name
 from omni_ascend.protocol.turn import OUTPUT_RATE
+from omni_ascend.reasons import Reason
 from omni_ascend.support import files
 
 
@@ -44,5 +45,5 @@ def _writing(path: Path) -> Iterator[None]:
         raise OmniError(
             f"Cannot write the speech to {path}: {getattr(failure, 'strerror', error)}.",
             "Make room there, or give omni_init another `output_dir`.",
-            reason="speech_not_saved",
+            reason=Reason.SPEECH_NOT_SAVED,
         ) from None

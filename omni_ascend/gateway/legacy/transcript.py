@@ -6,6 +6,7 @@ from omni_ascend.errors import OmniError, RefusedError
 from omni_ascend.gateway.media_reader import one_clip
 from omni_ascend.protocol import prompt
 from omni_ascend.protocol.turn import Clip, Message, Part, Role, Text, Turn
+from omni_ascend.reasons import Reason
 
 # The engine puts this before the voice sample of every call by itself.
 _CALL_LEAD = "Streaming Duplex Conversation! You are a helpful assistant."
@@ -14,7 +15,9 @@ _CALL_LEAD = "Streaming Duplex Conversation! You are a helpful assistant."
 def nothing_asked(refusal: OmniError | None = None) -> RefusedError:
     why = f" The last prefill was refused: {refusal.cause}" if refusal else ""
     return RefusedError(
-        f"Nothing has been asked.{why}", "Call /v1/stream/prefill first.", reason="empty_messages"
+        f"Nothing has been asked.{why}",
+        "Call /v1/stream/prefill first.",
+        reason=Reason.EMPTY_MESSAGES,
     )
 
 

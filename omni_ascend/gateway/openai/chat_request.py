@@ -12,6 +12,7 @@ from omni_ascend.gateway.openai.parameters import (
 )
 from omni_ascend.gateway.state import Gateway
 from omni_ascend.protocol.turn import MAX_SLICES, Turn
+from omni_ascend.reasons import Reason
 
 _LIMITS = ("max_completion_tokens", "max_tokens")
 _HONOURED = ("messages", "model", "modalities", "stop", "stream", "stream_options", *_LIMITS)
@@ -77,7 +78,7 @@ async def read_chat(gateway: Gateway, body: Fields) -> ChatRequest:
     if dialogue.voice:
         raise body.refuse("messages", "may hold only text in a system message.")
     if not dialogue.messages:
-        raise body.refuse("messages", "has no message to answer.", reason="empty_messages")
+        raise body.refuse("messages", "has no message to answer.", reason=Reason.EMPTY_MESSAGES)
     turn = Turn(
         dialogue.messages,
         dialogue.system or "",
@@ -91,7 +92,9 @@ async def read_chat(gateway: Gateway, body: Fields) -> ChatRequest:
 def _wants_speech(body: Fields) -> bool:
     modalities = body.items("modalities")
     if any(modality not in ("text", "audio") for modality in modalities):
-        raise body.refuse("modalities", "may hold only text and audio.", reason="unsupported_value")
+        raise body.refuse(
+            "modalities", "may hold only text and audio.", reason=Reason.UNSUPPORTED_VALUE
+        )
     return "audio" in modalities
 
 
@@ -118,7 +121,7 @@ def _restore_reply(message: Fields) -> None:
             "audio",
             "names earlier speech by its id, and this server keeps none.",
             "Send its transcript as the message's content.",
-            "unsupported_parameter",
+            Reason.UNSUPPORTED_PARAMETER,
         )
     message.values["content"] = audio.text("transcript") or message.text("refusal")
 

@@ -6,6 +6,7 @@ from urllib.parse import quote
 
 from omni_ascend.gateway.failures import FieldError
 from omni_ascend.gateway.fields import Fields
+from omni_ascend.reasons import Reason
 
 _IGNORED_HEADER = "X-Omni-Ascend-Ignored"
 _MOST_NAMES = 32
@@ -39,7 +40,7 @@ def sort_parameters(
 
 def cannot_honour(fields: Fields, key: str, why: str) -> FieldError:
     return fields.refuse(
-        key, f"cannot be honoured: {why}.", "Leave it out.", "unsupported_parameter"
+        key, f"cannot be honoured: {why}.", "Leave it out.", Reason.UNSUPPORTED_PARAMETER
     )
 
 
@@ -47,7 +48,10 @@ def one_of(fields: Fields, key: str, choices: Collection[str], default: str) -> 
     value = fields.text(key) or default
     if value not in choices:
         raise fields.refuse(
-            key, f"is {value[:40]!r}.", f"Use one of {', '.join(choices)}.", "unsupported_value"
+            key,
+            f"is {value[:40]!r}.",
+            f"Use one of {', '.join(choices)}.",
+            Reason.UNSUPPORTED_VALUE,
         )
     return value
 

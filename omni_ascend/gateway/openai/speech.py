@@ -14,16 +14,10 @@ from omni_ascend.gateway.openai.streams import send_bytes, send_events
 from omni_ascend.gateway.request_body import read_json
 from omni_ascend.gateway.state import GATEWAY, Gateway
 from omni_ascend.media.encode import CONTENT_TYPES
-from omni_ascend.protocol.events import (
-    DEGENERATE,
-    SPEECH_INCOMPLETE,
-    AudioDelta,
-    Done,
-    Notice,
-    TextDelta,
-)
+from omni_ascend.protocol.events import AudioDelta, Done, Notice, TextDelta
 from omni_ascend.protocol.turn import Turn
 from omni_ascend.protocol.wire import Json, encode
+from omni_ascend.reasons import Reason
 from omni_ascend.speech.prompts import reading_turn
 from omni_ascend.speech.sentences import pronounceable, split_for_reading
 
@@ -97,13 +91,13 @@ class _Reading:
 def _failure(done: Done, *, spoken: bool) -> Notice | None:
     """Sound has no place for a warning, so a reading that is not whole must fail."""
     notices = {notice.reason: notice for notice in done.warnings}
-    if DEGENERATE in notices:
-        return notices[DEGENERATE]
+    if Reason.DEGENERATE_OUTPUT in notices:
+        return notices[Reason.DEGENERATE_OUTPUT]
     if done.finish_reason == "length":
-        return Notice("runaway_reply", "The model ran on far past the length of its task.")
+        return Notice(Reason.RUNAWAY_REPLY, "The model ran on far past the length of its task.")
     if not spoken:
-        return Notice("no_speech", "The model left a part of the text unspoken.")
-    return notices.get(SPEECH_INCOMPLETE)
+        return Notice(Reason.NO_SPEECH, "The model left a part of the text unspoken.")
+    return notices.get(Reason.SPEECH_INCOMPLETE)
 
 
 def _bounded_text(body: Fields, key: str) -> str:
@@ -113,6 +107,6 @@ def _bounded_text(body: Fields, key: str) -> str:
             key,
             f"has {len(text)} characters; the limit is {_MOST_CHARACTERS}.",
             "Send it in parts, or use `omni-ascend speak`.",
-            "string_above_max_length",
+            Reason.STRING_ABOVE_MAX_LENGTH,
         )
     return text

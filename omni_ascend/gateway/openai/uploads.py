@@ -15,6 +15,7 @@ from omni_ascend.gateway.failures import FieldError
 from omni_ascend.gateway.fields import Fields
 from omni_ascend.gateway.request_body import idle, session_too_long
 from omni_ascend.gateway.state import GATEWAY
+from omni_ascend.reasons import Reason
 from omni_ascend.settings import Settings
 from omni_ascend.support import disk
 
@@ -39,7 +40,7 @@ class Spool:
             raise _too_large(settings)
         # Each holds a decoder and a piece of sound, in the queue or not.
         if len(self._uploads) >= (most := settings.max_queue + len(gateway.pool.engines)):
-            raise _busy(f"it already has {most} recordings (--max-queue)", "queue_full")
+            raise _busy(f"it already has {most} recordings (--max-queue)", Reason.QUEUE_FULL)
         with _disk_errors(settings.home):
             # A file with no name is private, and goes even if the process is killed.
             file = tempfile.TemporaryFile(dir=settings.home)  # noqa: SIM115
@@ -107,7 +108,7 @@ class Upload:
             if self.size > megabytes * 2**20:
                 raise _too_large(self._settings)
             if sum(upload.size for upload in self._all_uploads) > room * 2**20:
-                raise _busy(f"uploads already take {room} MiB (--max-upload-mb)", "spool_full")
+                raise _busy(f"uploads already take {room} MiB (--max-upload-mb)", Reason.SPOOL_FULL)
             await asyncio.to_thread(self._write, chunk)
 
     async def _read_field(self, part: BodyPartReader) -> None:
@@ -153,7 +154,7 @@ def _not_stored(home: Path, why: str) -> UnavailableError:
     return UnavailableError(
         f"The server cannot store the upload in {home}: {why}.",
         "Free some space there.",
-        reason="spool_failed",
+        reason=Reason.SPOOL_FAILED,
     )
 
 
@@ -166,7 +167,7 @@ def _too_large(settings: Settings) -> FieldError:
         "file",
         f"is larger than {settings.max_upload_mb} MiB (--max-upload-mb).",
         "Compress it, or send it in parts.",
-        reason="upload_too_large",
+        reason=Reason.UPLOAD_TOO_LARGE,
     )
 
 
@@ -178,5 +179,5 @@ def _malformed(why: str) -> RefusedError:
     return RefusedError(
         f"The body is not a valid form: {why}.",
         "Send the recording in a field named `file`, as `curl -F file=@NAME` does.",
-        reason="invalid_form",
+        reason=Reason.INVALID_FORM,
     )

@@ -9,6 +9,7 @@ from pathlib import Path
 from omni_ascend.errors import OmniError
 from omni_ascend.host.npu.driver import driver_library_folders
 from omni_ascend.host.paths import is_folder
+from omni_ascend.reasons import Reason
 from omni_ascend.support.processes import run_bounded
 
 SOURCE_SECONDS = 20.0
@@ -50,7 +51,7 @@ def _source(script: Path, environment: dict[str, str]) -> dict[str, str]:
             f"Cannot load the CANN environment from {script}: {why}",
             "Source it in bash to see what is wrong, or name another toolkit in "
             "ASCEND_TOOLKIT_HOME.",
-            reason="set_env_failed",
+            reason=Reason.SET_ENV_FAILED,
         )
 
     def without_shell_variables(variables: dict[str, str]) -> dict[str, str]:

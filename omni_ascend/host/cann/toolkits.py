@@ -8,6 +8,7 @@ from pathlib import Path
 from omni_ascend.errors import OmniError
 from omni_ascend.host.cann.environment import HOME_VARIABLES, capture_environment
 from omni_ascend.host.paths import host_path, is_file, is_folder, matching, read_setting
+from omni_ascend.reasons import Reason
 
 _DEFAULT_LINKS = ("cann", "ascend-toolkit/latest")
 _INSTALL_INFO = ("*-linux/ascend_toolkit_install.info", "ascend_toolkit_install.info")
@@ -53,7 +54,7 @@ def find_toolkit(chosen: Path | None = None, built_with: Path | None = None) -> 
             raise OmniError(
                 f"The CANN toolkit folder {chosen} does not exist or cannot be opened.",
                 "Name a folder such as /usr/local/Ascend/cann.",
-                reason="toolkit_not_found",
+                reason=Reason.TOOLKIT_NOT_FOUND,
             )
         return _describe(home)
     if inherited := _inherited_homes():

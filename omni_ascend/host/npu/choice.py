@@ -11,13 +11,14 @@ from omni_ascend.host.npu.chips import SUPPORTED_FAMILIES
 from omni_ascend.host.npu.claims import is_claimed
 from omni_ascend.host.npu.survey import Device, Survey
 from omni_ascend.host.npu.visibility import VISIBLE_DEVICES, read_visible
+from omni_ascend.reasons import Reason
 from omni_ascend.settings import Settings
 
 # Takes a die that is otherwise fit, and tells whether it could be had.
 Obtain = Callable[[Device], bool]
 
 # These say nothing against the dies themselves.
-_ONLY_UNLISTED = ("npu_smi_unknown_layout", "npu_smi_missing")
+_ONLY_UNLISTED = (Reason.NPU_SMI_UNKNOWN_LAYOUT, Reason.NPU_SMI_MISSING)
 _MOST_DIES = 1024
 
 

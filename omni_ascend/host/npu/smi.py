@@ -15,6 +15,7 @@ from omni_ascend.host.npu.smi_tables import (
     parse_mapping,
 )
 from omni_ascend.host.paths import host_path
+from omni_ascend.reasons import Reason
 from omni_ascend.support.processes import Outcome, run_bounded
 
 INFO_SECONDS = 10.0
@@ -38,14 +39,14 @@ def read_chips(program: str) -> list[ChipRow]:
             f"It begins: {outcome.excerpt}",
             "Name the chip with --preset to build, and a logical id with --devices to serve. "
             "Please report the layout: `omni-ascend doctor --report FILE` records it.",
-            reason="npu_smi_unknown_layout",
+            reason=Reason.NPU_SMI_UNKNOWN_LAYOUT,
         ) from error
     if not chips:
         raise _failure(outcome) or OmniError(
             "`npu-smi info` lists no device.",
             "In a container, pass in /dev/davinci<N>, /dev/davinci_manager, /dev/devmm_svm and "
             "/dev/hisi_hdc.",
-            reason="npu_none_listed",
+            reason=Reason.NPU_NONE_LISTED,
         )
     return chips
 
@@ -78,14 +79,14 @@ def _run(command: list[str], seconds: float) -> Outcome:
         raise OmniError(
             f"Cannot run {command[0]}: {error.strerror}.",
             "Reinstall the driver, or mount the host's npu-smi into the container.",
-            reason="npu_smi_failed",
+            reason=Reason.NPU_SMI_FAILED,
         ) from error
     if outcome.status is None:
         raise OmniError(
             f"`npu-smi info` hangs: it did not finish within {seconds:g} s.",
             "The driver or a device is stuck. Look at `dmesg` on the host, and have the device "
             "reset or the host restarted.",
-            reason="npu_smi_timeout",
+            reason=Reason.NPU_SMI_TIMEOUT,
         )
     return outcome
 
@@ -97,7 +98,7 @@ def _failure(outcome: Outcome) -> OmniError | None:
             "container holds the device.",
             "Stop that container, or start this one with a device that is not in use. If there "
             "is none, check this container's privileges.",
-            reason="npu_held",
+            reason=Reason.NPU_HELD,
         )
     # The driver also logs harmless failures above a table.
     reports_error = "|" not in outcome.text and re.search(r"(?i)failed|error|denied", outcome.text)
@@ -107,6 +108,6 @@ def _failure(outcome: Outcome) -> OmniError | None:
             f"{outcome.excerpt or 'it printed nothing.'}",
             "Check the driver, and that you may open /dev/davinci* (users other than root need "
             "the group HwHiAiUser).",
-            reason="npu_smi_failed",
+            reason=Reason.NPU_SMI_FAILED,
         )
     return None

@@ -8,6 +8,7 @@ from omni_ascend.host.npu import driver, smi
 from omni_ascend.host.npu.chips import SUPPORTED_FAMILIES, family_of, soc_type_of
 from omni_ascend.host.npu.smi_tables import ChipRow, MappedIds, NpuProcess
 from omni_ascend.host.npu.visibility import VISIBLE_DEVICES, read_visible
+from omni_ascend.reasons import Reason
 
 # An idle die shows about 3 GB in use. The process list cannot tell: it hides other containers.
 FREE_BELOW_MB = 6000
@@ -103,7 +104,7 @@ def _missing_npu_smi() -> OmniError:
         "This machine has Ascend hardware, but npu-smi was not found.",
         "Install the Ascend driver. In a container, mount the host's /usr/local/bin/npu-smi and "
         f"{driver.DRIVER_HOME}. To serve without it, name a logical id with --devices.",
-        reason="npu_smi_missing",
+        reason=Reason.NPU_SMI_MISSING,
     )
 
 

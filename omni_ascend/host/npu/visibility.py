@@ -4,6 +4,7 @@ import re
 from collections.abc import Collection
 
 from omni_ascend.errors import OmniError
+from omni_ascend.reasons import Reason
 
 VISIBLE_DEVICES = "ASCEND_RT_VISIBLE_DEVICES"
 
@@ -31,7 +32,7 @@ def read_visible(value: str, logical_ids: Collection[int]) -> tuple[list[int], O
         f"{'only ' + _listed(visible) if visible else 'no device'}: {flaw or 'it is empty'}.",
         f"Unset it, or choose from the logical ids {_listed(logical_ids)}, in ascending order and "
         "without spaces. They can differ from the NPU and Phy-ID numbers that npu-smi shows.",
-        reason="visible_devices_invalid",
+        reason=Reason.VISIBLE_DEVICES_INVALID,
     )
 
 

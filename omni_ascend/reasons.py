@@ -1,0 +1,117 @@
+"""Every name by which a failure or a warning is known to programs."""
+
+from enum import StrEnum, auto
+from typing import Self
+
+# Whether sending the same request again can help.
+RETRY, FINAL = True, False
+
+
+class Reason(StrEnum):
+    """A member is the string of its own name in lower case, which is what crosses the network."""
+
+    status: int
+    retry_helps: bool
+    meaning: str
+
+    def __new__(cls, name: str, status: int, retry_helps: bool, meaning: str) -> Self:
+        reason = str.__new__(cls, name)
+        reason._value_ = name
+        reason.status, reason.retry_helps, reason.meaning = status, retry_helps, meaning
+        return reason
+
+    def __repr__(self) -> str:
+        return repr(self.value)
+
+    # The request cannot be used.
+    INVALID_INPUT = auto(), 400, FINAL, "A field is missing, or has the wrong type or value."
+    INVALID_JSON = auto(), 400, FINAL, "The body is not valid JSON in UTF-8."
+    INVALID_BASE64 = auto(), 400, FINAL, "A medium is not valid base64."
+    INVALID_FORM = auto(), 400, FINAL, "An upload is not a whole multipart form."
+    INVALID_MEDIA = auto(), 400, FINAL, "A file is empty, damaged or of the wrong kind."
+    PREFILL_FAILED = auto(), 400, FINAL, "The engine could not read a picture."
+    REMOTE_URL = auto(), 400, FINAL, "A medium is a URL, and the server fetches none."
+    EMPTY_MESSAGES = auto(), 400, FINAL, "There is nothing to answer."
+    MISSING_AUDIO = auto(), 400, FINAL, "A chunk of a call has no sound."
+    MODE_MISMATCH = auto(), 400, FINAL, "The input belongs to the other kind of session."
+    UNEXPECTED_MESSAGE_TYPE = auto(), 400, FINAL, "A WebSocket message is of the wrong type."
+    UNSUPPORTED_PARAMETER = auto(), 400, FINAL, "A parameter cannot be honoured."
+    UNSUPPORTED_PART = auto(), 400, FINAL, "A part of a message is of an unknown type."
+    UNSUPPORTED_VALUE = auto(), 400, FINAL, "A value is not among those offered."
+    UNKNOWN_LANGUAGE = auto(), 400, FINAL, "There is no prompt for that language."
+    SPEECH_UNAVAILABLE = auto(), 400, FINAL, "This server cannot speak."
+    VISION_UNAVAILABLE = auto(), 400, FINAL, "This server cannot see pictures."
+    INPUT_CRASHES_ENGINE = auto(), 400, FINAL, "This input has just crashed the engine twice."
+    NO_SHARED_DISK = auto(), 400, FINAL, "Legacy calls need the server's disk for media."
+    LEGACY_NOT_BALANCED = auto(), 400, FINAL, "Legacy calls cannot pass the load balancer."
+    NO_CONVERSATION = auto(), 409, FINAL, "A legacy caller must call `omni_init` first."
+    NOT_FOUND = auto(), 404, FINAL, "There is no such route or session."
+    METHOD_NOT_ALLOWED = auto(), 405, FINAL, "The route takes another HTTP method."
+
+    # A limit was passed.
+    CONTEXT_EXCEEDED = auto(), 400, FINAL, "The prompt does not fit `--context`."
+    AUDIO_TOO_LONG = auto(), 400, FINAL, "There is more sound than `--max-audio-seconds`."
+    IMAGE_TOO_LARGE = auto(), 400, FINAL, "A picture is past `--max-image-pixels`."
+    STRING_ABOVE_MAX_LENGTH = auto(), 400, FINAL, "A text to read aloud is too long."
+    JSON_TOO_COMPLEX = auto(), 400, FINAL, "The JSON has too many values."
+    JSON_TOO_DEEP = auto(), 400, FINAL, "The JSON is nested past `--max-json-depth`."
+    MESSAGE_TOO_LARGE = auto(), 413, FINAL, "A message is past `--max-message-mb`."
+    UPLOAD_TOO_LARGE = auto(), 413, FINAL, "A recording is past `--max-upload-mb`."
+    INPUT_BACKLOG = auto(), 400, FINAL, "Input was sent faster than it is answered."
+    IDLE_TIMEOUT = auto(), 400, FINAL, "The client was silent for `--idle-timeout`."
+    SESSION_TOO_LONG = auto(), 400, FINAL, "The session lasted `--max-session`."
+    SLOW_READER = auto(), 400, FINAL, "Output lay unread for `--send-timeout`."
+
+    # The caller may not.
+    INVALID_API_KEY = auto(), 401, FINAL, "The key is missing or wrong."
+    FORBIDDEN_HOST = auto(), 403, FINAL, "The host name needs `--allow-host` or a key."
+    FORBIDDEN_ORIGIN = auto(), 403, FINAL, "The page's origin needs `--allow-origin`."
+    FORBIDDEN_PATH = auto(), 403, FINAL, "A legacy path is outside `--media-root`."
+
+    # The server cannot take it now.
+    BUSY = auto(), 429, RETRY, "Another caller is in the way."
+    QUEUE_FULL = auto(), 429, RETRY, "`--max-queue` clients already wait."
+    QUEUE_TIMEOUT = auto(), 429, RETRY, "No engine came free within `--max-wait`."
+    WAITING_MEMORY_FULL = auto(), 429, RETRY, "Waiting input fills `--max-waiting-mb`."
+    SPOOL_FULL = auto(), 429, RETRY, "Other uploads fill the room for them."
+    LOADING = auto(), 503, RETRY, "The model is being loaded."
+    UNAVAILABLE = auto(), 503, RETRY, "The server cannot take requests now."
+    UNREACHABLE = auto(), 503, RETRY, "Nothing answers at the address."
+    SHUTTING_DOWN = auto(), 503, RETRY, "The server is stopping."
+    NO_ENGINE = auto(), 503, RETRY, "Every engine has failed; see `status`."
+    NO_HOST = auto(), 503, RETRY, "The load balancer has no ready host."
+    DISK_FULL = auto(), 503, RETRY, "The disk of the server's home is full."
+    SPOOL_FAILED = auto(), 503, RETRY, "The server cannot store an upload."
+
+    # The engine or the model failed.
+    ENGINE_FAILED = auto(), 502, RETRY, "The engine did something unexpected."
+    ENGINE_CRASHED = auto(), 502, FINAL, "The engine died, and is being restarted."
+    ENGINE_STALLED = auto(), 502, FINAL, "The engine hung, and is being restarted."
+    CRASH_LOOP = auto(), 502, FINAL, "The engine keeps failing to start."
+    CPU_FALLBACK = auto(), 502, FINAL, "The model missed the NPU."
+    OMNI_INIT_FAILED = auto(), 502, FINAL, "The engine could not load its models."
+    CONNECTION_LOST = auto(), 502, RETRY, "The host hung up before it had answered."
+    TIMEOUT = auto(), 504, FINAL, "The host has stopped answering."
+    DEGENERATE_OUTPUT = auto(), 502, RETRY, "The reply fell into a loop or a flood."
+    RUNAWAY_REPLY = auto(), 502, RETRY, "The model ran on far past its task."
+    EMPTY_REPLY = auto(), 502, RETRY, "The model said nothing."
+    EMPTY_ANSWER = auto(), 502, RETRY, "A question of `check` or `bench` got no answer."
+    NO_SPEECH = auto(), 502, RETRY, "A reply came without its speech."
+    SPEECH_INCOMPLETE = auto(), 502, RETRY, "A part of a reply was not spoken."
+    SPEECH_NOT_SAVED = auto(), 500, RETRY, "Legacy speech files could not be written."
+    INTERNAL_ERROR = auto(), 500, RETRY, "The gateway has a bug; see `logs`."
+
+    # On the machine where a command runs.
+    FAILED = auto(), 500, FINAL, "Any other failure; the message explains it."
+    WRONG_USAGE = auto(), 500, FINAL, "A flag, variable or setting is wrong."
+    NO_SOUND_DEVICE = auto(), 500, FINAL, "The microphone or loudspeaker does not work."
+    NO_SOUND_LIBRARY = auto(), 500, FINAL, "The extra `mic` or PortAudio is missing."
+    NPU_HELD = auto(), 500, FINAL, "Another container holds the NPU."
+    NPU_NONE_LISTED = auto(), 500, FINAL, "npu-smi lists no device."
+    NPU_SMI_FAILED = auto(), 500, FINAL, "npu-smi ended with an error."
+    NPU_SMI_MISSING = auto(), 500, FINAL, "There is Ascend hardware, but no npu-smi."
+    NPU_SMI_TIMEOUT = auto(), 500, FINAL, "npu-smi hangs."
+    NPU_SMI_UNKNOWN_LAYOUT = auto(), 500, FINAL, "npu-smi's table cannot be read."
+    VISIBLE_DEVICES_INVALID = auto(), 500, FINAL, "ASCEND_RT_VISIBLE_DEVICES is wrong."
+    TOOLKIT_NOT_FOUND = auto(), 500, FINAL, "The CANN toolkit is not where it was said to be."
+    SET_ENV_FAILED = auto(), 500, FINAL, "The toolkit's set_env.sh failed."
