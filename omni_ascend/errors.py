@@ -30,7 +30,7 @@ class OmniError(Exception):
     @property
     def known_reason(self) -> Reason:
         """For a reason that we did not give ourselves, that of the error's class."""
-        return self.reason if isinstance(self.reason, Reason) else Reason(type(self).reason)
+        return self.reason if isinstance(self.reason, Reason) else Reason[type(self).reason.upper()]
 
 
 class UsageError(OmniError):

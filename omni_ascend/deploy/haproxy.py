@@ -33,10 +33,10 @@ _FAILURES = {
         reason=Reason.LEGACY_NOT_BALANCED,
     ),
     "unknown_session": RefusedError("session not found", reason=Reason.NOT_FOUND),
-    Reason.QUEUE_FULL: BusyError(
+    "queue_full": BusyError(
         "The queue of the load balancer is full.", "Try again shortly.", reason=Reason.QUEUE_FULL
     ),
-    Reason.NO_HOST: UnavailableError(
+    "no_host": UnavailableError(
         "No host is ready, or none became free in time.",
         "Try again shortly.",
         reason=Reason.NO_HOST,

@@ -227,7 +227,7 @@ class Engine:
 
 def _failures_allowed(error: OmniError) -> int:
     return {Reason.CPU_FALLBACK: 1, Reason.DEGENERATE_OUTPUT: _MAX_DAMAGED_IN_A_ROW}.get(
-        error.reason, MAX_FAILURES_IN_A_ROW
+        error.known_reason, MAX_FAILURES_IN_A_ROW
     )
 
 

@@ -12,6 +12,7 @@ from omni_ascend.media import wav
 from omni_ascend.media.mixing import Samples, check_layout, in_range, to_model_rate
 from omni_ascend.media.sources import (
     MediaInput,
+    MediaSource,
     can_peek,
     check_seconds,
     check_stated_seconds,
@@ -19,19 +20,18 @@ from omni_ascend.media.sources import (
     kind_of,
     no_samples,
 )
-from omni_ascend.media.sources import MediaSource as Source
 from omni_ascend.protocol.turn import INPUT_RATE, SAMPLE_BYTES
 
 _INTEGER_SCALES = (2.0**15, 2.0**23, 2.0**31)
 
 
-def stream_audio(source: Source, *, name: str | None = None) -> Iterator[Samples]:
+def stream_audio(source: MediaSource, *, name: str | None = None) -> Iterator[Samples]:
     """Blocks of a recording or of a video's sound track, in constant memory."""
     yield from _blocks(checked(source, name))
 
 
 def load_audio(
-    source: Source, *, name: str | None = None, max_seconds: float | None = None
+    source: MediaSource, *, name: str | None = None, max_seconds: float | None = None
 ) -> Samples:
     recording = checked(source, name)
     if max_seconds is not None:
@@ -39,7 +39,7 @@ def load_audio(
     return _joined(_blocks(recording), recording.name, max_seconds)
 
 
-def audio_seconds(source: Source) -> float | None:
+def audio_seconds(source: MediaSource) -> float | None:
     """The length by the header, for progress bars. None if it is unknown or the file is bad."""
     with suppress(MediaError):
         if can_peek(source):

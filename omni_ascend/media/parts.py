@@ -8,8 +8,7 @@ import numpy as np
 from omni_ascend.errors import MediaError
 from omni_ascend.media.mixing import Samples
 from omni_ascend.media.pauses import cut_at_pauses
-from omni_ascend.media.sources import DEFAULT_MAX_PIXELS, can_peek, checked
-from omni_ascend.media.sources import MediaSource as Source
+from omni_ascend.media.sources import DEFAULT_MAX_PIXELS, MediaSource, can_peek, checked
 from omni_ascend.protocol.turn import (
     INPUT_RATE,
     SAFE_CLIP_SAMPLES,
@@ -31,7 +30,7 @@ def audio_parts(samples: Samples) -> list[Clip]:
 
 
 def image_part(
-    source: Source, *, name: str | None = None, max_pixels: int = DEFAULT_MAX_PIXELS
+    source: MediaSource, *, name: str | None = None, max_pixels: int = DEFAULT_MAX_PIXELS
 ) -> Picture:
     from omni_ascend.media.pictures import load_picture
 
@@ -48,7 +47,7 @@ def contact_sheet(frames: Sequence[Picture]) -> Picture:
 
 
 def video_seconds(
-    source: Source,
+    source: MediaSource,
     *,
     name: str | None = None,
     max_seconds: float | None = None,
@@ -63,7 +62,7 @@ def video_seconds(
 
 
 def video_parts(
-    source: Source,
+    source: MediaSource,
     *,
     name: str | None = None,
     max_seconds: float | None = None,
@@ -79,7 +78,7 @@ def video_parts(
     return parts
 
 
-def has_video(source: Source) -> bool:
+def has_video(source: MediaSource) -> bool:
     """False for cover art, and for a file that is bad: reading it will give the reason."""
     with suppress(MediaError):
         if can_peek(source) and (media := checked(source, None)).kind != "WAV":

@@ -22,7 +22,7 @@ class NewerFormatError(OmniError):
 
 def bundled(name: str) -> Path:
     """A file or folder that lies at the top of a checkout and inside the installed package."""
-    package = Path(__file__).parent
+    package = Path(__file__).parents[1]
     installed = package / "bundled" / name
     return installed if installed.exists() else package.parent / name
 

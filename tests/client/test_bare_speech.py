@@ -14,7 +14,7 @@ from omni_ascend.protocol.turn import Message, Text, Turn
 
 @pytest.mark.parametrize(("seconds", "reasons"), [(75, []), (80, ["speech_incomplete"])])
 def test_slow_speech_that_fills_the_context_is_warned_of(monkeypatch, seconds, reasons):
-    monkeypatch.setattr(bare_engine, "_LEAST_QUIET_SECONDS", 0)
+    monkeypatch.setattr(bare, "_LEAST_QUIET_SECONDS", 0)
     events = [TextDelta(f"{number} ") for number in range(10)]
     events += [AudioDelta(bytes(96_000))] * seconds + [Done("")]
     connection = SimpleNamespace(

@@ -3,6 +3,7 @@ import signal
 
 import psutil
 
+from omni_ascend.support import processes
 from omni_ascend.support.processes import Outcome, run_bounded
 from tests.support.environment import PATIENCE, wait_until
 
@@ -43,7 +44,7 @@ def test_a_tool_that_survives_the_kill_is_left_behind(monkeypatch):
 
 
 def test_output_is_capped(monkeypatch):
-    monkeypatch.setattr(bounded, "MAX_OUTPUT_BYTES", 1000)
+    monkeypatch.setattr(processes, "MAX_OUTPUT_BYTES", 1000)
     assert len(shell("head -c 300000 /dev/zero").output) == 1000
 
 

@@ -8,12 +8,12 @@ import pytest
 
 from omni_ascend import Client
 from omni_ascend.evaluation.reports.storage import read_bench
-from omni_ascend.files import read_record
+from omni_ascend.models.download.partial import PartialFile
 from omni_ascend.models.lockfile import load_lock
-from omni_ascend.models.partial import PartialFile
-from omni_ascend.serve_record import last_record
 from omni_ascend.service.tuning import Key, find_tuning
 from omni_ascend.settings import load_settings
+from omni_ascend.settings.serve_record import last_record
+from omni_ascend.support.files import read_record
 from omni_ascend.toolchain.record import current_build, read_stamp
 from tests.released.recording import write_recording
 from tests.support.serving import start_serve
