@@ -94,7 +94,7 @@ def sums(count: int) -> list[Case]:
 
 
 def spoken_clip() -> Clip:
-    (clip,) = audio_parts(load_audio(Path(__file__).parents[1] / "assets" / "spoken-clip.flac"))
+    (clip,) = audio_parts(load_audio(Path(__file__).with_name("assets") / "spoken-clip.flac"))
     return clip
 
 
