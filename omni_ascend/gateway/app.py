@@ -2,14 +2,15 @@
 
 from aiohttp import web
 
-from omni_ascend.gateway import access, control
+from omni_ascend.gateway import control
 from omni_ascend.gateway.backend.session import backend
-from omni_ascend.gateway.failures import answer_failures
 from omni_ascend.gateway.legacy.routes import LegacyApi
 from omni_ascend.gateway.metrics import PrometheusMetrics
 from omni_ascend.gateway.openai.routes import routes as openai_routes
 from omni_ascend.gateway.page.routes import routes as page_routes
 from omni_ascend.gateway.state import GATEWAY, Gateway
+from omni_ascend.gateway.transport import access
+from omni_ascend.gateway.transport.failures import answer_failures
 from omni_ascend.protocol.wire import GATEWAY_HEADER
 from omni_ascend.version import VERSION
 

@@ -1,6 +1,6 @@
 """The settings of a full-duplex call, as any client gives them."""
 
-from omni_ascend.gateway.fields import Fields
+from omni_ascend.gateway.transport.fields import Fields
 
 # The engine reads one picture with each chunk, so this many are tiled into one.
 MOST_FRAMES = 4

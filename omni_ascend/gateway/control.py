@@ -3,10 +3,10 @@
 from aiohttp import web
 
 from omni_ascend.errors import RefusedError
-from omni_ascend.gateway.access import DEMO_PREFIX, HEALTH_PATHS
 from omni_ascend.gateway.backend.requests import read_turn
-from omni_ascend.gateway.request_body import read_json
 from omni_ascend.gateway.state import GATEWAY
+from omni_ascend.gateway.transport.access import DEMO_PREFIX, HEALTH_PATHS
+from omni_ascend.gateway.transport.request_body import read_json
 from omni_ascend.protocol.plan import plan_turn
 from omni_ascend.protocol.prompt import render
 from omni_ascend.protocol.turn import Turn

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 from omni_ascend.errors import MediaError, RefusedError
-from omni_ascend.gateway.fields import Fields
+from omni_ascend.gateway.transport.fields import Fields
 from omni_ascend.media import audio, parts
 from omni_ascend.media.mixing import Samples
 from omni_ascend.protocol.plan import too_long

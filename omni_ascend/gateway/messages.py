@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 from functools import partial
 
-from omni_ascend.gateway.fields import Fields
 from omni_ascend.gateway.media_reader import MediaReader, read_base64
 from omni_ascend.gateway.state import Gateway
+from omni_ascend.gateway.transport.fields import Fields
 from omni_ascend.protocol.plan import too_long
 from omni_ascend.protocol.turn import INPUT_RATE, MAX_CLIP_SAMPLES, Clip, Message, Part, Text
 from omni_ascend.reasons import Reason

@@ -5,10 +5,10 @@ from dataclasses import dataclass, replace
 
 from omni_ascend.errors import RefusedError
 from omni_ascend.gateway.call_config import MOST_FRAMES, read_call_config
-from omni_ascend.gateway.fields import Fields
 from omni_ascend.gateway.media_reader import MediaReader, one_clip, read_base64
 from omni_ascend.gateway.messages import read_dialogue
 from omni_ascend.gateway.state import Gateway
+from omni_ascend.gateway.transport.fields import Fields
 from omni_ascend.media.parts import contact_sheet
 from omni_ascend.protocol.duplex import OPENING_CONFIG, Call, Chunk
 from omni_ascend.protocol.events import AudioDelta, Done, Event

@@ -6,14 +6,14 @@ from contextlib import suppress
 from aiohttp import WSCloseCode, WSMsgType, web
 
 from omni_ascend.errors import OmniError
-from omni_ascend.gateway.access import DEMO_PREFIX, SUBPROTOCOL
 from omni_ascend.gateway.backend.dialogue import BackendDialogue
-from omni_ascend.gateway.backend.inbox import Inbox
-from omni_ascend.gateway.backend.outbox import Outbox
 from omni_ascend.gateway.backend.requests import read_init
-from omni_ascend.gateway.failures import named
-from omni_ascend.gateway.request_body import session_too_long
 from omni_ascend.gateway.state import GATEWAY, Gateway
+from omni_ascend.gateway.transport.access import DEMO_PREFIX, SUBPROTOCOL
+from omni_ascend.gateway.transport.failures import named
+from omni_ascend.gateway.transport.inbox import Inbox
+from omni_ascend.gateway.transport.outbox import Outbox
+from omni_ascend.gateway.transport.request_body import session_too_long
 from omni_ascend.protocol.failures import explanation, kind_of
 from omni_ascend.protocol.wire import Json
 

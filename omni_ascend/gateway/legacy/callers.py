@@ -10,10 +10,10 @@ from pathlib import Path
 from aiohttp import web
 
 from omni_ascend.errors import BusyError
-from omni_ascend.gateway.fields import Fields
 from omni_ascend.gateway.legacy.conversation import LegacyConversation, no_conversation
 from omni_ascend.gateway.legacy.live_call import LiveCall
 from omni_ascend.gateway.state import Gateway
+from omni_ascend.gateway.transport.fields import Fields
 from omni_ascend.protocol.turn import Turn
 from omni_ascend.reasons import Reason
 

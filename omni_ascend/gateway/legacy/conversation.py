@@ -10,8 +10,8 @@ from pathlib import Path
 from omni_ascend.errors import OmniError, RefusedError
 from omni_ascend.gateway.legacy.live_call import LiveCall, Step
 from omni_ascend.gateway.legacy.transcript import LegacyHistory
-from omni_ascend.gateway.request_body import session_too_long
 from omni_ascend.gateway.state import Gateway
+from omni_ascend.gateway.transport.request_body import session_too_long
 from omni_ascend.pool.lease import Lease
 from omni_ascend.protocol.events import Done, Emit
 from omni_ascend.protocol.turn import Turn

@@ -5,8 +5,8 @@ from pathlib import Path
 
 from omni_ascend.engine.launch import ASSETS
 from omni_ascend.errors import MediaError, RefusedError
-from omni_ascend.gateway.request_body import too_large
 from omni_ascend.gateway.state import Gateway
+from omni_ascend.gateway.transport.request_body import too_large
 from omni_ascend.reasons import Reason
 
 

@@ -8,8 +8,6 @@ from aiohttp import web
 
 from omni_ascend.errors import OmniError, RefusedError
 from omni_ascend.gateway.call_config import read_call_config
-from omni_ascend.gateway.failures import FieldError
-from omni_ascend.gateway.fields import Fields
 from omni_ascend.gateway.legacy.callers import COOKIE, Callers
 from omni_ascend.gateway.legacy.conversation import LegacyConversation
 from omni_ascend.gateway.legacy.events import LISTEN, STOP, ending, fragment
@@ -18,9 +16,11 @@ from omni_ascend.gateway.legacy.paths import MediaRoots
 from omni_ascend.gateway.legacy.speech_files import SpeechFiles
 from omni_ascend.gateway.legacy.transcript import system_text
 from omni_ascend.gateway.media_reader import MediaReader, one_clip
-from omni_ascend.gateway.request_body import read_json
 from omni_ascend.gateway.state import Gateway
-from omni_ascend.gateway.streaming import Stream, events_of
+from omni_ascend.gateway.transport.failures import FieldError
+from omni_ascend.gateway.transport.fields import Fields
+from omni_ascend.gateway.transport.request_body import read_json
+from omni_ascend.gateway.transport.streaming import Stream, events_of
 from omni_ascend.gateway.waiting_room import size_of
 from omni_ascend.protocol.duplex import DEFAULT_CONFIG, OPENING_CONFIG, Call
 from omni_ascend.protocol.events import AudioDelta, Done, Event, Metrics, TextDelta

@@ -13,8 +13,8 @@ from omni_ascend.gateway.openai.parameters import ignored_header
 from omni_ascend.gateway.openai.speech_encoder import SpeechEncoder
 from omni_ascend.gateway.openai.stops import answer_until
 from omni_ascend.gateway.openai.streams import send_events
-from omni_ascend.gateway.request_body import read_json
 from omni_ascend.gateway.state import GATEWAY, Gateway
+from omni_ascend.gateway.transport.request_body import read_json
 from omni_ascend.protocol.events import AudioDelta, Done, Event, TextDelta
 from omni_ascend.protocol.wire import Json, encode, write_notices
 

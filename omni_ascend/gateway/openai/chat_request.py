@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 
-from omni_ascend.gateway.fields import Fields
 from omni_ascend.gateway.messages import read_dialogue
 from omni_ascend.gateway.openai.parameters import (
     Unsupported,
@@ -11,6 +10,7 @@ from omni_ascend.gateway.openai.parameters import (
     sort_parameters,
 )
 from omni_ascend.gateway.state import Gateway
+from omni_ascend.gateway.transport.fields import Fields
 from omni_ascend.protocol.turn import MAX_SLICES, Turn
 from omni_ascend.reasons import Reason
 

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 from omni_ascend.errors import BusyError
 from omni_ascend.gateway.state import Gateway
-from omni_ascend.gateway.streaming import answer_once
+from omni_ascend.gateway.transport.streaming import answer_once
 from omni_ascend.pool.pool import Pool
 from omni_ascend.protocol.events import Done, Event
 from omni_ascend.protocol.turn import Turn

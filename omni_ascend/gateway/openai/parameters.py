@@ -4,8 +4,8 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from urllib.parse import quote
 
-from omni_ascend.gateway.failures import FieldError
-from omni_ascend.gateway.fields import Fields
+from omni_ascend.gateway.transport.failures import FieldError
+from omni_ascend.gateway.transport.fields import Fields
 from omni_ascend.reasons import Reason
 
 _IGNORED_HEADER = "X-Omni-Ascend-Ignored"

@@ -4,7 +4,7 @@ from collections.abc import AsyncGenerator, Sequence
 from contextlib import aclosing
 
 from omni_ascend.gateway.state import Gateway
-from omni_ascend.gateway.streaming import answer_once
+from omni_ascend.gateway.transport.streaming import answer_once
 from omni_ascend.protocol.events import Done, Event, TextDelta
 from omni_ascend.protocol.plan import plan_turn
 from omni_ascend.protocol.turn import Turn

@@ -6,8 +6,8 @@ from contextlib import aclosing
 
 from aiohttp import web
 
-from omni_ascend.gateway.failures import named
-from omni_ascend.gateway.streaming import Stream
+from omni_ascend.gateway.transport.failures import named
+from omni_ascend.gateway.transport.streaming import Stream
 from omni_ascend.protocol.failures import error_body
 from omni_ascend.protocol.wire import Json
 

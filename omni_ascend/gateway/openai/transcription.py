@@ -10,7 +10,6 @@ from dataclasses import dataclass
 from aiohttp import web
 
 from omni_ascend.errors import OmniError, RefusedError
-from omni_ascend.gateway.fields import Fields
 from omni_ascend.gateway.openai.long_jobs import answer_piece, spread, token_usage
 from omni_ascend.gateway.openai.parameters import (
     Unsupported,
@@ -23,6 +22,7 @@ from omni_ascend.gateway.openai.parameters import (
 from omni_ascend.gateway.openai.streams import send_events
 from omni_ascend.gateway.openai.uploads import Spool, Upload
 from omni_ascend.gateway.state import GATEWAY, Gateway
+from omni_ascend.gateway.transport.fields import Fields
 from omni_ascend.media.audio import stream_audio
 from omni_ascend.media.pauses import Piece, split_at_pauses
 from omni_ascend.protocol.events import Done

@@ -11,10 +11,10 @@ from aiohttp import BodyPartReader, web
 from aiohttp.http import HttpProcessingError
 
 from omni_ascend.errors import BusyError, RefusedError, UnavailableError
-from omni_ascend.gateway.failures import FieldError
-from omni_ascend.gateway.fields import Fields
-from omni_ascend.gateway.request_body import idle, session_too_long
 from omni_ascend.gateway.state import GATEWAY
+from omni_ascend.gateway.transport.failures import FieldError
+from omni_ascend.gateway.transport.fields import Fields
+from omni_ascend.gateway.transport.request_body import idle, session_too_long
 from omni_ascend.reasons import Reason
 from omni_ascend.settings import Settings
 from omni_ascend.support import disk

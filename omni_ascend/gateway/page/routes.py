@@ -5,7 +5,7 @@ from pathlib import Path
 
 from aiohttp import web
 
-from omni_ascend.gateway.access import STATIC_PREFIX
+from omni_ascend.gateway.transport.access import STATIC_PREFIX
 
 _FOLDER = Path(__file__).with_name("static")
 # Not left to `mimetypes`, which reads the host's tables: a module of the wrong type does not run.

@@ -6,9 +6,9 @@ from collections.abc import Callable
 from aiohttp import WSMsgType, web
 
 from omni_ascend.errors import OmniError, RefusedError
-from omni_ascend.gateway.fields import Fields
-from omni_ascend.gateway.request_body import idle, parse_json, too_large
 from omni_ascend.gateway.state import Gateway
+from omni_ascend.gateway.transport.fields import Fields
+from omni_ascend.gateway.transport.request_body import idle, parse_json, too_large
 from omni_ascend.reasons import Reason
 
 _FRAMING_BYTES = 2**10

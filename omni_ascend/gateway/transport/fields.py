@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 from typing import Any
 
-from omni_ascend.gateway.failures import FieldError
+from omni_ascend.gateway.transport.failures import FieldError
 
 
 class Fields:

@@ -6,8 +6,8 @@ import json
 from aiohttp import web
 
 from omni_ascend.errors import RefusedError
-from omni_ascend.gateway.fields import Fields
 from omni_ascend.gateway.state import GATEWAY
+from omni_ascend.gateway.transport.fields import Fields
 from omni_ascend.reasons import Reason
 from omni_ascend.settings import Settings
 

@@ -1,0 +1,1 @@
+"""HTTP and WebSocket plumbing that every API shares: access, limits, failures and streams."""
