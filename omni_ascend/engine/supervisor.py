@@ -1,47 +1,35 @@
-"""Keep one engine alive: start it, watch it, and restart it with backoff.
-
-starting -> ready -> restarting -> ready ...     after a crash, a fault or a change of mode
-starting, restarting -> failed                   a crash loop, or a cause that will not pass
-any -> stopped
-"""
+"""One engine: the owner of its state, which starts it, lends it, and restarts it with backoff."""
 
 import asyncio
 import logging
 import time
 from collections.abc import Awaitable, Callable
-from typing import Literal, TypeVar
+from contextlib import suppress
+from typing import Any
 
-from omni_ascend.engine import growth
-from omni_ascend.engine.diagnosis import diagnose
+from omni_ascend.engine import growth, watchdog
 from omni_ascend.engine.driver import Driver
 from omni_ascend.engine.launch import Launch
-from omni_ascend.engine.link import RETRY_ADVICE, Link
+from omni_ascend.engine.link import RETRY_ADVICE, Link, lost
 from omni_ascend.engine.log import RotatingLog
 from omni_ascend.engine.process import EngineProcess
 from omni_ascend.engine.readiness import Findings, Readiness
 from omni_ascend.engine.scratch import Scratch
-from omni_ascend.errors import EngineError, OmniError
+from omni_ascend.engine.states import LOADED, TRANSITIONS, State, Trigger
+from omni_ascend.engine.watchdog import WATCH_SECONDS, Result
+from omni_ascend.errors import EngineError, OmniError, RefusedError, UnavailableError
 from omni_ascend.host.limits import read_limits
 from omni_ascend.protocol.turn import Mode
 from omni_ascend.reasons import Reason
 from omni_ascend.settings import Settings
 from omni_ascend.support import disk
 
-State = Literal["starting", "ready", "restarting", "failed", "stopped"]
-Result = TypeVar("Result")
-
-MAX_FAILURES_IN_A_ROW = 5
-# Damaged answers rarely pass, and each try takes a whole load.
-_MAX_DAMAGED_IN_A_ROW = 3
+_STARTS_ALLOWED = 5
+# These causes rarely pass, and each try takes a whole load.
+_STARTS_ALLOWED_FOR = {Reason.CPU_FALLBACK: 1, Reason.DEGENERATE_OUTPUT: 3}
 _FIRST_BACKOFF_SECONDS = 0.25
 # An engine that dies sooner than this after warm-up, untouched by any user, failed to start.
 _STABLE_SECONDS = 10
-_WATCH_SECONDS = 1
-# Its HTTP threads answer even while the model works, so this much silence means it is frozen.
-_FROZEN_SECONDS = 15
-_SUSPENDED_SECONDS = 5
-# A broken connection is noticed before the exit that broke it.
-_EXIT_GRACE_SECONDS = 0.5
 
 logger = logging.getLogger(__name__)
 
@@ -50,7 +38,6 @@ class Engine:
     def __init__(self, name: str, launch: Launch, settings: Settings) -> None:
         self.name = name
         self.launch = launch
-        self.state: State = "starting"
         self.mode: Mode = "turn_based"
         self.pid: int | None = None
         self.restarts = 0
@@ -58,19 +45,26 @@ class Engine:
         # Why it cannot be started for now.
         self.blocked_by: OmniError | None = None
         self.findings = Findings()
-        # Only while the state is ready.
-        self.driver: Driver | None = None
-        self.leased = False
-        # Its user has left, and it will be free as soon as it has wound down.
-        self.tidying = False
-        self.switching = False
         self.on_change: Callable[[], None] = lambda: None
+        self._state = State.STARTING
+        self._driver: Driver | None = None
         self._settings = settings
         self._readiness = Readiness(launch, settings.start_timeout)
-        self._changed = asyncio.Event()
-        self._verdict: asyncio.Future[OmniError | None] | None = None
-        self._recycle_reason: str | None = None
-        self._proven = False
+        # Why the running process must end: a fault, or None if that is our wish.
+        self._ending: asyncio.Future[OmniError | None] | None = None
+        self._process_gone = asyncio.Event()
+        self._winding_down: asyncio.Task[None] | None = None
+        self._leak: str | None = None
+        self._start_succeeded = False
+
+    @property
+    def state(self) -> State:
+        return self._state
+
+    @property
+    def driver(self) -> Driver | None:
+        """Each process has a driver of its own, so an old one shows that a lease was lost."""
+        return self._driver if self._state in LOADED else None
 
     async def run(self) -> None:
         """Until cancelled, or until the engine has failed for good."""
@@ -78,64 +72,85 @@ class Engine:
         failures = 0
         try:
             while True:
-                self._proven = False
                 await self._wait_for_room()
-                error = await self._live_once(log)
-                failures = 0 if self._proven or not error else failures + 1
-                if error and error.reason == Reason.DISK_FULL:
-                    failures = 1
-                if error and failures >= _failures_allowed(error):
-                    self._give_up(error, failures)
-                    return
-                if failures:
+                error = await self._run_once(log)
+                if not error or self._start_succeeded:
+                    failures = 0
+                elif error.reason != Reason.DISK_FULL:
+                    failures += 1
+                    if failures >= _STARTS_ALLOWED_FOR.get(error.known_reason, _STARTS_ALLOWED):
+                        self._give_up(error, failures)
+                        return
+                if error and not self._start_succeeded:
                     await asyncio.sleep(_FIRST_BACKOFF_SECONDS * 2 ** (failures - 1))
                 self.restarts += 1
         finally:
             log.close()
-            if self.state != "failed":
-                self._enter("stopped")
+            self._process_gone.set()
+            self._take(Trigger.STOP)
 
-    def acquire(self) -> None:
-        self.leased = self._proven = True
+    def lease(self) -> Driver:
+        assert self._driver
+        self._start_succeeded = True
+        self._take(Trigger.LEASE)
+        return self._driver
 
-    def release(self) -> None:
-        self.leased = self.tidying = False
-        self._recycle_if_due()
-        self.on_change()
-
-    async def condemn(self, driver: Driver, error: OmniError) -> OmniError:
-        """Restart the engine that `driver` belongs to. Return the best account of the fault."""
+    def release(self, driver: Driver, work: asyncio.Future[Any] | None = None) -> None:
+        """Instant. The engine becomes idle once `work` has wound down and it is really free."""
         if driver is self.driver:
-            self._end_life(error)
-        while self._verdict and self._verdict.done() and self.state != "stopped":
-            await self._changed.wait()
-        return (
-            self.last_error if error.reason == Reason.ENGINE_CRASHED and self.last_error else error
-        )
+            self._take(Trigger.RELEASE)
+            self._winding_down = asyncio.create_task(self._wind_down(driver, work))
 
-    async def switch(self, mode: Mode) -> None:
-        """Restart in `mode`: freeing the models in a running engine crashes it on CANN."""
-        if mode != self.mode:
-            logger.info("Engine %s restarts to serve %s sessions.", self.name, mode)
-            self.mode, self.switching = mode, True
-            self._end_life(None)
-        while self.switching and self.state == "restarting":
-            await self._changed.wait()
-        if mode != self.mode and self.last_error:
-            raise self.last_error
+    def reload(self, mode: Mode) -> None:
+        logger.info("Engine %s restarts to serve %s sessions.", self.name, mode)
+        self.mode = mode
+        self._end_process(Trigger.RELOAD)
+
+    async def guard(self, driver: Driver, work: Awaitable[Result]) -> Result:
+        """Anything but a refusal leaves the engine in an unknown state, so it is restarted."""
+        try:
+            return await work
+        except (RefusedError, UnavailableError):
+            raise
+        except EngineError as error:
+            raise await self._restart(driver, error) from None
+        except Exception as error:
+            if driver is not self.driver:
+                raise lost() from error
+            failure = EngineError(f"The turn failed inside the gateway: {error!r}.")
+            raise await self._restart(driver, failure) from error
+
+    async def _wind_down(self, driver: Driver, work: asyncio.Future[Any] | None) -> None:
+        if work:
+            await asyncio.wait([work])
+        if driver is self.driver:
+            with suppress(OmniError):  # nobody is left to tell
+                await self.guard(driver, driver.reset())
+        if driver is self.driver and not self._recycle():
+            self._take(Trigger.WOUND_DOWN)
+
+    async def _restart(self, driver: Driver, error: OmniError) -> OmniError:
+        """Return the best account of the fault: after a crash, the one from the exit and log."""
+        if driver is self.driver:
+            self._end_process(Trigger.FAULT, error)
+        if driver is self._driver:
+            await self._process_gone.wait()
+        crashed = error.reason == Reason.ENGINE_CRASHED
+        return self.last_error if crashed and self.last_error else error
 
     async def _wait_for_room(self) -> None:
         while error := disk.lack_of_room(self.launch.folder):
             if not self.blocked_by:
                 logger.warning("Engine %s cannot start. %s", self.name, error)
                 self.blocked_by = self.last_error = error
-                self._enter(self.state)
-            await asyncio.sleep(_WATCH_SECONDS)
+                self._take(Trigger.FAULT)
+            await asyncio.sleep(WATCH_SECONDS)
         self.blocked_by = None
 
-    async def _live_once(self, log: RotatingLog) -> OmniError | None:
+    async def _run_once(self, log: RotatingLog) -> OmniError | None:
         """Return why this process ended, or None if that was our wish."""
         process = EngineProcess(self.launch, log)
+        self._start_succeeded, self._process_gone = False, asyncio.Event()
         error: OmniError | None
         try:
             async with Link(process.port, self._settings.stall_timeout) as link, process:
@@ -145,14 +160,15 @@ class Engine:
             error = failure
         except OSError as failure:
             error = EngineError(f"Cannot start the engine: {failure}.", "Check the disk space.")
-        self.pid = self._verdict = None
+        self.pid = self._driver = None
         if error:
-            if not self._proven:
+            if not self._start_succeeded:
                 # Were it to stay in a mode that will not load, one request could end the server.
                 self.mode = "turn_based"
-            self.last_error, self.switching = error, False
             logger.warning("Engine %s: %s", self.name, error.cause)
-        self._enter(self.state)
+            self.last_error = error
+            self._take(Trigger.FAULT)
+        self._process_gone.set()
         return error
 
     async def _serve(self, process: EngineProcess, link: Link) -> OmniError | None:
@@ -160,53 +176,46 @@ class Engine:
         driver = Driver(link, scratch, process.output, self.launch.capabilities)
         try:
             establishing = self._readiness.establish(driver, process, self.mode)
-            self.findings = await _unless_exit(process, establishing)
+            self.findings = await watchdog.unless_exit(process, establishing)
         except EngineError as error:
-            return await _account(process, error, loading=True)
+            return await watchdog.explain(process, error, loading=True)
         for warning in self.findings.warnings:
             logger.warning("Engine %s: %s", self.name, warning)
-        self._verdict = asyncio.get_running_loop().create_future()
-        self._recycle_reason = None
-        self._proven |= self.leased
-        self.driver, self.switching = driver, False
-        self._enter("ready")
+        self._ending = asyncio.get_running_loop().create_future()
+        self._driver, self._leak = driver, None
+        self._take(Trigger.LOADED)
         watching = asyncio.create_task(self._watch(process, link))
-        verdict: OmniError | None
         try:
-            verdict = await _unless_exit(process, self._verdict)
+            fault = await watchdog.unless_exit(process, self._ending)
         except EngineError as error:
-            verdict = error
+            fault = error
         finally:
             watching.cancel()
-            self._end_life(None)
-        return verdict and await _account(process, verdict, loading=False)
+            if self._state in LOADED:
+                self._take(Trigger.FAULT)
+        return fault and await watchdog.explain(process, fault, loading=False)
 
     async def _watch(self, process: EngineProcess, link: Link) -> None:
         born, fresh = time.monotonic(), growth.measure(process)
-        limit = min(_FROZEN_SECONDS, self._settings.stall_timeout)
-        while True:
-            await asyncio.sleep(_WATCH_SECONDS)
-            asked = time.monotonic()
-            if not await link.answers(limit) and time.monotonic() - asked >= limit:
-                cause = f"The engine froze: it did not answer for {limit:g} s."
-                self._end_life(EngineError(cause, RETRY_ADVICE, reason=Reason.ENGINE_STALLED))
-                return
-            self._proven |= time.monotonic() - born > _STABLE_SECONDS
-            now = growth.measure(process)
-            self._recycle_reason = growth.reason_to_recycle(fresh, now, read_limits())
-            self._recycle_if_due()
+        while self._state in LOADED:
+            await asyncio.sleep(WATCH_SECONDS)
+            if (frozen := await watchdog.check_health(link)) and self._state in LOADED:
+                self._end_process(Trigger.FAULT, frozen)
+            self._start_succeeded |= time.monotonic() - born > _STABLE_SECONDS
+            self._leak = growth.reason_to_recycle(fresh, growth.measure(process), read_limits())
+            if self._state is State.IDLE:
+                self._recycle()
 
-    def _recycle_if_due(self) -> None:
-        if self._recycle_reason and self.driver and not self.leased:
-            logger.warning("Engine %s is recycled: %s.", self.name, self._recycle_reason)
-            self._end_life(None)
+    def _recycle(self) -> bool:
+        if self._leak:
+            logger.warning("Engine %s is recycled: %s.", self.name, self._leak)
+            self._end_process(Trigger.FAULT)
+        return bool(self._leak)
 
-    def _end_life(self, error: OmniError | None) -> None:
-        if self._verdict and not self._verdict.done():
-            self._verdict.set_result(error)
-        if self.driver:
-            self.driver = None
-            self._enter("restarting")
+    def _end_process(self, trigger: Trigger, error: OmniError | None = None) -> None:
+        if self._ending and not self._ending.done():
+            self._ending.set_result(error)
+        self._take(trigger)
 
     def _give_up(self, error: OmniError, failures: int) -> None:
         if error.reason != Reason.CPU_FALLBACK:
@@ -216,56 +225,8 @@ class Engine:
                 f"{fix} `omni-ascend logs` has the engine's output.",
                 reason=Reason.CRASH_LOOP,
             )
-        self._enter("failed")
+        self._take(Trigger.GIVE_UP)
 
-    def _enter(self, state: State) -> None:
-        self.state = state
-        self._changed.set()
-        self._changed = asyncio.Event()
+    def _take(self, trigger: Trigger) -> None:
+        self._state = TRANSITIONS[trigger][self._state]
         self.on_change()
-
-
-def _failures_allowed(error: OmniError) -> int:
-    return {Reason.CPU_FALLBACK: 1, Reason.DEGENERATE_OUTPUT: _MAX_DAMAGED_IN_A_ROW}.get(
-        error.known_reason, MAX_FAILURES_IN_A_ROW
-    )
-
-
-async def _unless_exit(process: EngineProcess, work: Awaitable[Result]) -> Result:
-    """The result of `work`, if the process neither exits nor stays suspended meanwhile."""
-    working, exiting = asyncio.ensure_future(work), asyncio.ensure_future(process.wait())
-    suspended_for = 0
-    try:
-        while not working.done() and not exiting.done():
-            await asyncio.wait(
-                [working, exiting], timeout=_WATCH_SECONDS, return_when=asyncio.FIRST_COMPLETED
-            )
-            suspended_for = suspended_for + _WATCH_SECONDS if process.suspended else 0
-            if suspended_for >= _SUSPENDED_SECONDS:
-                cause = "The engine was suspended by a signal."
-                raise EngineError(cause, RETRY_ADVICE, reason=Reason.ENGINE_STALLED)
-        if working.done():
-            return working.result()
-        raise EngineError("The engine exited.", reason=Reason.ENGINE_CRASHED)
-    finally:
-        working.cancel()
-        exiting.cancel()
-
-
-async def _account(process: EngineProcess, error: OmniError, *, loading: bool) -> OmniError:
-    """Add the exit status and what the log says. Only a load's log is free of users' words."""
-    if error.reason in (Reason.CPU_FALLBACK, Reason.DEGENERATE_OUTPUT):
-        return error
-    cause, fix = error.cause, error.fix
-    if error.reason == Reason.ENGINE_CRASHED:
-        try:
-            cause = f"The engine {await asyncio.wait_for(process.wait(), _EXIT_GRACE_SECONDS)}."
-        except TimeoutError:
-            cause = "The engine dropped its connection."
-        fix = RETRY_ADVICE
-    log = process.output.text()
-    if found := diagnose(log):
-        cause, fix = f"{cause} {found.cause}", found.fix
-    elif loading and log.strip():
-        cause += f" Its last words: {log.strip().splitlines()[-1][:300]}"
-    return EngineError(cause, fix, reason=error.reason)

@@ -7,9 +7,9 @@ from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, Histogram,
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
+from omni_ascend.engine.states import PUBLIC_NAMES
 from omni_ascend.pool.pool import Pool
 
-_STATES = ("starting", "ready", "busy", "restarting", "failed", "stopped")
 _BUCKETS = (0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 120, 300)
 _LATENCIES = {
     "queue_wait": "From asking for an engine to getting one.",
@@ -43,7 +43,7 @@ class PrometheusMetrics(Collector):
         )
         for engine in self._pool.describe():
             restarts.add_metric([engine["name"]], engine["restarts"])
-            for state in _STATES:
+            for state in dict.fromkeys(PUBLIC_NAMES.values()):
                 states.add_metric([engine["name"], state], engine["state"] == state)
         yield from (states, restarts)
 

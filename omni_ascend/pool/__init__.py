@@ -1,1 +1,1 @@
-"""First come, first served; one lease per engine."""
+"""The queue for the engines, and one lease on each."""

@@ -7,11 +7,11 @@ from typing import Any, TypeVar
 
 from omni_ascend.engine.driver import Driver
 from omni_ascend.engine.duplex import Duplex, open_call
-from omni_ascend.engine.link import lost
 from omni_ascend.engine.supervisor import Engine
 from omni_ascend.errors import EngineError, RefusedError, UnavailableError
+from omni_ascend.pool.policy import Demand
 from omni_ascend.pool.quarantine import Quarantine
-from omni_ascend.pool.queue import EngineQueue
+from omni_ascend.pool.queue import EngineQueue, Grant, OnPosition
 from omni_ascend.protocol.duplex import Call, Chunk
 from omni_ascend.protocol.events import AudioDelta, Done, Emit, Event, Metrics
 from omni_ascend.protocol.turn import Mode, Turn
@@ -27,32 +27,31 @@ class Lease:
     """Its methods may be cancelled at any moment: the engine's work is then wound down safely."""
 
     def __init__(
-        self,
-        engine: Engine,
-        mode: Mode,
-        queue: EngineQueue,
-        quarantine: Quarantine,
-        on_latency: OnLatency,
+        self, mode: Mode, queue: EngineQueue, quarantine: Quarantine, on_latency: OnLatency
     ) -> None:
-        self._quarantine = quarantine
-        self._engine: Engine | None = engine
-        self._driver: Driver | None = None
         self._mode = mode
         self._queue = queue
+        self._quarantine = quarantine
         self._on_latency = on_latency
+        self._grant: Grant | None = None
         self._work: asyncio.Task[Any] | None = None
 
-    async def ready(self) -> tuple[Engine, Driver]:
+    async def acquire(self, on_position: OnPosition | None) -> None:
+        self._grant = await self._queue.acquire(Demand(self._mode), on_position)
+
+    async def ready(self, *, suspect: bool = False) -> Grant:
         """Wait for a working engine in our mode, changing engines if ours has gone."""
         if self._work:
             await asyncio.wait([self._work])
-        while True:
-            if self._engine and self._engine.driver:
-                await self._engine.switch(self._mode)
-            if self._engine and self._engine.driver:
-                self._driver = self._engine.driver
-                return self._engine, self._driver
-            await self._change_engine(suspect=False)
+        while not self._grant or self._grant[1] is not self._grant[0].driver:
+            self._grant = await self._queue.acquire(Demand(self._mode, suspect), again=True)
+        return self._grant
+
+    def release(self) -> None:
+        if self._grant:
+            engine, driver = self._grant
+            engine.release(driver, self._work)
+        self._grant = None
 
     async def answer(self, turn: Turn, emit: Emit) -> Done:
         """Stream the deltas to `emit`. If the engine fails before the first, try once more."""
@@ -68,7 +67,7 @@ class Lease:
 
         for last_try in (False, True):
             self._quarantine.check(turn)
-            engine, driver = await self.ready()
+            engine, driver = await self.ready(suspect=last_try)
             try:
                 done = await self._run(engine, driver, driver.answer, turn, relay=relay)
                 break
@@ -81,7 +80,6 @@ class Lease:
                     or error.reason not in (*_CRASHES, Reason.DEGENERATE_OUTPUT)
                 ):
                     raise
-                await self._change_engine(suspect=True)
         assert done, "only a cancelled caller leaves"
         self._quarantine.note_success(turn)
         self._on_latency(engine, "turn", time.monotonic() - began)
@@ -117,21 +115,6 @@ class Lease:
         if degeneration := await self._run(engine, driver, converse, call, relay=emit):
             raise degeneration
 
-    async def give_back(self) -> None:
-        """Release the engine once it is really free."""
-        if self._engine:
-            self._engine.tidying = True
-        try:
-            if self._work:
-                await asyncio.wait([self._work])
-            engine, driver = self._engine, self._driver
-            if engine and driver and driver is engine.driver:
-                await _guarded(engine, driver, driver.reset())
-        except EngineError:
-            pass  # it is being restarted, and nobody is left to tell
-        finally:
-            self._release()
-
     async def _run(
         self,
         engine: Engine,
@@ -147,7 +130,7 @@ class Lease:
             if not leave.is_set():
                 relay(event)
 
-        work = asyncio.create_task(_guarded(engine, driver, job(request, emit, leave)))
+        work = asyncio.create_task(engine.guard(driver, job(request, emit, leave)))
         self._work = work
         work.add_done_callback(lambda task: task.cancelled() or task.exception())
         try:
@@ -155,27 +138,3 @@ class Lease:
         finally:
             leave.set()
         return work.result()
-
-    async def _change_engine(self, *, suspect: bool) -> None:
-        self._release()
-        self._engine = await self._queue.acquire_again(self._mode, suspect=suspect)
-
-    def _release(self) -> None:
-        engine, self._engine, self._driver = self._engine, None, None
-        if engine:
-            engine.release()
-
-
-async def _guarded(engine: Engine, driver: Driver, work: Awaitable[Result]) -> Result:
-    """Anything but a refusal leaves the engine in an unknown state, so it is restarted."""
-    try:
-        return await work
-    except (RefusedError, UnavailableError):
-        raise
-    except EngineError as error:
-        raise await engine.condemn(driver, error) from None
-    except Exception as error:
-        if driver is not engine.driver:
-            raise lost() from error
-        failure = EngineError(f"The turn failed inside the gateway: {error!r}.")
-        raise await engine.condemn(driver, failure) from error

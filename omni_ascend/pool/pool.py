@@ -8,6 +8,7 @@ from contextlib import asynccontextmanager
 from statistics import median
 from typing import Any
 
+from omni_ascend.engine.states import LOADED, PUBLIC_NAMES, State
 from omni_ascend.engine.supervisor import Engine
 from omni_ascend.errors import EngineError
 from omni_ascend.pool.lease import Lease
@@ -27,7 +28,6 @@ class Pool:
         self.on_latency: Callable[[str, float], None] = lambda *_: None
         self.has_been_warm = False
         self._changed = asyncio.Event()
-        self._returns: set[asyncio.Task[None]] = set()
         self._recent: dict[Engine, deque[float]] = defaultdict(lambda: deque(maxlen=20))
         for engine in engines:
             engine.on_change = self._engine_changed
@@ -43,13 +43,13 @@ class Pool:
     def capabilities(self) -> Capabilities:
         """What the files allow, less speech if every engine found that it cannot speak."""
         launched = self.engines[0].launch.capabilities
-        problems = [e.findings.speech_problem for e in self.engines if e.state != "failed"]
+        problems = [e.findings.speech_problem for e in self.engines if e.state is not State.FAILED]
         return launched.without_speech(problems[0]) if problems and all(problems) else launched
 
     @property
     def warm(self) -> bool:
         """Whether a client would be served without a wait for a broken engine."""
-        return any(engine.driver or engine.switching for engine in self.engines)
+        return self.has(*LOADED, State.RELOADING)
 
     @property
     def reason_to_wait(self) -> str:
@@ -57,7 +57,10 @@ class Pool:
 
     @property
     def idle(self) -> bool:
-        return not self.queue and not any(engine.leased for engine in self.engines)
+        return not self.queue and not self.has(State.LEASED, State.RELEASING, State.RELOADING)
+
+    def has(self, *states: State) -> bool:
+        return any(engine.state in states for engine in self.engines)
 
     async def until(self, condition: Callable[[], bool]) -> None:
         while not condition():
@@ -67,17 +70,15 @@ class Pool:
     async def lease(
         self, mode: Mode = "turn_based", on_position: OnPosition | None = None
     ) -> AsyncIterator[Lease]:
-        """Wait for an engine. Leaving is instant; the engine is tidied in the background."""
+        """Wait for an engine. Leaving is instant; the engine winds down in the background."""
         began = time.monotonic()
-        engine = await self.queue.acquire(mode, on_position)
-        lease = Lease(engine, mode, self.queue, self.quarantine, self._timed)
+        lease = Lease(mode, self.queue, self.quarantine, self._timed)
+        await lease.acquire(on_position)
         self.on_latency("queue_wait", time.monotonic() - began)
         try:
             yield lease
         finally:
-            returning = asyncio.create_task(lease.give_back())
-            self._returns.add(returning)
-            returning.add_done_callback(self._returns.discard)
+            lease.release()
 
     def describe(self) -> list[dict[str, Any]]:
         return [self._describe(engine) for engine in self.engines]
@@ -86,7 +87,7 @@ class Pool:
         recent, error = self._recent[engine], engine.last_error
         return {
             "name": engine.name,
-            "state": "busy" if engine.leased and engine.driver else engine.state,
+            "state": PUBLIC_NAMES[engine.state],
             "device": engine.launch.device,
             "pid": engine.pid,
             "restarts": engine.restarts,

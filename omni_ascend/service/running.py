@@ -13,6 +13,7 @@ from typing import Any
 import filelock
 
 from omni_ascend.engine.log import RotatingLog
+from omni_ascend.engine.states import State
 from omni_ascend.engine.supervisor import Engine
 from omni_ascend.errors import OmniError
 from omni_ascend.gateway.listener import Listener, check_exposure
@@ -92,7 +93,7 @@ async def _run(gateway: Gateway, on_ready: Callable[[str], None]) -> signal.Sign
         logger.info("Listening on %s. Loading the model on: %s.", listener.url, devices)
 
         async def announce() -> None:
-            await pool.until(lambda: pool.warm and all(e.state != "starting" for e in pool.engines))
+            await pool.until(lambda: pool.warm and not pool.has(State.STARTING))
             _tell_systemd("READY=1")
             on_ready(listener.url)
 

@@ -7,6 +7,7 @@ from collections.abc import AsyncGenerator, Callable, Coroutine, Iterable
 from contextlib import aclosing
 from typing import Any, TypeVar
 
+from omni_ascend.engine.states import State
 from omni_ascend.errors import BusyError
 from omni_ascend.gateway.state import Gateway
 from omni_ascend.gateway.transport.streaming import answer_once
@@ -46,7 +47,7 @@ async def spread(
     running: deque[asyncio.Task[Result]] = deque()
 
     def may_start_another() -> bool:
-        idle = any(engine.driver and not engine.leased for engine in pool.engines)
+        idle = pool.has(State.IDLE)
         return idle and sum(not task.done() for task in running) < len(pool.engines)
 
     try:

@@ -1,0 +1,56 @@
+"""Every state of an engine, and every way from one to another. Only `Engine` takes them."""
+
+from enum import Enum, auto
+
+
+class State(Enum):
+    STARTING = auto()
+    IDLE = auto()
+    LEASED = auto()
+    # Its user has left, and it will be idle as soon as it has wound down.
+    RELEASING = auto()
+    # Loading anew because we want another mode: freeing the models in place crashes on CANN.
+    RELOADING = auto()
+    # Loading anew because it crashed, hung, broke or leaked.
+    RESTARTING = auto()
+    FAILED = auto()
+    STOPPED = auto()
+
+
+class Trigger(Enum):
+    LOADED = auto()
+    LEASE = auto()
+    RELEASE = auto()
+    WOUND_DOWN = auto()
+    RELOAD = auto()
+    FAULT = auto()
+    GIVE_UP = auto()
+    STOP = auto()
+
+
+LOADING = (State.STARTING, State.RELOADING, State.RESTARTING)
+LOADED = (State.IDLE, State.LEASED, State.RELEASING)
+
+TRANSITIONS: dict[Trigger, dict[State, State]] = {
+    Trigger.LOADED: dict.fromkeys(LOADING, State.IDLE),
+    Trigger.LEASE: {State.IDLE: State.LEASED},
+    Trigger.RELEASE: {State.LEASED: State.RELEASING},
+    Trigger.WOUND_DOWN: {State.RELEASING: State.IDLE},
+    Trigger.RELOAD: {State.IDLE: State.RELOADING},
+    Trigger.FAULT: dict.fromkeys(LOADED + LOADING, State.RESTARTING)
+    | {State.STARTING: State.STARTING},
+    Trigger.GIVE_UP: {State.STARTING: State.FAILED, State.RESTARTING: State.FAILED},
+    Trigger.STOP: dict.fromkeys(State, State.STOPPED) | {State.FAILED: State.FAILED},
+}
+
+# What `/status` and `/metrics` call each state.
+PUBLIC_NAMES = {
+    State.STARTING: "starting",
+    State.IDLE: "ready",
+    State.LEASED: "busy",
+    State.RELEASING: "busy",
+    State.RELOADING: "restarting",
+    State.RESTARTING: "restarting",
+    State.FAILED: "failed",
+    State.STOPPED: "stopped",
+}
