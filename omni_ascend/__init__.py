@@ -22,12 +22,12 @@ from omni_ascend.version import VERSION as __version__
 if TYPE_CHECKING:
     from omni_ascend.client.api import Client
     from omni_ascend.client.chat.conversation import Conversation
-    from omni_ascend.client.chat.history import Prompt
     from omni_ascend.client.chat.inputs import Audio, Image, Video
     from omni_ascend.client.chat.replies import Reply, ReplyStream
     from omni_ascend.client.jobs.reading import Passage, Reading
     from omni_ascend.client.jobs.transcript import Transcript
     from omni_ascend.client.talk.call import Talk
+    from omni_ascend.client.transports.base import Prompt
     from omni_ascend.protocol.events import AudioDelta, Notice, TextDelta
     from omni_ascend.speech.subtitles import Segment
     from omni_ascend.speech.text_diff import Difference
@@ -68,7 +68,7 @@ __all__ = [
 _HOMES = {
     "client.api": ("Client",),
     "client.chat.conversation": ("Conversation",),
-    "client.chat.history": ("Prompt",),
+    "client.transports.base": ("Prompt",),
     "client.chat.inputs": ("Audio", "Image", "Video"),
     "client.chat.replies": ("Reply", "ReplyStream"),
     "client.jobs.reading": ("Passage", "Reading"),

@@ -13,8 +13,7 @@ from omni_ascend.client.chat.conversation import MAX_TOKENS, Conversation
 from omni_ascend.client.chat.conversation_file import Record
 from omni_ascend.client.chat.inputs import Audio, File, Input, Video, to_voice
 from omni_ascend.client.chat.replies import Reply, ReplyStream
-from omni_ascend.client.transports import turns
-from omni_ascend.client.transports.server import BARE_CONTEXT, Server
+from omni_ascend.client.transports.server import BARE_CONTEXT, Protocol, Server
 from omni_ascend.errors import UsageError
 from omni_ascend.settings import load_settings
 from omni_ascend.settings.serve_record import locate
@@ -36,7 +35,7 @@ class Client:
         url: str | None = None,
         *,
         api_key: str | None = None,
-        protocol: turns.Protocol = "ws",
+        protocol: Protocol = "ws",
         timeout: float = 900,
         bare_context: int = BARE_CONTEXT,
         on_wait: Callable[[str], None] = lambda _: None,
@@ -46,8 +45,7 @@ class Client:
         if not timeout > 0:
             raise UsageError(f"The timeout is {timeout!r}.", "It must be above 0 seconds.")
         url, api_key = locate(load_settings({"url": url, "api_key": api_key}))
-        self._server = Server(base_url(url), api_key, timeout, bare_context, on_wait)
-        self._protocol = protocol
+        self._server = Server(base_url(url), api_key, timeout, bare_context, on_wait, protocol)
         self._open: WeakSet[ReplyStream] = WeakSet()
 
     @property
@@ -82,7 +80,7 @@ class Client:
             voice=record.voice if voice is None else to_voice(voice, on_trim),
             detail=record.detail if detail is None else detail,
         )
-        return Conversation(self._server, self._protocol, record, on_trim, self._open.add)
+        return Conversation(self._server, record, on_trim, self._open.add)
 
     def stream(
         self,
@@ -185,6 +183,6 @@ class Client:
         )
 
     def _server_for(self, job: str) -> Server:
-        if self._protocol != "ws":
+        if self._server.protocol != "ws":
             raise UsageError(f"The legacy protocol cannot {job}.", 'Use protocol="ws".')
         return self._server

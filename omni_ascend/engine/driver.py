@@ -12,20 +12,11 @@ from omni_ascend.engine.log import RecentOutput
 from omni_ascend.engine.reply_reader import ReplyReader, SpeechReader
 from omni_ascend.engine.scratch import Scratch
 from omni_ascend.errors import EngineError, MediaError, UnavailableError
-from omni_ascend.protocol import wire
+from omni_ascend.protocol import session, wire
 from omni_ascend.protocol.degeneration import find_damage
 from omni_ascend.protocol.events import Done, Emit
-from omni_ascend.protocol.plan import (
-    Capabilities,
-    Held,
-    Opening,
-    Plan,
-    Recipe,
-    keeps_history,
-    plan_turn,
-)
+from omni_ascend.protocol.plan import Capabilities, Held, Plan, Recipe, keeps_history, plan_turn
 from omni_ascend.protocol.prefill import PREFILL_ROUTE, prefill_request
-from omni_ascend.protocol.prompt import PromptPiece
 from omni_ascend.protocol.reply import ReplyTracker
 from omni_ascend.protocol.turn import Message, Picture, Text, Turn
 from omni_ascend.reasons import Reason
@@ -103,44 +94,32 @@ class Driver:
             reason=Reason.DEGENERATE_OUTPUT,
         )
 
-    async def prefill(
-        self, segment: PromptPiece | None, *, header: bool = False, max_slices: int = 0
-    ) -> None:
-        path = str(self.scratch.input_file)
-        body, content = prefill_request(segment, path, header=header, max_slices=max_slices)
-        if content:
-            self.scratch.write_input(content)
-        if await self.link.post(PREFILL_ROUTE, body):
-            return
-        if isinstance(segment, Picture):
-            await self._end_session()
-            raise MediaError("The engine could not read a picture.", reason=Reason.PREFILL_FAILED)
-        raise EngineError("The engine turned down the prompt.", RETRY_ADVICE)
-
     async def _answer(self, turn: Turn, emit: Emit, leave: asyncio.Event) -> ReplyTracker | None:
         plan = plan_turn(turn, self.capabilities, self.recipe, await self._held())
         if turn.speak or not all(isinstance(part, Text) for part in turn.parts):
             self.scratch.require_room()
-        socket = await self._open(plan.opening) if plan.opening else self._socket
-        assert socket, "a plan without an opening continues a held session"
+        if plan.opening:
+            await self._end_session()
         self._answered = None
-        for segment in plan.prefills:
+        remembered, self._remembered_system = self._remembered_system, None
+        for step in session.opening_steps(plan, use_tts=self.use_tts, remembered=remembered):
+            await self._run(step)
+        for step in session.prompt_steps(plan, turn):
             if not leave.is_set():
-                await self.prefill(segment, max_slices=turn.max_slices)
-        *unanswered, last = wire.planned_inputs(plan, turn)
-        self._remembered_system = None
-        for message in unanswered:
-            if not leave.is_set():
-                await _send_unanswered(socket, message)
+                await self._run(step, turn.max_slices)
         if leave.is_set():
             await self._end_session()
             return None
 
         unspoken_before = self._output.unspoken_chunks
-        await socket.send(last)
-        reader = self._reader(socket, plan, emit)
+        socket = self._socket
+        assert socket, "a plan without an opening continues a held session"
+        await socket.send(session.last_input(plan, turn))
+        tracker = ReplyTracker(plan, self.capabilities.vocabulary)
+        kind = SpeechReader if turn.speak else ReplyReader
+        reader = kind(self.link, socket, tracker, emit, self.scratch)
         while not reader.complete:
-            if leave.is_set() and reader.started:
+            if leave.is_set() and reader.progress.started:
                 self._socket = None
                 await reader.stop()
                 return None
@@ -173,28 +152,28 @@ class Driver:
         messages = (*turn.messages, Message("assistant", (Text(tracker.text),)))
         return Held(plan.header, messages, turn.max_slices, positions)
 
-    async def _open(self, opening: Opening) -> Socket:
-        await self._end_session()
-        if opening.primed_with and opening.primed_with != self._remembered_system:
-            priming = await self.link.open(wire.session_init("turn_based", use_tts=self.use_tts))
-            await _send_unanswered(priming, wire.priming_input(opening.primed_with))
-            await priming.close()
-            self._remembered_system = opening.primed_with
-        self._socket = socket = await self.link.open(
-            wire.opening_init(opening, use_tts=self.use_tts)
-        )
-        if opening.prefill_header:
-            await self.prefill(opening.prefill_voice, header=True)
-        return socket
+    async def _run(self, step: session.Step, max_slices: int = 0) -> None:
+        if isinstance(step, session.Open):
+            if priming := self._socket:
+                self._socket = None
+                await priming.close()
+            self._socket = await self.link.open(step.init)
+        elif isinstance(step, session.Prefill):
+            await self._prefill(step, max_slices)
+        else:
+            assert self._socket
+            await self._socket.send(step.message)
+            while not isinstance(wire.read_event(await self._socket.receive()), Done):
+                pass
 
-    def _reader(self, socket: Socket, plan: Plan, emit: Emit) -> ReplyReader:
-        tracker = ReplyTracker(plan, self.capabilities.vocabulary)
-        if plan.header.speak:
-            return SpeechReader(self.link, socket, tracker, emit, self.scratch)
-        return ReplyReader(self.link, socket, tracker, emit)
-
-
-async def _send_unanswered(socket: Socket, message: wire.Json) -> None:
-    await socket.send(message)
-    while not isinstance(wire.read_event(await socket.receive()), Done):
-        pass
+    async def _prefill(self, step: session.Prefill, max_slices: int) -> None:
+        path = str(self.scratch.input_file)
+        body, content = prefill_request(step.piece, path, header=step.header, max_slices=max_slices)
+        if content:
+            self.scratch.write_input(content)
+        if await self.link.post(PREFILL_ROUTE, body):
+            return
+        if isinstance(step.piece, Picture):
+            await self._end_session()
+            raise MediaError("The engine could not read a picture.", reason=Reason.PREFILL_FAILED)
+        raise EngineError("The engine turned down the prompt.", RETRY_ADVICE)

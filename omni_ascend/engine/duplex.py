@@ -11,7 +11,7 @@ from omni_ascend.engine.link import PONG, Socket, stalled
 from omni_ascend.errors import EngineError
 from omni_ascend.protocol import wire
 from omni_ascend.protocol.degeneration import find_degeneration
-from omni_ascend.protocol.duplex import DEFAULT_CONFIG, Call, Chunk
+from omni_ascend.protocol.duplex import Call, Chunk
 from omni_ascend.protocol.events import AudioDelta, Emit, Listening, TextDelta
 from omni_ascend.protocol.plan import require
 from omni_ascend.protocol.prefill import CONFIG_ROUTE
@@ -22,13 +22,7 @@ _TEXT_KEPT = 10_000
 
 
 async def open_call(driver: Driver, call: Call, patience: float | None = None) -> Socket:
-    init = wire.session_init(
-        "full_duplex",
-        use_tts=driver.use_tts,
-        system_prompt=call.system_prompt(driver.capabilities.vocabulary),
-        voice=call.voice,
-        config={**DEFAULT_CONFIG, **call.config},
-    )
+    init = wire.call_init(call, driver.capabilities.vocabulary, use_tts=driver.use_tts)
     return await driver.link.open(init, patience)
 
 

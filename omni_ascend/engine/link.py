@@ -135,13 +135,6 @@ class Socket:
             raise EngineError(f"The engine ended the session: {reason}.", reason=reason)
         return message
 
-    def take_waiting(self) -> list[Json]:
-        """The messages that have already arrived."""
-        waiting = [self._inbox.get_nowait() for _ in range(self._inbox.qsize())]
-        if None in waiting:
-            raise lost()
-        return list(filter(None, waiting))
-
     async def receive(self, patience: float | None = None) -> Json:
         patience = patience or self._link.patience
         if (message := await self.poll(patience)) is None:

@@ -7,9 +7,7 @@ from urllib.parse import urlsplit
 
 from omni_ascend.client.transports.server import Server
 from omni_ascend.errors import OmniError
-from omni_ascend.protocol.wire import GATEWAY_HEADER, Json
-
-_STATUS_SECONDS = 30
+from omni_ascend.protocol.wire import Json
 
 
 @dataclass
@@ -22,15 +20,10 @@ class Target:
 
     @classmethod
     def reach(cls, server: Server) -> "Target":
-        health = server.request("/health", timeout=_STATUS_SECONDS)
-        if GATEWAY_HEADER in health.headers:
-            status = server.call("/status", timeout=_STATUS_SECONDS)
-            if all(engine["state"] == "starting" for engine in status["engines"]):
-                raise server.loading()
-            return cls(server, status, status["simulated"])
-        if not health.ok:
-            raise server.refusal(health.status_code, health.content)
-        return cls(server, None, False)
+        status = server.transport.status()
+        if status and all(engine["state"] == "starting" for engine in status["engines"]):
+            raise server.loading()
+        return cls(server, status, bool(status and status["simulated"]))
 
     @property
     def bare(self) -> bool:
@@ -62,8 +55,8 @@ class Target:
     def failures(self) -> tuple[int, str] | None:
         """Restarts after a failure so far, and the last cause: the gateway's retries hide them."""
         with suppress(OmniError):
-            if self.status:
-                engines = self.server.call("/status", timeout=_STATUS_SECONDS)["engines"]
+            if status := self.server.transport.status():
+                engines = status["engines"]
                 if any(engine["mode"] != "turn_based" for engine in engines):
                     return None  # the next turn may restart it, which is no failure
                 failed = [engine for engine in engines if engine["last_error"]]

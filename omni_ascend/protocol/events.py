@@ -29,9 +29,6 @@ class Listening:
     metrics: Metrics = field(default_factory=dict)
 
 
-# The reasons of the notices that callers act on.
-
-
 @dataclass(frozen=True)
 class Notice:
     """A warning about a reply that was delivered all the same."""

@@ -10,8 +10,6 @@ PREFILL_ROUTE = "/v1/stream/prefill"
 CONFIG_ROUTE = "/v1/stream/update_session_config"
 # Time for the engine's reading thread to wake after a prefill; it need not finish.
 WAKE_SECONDS = 0.3
-# During a spoken reply this call empties the queue between text and speech, after up to 5 s.
-EMPTY_SPEECH_QUEUE: Json = {"audio_path_prefix": "", "cnt": 0}
 _IEEE_FLOAT = 3
 
 

@@ -83,14 +83,14 @@ def joined(segments: Iterable[PromptPiece]) -> list[PromptPiece]:
 
 
 def reply_opening(speak: bool) -> str:
-    return _REPLY + "<|tts_bos|>" * speak
+    return _REPLY + "<|tts_bos|>" if speak else _REPLY
 
 
 def header_positions(header: Header, vocabulary: Vocabulary) -> int:
     positions = vocabulary.count(SYSTEM + header.lead) + vocabulary.count(header.rest)
     if header.voice:
         return positions + _audio_positions(header.voice)
-    return positions + _DEFAULT_VOICE_POSITIONS * header.speak
+    return positions + _DEFAULT_VOICE_POSITIONS if header.speak else positions
 
 
 def body_positions(segments: Iterable[PromptPiece], max_slices: int, vocabulary: Vocabulary) -> int:
@@ -111,7 +111,7 @@ def render(turn: Turn, vocabulary: Vocabulary) -> str:
     header = header_of(turn, vocabulary)
     voice = f"[voice {header.voice.seconds:.1f} s]" if header.voice else "[default voice]"
     body = "".join(map(_label, body_of(turn.messages, vocabulary)))
-    system = SYSTEM + header.lead + voice * header.speak + header.rest
+    system = SYSTEM + header.lead + (voice if header.speak else "") + header.rest
     return system + body + reply_opening(turn.speak)
 
 

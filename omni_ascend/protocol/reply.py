@@ -58,6 +58,10 @@ class ReplyTracker:
         return self.tokens + TOKENS_PER_BATCH > self._plan.reply_limit
 
     @property
+    def speakable(self) -> bool:
+        return any(map(str.isalnum, self.text))
+
+    @property
     def empty(self) -> bool:
         """The model had room to answer, and ended its turn without a word."""
         return not self.text and not self.cut

@@ -1,18 +1,13 @@
 """The JSON of the `/backend` protocol, as sent to an engine or gateway and as read from one."""
 
-from __future__ import annotations
-
 import base64
-from collections.abc import Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterable, Mapping
+from typing import Any
 
+from omni_ascend.protocol.duplex import DEFAULT_CONFIG, Call, Chunk
 from omni_ascend.protocol.events import AudioDelta, Done, Event, Listening, Notice, TextDelta
+from omni_ascend.protocol.tokens import Vocabulary
 from omni_ascend.protocol.turn import Clip, Mode, Part, Picture, Text, Turn
-
-if TYPE_CHECKING:  # a question to a gateway needs no planner, and starts quicker without
-    from omni_ascend.protocol.duplex import Chunk
-    from omni_ascend.protocol.plan import Opening, Plan
-    from omni_ascend.protocol.prompt import PromptPiece
 
 Json = dict[str, Any]
 # Every reply of the gateway carries this header; the engine's never do.
@@ -41,35 +36,43 @@ def session_init(
     return {"type": "session.init", "payload": payload}
 
 
-def opening_init(opening: Opening, *, use_tts: bool) -> Json:
+def call_init(call: Call, vocabulary: Vocabulary, *, use_tts: bool = True) -> Json:
+    """For an engine, which keeps the last caller's persona and settings unless all are sent."""
+    system, config = call.system_prompt(vocabulary), {**DEFAULT_CONFIG, **call.config}
     return session_init(
-        "turn_based", use_tts=use_tts, system_prompt=opening.system_prompt, voice=opening.init_voice
+        "full_duplex", use_tts=use_tts, system_prompt=system, voice=call.voice, config=config
     )
 
 
-def priming_input(system: str) -> Json:
-    return _engine_input(system, ["x"], {"max_new_tokens": 0})
+def engine_messages(system: str, pieces: Iterable[str | Part]) -> list[Json]:
+    content = [_part(Text(piece) if isinstance(piece, str) else piece) for piece in pieces]
+    return [{"role": "system", "content": system}, {"role": "user", "content": content}]
 
 
-def planned_inputs(plan: Plan, turn: Turn) -> list[Json]:
-    """The plan's inputs for an engine. Each repeats the system text, to keep it remembered."""
-    *unanswered, last = plan.inputs
-    lead, slices = plan.header.lead, turn.max_slices
-    return [
-        *(_engine_input(lead, parts, {"max_new_tokens": 0}, slices) for parts in unanswered),
-        _engine_input(lead, last, _generation(plan.engine_limit, turn), slices, turn.speak),
-    ]
+def engine_input(system: str, pieces: Iterable[str | Part], max_slices: int = 0) -> Json:
+    """An input that only adds to the prompt."""
+    return turn_input(Turn((), max_slices=max_slices), engine_messages(system, pieces), 0)
 
 
-def turn_input(turn: Turn) -> Json:
+def gateway_input(turn: Turn) -> Json:
     """A whole turn for a gateway, which does its own planning."""
-    messages = [{"role": "system", "content": turn.system}] * bool(turn.system)
-    history = [
-        {"role": message.role, "content": [_part(part) for part in message.parts]}
-        for message in turn.messages
-    ]
-    limit = -1 if turn.max_tokens is None else turn.max_tokens
-    return _input([*messages, *history], _generation(limit, turn), turn.max_slices, turn.speak)
+    messages: list[Json] = [{"role": "system", "content": turn.system}] if turn.system else []
+    for message in turn.messages:
+        messages.append({"role": message.role, "content": list(map(_part, message.parts))})
+    return turn_input(turn, messages, -1 if turn.max_tokens is None else turn.max_tokens)
+
+
+def turn_input(turn: Turn, messages: list[Json], limit: int) -> Json:
+    """`messages`, with the options of `turn`."""
+    fields: Json = {"messages": messages, "streaming": True}
+    fields["generation"] = {"max_new_tokens": limit}
+    if turn.length_penalty is not None:
+        fields["generation"]["length_penalty"] = turn.length_penalty
+    if turn.max_slices:
+        fields["image"] = {"max_slice_nums": turn.max_slices}
+    if turn.speak:
+        fields["tts"] = {"enabled": True}
+    return {"type": "input.append", "input": fields}
 
 
 def chunk_input(chunk: Chunk) -> Json:
@@ -131,37 +134,6 @@ def read_notices(message: Json) -> tuple[Notice, ...]:
 
 def write_notices(notices: Iterable[Notice]) -> list[Json]:
     return [{"reason": notice.reason, "message": notice.message} for notice in notices]
-
-
-def _generation(limit: int, turn: Turn) -> Json:
-    penalty = {} if turn.length_penalty is None else {"length_penalty": turn.length_penalty}
-    return {"max_new_tokens": limit, **penalty}
-
-
-def _engine_input(
-    system: str,
-    parts: Sequence[PromptPiece],
-    generation: Json,
-    slices: int = 0,
-    speak: bool = False,
-) -> Json:
-    content = [_part(Text(part) if isinstance(part, str) else part) for part in parts]
-    messages: list[Json] = [
-        {"role": "system", "content": system},
-        {"role": "user", "content": content},
-    ]
-    return _input(messages, generation, slices, speak)
-
-
-def _input(
-    messages: Sequence[Mapping[str, Any]], generation: Json, slices: int, speak: bool
-) -> Json:
-    fields: Json = {"messages": messages, "streaming": True, "generation": generation}
-    if slices:
-        fields["image"] = {"max_slice_nums": slices}
-    if speak:
-        fields["tts"] = {"enabled": True}
-    return {"type": "input.append", "input": fields}
 
 
 def _part(part: Part) -> Json:

@@ -22,9 +22,9 @@ def test_slow_speech_that_fills_the_context_is_warned_of(monkeypatch, seconds, r
         session_id="none",
         send=lambda _: None,
         receive=map(wire.write_event, events).__next__,
-        readable=lambda _: False,
+        poll=lambda _: None,
     )
     turn = Turn((Message("user", (Text("Count."),)),), speak=True)
-    plan = plan_turn(turn, bare.bare_capabilities(connection.server), "B")
+    plan = plan_turn(turn, bare.BareTransport(connection.server).capabilities, "B")
     *_, done = bare.BareReply(connection, plan, turn).events()
     assert [notice.reason for notice in done.warnings] == reasons

@@ -146,7 +146,7 @@ def test_both_clips_reach_one_session_and_a_miss_of_the_second_is_named(served, 
     [("degenerate_output", "looping"), ("speech_incomplete", "speech incomplete")],
 )
 def test_a_reply_with_the_servers_warning_is_damaged(target, monkeypatch, reason, kind):
-    timed = timing.measure(target, probes.SPEECH)
+    timed = timing.ask(target, probes.SPEECH)
     assert not (faults.in_text(timed) or faults.in_speech(timed))
     timed.done = replace(timed.done, warnings=(Notice(reason, "Told."),))
     assert (faults.in_text(timed) or faults.in_speech(timed)) == faults.AnswerFault(kind, "Told.")

@@ -44,9 +44,9 @@ def _fetch(settings: Settings) -> tuple[str, dict[str, Any]]:
         raise LoadingError(f"The server (pid {running.pid}) is starting.", "Ask again shortly.")
     url, key = locate(settings)
     server = Server(base_url(url), key, _ANSWER_SECONDS)
-    if server.request("/status").status_code == 404 and server.request("/health").ok:
+    if (status := server.transport.status()) is None:
         raise OmniError(f"{server.url} is a bare engine, which has no status to show.")
-    return running.url if running and not settings.url else server.url, server.call("/status")
+    return running.url if running and not settings.url else server.url, status
 
 
 def _engine_lines(engine: dict[str, Any]) -> list[str]:

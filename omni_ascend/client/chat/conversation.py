@@ -9,10 +9,9 @@ from weakref import WeakSet
 
 from omni_ascend.client.chat import conversation_file, history
 from omni_ascend.client.chat.conversation_file import Record
-from omni_ascend.client.chat.history import Prompt
 from omni_ascend.client.chat.inputs import Input, describe, to_parts
 from omni_ascend.client.chat.replies import Reply, ReplyStream
-from omni_ascend.client.transports import turns
+from omni_ascend.client.transports.base import Prompt
 from omni_ascend.client.transports.server import Server
 from omni_ascend.errors import RefusedError, UsageError
 from omni_ascend.protocol.events import Done, Event, TextDelta
@@ -28,13 +27,11 @@ class Conversation:
     def __init__(
         self,
         server: Server,
-        protocol: turns.Protocol,
         record: Record,
         on_trim: Callable[[str], None],
         on_stream: Callable[[ReplyStream], object],
     ) -> None:
         self._server = server
-        self._protocol = protocol
         self._record = record
         self._on_trim = on_trim
         self._on_stream = on_stream
@@ -78,7 +75,7 @@ class Conversation:
     def preview(self, *inputs: Input, speak: bool = False) -> Prompt:
         """What the model would be given for this question. It is not asked."""
         turn, _, _ = self._next_turn(inputs, speak)
-        return history.measure(self._server, turn, self._protocol)
+        return self._server.transport.preview(turn)
 
     def reset(self) -> None:
         """Forget the history. The system prompt and the voice stay."""
@@ -107,7 +104,7 @@ class Conversation:
             max_slices=MAX_SLICES * record.detail,
         )
         remembered = history.without_oldest(whole, self._forgotten)
-        more, limit = history.excess(self._server, remembered, self._protocol)
+        more, limit = history.excess(self._server, remembered)
         forgotten = self._forgotten + more
         which = "the first exchange" if forgotten == 1 else f"the first {forgotten} exchanges"
         notice = f"History was trimmed to fit {limit}: the model no longer sees {which}."
@@ -117,7 +114,7 @@ class Conversation:
         """An answer that the caller stops is kept as far as it came; a failed one is not."""
         said = ""
         try:
-            with closing(turns.answer(self._server, turn, self._protocol)) as events:
+            with closing(self._server.transport.answer(turn)) as events:
                 for event in events:
                     if isinstance(event, Done):
                         done = event

@@ -1,13 +1,11 @@
 """What a turn costs, and how much of its history the server can take."""
 
 from bisect import bisect_left
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cache
 
 from omni_ascend.client.transports.server import Server
-from omni_ascend.client.transports.turns import Protocol
 from omni_ascend.errors import RefusedError
-from omni_ascend.protocol import wire
 from omni_ascend.protocol.turn import Turn
 from omni_ascend.reasons import Reason
 
@@ -23,40 +21,11 @@ _LIMITS = {
 }
 
 
-@dataclass(frozen=True)
-class Prompt:
-    """What the model is given, with a label in the place of each clip and picture."""
-
-    text: str
-    tokens: int
-    context: int
-    # A bare engine cannot be asked, so its figures are reckoned here.
-    estimated: bool
-
-
-def measure(server: Server, turn: Turn, protocol: Protocol) -> Prompt:
-    """Takes no engine, so it never waits in the queue."""
-    if wire.GATEWAY_HEADER in server.request("/health").headers:
-        fields = wire.turn_input(turn)["input"]
-        if turn.voice:
-            fields["tts"]["ref_audio_data"] = wire.encode(turn.voice.pcm)
-        found = server.call("/v1/prompt", fields)
-        return Prompt(found["prompt"], found["tokens"], found["context"], estimated=False)
-    from omni_ascend.client.transports.bare import bare_capabilities
-    from omni_ascend.protocol import prompt
-    from omni_ascend.protocol.plan import plan_turn
-
-    capabilities = bare_capabilities(server)
-    tokens = plan_turn(turn, capabilities, "B" if protocol == "ws" else "A").prompt_tokens
-    text = prompt.render(turn, capabilities.vocabulary)
-    return Prompt(text, tokens, capabilities.context, estimated=True)
-
-
 def without_oldest(turn: Turn, exchanges: int) -> Turn:
     return replace(turn, messages=turn.messages[2 * exchanges :])
 
 
-def excess(server: Server, turn: Turn, protocol: Protocol) -> tuple[int, str]:
+def excess(server: Server, turn: Turn) -> tuple[int, str]:
     """How many of the oldest exchanges must go, and the limit that they pass.
 
     Raises if the last message is too much even alone.
@@ -66,7 +35,7 @@ def excess(server: Server, turn: Turn, protocol: Protocol) -> tuple[int, str]:
     @cache
     def limit_passed(dropped: int) -> str:
         try:
-            found = measure(server, without_oldest(turn, dropped), protocol)
+            found = server.transport.preview(without_oldest(turn, dropped))
         except RefusedError as error:
             if error.reason not in _LIMITS or dropped == exchanges:
                 raise

@@ -3,9 +3,7 @@
 import threading
 from collections.abc import Generator
 from contextlib import closing
-from dataclasses import replace
 
-from omni_ascend.client.transports import turns
 from omni_ascend.client.transports.server import Server
 from omni_ascend.protocol.events import Event
 from omni_ascend.protocol.turn import Turn
@@ -14,7 +12,7 @@ _UNTOLD_SECONDS = 3
 
 
 def answer_piece(server: Server, turn: Turn) -> Generator[Event, None, None]:
-    """As `turns.answer`, but silent about a short wait, as while the last piece is tidied up."""
+    """As `Transport.answer`, but silent about a short wait, as between two pieces."""
     notices: list[threading.Timer] = []
 
     def tell_later(message: str) -> None:
@@ -27,7 +25,7 @@ def answer_piece(server: Server, turn: Turn) -> Generator[Event, None, None]:
             notices.pop().cancel()
 
     try:
-        with closing(turns.answer(replace(server, on_wait=tell_later), turn)) as events:
+        with closing(server.transport.telling(tell_later).answer(turn)) as events:
             for event in events:
                 withdraw()
                 yield event

@@ -14,15 +14,6 @@ Result = TypeVar("Result")
 _LEAVE_SECONDS = 2
 
 
-def count_engines(server: Server) -> int:
-    """A bare engine has no `/status`, and counts as one."""
-    try:
-        engines = server.request("/status").json()["engines"]
-        return max(1, sum(engine["state"] != "failed" for engine in engines))
-    except (ValueError, KeyError, TypeError):
-        return 1
-
-
 class Workers:
     """Unlike an executor's, these threads cannot keep an interrupted program from exiting."""
 
@@ -39,7 +30,7 @@ class Workers:
 
     def submit(self, task: Callable[[], Result]) -> Future[Result]:
         if not self._threads:
-            for _ in range(self._count or count_engines(self._server)):
+            for _ in range(self._count or self._server.transport.count_engines()):
                 self._threads.append(threading.Thread(target=self._work, daemon=True))
                 self._threads[-1].start()
         future: Future[Result] = Future()

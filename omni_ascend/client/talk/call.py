@@ -13,15 +13,11 @@ from omni_ascend.client.chat.inputs import Audio, File, Video, to_voice
 from omni_ascend.client.talk.inputs import file_chunks, sound_chunks
 from omni_ascend.client.talk.sound_devices import Microphone, Player, SoundDevice
 from omni_ascend.client.talk.threads import Line
-from omni_ascend.client.transports import bare
-from omni_ascend.client.transports.connection import Connection
 from omni_ascend.client.transports.server import Server
 from omni_ascend.errors import UsageError
 from omni_ascend.media.encode import audio_file
-from omni_ascend.protocol import wire
-from omni_ascend.protocol.duplex import DEFAULT_CONFIG, OPENING_CONFIG, Call
-from omni_ascend.protocol.tokens import Vocabulary
-from omni_ascend.speech.turn_taking import Moment as Moment
+from omni_ascend.protocol.duplex import OPENING_CONFIG, Call
+from omni_ascend.speech.turn_taking import Moment
 from omni_ascend.support import files
 
 _TIMELINE_FORMAT = 1
@@ -75,10 +71,12 @@ class Talk:
                 chunks = file_chunks(self._source)
             player = stack.enter_context(closing(Player(self._devices[1]))) if self._play else None
             self._recording = self._output and stack.enter_context(audio_file(Path(self._output)))
-            connection = _connect(self._server, self._call, stack)
-            self._line = Line(
-                connection, islice(chunks, self._most_chunks), player, self._max_reply
+            transport = self._server.transport
+            self._server.on_wait(
+                "Connecting. An engine that was last used for anything else reloads the model."
             )
+            call = stack.enter_context(transport.open_call(self._call))
+            self._line = Line(call, islice(chunks, self._most_chunks), player, self._max_reply)
             self._stack = stack.pop_all()
         return self
 
@@ -126,28 +124,6 @@ class Talk:
         self.timeline.append(replace(moment, pcm=b""))
         if self._recording:
             self._recording.write(moment.pcm)
-
-
-def _connect(server: Server, call: Call, stack: ExitStack) -> Connection:
-    connection = stack.enter_context(Connection(server))
-    server.on_wait("Connecting. An engine that was last used for anything else reloads the model.")
-    if connection.is_gateway:
-        connection.open(
-            wire.session_init(
-                "full_duplex", system_prompt=call.system, voice=call.voice, config=call.config
-            )
-        )
-        return connection
-    # A bare engine keeps the last caller's persona and settings unless they are all sent again.
-    init = wire.session_init(
-        "full_duplex",
-        system_prompt=call.system_prompt(Vocabulary()),
-        voice=call.voice,
-        config={**DEFAULT_CONFIG, **call.config},
-    )
-    connection = bare.open_session(connection, init, stack)
-    stack.callback(connection.end_engine_session)
-    return connection
 
 
 def _entry(moment: Moment) -> dict[str, Any]:

@@ -1,27 +1,20 @@
 """The two threads of a live conversation: one sends on a clock, the other reads what comes."""
 
-import re
 import threading
 import time
 from collections.abc import Callable, Iterator
-from dataclasses import replace
 from queue import SimpleQueue
 
 from omni_ascend.client.talk.inputs import SILENCE, has_voice
 from omni_ascend.client.talk.sound_devices import Player
-from omni_ascend.client.transports.connection import Connection
-from omni_ascend.errors import RefusedError
-from omni_ascend.protocol import wire
+from omni_ascend.client.transports.base import OpenCall
 from omni_ascend.protocol.duplex import OPENING_LISTENS, Chunk
-from omni_ascend.protocol.events import AudioDelta, Event, Listening
-from omni_ascend.reasons import Reason
+from omni_ascend.protocol.events import Listening
 from omni_ascend.speech.turn_taking import Course, Moment
 
 _POLL_SECONDS = 0.05
 # More input than this waits here rather than on the server, which limits its backlog.
 _MOST_UNANSWERED = 10
-# A bare engine loses an answer now and then, so a few are given up on after a while.
-_LOSABLE = 3
 _LOST_ANSWER_SECONDS = 8
 _LEAVE_SECONDS = 2
 
@@ -30,16 +23,15 @@ class Line:
     """Keeps real time however slowly `moments` is read. That ends with None or an exception."""
 
     def __init__(
-        self, connection: Connection, chunks: Iterator[Chunk], player: Player | None, tail: float
+        self, call: OpenCall, chunks: Iterator[Chunk], player: Player | None, tail: float
     ) -> None:
         self.moments: SimpleQueue[Moment | Exception | None] = SimpleQueue()
         self.input_ended = threading.Event()
-        self._connection = connection
+        self._call = call
         self._chunks = chunks
         self._player = player
         self._tail = tail
         self._course = Course()
-        self._frames_sent = 0
         self._changed = threading.Condition()
         self._over = threading.Event()
         self._began = time.monotonic()
@@ -72,19 +64,16 @@ class Line:
                 self._changed.notify_all()
 
     def _send(self) -> None:
-        due, sent, filler = 0.0, 0, SILENCE
+        due, sent = 0.0, 0
         for chunk in self._chunks:
             due += 1
             if not self._wait_for_turn(due, _MOST_UNANSWERED) or self.input_ended.is_set():
                 break
             self._transmit(chunk, self._now() - due)
             sent += 1
-            if not self._connection.is_gateway:
-                # Only the answer to a chunk with a picture shows whether a bare engine can see.
-                filler = replace(SILENCE, frame=chunk.frame)
         # The opening chunks are heard but never spoken to, so a short input needs one after them.
         while 0 < sent <= OPENING_LISTENS and self._wait_for_turn(sent + 1, _MOST_UNANSWERED):
-            self._transmit(filler, 0)
+            self._transmit(self._call.padding, 0)
             due = sent = sent + 1
         with self._changed:
             self._course.end_input()
@@ -106,10 +95,10 @@ class Line:
     def _wait_for_turn(self, due: float, most_unanswered: int) -> bool:
         """False if the conversation is over."""
         self._over.wait(max(0, due - self._now()))
-        server = self._connection.server
+        server = self._call.server
         with self._changed:
             while self._course.unanswered > most_unanswered and not self._over.is_set():
-                maybe_lost = not self._connection.is_gateway and self._course.unanswered <= _LOSABLE
+                maybe_lost = self._course.unanswered <= self._call.losable_answers
                 if self._changed.wait(_LOST_ANSWER_SECONDS if maybe_lost else server.timeout):
                     continue
                 if not maybe_lost:
@@ -119,40 +108,19 @@ class Line:
 
     def _transmit(self, chunk: Chunk, late_by: float) -> None:
         with self._changed:
-            self._frames_sent += chunk.frame is not None
             self._publish(self._course.send(self._now(), voiced=has_voice(chunk), late_by=late_by))
-            if self._is_foregone(self._course.sent):
+            if self._course.sent <= self._call.assumed_listens:
                 self._publish(self._course.receive(self._now(), Listening(), self._course.sent))
-        self._connection.send(wire.chunk_input(chunk))
+        self._call.send(chunk)
 
     def _receive(self) -> None:
         while not self._over.is_set():
-            readable = self._connection.readable(_POLL_SECONDS)
-            message = self._connection.receive_frame() if readable else None
-            if message and (event := wire.read_event(message)):
-                count = re.search(r"_resp_(\d+)$", str(message.get("response_id")))
-                chunk = int(count[1]) if count else None
-                self._check_seen(event, chunk)
-                if isinstance(event, Listening) and chunk and self._is_foregone(chunk):
-                    continue
+            event, chunk = self._call.receive(_POLL_SECONDS)
+            assumed = isinstance(event, Listening) and chunk and chunk <= self._call.assumed_listens
+            if event and not assumed:
                 with self._changed:
                     self._publish(self._course.receive(self._now(), event, chunk))
                     self._changed.notify_all()
-
-    def _is_foregone(self, chunk: int) -> bool:
-        """A bare engine loses most answers to the opening chunks, which can only be `listen`."""
-        return not self._connection.is_gateway and chunk <= OPENING_LISTENS
-
-    def _check_seen(self, event: Event, chunk: int | None) -> None:
-        """A gateway refuses pictures that its engine cannot see; a bare engine ignores them."""
-        if self._connection.is_gateway or isinstance(event, AudioDelta):
-            return
-        if chunk and chunk <= self._frames_sent and not event.metrics.get("vision_tokens"):
-            raise RefusedError(
-                "The engine ignored the video's pictures.",
-                "Check its vision file.",
-                reason=Reason.VISION_UNAVAILABLE,
-            )
 
     def _publish(self, moments: list[Moment]) -> None:
         if self._over.is_set():

@@ -1,27 +1,24 @@
-"""A turn on an engine that no gateway guards, by recipe B."""
+"""Turns and calls on an engine that no gateway guards, over its WebSocket alone."""
 
 import math
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
-from contextlib import ExitStack, suppress
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
+from typing import ClassVar
 
+from omni_ascend.client.transports.base import Events, OpenCall, Prompt, Transport
 from omni_ascend.client.transports.connection import Connection, TurnedAwayError
 from omni_ascend.client.transports.server import Server
 from omni_ascend.errors import BusyError, EngineError, OmniError, RefusedError
-from omni_ascend.protocol import wire
+from omni_ascend.protocol import prompt, session, wire
+from omni_ascend.protocol.duplex import Call, Chunk
 from omni_ascend.protocol.events import AudioDelta, Done, Event, TextDelta
-from omni_ascend.protocol.plan import TOKENS_PER_BATCH, Capabilities, Opening, Plan, plan_turn
-from omni_ascend.protocol.prefill import (
-    CONFIG_ROUTE,
-    EMPTY_SPEECH_QUEUE,
-    PREFILL_ROUTE,
-    WAKE_SECONDS,
-    warm_up_requests,
-)
+from omni_ascend.protocol.plan import TOKENS_PER_BATCH, Capabilities, Plan, Recipe, plan_turn
+from omni_ascend.protocol.prefill import CONFIG_ROUTE, PREFILL_ROUTE, WAKE_SECONDS, warm_up_requests
 from omni_ascend.protocol.reply import ReplyTracker
 from omni_ascend.protocol.speech_files import ANY_ROUND, DONE_FLAG, PIECES, SESSIONS
 from omni_ascend.protocol.tokens import Vocabulary
@@ -33,93 +30,125 @@ _BUSY_SECONDS = 3
 _ANNOUNCE_LOADING_SECONDS = 2
 _POLL_SECONDS = 0.05
 _LEAST_QUIET_SECONDS = 6
-_LEAST_REST_SECONDS = 1
 # The speech model has a context of the same size, for the text and for each second of sound.
 _SPEECH_POSITIONS_PER_BATCH = 11
 _SPEECH_POSITIONS_PER_SECOND = 25
 
 
-def _busy(server: Server) -> BusyError:
-    return BusyError(
-        f"The engine at {server.url} is busy with another session, and has no queue.",
-        "Try again when that has ended, or run it under `omni-ascend serve`.",
-    )
+class BareTransport(Transport):
+    recipe: ClassVar[Recipe] = "B"
+
+    @property
+    def capabilities(self) -> Capabilities:
+        return Capabilities(Vocabulary(), self.server.bare_context)
+
+    def answer(
+        self, turn: Turn, *, on_open: Callable[[], object] = lambda: None, warm: bool = False
+    ) -> Events:
+        plan = plan_turn(turn, self.capabilities, self.recipe)
+        use_tts = warm or self._warm_up(speak=turn.speak)
+        with EngineSession(self.server) as engine:
+            engine.run(session.opening_steps(plan, use_tts=use_tts))
+            on_open()
+            engine.run(session.prompt_steps(plan, turn))
+            reply = BareReply(engine.connection, plan, turn)
+            try:
+                yield from reply.events()
+            finally:
+                if turn.speak and reply.generating:
+                    reply.stop_speech()
+                engine.end(interrupt=reply.generating)
+
+    @contextmanager
+    def open_call(self, call: Call) -> Iterator[OpenCall]:
+        with EngineSession(self.server) as engine:
+            engine.open(wire.call_init(call, Vocabulary()))
+            yield _BareCall(engine.connection, call)
+
+    def preview(self, turn: Turn) -> Prompt:
+        tokens = plan_turn(turn, self.capabilities, self.recipe).prompt_tokens
+        text = prompt.render(turn, Vocabulary())
+        return Prompt(text, tokens, self.server.bare_context, estimated=True)
+
+    def _is_loaded(self) -> bool:
+        return self.server.probe(CONFIG_ROUTE, {})[0] == 200
+
+    def _warm_up(self, *, speak: bool) -> bool:
+        """A new engine loses its first input, unless a prompt without a reply came before.
+
+        Whether one did cannot be asked. Returns whether the speech models are loaded.
+        """
+        loaded, use_tts = self._is_loaded(), True
+        with EngineSession(self.server) as engine:
+            try:
+                engine.open(wire.session_init("turn_based"))
+            except EngineError as error:
+                if speak or error.reason != Reason.OMNI_INIT_FAILED:
+                    raise
+                use_tts = False  # it may only lack the speech files
+                engine.open(wire.session_init("turn_based", use_tts=False))
+            for request in warm_up_requests():
+                self.server.probe(PREFILL_ROUTE, request)
+            if not loaded:
+                time.sleep(WAKE_SECONDS)
+        return use_tts
 
 
-def bare_capabilities(server: Server) -> Capabilities:
-    return Capabilities(Vocabulary(), server.bare_context)
+class EngineSession:
+    """One session after another. Leaving `with` leaves the engine free."""
+
+    connection: Connection
+
+    def __init__(self, server: Server) -> None:
+        self._server = server
+        self._is_open = False
+
+    def __enter__(self) -> "EngineSession":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.end()
+
+    def open(self, init: wire.Json) -> None:
+        server, deadline = self._server, time.monotonic() + _BUSY_SECONDS
+        while True:
+            self.end()
+            self.connection, self._is_open = Connection(server), True
+            self.connection.send(init)
+            if not self.connection.readable(_ANNOUNCE_LOADING_SECONDS):
+                server.on_wait("The engine is loading the model.")
+            with suppress(TurnedAwayError):
+                self.connection.session_id = self.connection.receive()["session_id"]
+                return
+            if time.monotonic() > deadline:
+                raise BusyError(
+                    f"The engine at {server.url} is busy with another session, and has no queue.",
+                    "Try again when that has ended, or run it under `omni-ascend serve`.",
+                )
+            time.sleep(4 * _POLL_SECONDS)
+
+    def run(self, steps: Iterable[session.Step]) -> None:
+        for step in steps:
+            if isinstance(step, session.Open):
+                self.open(step.init)
+                continue
+            assert isinstance(step, session.Unanswered), "a plan for the WebSocket has no prefills"
+            self.connection.send(step.message)
+            while not isinstance(event := wire.read_event(self.connection.receive()), Done):
+                pass
+            _check_seen(event, step.pieces)
+
+    def end(self, *, interrupt: bool = False) -> None:
+        if self._is_open:
+            self._is_open = False
+            with self.connection:
+                if self.connection.session_id:
+                    self.connection.end_engine_session(interrupt=interrupt)
 
 
 def bare_tracker(plan: Plan) -> ReplyTracker:
     """Without the model's vocabulary, tokens cannot be counted, so the engine holds the limit."""
     return ReplyTracker(replace(plan, reply_limit=sys.maxsize), Vocabulary())
-
-
-def answer(first: Connection, turn: Turn) -> Iterator[Event]:
-    """`first` is connected, and has sent nothing yet."""
-    plan = plan_turn(turn, bare_capabilities(first.server), "B")
-    assert plan.opening
-    with ExitStack() as stack:
-        connection = _open(first, plan.opening, stack, speak=turn.speak)
-        reply = BareReply(connection, plan, turn)
-        try:
-            yield from reply.events()
-        finally:
-            if turn.speak:
-                reply.bring_speech_to_rest()
-            connection.end_engine_session(interrupt=reply.generating)
-
-
-def open_session(connection: Connection, init: wire.Json, stack: ExitStack) -> Connection:
-    server, deadline = connection.server, time.monotonic() + _BUSY_SECONDS
-    while True:
-        try:
-            connection.send(init)
-            if not connection.readable(_ANNOUNCE_LOADING_SECONDS):
-                server.on_wait("The engine is loading the model.")
-            connection.session_id = connection.receive()["session_id"]
-            return connection
-        except TurnedAwayError:
-            if time.monotonic() > deadline:
-                raise _busy(server) from None
-            time.sleep(4 * _POLL_SECONDS)
-            connection = stack.enter_context(Connection(server))
-
-
-def _open(first: Connection, opening: Opening, stack: ExitStack, *, speak: bool) -> Connection:
-    server, use_tts = first.server, True
-    fresh = not server.post_quickly(CONFIG_ROUTE, {})
-
-    def session(connection: Connection | None = None, *, primed: bool = False) -> Connection:
-        init = wire.opening_init(opening if primed else Opening(), use_tts=use_tts)
-        return open_session(connection or stack.enter_context(Connection(server)), init, stack)
-
-    try:
-        connection = session(first)
-    except EngineError as error:
-        if speak or error.reason != Reason.OMNI_INIT_FAILED:
-            raise
-        use_tts = False  # it may only lack the speech files
-        connection = session()
-    # A new engine loses its first input, unless a prompt without a reply came before. Whether
-    # one did cannot be asked.
-    for request in warm_up_requests():
-        server.post_quickly(PREFILL_ROUTE, request)
-    time.sleep(WAKE_SECONDS * fresh)
-    connection.end_engine_session()
-    connection = session()
-    if opening.primed_with:
-        _send_unanswered(connection, wire.priming_input(opening.primed_with))
-        connection.end_engine_session()
-        connection = session(primed=True)
-    return connection
-
-
-def _send_unanswered(connection: Connection, message: wire.Json) -> Done:
-    connection.send(message)
-    while not isinstance(event := wire.read_event(connection.receive()), Done):
-        pass
-    return event
 
 
 class BareReply:
@@ -128,119 +157,115 @@ class BareReply:
         self._plan = plan
         self._turn = turn
         self._tracker = bare_tracker(plan)
-        self._batches = self._pieces = self._speech_bytes = 0
-        self._last_output = time.monotonic()
-        self._longest_gap = 0.0
-        self.generating = False
+        self._progress = session.ReplyProgress(time.monotonic())
+        self._speech_bytes = 0
+
+    @property
+    def generating(self) -> bool:
+        return self._progress.started and not self._progress.done
 
     def events(self) -> Iterator[Event]:
-        *unanswered, last = wire.planned_inputs(self._plan, self._turn)
-        for message, parts in zip(unanswered, self._plan.inputs, strict=False):
-            _check_seen(_send_unanswered(self._connection, message), parts)
-        self._connection.send(last)
-        tracker, speak = self._tracker, self._turn.speak
-        while not isinstance(event := self._note(self._receive()), Done):
-            if event:
-                _check_seen(event, self._plan.inputs[-1] if isinstance(event, TextDelta) else ())
+        tracker, progress = self._tracker, self._progress
+        self._connection.send(session.last_input(self._plan, self._turn))
+        while not progress.done and not tracker.degenerate:
+            if event := self._note(self._receive()):
                 tracker.observe(event.metrics)
-                yield from self._passed_on(event)
-            if tracker.degenerate:
-                break
-        else:
-            tracker.observe(event.metrics)
-        if self._batches >= math.ceil(self._plan.engine_limit / TOKENS_PER_BATCH):
+            if isinstance(event, TextDelta):
+                _check_seen(event, self._plan.inputs[-1])
+                if text := tracker.take(event.text):
+                    yield replace(event, text=text)
+            elif isinstance(event, AudioDelta):
+                yield event
+        if progress.text_batches >= math.ceil(self._plan.engine_limit / TOKENS_PER_BATCH):
             tracker.cut = True
-        if speak:
+        if self._turn.speak:
             if not tracker.degenerate:
                 yield from self._late_speech()
             self._judge_speech()
         yield replace(tracker.done(), prompt_tokens=0, completion_tokens=0)
 
-    def bring_speech_to_rest(self) -> None:
-        """A close while text waits in the full speech queue hangs the engine for good.
-
-        So the queue is emptied until no more text follows, or the text has ended.
-        """
-        connection = self._connection
+    def stop_speech(self) -> None:
         with suppress(OmniError):
-            while self.generating:
-                connection.server.request(PREFILL_ROUTE, EMPTY_SPEECH_QUEUE)
-                while self.generating and connection.readable(0):
-                    self._note(connection.receive_frame())
-                batches, rest = self._batches, max(_LEAST_REST_SECONDS, 2 * self._longest_gap)
-                while self.generating and self._batches == batches:
-                    if not connection.readable(rest):
-                        return
-                    self._note(connection.receive_frame())
+            for step in self._progress.stopping_steps():
+                if isinstance(step, dict):
+                    self._connection.server.request(PREFILL_ROUTE, step)
+                else:
+                    self._note(self._connection.poll(step))
 
     def _receive(self) -> wire.Json:
         try:
             return self._connection.receive()
         except EngineError as error:
             # A flood of blank lines sends nothing, and goes on until it is stopped.
-            self.generating |= error.reason == Reason.TIMEOUT
+            self._progress.started |= error.reason == Reason.TIMEOUT
             raise
 
-    def _passed_on(self, event: Event) -> Iterator[Event]:
-        if not isinstance(event, TextDelta):
-            yield event
-        elif text := self._tracker.take(event.text):
-            yield replace(event, text=text)
+    def _note(self, message: wire.Json | None) -> Event | None:
+        event = wire.read_event(message or {})
+        self._progress.note(event, time.monotonic())
+        if isinstance(event, AudioDelta):
+            self._speech_bytes += len(event.pcm)
+        return event
+
+    def _late_speech(self) -> Iterator[Event]:
+        """The engine's flag is seen only on its own machine. Elsewhere, wait for quiet."""
+        progress = self._progress
+        folder = Path(tempfile.gettempdir(), SESSIONS, Path(self._connection.session_id).name)
+        while not progress.speech_complete:
+            if flag := next(folder.glob(f"{ANY_ROUND}/{DONE_FLAG}"), None):
+                progress.expected_pieces = len(list(flag.parent.glob(PIECES)))
+            if event := self._note(self._connection.poll(_POLL_SECONDS)):
+                yield event
+                continue
+            quiet = max(_LEAST_QUIET_SECONDS, 3 * progress.longest_gap)
+            if time.monotonic() - progress.last_output > quiet * (1 if self._speech_bytes else 3):
+                return
 
     def _judge_speech(self) -> None:
         """Only the engine's log tells of a full speech context, so here it is reckoned."""
         tracker = self._tracker
-        if tracker.text.strip() and not self._pieces and not tracker.degenerate:
-            raise EngineError(
-                "The engine sent no speech.",
-                "Check its token2wav-gguf files.",
-                reason=Reason.NO_SPEECH,
-            )
+        if tracker.speakable and not self._speech_bytes and not tracker.degenerate:
+            fix = "Check its token2wav-gguf files."
+            raise EngineError("The engine sent no speech.", fix, reason=Reason.NO_SPEECH)
         seconds = self._speech_bytes / (OUTPUT_RATE * SAMPLE_BYTES)
-        positions = (
-            seconds * _SPEECH_POSITIONS_PER_SECOND + self._batches * _SPEECH_POSITIONS_PER_BATCH
-        )
+        for_text = self._progress.text_batches * _SPEECH_POSITIONS_PER_BATCH
+        positions = for_text + seconds * _SPEECH_POSITIONS_PER_SECOND
         if tracker.cut:
             tracker.note_unspoken("the reply was ended early")
         elif positions >= self._connection.server.bare_context:
             tracker.note_unspoken("it needs more context than --bare-context says the engine has")
 
-    def _note(self, message: wire.Json | None) -> Event | None:
-        event = wire.read_event(message) if message else None
-        if isinstance(event, AudioDelta):
-            self._pieces += 1
-            self._speech_bytes += len(event.pcm)
-        if isinstance(event, AudioDelta) or (isinstance(event, TextDelta) and self._batches):
-            self._longest_gap = max(self._longest_gap, time.monotonic() - self._last_output)
-        if isinstance(event, TextDelta):
-            self._batches += 1
-            self.generating = True
-        if isinstance(event, Done):
-            self.generating = False
-        elif event:
-            self._last_output = time.monotonic()
-        return event
 
-    def _late_speech(self) -> Iterator[Event]:
-        """`response.done` can precede the last audio. Without the engine's flag, wait for quiet."""
-        folder = Path(tempfile.gettempdir(), SESSIONS, Path(self._connection.session_id).name)
-        while True:
-            flag = next(folder.glob(f"{ANY_ROUND}/{DONE_FLAG}"), None)
-            if flag and self._pieces >= len(list(flag.parent.glob(PIECES))):
-                return
-            if self._connection.readable(_POLL_SECONDS):
-                if event := self._note(self._connection.receive_frame()):
-                    yield event
-                continue
-            patience = max(_LEAST_QUIET_SECONDS, 3 * self._longest_gap) * (1 if self._pieces else 3)
-            if time.monotonic() - self._last_output > patience:
-                return
+class _BareCall(OpenCall):
+    """A bare engine loses an answer now and then, and most of those to the opening chunks."""
+
+    losable_answers = 3
+
+    def __init__(self, connection: Connection, call: Call) -> None:
+        super().__init__(connection)
+        self.assumed_listens = int(call.config.get("force_listen_count", 0))
+        self._frames: list[bool] = []
+
+    def send(self, chunk: Chunk) -> None:
+        # Only the answer to a chunk with a picture shows whether the engine can see.
+        self.padding = replace(self.padding, frame=chunk.frame)
+        self._frames.append(chunk.frame is not None)
+        super().send(chunk)
+
+    def receive(self, seconds: float) -> tuple[Event | None, int | None]:
+        event, number = super().receive(seconds)
+        has_frame = number and any(self._frames[number - 1 : number])
+        if has_frame and event and not isinstance(event, AudioDelta):
+            _require_vision(event, "the video's pictures")
+        return event, number
 
 
-def _check_seen(event: Event, parts: tuple[object, ...]) -> None:
-    if any(isinstance(part, Picture) for part in parts) and not event.metrics.get("vision_tokens"):
-        raise RefusedError(
-            "The engine ignored the picture.",
-            "Check its vision file.",
-            reason=Reason.VISION_UNAVAILABLE,
-        )
+def _check_seen(event: Event, pieces: Iterable[object]) -> None:
+    if any(isinstance(piece, Picture) for piece in pieces):
+        _require_vision(event, "the picture")
+
+
+def _require_vision(event: Event, what: str) -> None:
+    if not event.metrics.get("vision_tokens"):
+        fix = "Check its vision file."
+        raise RefusedError(f"The engine ignored {what}.", fix, reason=Reason.VISION_UNAVAILABLE)

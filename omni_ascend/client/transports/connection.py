@@ -17,8 +17,10 @@ from omni_ascend.reasons import Reason
 _CLOSE_SECONDS = 1
 
 
-class TurnedAwayError(Exception):
+class TurnedAwayError(EngineError):
     """A close frame with no event: all that a bare engine says to a second client."""
+
+    reason = Reason.CONNECTION_LOST
 
 
 class Connection:
@@ -34,7 +36,6 @@ class Connection:
             if not self._connect(server.timeout):
                 raise server.silent()
         self._socket.settimeout(server.timeout)
-        self.is_gateway = GATEWAY_HEADER.lower() in (self._socket.getheaders() or {})
 
     def _connect(self, seconds: float) -> bool:
         server = self.server
@@ -73,6 +74,9 @@ class Connection:
 
     def open(self, init: Json) -> None:
         """Start the session, waiting in the gateway's queue if need be."""
+        if GATEWAY_HEADER.lower() not in (self._socket.getheaders() or {}):
+            # A bare engine would drop parts of what is meant for a gateway.
+            raise EngineError(f"{self.server.url} is no longer a gateway.", "Make a new Client.")
         self.send({**init, "payload": {**init["payload"], "queue_updates": True}})
         while (message := self.receive()).get("type") != "session.created":
             if message.get("state") == "loading":
@@ -87,12 +91,19 @@ class Connection:
         pending = getattr(tcp, "pending", int)()  # decrypted, but not yet read
         return not tcp or bool(pending or select.select([tcp], [], [], seconds)[0])
 
+    def poll(self, seconds: float) -> Json | None:
+        """The next message, or None after `seconds` of silence."""
+        while self.readable(seconds):
+            if (message := self._receive_frame()) is not None:
+                return message
+        return None
+
     def receive(self) -> Json:
-        while (message := self.receive_frame()) is None:
+        while (message := self._receive_frame()) is None:
             pass
         return message
 
-    def receive_frame(self) -> Json | None:
+    def _receive_frame(self) -> Json | None:
         """The next message, or None for a ping, which is answered."""
         try:
             if self._socket.sock and hasattr(socket, "TCP_QUICKACK"):
@@ -104,7 +115,8 @@ class Connection:
         except (websocket.WebSocketException, OSError):
             raise self.server.lost() from None
         if opcode == websocket.ABNF.OPCODE_CLOSE:
-            raise self.server.lost() if self.session_id or self.is_gateway else TurnedAwayError()
+            lost = self.server.lost()
+            raise lost if self.session_id else TurnedAwayError(lost.cause, lost.fix)
         if opcode != websocket.ABNF.OPCODE_TEXT:
             return None
         try:

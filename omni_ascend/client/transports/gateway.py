@@ -1,48 +1,59 @@
-"""Get one turn answered, by whichever protocol and kind of server."""
+"""Turns and calls on `omni-ascend serve`, which plans them itself."""
 
 import threading
-from collections.abc import Generator
-from typing import Literal
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
+from omni_ascend.client.transports.base import Events, OpenCall, Prompt, Transport
 from omni_ascend.client.transports.connection import Connection
-from omni_ascend.client.transports.server import Server
 from omni_ascend.protocol import wire
-from omni_ascend.protocol.events import Done, Event
+from omni_ascend.protocol.duplex import Call
+from omni_ascend.protocol.events import Done
 from omni_ascend.protocol.turn import Turn
 
-Protocol = Literal["ws", "legacy"]
 # Framing a clip takes ten times its size. Were threads to do it at once, the peak memory of a long
 # job would be that of its worst coincidence. The wait is bounded, in case one server has stalled.
 _UPLOADING = threading.Lock()
-_UPLOAD_PATIENCE_SECONDS = 5
+_UPLOAD_WAIT_SECONDS = 5
+_STATUS_SECONDS = 30
 
 
-def answer(server: Server, turn: Turn, protocol: Protocol = "ws") -> Generator[Event, None, None]:
-    """The deltas and then `Done`. The engine is held only while this runs; closing it cancels."""
-    if protocol == "legacy":
-        from omni_ascend.client.transports import legacy
+class GatewayTransport(Transport):
+    def answer(
+        self, turn: Turn, *, on_open: Callable[[], object] = lambda: None, warm: bool = False
+    ) -> Events:
+        with Connection(self.server) as connection:
+            connection.open(wire.session_init("turn_based", voice=turn.voice))
+            on_open()
+            alone = _UPLOADING.acquire(timeout=_UPLOAD_WAIT_SECONDS)
+            try:
+                connection.send(wire.gateway_input(turn))
+            finally:
+                if alone:
+                    _UPLOADING.release()
+            while not isinstance(event := wire.read_event(connection.receive()), Done):
+                if event:
+                    yield event
+        yield event
 
-        yield from legacy.answer(server, turn)
-        return
-    with Connection(server) as connection:
-        if not connection.is_gateway:
-            from omni_ascend.client.transports import bare
+    @contextmanager
+    def open_call(self, call: Call) -> Iterator[OpenCall]:
+        init = wire.session_init(
+            "full_duplex", system_prompt=call.system, voice=call.voice, config=call.config
+        )
+        with Connection(self.server) as connection:
+            connection.open(init)
+            yield OpenCall(connection)
 
-            yield from bare.answer(connection, turn)
-            return
-        connection.open(wire.session_init("turn_based", voice=turn.voice))
-        done = yield from deltas_from_gateway(connection, turn)
-    yield done
+    def preview(self, turn: Turn) -> Prompt:
+        found = self._ask_for_prompt(turn)
+        return Prompt(found["prompt"], found["tokens"], found["context"], estimated=False)
 
+    def status(self) -> wire.Json:
+        return self.server.call("/status", timeout=min(_STATUS_SECONDS, self.server.timeout))
 
-def deltas_from_gateway(connection: Connection, turn: Turn) -> Generator[Event, None, Done]:
-    alone = _UPLOADING.acquire(timeout=_UPLOAD_PATIENCE_SECONDS)
-    try:
-        connection.send(wire.turn_input(turn))
-    finally:
-        if alone:
-            _UPLOADING.release()
-    while not isinstance(event := wire.read_event(connection.receive()), Done):
-        if event:
-            yield event
-    return event
+    def _ask_for_prompt(self, turn: Turn) -> wire.Json:
+        fields = wire.gateway_input(turn)["input"]
+        if turn.voice:
+            fields["tts"]["ref_audio_data"] = wire.encode(turn.voice.pcm)
+        return self.server.call("/v1/prompt", fields)

@@ -1,10 +1,12 @@
 """A server's address, and plain HTTP calls to it."""
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from contextlib import closing
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from functools import cached_property
+from http.client import HTTPConnection, HTTPException
+from typing import TYPE_CHECKING, Any, Literal
 from urllib.parse import urlsplit
 
 from omni_ascend.errors import EngineError, LoadingError, OmniError, UnreachableError
@@ -17,6 +19,9 @@ from omni_ascend.support.addresses import is_loopback
 if TYPE_CHECKING:
     import requests
 
+    from omni_ascend.client.transports.base import Transport
+
+Protocol = Literal["ws", "legacy"]
 CONNECT_SECONDS = 10
 # The guide's start script gives the engine this much; a bare engine cannot be asked.
 BARE_CONTEXT = 4096
@@ -31,9 +36,17 @@ class Server:
     bare_context: int = BARE_CONTEXT
     # Told in words why nothing is happening yet.
     on_wait: Callable[[str], None] = lambda _: None
+    protocol: Protocol = "ws"
 
     def __post_init__(self) -> None:
         check_api_key(self.api_key)
+
+    @cached_property
+    def transport(self) -> "Transport":
+        """Chosen at first use, so that a bad file is named even if the server is down."""
+        from omni_ascend.client.transports.choice import choose_transport
+
+        return choose_transport(self)
 
     @property
     def local(self) -> bool:
@@ -62,19 +75,24 @@ class Server:
                 aborted = "Connection aborted" in str(error)
                 raise (self.lost() if aborted else self.unreachable(error)) from None
 
-    def post_quickly(self, path: str, body: Json) -> bool:
-        """Whether the call succeeded. On loopback it spares the 0.1 s of importing requests."""
-        if not self.local or self.url.startswith("https"):
-            return self.request(path, body).ok
-        import http.client
-
+    def probe(self, path: str, body: Json | None = None) -> tuple[int, Container[str], bytes]:
+        """Status, header names and body. On loopback it spares the 0.1 s of importing requests."""
+        seconds = min(CONNECT_SECONDS, self.timeout) if body is None else self.timeout
         address = urlsplit(self.url)
+        if not self.local or address.scheme == "https" or address.username:
+            response = self.request(path, body, timeout=seconds)
+            return response.status_code, response.headers, response.content
+        method, data = ("GET", None) if body is None else ("POST", json.dumps(body))
         try:
-            with closing(http.client.HTTPConnection(address.netloc, timeout=self.timeout)) as link:
-                link.request("POST", address.path + path, json.dumps(body), self.headers)
-                return link.getresponse().status == http.client.OK
-        except (OSError, http.client.HTTPException):
-            raise self.lost() from None
+            with closing(HTTPConnection(address.netloc, timeout=seconds)) as link:
+                link.request(method, address.path + path, data, self.headers)
+                reply = link.getresponse()
+                return reply.status, [name.title() for name in reply.headers], reply.read()
+        except TimeoutError:
+            raise self.silent() from None
+        except (OSError, HTTPException) as error:
+            lost = body is not None and not isinstance(error, ConnectionRefusedError)
+            raise (self.lost() if lost else self.unreachable(error)) from None
 
     def call(self, path: str, body: Json | None = None, **options: Any) -> Json:
         response = self.request(path, body, **options)

@@ -1,0 +1,85 @@
+"""What the client needs of a server, whichever kind it is."""
+
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Generator
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, replace
+from typing import Self
+
+from omni_ascend.client.transports.connection import Connection
+from omni_ascend.client.transports.server import Server
+from omni_ascend.protocol import wire
+from omni_ascend.protocol.duplex import Call, Chunk
+from omni_ascend.protocol.events import Event
+from omni_ascend.protocol.turn import SILENT_SECOND, Turn
+
+Events = Generator[Event, None, None]
+
+
+@dataclass(frozen=True)
+class Prompt:
+    """What the model is given, with a label in the place of each clip and picture."""
+
+    text: str
+    tokens: int
+    context: int
+    # A bare engine cannot be asked, so its figures are reckoned here.
+    estimated: bool
+
+
+class OpenCall:
+    """A full-duplex session. One thread may send while another receives."""
+
+    # How many answers may be missing without the server being at fault.
+    losable_answers = 0
+    # The opening chunks whose answer is `listen` whether or not it arrives.
+    assumed_listens = 0
+
+    def __init__(self, connection: Connection) -> None:
+        self._connection = connection
+        self.server = connection.server
+        # What to send when the input was too short to be answered.
+        self.padding = Chunk(SILENT_SECOND)
+
+    def send(self, chunk: Chunk) -> None:
+        self._connection.send(wire.chunk_input(chunk))
+
+    def receive(self, seconds: float) -> tuple[Event | None, int | None]:
+        """An event, if one comes in time, and the number of the chunk that it belongs to."""
+        message = self._connection.poll(seconds) or {}
+        number = re.search(r"_resp_(\d+)$", str(message.get("response_id")))
+        return wire.read_event(message), int(number[1]) if number else None
+
+
+@dataclass(frozen=True)
+class Transport(ABC):
+    server: Server
+
+    def telling(self, on_wait: Callable[[str], None]) -> Self:
+        return replace(self, server=replace(self.server, on_wait=on_wait))
+
+    @abstractmethod
+    def answer(
+        self, turn: Turn, *, on_open: Callable[[], object] = lambda: None, warm: bool = False
+    ) -> Events:
+        """The deltas and then `Done`. The engine is held only while this runs; closing it cancels.
+
+        `on_open` is called when the wait for an engine is over. `warm` promises that the engine
+        has answered before, which spares a bare one its warm-up.
+        """
+
+    @abstractmethod
+    def open_call(self, call: Call) -> AbstractContextManager[OpenCall]: ...
+
+    @abstractmethod
+    def preview(self, turn: Turn) -> Prompt:
+        """Takes no engine, so it never waits in the queue."""
+
+    def status(self) -> wire.Json | None:
+        """The server's `/status`, if it has one."""
+        return None
+
+    def count_engines(self) -> int:
+        engines = (self.status() or {}).get("engines", ())
+        return max(1, sum(engine["state"] != "failed" for engine in engines))
