@@ -11,9 +11,9 @@ from omni_ascend.gateway.backend.requests import read_init
 from omni_ascend.gateway.state import GATEWAY, Gateway
 from omni_ascend.gateway.transport.access import DEMO_PREFIX, SUBPROTOCOL
 from omni_ascend.gateway.transport.failures import named
-from omni_ascend.gateway.transport.inbox import Inbox
 from omni_ascend.gateway.transport.outbox import Outbox
 from omni_ascend.gateway.transport.request_body import session_too_long
+from omni_ascend.gateway.transport.websocket import Inbox
 from omni_ascend.protocol.failures import explanation, kind_of
 from omni_ascend.protocol.wire import Json
 
