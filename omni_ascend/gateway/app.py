@@ -3,7 +3,7 @@
 from aiohttp import web
 
 from omni_ascend.gateway import control
-from omni_ascend.gateway.backend.session import backend
+from omni_ascend.gateway.backend.session import BackendSession
 from omni_ascend.gateway.legacy.routes import LegacyApi
 from omni_ascend.gateway.metrics import PrometheusMetrics
 from omni_ascend.gateway.openai.routes import routes as openai_routes
@@ -22,8 +22,8 @@ def build_app(gateway: Gateway) -> web.Application:
     app.add_routes(
         [
             *control.routes(),
-            web.get("/backend", backend),
-            web.get(f"{access.DEMO_PREFIX}/backend", backend),
+            web.get("/backend", BackendSession.serve),
+            web.get(f"{access.DEMO_PREFIX}/backend", BackendSession.serve),
             *LegacyApi(gateway).routes(),
             *openai_routes(),
             *page_routes(),
@@ -35,7 +35,7 @@ def build_app(gateway: Gateway) -> web.Application:
 
 async def _label(request: web.Request, response: web.StreamResponse) -> None:
     gateway = request.app[GATEWAY]
-    response.headers[GATEWAY_HEADER] = VERSION + "; simulated" * gateway.simulated
+    response.headers[GATEWAY_HEADER] = f"{VERSION}; simulated" if gateway.simulated else VERSION
     origin = request.headers.get("Origin", "")
     if access.origin_is_listed(origin, gateway.settings):
         response.headers.update({"Access-Control-Allow-Origin": origin, "Vary": "Origin"})

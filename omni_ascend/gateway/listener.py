@@ -1,4 +1,4 @@
-"""Listen for clients, and see them off at shutdown."""
+"""Listen for clients, and let them finish at shutdown."""
 
 import asyncio
 import errno
@@ -12,11 +12,12 @@ from aiohttp.typedefs import Handler
 from omni_ascend.errors import OmniError, UsageError
 from omni_ascend.gateway.app import build_app
 from omni_ascend.gateway.state import Gateway, shutting_down
+from omni_ascend.gateway.transport.websocket import Connection
 from omni_ascend.settings import Settings
 from omni_ascend.settings.api_key import check_api_key
 from omni_ascend.support.addresses import is_loopback, url_of
 
-_FAREWELL_SECONDS = 2
+_STOP_SECONDS = 2
 _DRAIN_POLL_SECONDS = 0.05
 
 
@@ -35,14 +36,8 @@ class Listener:
         self._requests = 0
         app = build_app(gateway)
         app.middlewares.insert(0, self._count)
-        self._runner = web.AppRunner(
-            app,
-            access_log=None,
-            handler_cancellation=True,
-            shutdown_timeout=_FAREWELL_SECONDS,
-            auto_decompress=False,
-            keepalive_timeout=gateway.settings.idle_timeout,
-        )
+        self._runner = web.AppRunner(app, handler_cancellation=True, shutdown_timeout=_STOP_SECONDS)
+        self._servers: list[asyncio.Server] = []
 
     async def __aenter__(self) -> Self:
         settings = self._gateway.settings
@@ -58,8 +53,8 @@ class Listener:
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        await self._quiet(_FAREWELL_SECONDS)
-        await self._runner.cleanup()
+        await self._wait_until_idle(_STOP_SECONDS)
+        await self._stop()
 
     def end_sessions(self) -> None:
         self._gateway.closed_to_newcomers = True
@@ -72,9 +67,9 @@ class Listener:
         gateway.draining = True
         await asyncio.sleep(gateway.settings.drain_grace)
         gateway.closed_to_newcomers = True
-        await self._quiet(gateway.settings.drain_timeout)
+        await self._wait_until_idle(gateway.settings.drain_timeout)
 
-    async def _quiet(self, seconds: float) -> None:
+    async def _wait_until_idle(self, seconds: float) -> None:
         with suppress(TimeoutError):
             async with asyncio.timeout(seconds):
                 while self._requests or not self._gateway.pool.idle:
@@ -89,12 +84,29 @@ class Listener:
             self._requests -= 1
 
     async def _listen(self, host: str, port: int, tls: ssl.SSLContext | None) -> int:
+        loop = asyncio.get_running_loop()
         try:
-            await web.TCPSite(self._runner, host, port, ssl_context=tls, backlog=1024).start()
+            server = await loop.create_server(self._accept, host, port, ssl=tls, backlog=1024)
         except (OSError, UnicodeError) as error:
-            await self._runner.cleanup()
+            await self._stop()
             raise cannot_listen(host, port, error) from None
-        return int(self._runner.addresses[-1][1])
+        self._servers.append(server)
+        return int(server.sockets[-1].getsockname()[1])
+
+    def _accept(self) -> Connection:
+        assert self._runner.server
+        return Connection(
+            self._runner.server,
+            loop=asyncio.get_running_loop(),
+            access_log=None,  # type: ignore[arg-type]  # documented, though not in the annotation
+            auto_decompress=False,
+            keepalive_timeout=self._gateway.settings.idle_timeout,
+        )
+
+    async def _stop(self) -> None:
+        for server in self._servers:
+            server.close()
+        await self._runner.cleanup()
 
 
 def cannot_listen(host: str, port: int, error: OSError | UnicodeError) -> OmniError:

@@ -5,7 +5,7 @@ The engine aborts on bad base64 and long clips, so it never sees a client's own 
 
 import base64
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 
 from omni_ascend.errors import MediaError, RefusedError
 from omni_ascend.gateway.transport.fields import Fields
@@ -35,8 +35,6 @@ def read_base64(fields: Fields, key: str) -> bytes:
         )
     if not text:
         raise fields.refuse(key, "is missing or empty.")
-    with suppress(ValueError):
-        return base64.b64decode(text, validate=True)
     unwrapped = "".join(text.split()).rstrip("=")
     try:
         return base64.b64decode(unwrapped + "=" * (-len(unwrapped) % 4), validate=True)

@@ -30,16 +30,20 @@ async def read_dialogue(
     if (count := len(request.items("messages"))) > context:
         raise too_long(f"more than {count}", context)
     work = partial(_read, request, MediaReader(gateway.settings), detail)
-    return await gateway.decode(work) if _has_media(request) else work()
+    parsed = await gateway.decode(work) if _has_media(request) else work()
+    if not parsed.messages:
+        raise request.refuse("messages", "has no message to answer.", reason=Reason.EMPTY_MESSAGES)
+    return parsed
+
+
+def listed_parts(message: Fields) -> list[Fields]:
+    """Empty if the content is a plain string."""
+    return message.children("content") if isinstance(message.values.get("content"), list) else []
 
 
 def _has_media(request: Fields) -> bool:
-    return any(
-        part.text("type") != "text"
-        for message in request.children("messages")
-        if isinstance(message.values.get("content"), list)
-        for part in message.children("content")
-    )
+    messages = request.children("messages")
+    return any(part.text("type") != "text" for each in messages for part in listed_parts(each))
 
 
 def _read(request: Fields, media: MediaReader, detail: bool) -> ParsedMessages:

@@ -32,11 +32,10 @@ class WaitingRoom:
 
 
 def size_of(parts: Iterable[Part]) -> int:
-    return sum(
-        len(p.pcm)
-        if isinstance(p, Clip)
-        else len(p.jpeg)
-        if isinstance(p, Picture)
-        else len(p.text)
-        for p in parts
-    )
+    return sum(len(_content(part)) for part in parts)
+
+
+def _content(part: Part) -> bytes | str:
+    if isinstance(part, Clip):
+        return part.pcm
+    return part.jpeg if isinstance(part, Picture) else part.text

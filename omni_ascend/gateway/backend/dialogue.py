@@ -12,8 +12,7 @@ from omni_ascend.gateway.backend.requests import (
     read_turn,
 )
 from omni_ascend.gateway.state import Gateway
-from omni_ascend.gateway.transport.outbox import Outbox
-from omni_ascend.gateway.transport.websocket import Inbox
+from omni_ascend.gateway.transport.websocket import Inbox, Outbox
 from omni_ascend.pool.lease import Lease
 from omni_ascend.protocol import wire
 from omni_ascend.protocol.duplex import Chunk

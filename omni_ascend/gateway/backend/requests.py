@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from omni_ascend.errors import RefusedError
-from omni_ascend.gateway.call_config import MOST_FRAMES, read_call_config
+from omni_ascend.gateway import options
 from omni_ascend.gateway.media_reader import MediaReader, one_clip, read_base64
 from omni_ascend.gateway.messages import read_dialogue
 from omni_ascend.gateway.state import Gateway
@@ -13,18 +13,9 @@ from omni_ascend.media.parts import contact_sheet
 from omni_ascend.protocol.duplex import OPENING_CONFIG, Call, Chunk
 from omni_ascend.protocol.events import AudioDelta, Done, Event
 from omni_ascend.protocol.plan import check_system
-from omni_ascend.protocol.turn import (
-    DEFAULT_MAX_TOKENS,
-    MAX_SLICES,
-    Clip,
-    Message,
-    Mode,
-    Text,
-    Turn,
-)
+from omni_ascend.protocol.turn import DEFAULT_MAX_TOKENS, Clip, Message, Mode, Text, Turn
 from omni_ascend.reasons import Reason
 
-_MOST_NAMED = 32
 _AUDIO_KEYS = ("audio", "audio_base64", "audio_data")
 FRAME_KEYS = ("video_frames", "frame_base64_list", "frames")
 
@@ -43,14 +34,11 @@ class SessionInit:
 async def read_init(gateway: Gateway, message: Fields, *, for_demo: bool) -> SessionInit:
     _expect(message, "session.init")
     payload = message.child("payload")
-    named = payload.text("mode", "full_duplex")
-    if named not in ("turn_based", "full_duplex"):
-        raise payload.refuse("mode", f"is {named[:80]!r}, not turn_based or full_duplex.")
-    mode: Mode = "turn_based" if named == "turn_based" else "full_duplex"
+    mode: Mode = payload.get("mode", Mode, "full_duplex")
     system = payload.text("system_prompt")
     check_system(system, mode, gateway.pool.capabilities)
     config = payload.child("config")
-    applied = read_call_config(config) if mode == "full_duplex" else {}
+    applied = options.read_call_config(config) if mode == "full_duplex" else {}
     unwanted: list[type[Event]] = []
     if mode == "full_duplex" and not payload.flag("use_tts", True):
         # The engine makes the speech regardless: turning it off there would reload the model.
@@ -65,7 +53,7 @@ async def read_init(gateway: Gateway, message: Fields, *, for_demo: bool) -> Ses
         mode,
         Call(system, await _voice(gateway, voice, key), applied),
         payload.flag("queue_updates"),
-        tuple(config.name(key[:80]) for key in config.values if key not in applied)[:_MOST_NAMED],
+        tuple(options.ignored_names(config, applied)),
         tuple(unwanted),
     )
 
@@ -95,23 +83,18 @@ async def read_turn(gateway: Gateway, fields: Fields, so_far: Turn) -> Turn:
         raise fields.refuse("enable_thinking", "is not offered by this engine.")
     slices = _slices(fields)
     dialogue = await read_dialogue(gateway, fields, detail=bool(slices))
-    if not dialogue.messages:
-        raise RefusedError(
-            "`input.messages` has no message to answer.", reason=Reason.EMPTY_MESSAGES
-        )
     history = so_far.messages
     resent = _trimmed(dialogue.messages[: len(history)]) == _trimmed(history)
     generation, tts = fields.child("generation"), fields.child("tts")
-    limit = generation.integer("max_new_tokens", -1)
     return replace(
         so_far,
-        messages=history + dialogue.messages[len(history) * resent :],
+        messages=history + (dialogue.messages[len(history) :] if resent else dialogue.messages),
         system=so_far.system if dialogue.system is None else dialogue.system,
-        max_tokens=DEFAULT_MAX_TOKENS if limit is None else None if limit < 0 else limit,
+        max_tokens=options.read_token_limit(generation, "max_new_tokens", DEFAULT_MAX_TOKENS),
         speak=tts.flag("enabled") or fields.flag("use_tts_template"),
         voice=await _voice(gateway, tts, "ref_audio_data") or dialogue.voice or so_far.voice,
         max_slices=slices or so_far.max_slices,
-        length_penalty=generation.number("length_penalty", 0.01, 100),
+        length_penalty=options.read_length_penalty(generation),
     )
 
 
@@ -123,8 +106,8 @@ def read_chunk(gateway: Gateway, fields: Fields) -> Chunk:
     audio = one_clip(media.pcm(read_base64(holder, key), holder.name(key)), holder.name(key))
     frames_key = fields.first(*FRAME_KEYS)
     frames = fields.items(frames_key)
-    if len(frames) > MOST_FRAMES:
-        raise fields.refuse(frames_key, f"holds more than {MOST_FRAMES} frames.")
+    if len(frames) > options.MOST_FRAMES:
+        raise fields.refuse(frames_key, f"holds more than {options.MOST_FRAMES} frames.")
     pictures = []
     for each in frames:
         holder, key = _payload(Fields({frames_key: each}, fields.path), frames_key)
@@ -173,6 +156,4 @@ def _slices(fields: Fields) -> int:
     )
     if isinstance(each := holder.values.get(key), list):
         holder = Fields({key: each[0] if each else None}, holder.path)
-    wanted = holder.integer(key, -1, MAX_SLICES) or 0
-    # Clients mean "no slicing" by 1, for which the engine would read the picture twice.
-    return wanted if wanted > 1 else 0
+    return options.read_slices(holder)

@@ -7,10 +7,10 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from omni_ascend.errors import OmniError, RefusedError
-from omni_ascend.gateway.call_config import MOST_FRAMES
 from omni_ascend.gateway.legacy.speech_files import SpeechFiles
 from omni_ascend.gateway.legacy.transcript import nothing_asked
 from omni_ascend.gateway.media_reader import one_clip
+from omni_ascend.gateway.options import MOST_FRAMES
 from omni_ascend.media.parts import contact_sheet
 from omni_ascend.pool.lease import Lease
 from omni_ascend.protocol.duplex import Call, Chunk

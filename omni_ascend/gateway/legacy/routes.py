@@ -7,33 +7,40 @@ from functools import partial
 from aiohttp import web
 
 from omni_ascend.errors import OmniError, RefusedError
-from omni_ascend.gateway.call_config import read_call_config
 from omni_ascend.gateway.legacy.callers import COOKIE, Callers
 from omni_ascend.gateway.legacy.conversation import LegacyConversation
-from omni_ascend.gateway.legacy.events import LISTEN, STOP, ending, fragment
 from omni_ascend.gateway.legacy.live_call import LiveCall
 from omni_ascend.gateway.legacy.paths import MediaRoots
 from omni_ascend.gateway.legacy.speech_files import SpeechFiles
 from omni_ascend.gateway.legacy.transcript import system_text
 from omni_ascend.gateway.media_reader import MediaReader, one_clip
+from omni_ascend.gateway.options import (
+    ignored_names,
+    read_call_config,
+    read_length_penalty,
+    read_slices,
+    read_token_limit,
+    warnings_field,
+)
 from omni_ascend.gateway.state import Gateway
-from omni_ascend.gateway.transport.failures import FieldError
 from omni_ascend.gateway.transport.fields import Fields
 from omni_ascend.gateway.transport.request_body import read_json
 from omni_ascend.gateway.transport.streaming import Stream, events_of
 from omni_ascend.gateway.waiting_room import size_of
 from omni_ascend.protocol.duplex import DEFAULT_CONFIG, OPENING_CONFIG, Call
 from omni_ascend.protocol.events import AudioDelta, Done, Event, Metrics, TextDelta
-from omni_ascend.protocol.failures import error_body
 from omni_ascend.protocol.plan import check_system, require
 from omni_ascend.protocol.speech_files import CALL_FOLDER, round_folder
-from omni_ascend.protocol.turn import MAX_SLICES, Clip, Part, Role, Text, Turn
+from omni_ascend.protocol.turn import Clip, Part, Role, Text, Turn
 from omni_ascend.protocol.wire import Json
 from omni_ascend.reasons import Reason
+from omni_ascend.support.validation import FieldError
 
 _DEFAULT_MAX_TOKENS = 2048
-_MOST_NAMED = 32
 _FIXED_AT_START = ("temperature", "seed", "tts_temperature", "token2wav_device", "tts_gpu_layers")
+_TEXT: Json = {"content": "", "stop": False, "is_listen": False, "end_of_turn": False}
+_LISTEN = _TEXT | {"is_listen": True, "end_of_turn": True}
+_STOP = _TEXT | {"stop": True, "end_of_turn": True}
 
 
 class LegacyApi:
@@ -94,8 +101,8 @@ class LegacyApi:
             if live := conversation.live:
                 applied |= config.keys() - live.configure(config)
                 reply |= {**DEFAULT_CONFIG, **live.call.config}
-        if ignored := [key[:80] for key in body.values if key not in applied]:
-            reply["ignored"] = ignored[:_MOST_NAMED]
+        if ignored := ignored_names(body, applied):
+            reply["ignored"] = ignored
         return web.json_response(reply)
 
     async def hang_up(self, request: web.Request) -> web.Response:
@@ -125,35 +132,36 @@ class LegacyApi:
     async def decode(self, request: web.Request) -> web.StreamResponse:
         body = await read_json(request)
         conversation = self._callers.find(request, body)
-        stream = Stream(request) if body.flag("stream", True) else None
+        async with Stream(request, {}) as events:
+            stream = events if body.flag("stream", True) else None
+            text, last, metrics = await self._reply(conversation, body, stream)
+            if not stream:
+                return web.json_response({"success": True, **last, "content": text})
+            for event in (last, {"event": "metrics", **metrics}, "[DONE]"):
+                await stream.send_event(event)
+        return events.response
+
+    async def _reply(
+        self, conversation: LegacyConversation, body: Fields, stream: Stream | None
+    ) -> tuple[str, Json, Metrics]:
         try:
             async with conversation.call():
                 if conversation.live:
-                    step = await self._step(conversation, conversation.live, body, stream)
-                    text, last, metrics = step
-                else:
-                    done = await self._answer(conversation, body, stream)
-                    text, last, metrics = done.text, STOP | ending(done), done.metrics
-        except OmniError as error:
-            if isinstance(error, RefusedError) and not isinstance(error, FieldError):
-                conversation.transcript.withdraw_question()  # or it would sink every later one
-            if not stream or not stream.started:
-                raise
-            await stream.send_event(error_body(error))
-            return stream.response
-        if not stream:
-            return web.json_response({"success": True, **last, "content": text})
-        await stream.send_event(last)
-        await stream.send_event({"event": "metrics", **metrics})
-        await stream.send_event("[DONE]")
-        return stream.response
+                    return await self._step(conversation, conversation.live, body, stream)
+                done = await self._answer(conversation, body, stream)
+        except RefusedError as error:
+            if not isinstance(error, FieldError):
+                conversation.transcript.withdraw_question()  # or every later one is refused too
+            raise
+        last = _STOP | {"finish_reason": done.finish_reason} | warnings_field(done)
+        return done.text, last, done.metrics
 
     async def _add(self, conversation: LegacyConversation, body: Fields) -> None:
         count, role = body.integer("cnt", 0), body.text("role")
         if role not in ("", "user", "assistant"):
             raise body.refuse("role", "must be user or assistant.")
         count = 1 if count is None else count
-        slices = body.integer("max_slice_nums", -1, MAX_SLICES) or 0
+        slices = read_slices(body)
         transcript, live = conversation.transcript, conversation.live
         if live and (body.text("text") or role == "assistant"):
             raise body.refuse(
@@ -168,11 +176,11 @@ class LegacyApi:
             raise body.refuse("text", "makes the conversation too large.", "Start a new one.")
         conversation.hold(size)
         if live:
-            live.add(parts, count=count, max_slices=slices if slices > 1 else 0)
+            live.add(parts, count=count, max_slices=slices)
             return
         speaker: Role = "assistant" if role == "assistant" else "user"
         transcript.add(speaker, parts, count=count, new_message=bool(role))
-        if slices > 1:
+        if slices:
             transcript.turn = replace(transcript.turn, max_slices=slices)
 
     async def _step(
@@ -184,10 +192,10 @@ class LegacyApi:
         folder = self._roots.output_folder(output / CALL_FOLDER) if output else None
         step = await conversation.step(live, folder)
         if stream and step.text:
-            await stream.send_event(fragment(step.text))
+            await stream.send_event(_TEXT | {"content": step.text})
         if step.unsaved:
             raise step.unsaved
-        last = dict(LISTEN if step.listened else STOP)
+        last = dict(_LISTEN if step.listened else _STOP)
         if not (step.listened or step.text):
             last["turn_idle"] = True
         if ignored:
@@ -197,11 +205,11 @@ class LegacyApi:
     async def _answer(
         self, conversation: LegacyConversation, body: Fields, stream: Stream | None
     ) -> Done:
-        limit, round_number = body.integer("n_predict", -1), body.integer("round_idx", -1)
+        round_number = body.integer("round_idx", -1)
         turn = replace(
             conversation.transcript.question(),
-            max_tokens=_DEFAULT_MAX_TOKENS if limit is None else None if limit < 0 else limit,
-            length_penalty=body.number("length_penalty", 0.01, 100),
+            max_tokens=read_token_limit(body, "n_predict", _DEFAULT_MAX_TOKENS),
+            length_penalty=read_length_penalty(body),
         )
         if round_number is not None and round_number >= 0:
             conversation.round = round_number
@@ -213,7 +221,7 @@ class LegacyApi:
                     if isinstance(event, TextDelta):
                         said += event.text
                         if stream:
-                            await stream.send_event(fragment(event.text))
+                            await stream.send_event(_TEXT | {"content": event.text})
                     elif isinstance(event, AudioDelta) and speech:
                         speech.add(event.pcm)
                         if stream:

@@ -12,11 +12,12 @@ from omni_ascend.gateway.openai.models import model_id
 from omni_ascend.gateway.openai.parameters import ignored_header
 from omni_ascend.gateway.openai.speech_encoder import SpeechEncoder
 from omni_ascend.gateway.openai.stops import answer_until
-from omni_ascend.gateway.openai.streams import send_events
+from omni_ascend.gateway.options import warnings_field
 from omni_ascend.gateway.state import GATEWAY, Gateway
 from omni_ascend.gateway.transport.request_body import read_json
+from omni_ascend.gateway.transport.streaming import send_events
 from omni_ascend.protocol.events import AudioDelta, Done, Event, TextDelta
-from omni_ascend.protocol.wire import Json, encode, write_notices
+from omni_ascend.protocol.wire import Json, encode
 
 
 async def complete(request: web.Request) -> web.StreamResponse:
@@ -61,7 +62,7 @@ class _Completion:
             }
         choice = _choice(event.finish_reason, message=message)
         completion = {**self._head, "object": "chat.completion", "choices": [choice]}
-        return completion | _usage(event) | _warnings(event)
+        return completion | _usage(event) | warnings_field(event)
 
     async def chunks(self) -> AsyncGenerator[Json, None]:
         sound, opened = self._sound, False
@@ -78,7 +79,7 @@ class _Completion:
         if sound:
             last = {"data": encode(await sound.finish()), "expires_at": self._created}
             yield self._delta({"audio": last})
-        yield self._chunk([_choice(event.finish_reason, delta={})]) | _warnings(event)
+        yield self._chunk([_choice(event.finish_reason, delta={})]) | warnings_field(event)
         if self._chat.include_usage:
             yield self._chunk([]) | _usage(event)
 
@@ -105,7 +106,3 @@ def _choice(finish_reason: str | None, **content: Json) -> Json:
 def _usage(done: Done) -> Json:
     counts = {"prompt_tokens": done.prompt_tokens, "completion_tokens": done.completion_tokens}
     return {"usage": {**counts, "total_tokens": sum(counts.values())}}
-
-
-def _warnings(done: Done) -> Json:
-    return {"warnings": write_notices(done.warnings)} if done.warnings else {}

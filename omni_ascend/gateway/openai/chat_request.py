@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from omni_ascend.gateway.messages import read_dialogue
+from omni_ascend.gateway.messages import listed_parts, read_dialogue
 from omni_ascend.gateway.openai.parameters import (
     Unsupported,
     cannot_honour,
@@ -73,18 +73,17 @@ async def read_chat(gateway: Gateway, body: Fields) -> ChatRequest:
     for message in body.children("messages"):
         _restore_reply(message)
         detail |= _wants_detail(message)
-        ignored += ["messages[].name"] * ("name" in message)
+        if "name" in message:
+            ignored.append("messages[].name")
     dialogue = await read_dialogue(gateway, body, detail=detail)
     if dialogue.voice:
         raise body.refuse("messages", "may hold only text in a system message.")
-    if not dialogue.messages:
-        raise body.refuse("messages", "has no message to answer.", reason=Reason.EMPTY_MESSAGES)
     turn = Turn(
         dialogue.messages,
         dialogue.system or "",
         max_tokens=min(limits, default=None),
         speak=speak,
-        max_slices=MAX_SLICES * detail,
+        max_slices=MAX_SLICES if detail else 0,
     )
     return ChatRequest(turn, stops, audio_format, stream, include_usage, tuple(ignored))
 
@@ -110,7 +109,7 @@ def _restore_reply(message: Fields) -> None:
     """Put what an earlier reply said into its content, wherever OpenAI's form holds it."""
     if message.text("role") != "assistant":
         return
-    for part in _parts(message):
+    for part in listed_parts(message):
         if part.text("type") == "refusal":
             part.values.update(type="text", text=part.text("refusal"))
     if message.values.get("content"):
@@ -129,12 +128,7 @@ def _restore_reply(message: Fields) -> None:
 def _wants_detail(message: Fields) -> bool:
     details = [
         one_of(part.child("image_url"), "detail", ("auto", "low", *_SLICED), "auto")
-        for part in _parts(message)
+        for part in listed_parts(message)
         if part.text("type") == "image_url"
     ]
     return any(detail in _SLICED for detail in details)
-
-
-def _parts(message: Fields) -> list[Fields]:
-    listed = isinstance(message.values.get("content"), list)
-    return list(message.children("content")) if listed else []

@@ -11,7 +11,7 @@ _STARTED = int(time.time())
 
 
 def model_id(gateway: Gateway) -> str:
-    return "minicpm-o-4.5" + "-simulated" * gateway.simulated
+    return "minicpm-o-4.5-simulated" if gateway.simulated else "minicpm-o-4.5"
 
 
 async def list_all(request: web.Request) -> web.Response:

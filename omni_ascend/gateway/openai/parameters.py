@@ -4,9 +4,9 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from urllib.parse import quote
 
-from omni_ascend.gateway.transport.failures import FieldError
 from omni_ascend.gateway.transport.fields import Fields
 from omni_ascend.reasons import Reason
+from omni_ascend.support.validation import FieldError
 
 _IGNORED_HEADER = "X-Omni-Ascend-Ignored"
 _MOST_NAMES = 32
@@ -60,7 +60,9 @@ def ignored_header(names: Iterable[str]) -> dict[str, str]:
     """The names are the client's own text, so they are escaped and held to a size."""
     listed = sorted(set(names))
     shown = [quote(name[:_LONGEST_NAME], "[]", errors="replace") for name in listed[:_MOST_NAMES]]
-    shown = [name[:_LONGEST_NAME] for name in shown] + ["..."] * (len(listed) > _MOST_NAMES)
+    shown = [name[:_LONGEST_NAME] for name in shown]
+    if len(listed) > _MOST_NAMES:
+        shown.append("...")
     if not shown:
         return {}
     return {_IGNORED_HEADER: ", ".join(shown), _EXPOSE_HEADER: _IGNORED_HEADER}

@@ -9,10 +9,10 @@ from omni_ascend.errors import EngineError
 from omni_ascend.gateway.openai.long_jobs import answer_piece, token_usage
 from omni_ascend.gateway.openai.parameters import ignored_header, one_of, sort_parameters
 from omni_ascend.gateway.openai.speech_encoder import SpeechEncoder
-from omni_ascend.gateway.openai.streams import send_bytes, send_events
 from omni_ascend.gateway.state import GATEWAY, Gateway
 from omni_ascend.gateway.transport.fields import Fields
 from omni_ascend.gateway.transport.request_body import read_json
+from omni_ascend.gateway.transport.streaming import send_bytes, send_events
 from omni_ascend.media.encode import CONTENT_TYPES
 from omni_ascend.protocol.events import AudioDelta, Done, Notice, TextDelta
 from omni_ascend.protocol.turn import Turn

@@ -19,10 +19,10 @@ from omni_ascend.gateway.openai.parameters import (
     sort_parameters,
     with_warnings,
 )
-from omni_ascend.gateway.openai.streams import send_events
 from omni_ascend.gateway.openai.uploads import Spool, Upload
 from omni_ascend.gateway.state import GATEWAY, Gateway
 from omni_ascend.gateway.transport.fields import Fields
+from omni_ascend.gateway.transport.streaming import send_events
 from omni_ascend.media.audio import stream_audio
 from omni_ascend.media.pauses import Piece, split_at_pauses
 from omni_ascend.protocol.events import Done

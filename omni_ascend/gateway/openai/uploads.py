@@ -12,12 +12,12 @@ from aiohttp.http import HttpProcessingError
 
 from omni_ascend.errors import BusyError, RefusedError, UnavailableError
 from omni_ascend.gateway.state import GATEWAY
-from omni_ascend.gateway.transport.failures import FieldError
 from omni_ascend.gateway.transport.fields import Fields
-from omni_ascend.gateway.transport.request_body import idle, session_too_long
+from omni_ascend.gateway.transport.request_body import idle_limit, session_too_long, time_limit
 from omni_ascend.reasons import Reason
 from omni_ascend.settings import Settings
 from omni_ascend.support import disk
+from omni_ascend.support.validation import FieldError
 
 _CHUNK_BYTES = 2**18
 _MOST_FIELDS = 256
@@ -73,12 +73,9 @@ class Upload:
     async def read(self, request: web.Request) -> None:
         if request.content_type != "multipart/form-data":
             raise _malformed("its type is not multipart/form-data")
-        whole = asyncio.timeout(self._settings.max_session)
         try:
-            async with whole:
+            async with time_limit(self._settings.max_session, session_too_long(self._settings)):
                 await self._read_parts(request)
-        except TimeoutError:
-            raise (session_too_long if whole.expired() else idle)(self._settings) from None
         # aiohttp reports a broken form in all these ways.
         except (ValueError, AssertionError, RuntimeError, HttpProcessingError):
             raise _malformed("it is damaged or cut short") from None
@@ -88,7 +85,8 @@ class Upload:
     async def _read_parts(self, request: web.Request) -> None:
         reader = await request.multipart()
         for _ in range(_MOST_FIELDS + 1):
-            part = await asyncio.wait_for(reader.next(), self._settings.idle_timeout)
+            async with idle_limit(self._settings):
+                part = await reader.next()
             if part is None:
                 return
             if not isinstance(part, BodyPartReader) or not part.name:
@@ -131,7 +129,8 @@ class Upload:
             values[key] = value
 
     async def _next_chunk(self, part: BodyPartReader) -> bytes:
-        return await asyncio.wait_for(part.read_chunk(_CHUNK_BYTES), self._settings.idle_timeout)
+        async with idle_limit(self._settings):
+            return await part.read_chunk(_CHUNK_BYTES)
 
     def _write(self, chunk: bytes) -> None:
         home = self._settings.home

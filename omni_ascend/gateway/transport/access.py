@@ -1,7 +1,6 @@
 """Who may call: the key, and the checks that keep foreign web pages out."""
 
 import base64
-import binascii
 import ipaddress
 import secrets
 import socket
@@ -83,10 +82,10 @@ def _split(url: str) -> tuple[str, int | None]:
 
 def _check_key(request: web.Request, key: str) -> None:
     scheme, _, token = request.headers.get("Authorization", "").partition(" ")
-    offered = [token.strip().encode(errors="surrogateescape")] * (scheme.lower() == "bearer")
+    offered = [token.strip().encode(errors="surrogateescape")] if scheme.lower() == "bearer" else []
     for protocol in request.headers.get("Sec-WebSocket-Protocol", "").split(","):
         if protocol.strip().startswith("key."):
-            with suppress(binascii.Error, ValueError):
+            with suppress(ValueError):
                 offered.append(base64.urlsafe_b64decode(protocol.strip()[4:] + "=="))
     if not any(secrets.compare_digest(candidate, key.encode()) for candidate in offered):
         raise RefusedError(

@@ -14,14 +14,6 @@ _HTTP_REASONS = {404: Reason.NOT_FOUND, 405: Reason.METHOD_NOT_ALLOWED}
 logger = logging.getLogger(__name__)
 
 
-class FieldError(RefusedError):
-    """A refusal that is about one field of the request."""
-
-    def __init__(self, field: str, problem: str, fix: str = "", *, reason: str | None = None):
-        super().__init__(f"`{field}` {problem}", fix, reason=reason)
-        self.field = field
-
-
 def named(error: BaseException) -> OmniError:
     if isinstance(error, OmniError):
         return error

@@ -1,10 +1,10 @@
 """Typed access to a client's JSON. A wrong type is refused under the field's own path."""
 
-import math
-from collections.abc import Iterator
 from typing import Any
 
-from omni_ascend.gateway.transport.failures import FieldError
+from pydantic import confloat
+
+from omni_ascend.support.validation import FieldError, Unicode, validate
 
 
 class Fields:
@@ -31,44 +31,30 @@ class Fields:
         """Of several names for one field, the one in use."""
         return next((key for key in keys if self.values.get(key)), keys[0])
 
+    def get(self, key: str, shape: Any, default: object = None) -> Any:
+        """The field as a `shape`, which is any type that pydantic can check."""
+        value = self.values.get(key)
+        return default if value is None else validate(shape, value, self.name(key), strict=True)
+
     def text(self, key: str, default: str = "") -> str:
-        value: str = self._typed(key, (str,), "a string", default)
-        if not value.isascii():
-            try:
-                value.encode()
-            except UnicodeEncodeError:
-                raise self.refuse(key, "holds half of a surrogate pair.") from None
-        return value
+        return str(self.get(key, Unicode, default))
 
     def flag(self, key: str, default: bool = False) -> bool:
-        return bool(self._typed(key, (bool,), "true or false", default))
+        return bool(self.get(key, bool, default))
 
     def number(self, key: str, least: float, most: float = 2**31 - 1) -> float | None:
-        value: float | None = self._typed(key, (int, float), "a number", None)
-        if value is not None and not least <= value <= most:
-            raise self.refuse(key, f"must be between {least:g} and {most:g}.")
+        value: float | None = self.get(key, confloat(ge=least, le=most))
         return value
 
     def integer(self, key: str, least: int, most: int = 2**31 - 1) -> int | None:
-        value = self.number(key, least, most)
-        if value is not None and value != math.floor(value):
-            raise self.refuse(key, "must be a whole number.")
-        return None if value is None else int(value)
+        value = self.get(key, confloat(ge=least, le=most, multiple_of=1))  # 2.0 is whole too
+        return None if value is None else round(value)
 
     def child(self, key: str) -> "Fields":
-        return Fields(self._typed(key, (dict,), "a JSON object", {}), self.name(key))
+        return Fields(self.get(key, dict, {}), self.name(key))
 
     def items(self, key: str) -> list[Any]:
-        return list(self._typed(key, (list,), "a list", []))
+        return list(self.get(key, list, []))
 
-    def children(self, key: str) -> Iterator["Fields"]:
-        for index, item in enumerate(self.items(key)):
-            yield Fields(item, f"{self.name(key)}[{index}]")
-
-    def _typed(self, key: str, kinds: tuple[type, ...], wanted: str, default: object) -> Any:
-        value = self.values.get(key)
-        if value is None:
-            return default
-        if type(value) not in kinds:
-            raise self.refuse(key, f"must be {wanted}.")
-        return value
+    def children(self, key: str) -> list["Fields"]:
+        return [Fields(item, f"{self.name(key)}[{at}]") for at, item in enumerate(self.items(key))]

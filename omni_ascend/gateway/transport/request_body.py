@@ -2,10 +2,12 @@
 
 import asyncio
 import json
+from collections.abc import AsyncIterator
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
 
 from aiohttp import web
 
-from omni_ascend.errors import RefusedError
+from omni_ascend.errors import OmniError, RefusedError
 from omni_ascend.gateway.state import GATEWAY
 from omni_ascend.gateway.transport.fields import Fields
 from omni_ascend.reasons import Reason
@@ -23,11 +25,18 @@ def too_large(settings: Settings) -> RefusedError:
     )
 
 
-def idle(settings: Settings) -> RefusedError:
-    return RefusedError(
-        f"The client sent nothing for {settings.idle_timeout:g} s (--idle-timeout).",
-        reason=Reason.IDLE_TIMEOUT,
-    )
+@asynccontextmanager
+async def time_limit(seconds: float, error: OmniError) -> AsyncIterator[None]:
+    try:
+        async with asyncio.timeout(seconds):
+            yield
+    except TimeoutError:
+        raise error from None
+
+
+def idle_limit(settings: Settings) -> AbstractAsyncContextManager[None]:
+    cause = f"The client sent nothing for {settings.idle_timeout:g} s (--idle-timeout)."
+    return time_limit(settings.idle_timeout, RefusedError(cause, reason=Reason.IDLE_TIMEOUT))
 
 
 def session_too_long(settings: Settings) -> RefusedError:
@@ -43,7 +52,7 @@ def parse_json(text: str, settings: Settings) -> Fields:
         f"The JSON is nested deeper than {settings.max_json_depth} levels (--max-json-depth).",
         reason=Reason.JSON_TOO_DEEP,
     )
-    if len(text) > _MOST_VALUES and sum(map(text.count, ",[{")) > _MOST_VALUES:
+    if sum(map(text.count, ",[{")) > _MOST_VALUES:
         raise RefusedError(
             f"The JSON has more than {_MOST_VALUES} values, or is nested too deep.",
             "Send media as base64, not as lists of numbers.",
@@ -76,15 +85,14 @@ async def read_json(request: web.Request) -> Fields:
     handler = asyncio.current_task()
     assert handler
     handler.add_done_callback(gateway.waiting_room.release)
+    while not request.content.at_eof():
+        async with idle_limit(settings):
+            body += await request.content.readany()
+        if len(body) > limit:
+            raise too_large(settings)
+        gateway.waiting_room.hold(handler, len(body))
     try:
-        while chunk := await asyncio.wait_for(request.content.readany(), settings.idle_timeout):
-            body += chunk
-            if len(body) > limit:
-                raise too_large(settings)
-            gateway.waiting_room.hold(handler, len(body))
         text = body.decode("utf-8-sig")
-    except TimeoutError:
-        raise idle(settings) from None
     except UnicodeDecodeError:
         raise RefusedError("The body is not UTF-8.", reason=Reason.INVALID_JSON) from None
     return parse_json(text or "{}", settings)

@@ -1,97 +1,96 @@
-"""What a client has sent and we have not yet used, counted from the first byte."""
+"""One client's session on a WebSocket: bounded input and output, and an end that has a reason."""
 
 import asyncio
+import json
+import time
+from abc import ABC, abstractmethod
 from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
 
-from aiohttp import WSMsgType, web
+from aiohttp import WSCloseCode, WSMsgType, web
 
 from omni_ascend.errors import OmniError, RefusedError
-from omni_ascend.gateway.state import Gateway
+from omni_ascend.gateway.state import GATEWAY, Gateway
+from omni_ascend.gateway.transport.access import SUBPROTOCOL
+from omni_ascend.gateway.transport.failures import named
 from omni_ascend.gateway.transport.fields import Fields
-from omni_ascend.gateway.transport.request_body import idle, parse_json, too_large
+from omni_ascend.gateway.transport.request_body import idle_limit, parse_json, time_limit, too_large
+from omni_ascend.protocol.wire import Json
 from omni_ascend.reasons import Reason
 
-_FRAMING_BYTES = 2**10
+_CLOSE_SECONDS = 5
+# Counted for each queued message, so that a flood of empty ones is bounded too.
+_MESSAGE_OVERHEAD = 2**10
 
 
-class Inbox(asyncio.Protocol):
-    """Sits between the transport and aiohttp, which would buffer a message unseen and then drop
-    an oversized one without letting us say why."""
+class Connection(web.RequestHandler):
+    """Tells how much arrives: aiohttp shows nothing of a message until it is complete."""
+
+    on_data: Callable[[int], None] | None = None
+
+    def data_received(self, data: bytes) -> None:
+        if self.on_data:
+            self.on_data(len(data))
+        super().data_received(data)
+
+
+class _Socket(web.WebSocketResponse):
+    async def close(self, *, code: int = WSCloseCode.OK, **options: Any) -> bool:
+        """aiohttp would hang up on an oversized message before we can say why."""
+        return code != WSCloseCode.MESSAGE_TOO_BIG and await super().close(code=code, **options)
+
+
+class Inbox:
+    """What the client has sent and we have not yet used, counted from the first byte."""
 
     def __init__(
-        self, gateway: Gateway, transport: asyncio.Transport, refuse: Callable[[OmniError], None]
+        self, gateway: Gateway, connection: Connection, refuse: Callable[[OmniError], None]
     ) -> None:
-        inner = transport.get_protocol()
-        assert isinstance(inner, asyncio.Protocol)
-        self._inner = inner
         self._gateway = gateway
+        self._connection = connection
         self._refuse = refuse
         self._messages: asyncio.Queue[str] = asyncio.Queue()
         self._arriving = self._queued = self._kept = 0
         self._waiting = True
-        self._overflowed = False
-        transport.set_protocol(self)
+        connection.on_data = self._count
 
     async def fill(self, socket: web.WebSocketResponse) -> None:
         """Until the client leaves. aiohttp answers pings only while this runs."""
         async for frame in socket:
-            if frame.type is WSMsgType.BINARY:
-                self._refuse(RefusedError("Binary frames are not used.", "Send JSON as text."))
-            elif frame.type is WSMsgType.TEXT:
+            if frame.type is WSMsgType.TEXT:
                 self._arriving = 0
-                self._queued += len(frame.data) + _FRAMING_BYTES
+                self._queued += len(frame.data) + _MESSAGE_OVERHEAD
                 self._messages.put_nowait(frame.data)
-                self._account()
+                self._count()
+            elif frame.type is WSMsgType.BINARY:
+                self._refuse(RefusedError("Binary frames are not used.", "Send JSON as text."))
+            elif socket.close_code == WSCloseCode.MESSAGE_TOO_BIG:
+                self._refuse(too_large(self._gateway.settings))
+                await asyncio.Future()  # aiohttp drops the rest, and cancels us at the hang-up
 
     async def next(self) -> Fields:
-        settings = self._gateway.settings
-        try:
-            async with asyncio.timeout(settings.idle_timeout):
-                text = await self._messages.get()
-        except TimeoutError:
-            raise idle(settings) from None
-        self._queued -= len(text) + _FRAMING_BYTES
-        return parse_json(text, settings)
+        async with idle_limit(self._gateway.settings):
+            text = await self._messages.get()
+        self._queued -= len(text) + _MESSAGE_OVERHEAD
+        return parse_json(text, self._gateway.settings)
 
     def keep(self, size: int) -> None:
         """Count what was taken from a message and is held until the client has an engine."""
         self._kept = size
-        self._account()
+        self._count()
 
     def stop_waiting(self) -> None:
         self._waiting = False
         self._gateway.waiting_room.release(self)
 
-    def data_received(self, data: bytes) -> None:
-        self._arriving += len(data)
-        self._account()
-        # After an overflow the rest is read and dropped, so the client gets to see the refusal.
-        if not self._overflowed:
-            self._inner.data_received(data)
-
-    def eof_received(self) -> bool | None:
-        return self._inner.eof_received()
-
-    def connection_lost(self, exc: Exception | None) -> None:
-        self._inner.connection_lost(exc)
-
-    def pause_writing(self) -> None:
-        self._inner.pause_writing()
-
-    def resume_writing(self) -> None:
-        self._inner.resume_writing()
-
-    def _account(self) -> None:
-        if self._overflowed:
-            return
-        settings = self._gateway.settings
-        limit = settings.max_message_mb * 2**20
+    def _count(self, arrived: int = 0) -> None:
+        self._arriving += arrived
+        megabytes = self._gateway.settings.max_message_mb
         try:
-            if self._arriving > limit + _FRAMING_BYTES:
-                raise too_large(settings)
-            if self._arriving + self._queued > 2 * limit:
+            if self._arriving + self._queued > 2 * megabytes * 2**20:
                 raise RefusedError(
-                    f"More than twice {settings.max_message_mb} MiB of input (--max-message-mb) "
+                    f"More than twice {megabytes} MiB of input (--max-message-mb) "
                     "is waiting to be answered.",
                     "Wait for a reply before sending more.",
                     reason=Reason.INPUT_BACKLOG,
@@ -99,5 +98,117 @@ class Inbox(asyncio.Protocol):
             if self._waiting:
                 self._gateway.waiting_room.hold(self, self._arriving + self._queued + self._kept)
         except OmniError as error:
-            self._overflowed = True
+            self._connection.close()  # the rest is read and dropped, so the refusal gets through
             self._refuse(error)
+
+
+class Outbox:
+    """Putting never waits, so a slow reader never holds an engine."""
+
+    def __init__(self, send_timeout: float, stamp: Callable[[], Json]) -> None:
+        self._timeout = send_timeout
+        self._stamp = stamp
+        self._messages: asyncio.Queue[tuple[float, str] | None] = asyncio.Queue()
+
+    def put(self, message: Json) -> None:
+        deadline = time.monotonic() + self._timeout
+        self._messages.put_nowait((deadline, json.dumps(message | self._stamp())))
+
+    def finish(self) -> None:
+        self._messages.put_nowait(None)
+
+    async def deliver(self, socket: web.WebSocketResponse) -> None:
+        """Send until `finish`. Each message's time runs from when it was put, against trickling."""
+        too_slow = RefusedError(
+            f"The client left output unread for {self._timeout:g} s (--send-timeout).",
+            reason=Reason.SLOW_READER,
+        )
+        while entry := await self._messages.get():
+            deadline, text = entry
+            async with time_limit(deadline - time.monotonic(), too_slow):
+                await socket.send_str(text)
+
+
+class SocketSession(ABC):
+    """An API on a WebSocket is a subclass, and its route is that class's `serve`."""
+
+    def __init__(self, request: web.Request) -> None:
+        assert isinstance(request.protocol, Connection)
+        self.request = request
+        self.gateway = request.app[GATEWAY]
+        self.id = self.gateway.new_session_id()
+        self.inbox = Inbox(self.gateway, request.protocol, self._end)
+        self.outbox = Outbox(self.gateway.settings.send_timeout, self.stamp)
+        self._ending: asyncio.Future[OmniError | None] = asyncio.Future()
+
+    @abstractmethod
+    async def talk(self) -> None:
+        """Answer the inbox. Call its `stop_waiting` once the client has an engine."""
+
+    @abstractmethod
+    def stamp(self) -> Json:
+        """The fields that every outgoing message gets."""
+
+    @abstractmethod
+    def last_message(self, error: OmniError | None) -> Json:
+        """What the client is told at the end. There is no error if it ended the session itself."""
+
+    @classmethod
+    async def serve(cls, request: web.Request) -> web.WebSocketResponse:
+        gateway = request.app[GATEWAY]
+        gateway.admit()
+        socket = _Socket(
+            protocols=(SUBPROTOCOL,),
+            max_msg_size=gateway.settings.max_message_mb * 2**20 + 1,  # the least that is refused
+            compress=False,  # or a small frame could expand past what the inbox has counted
+            timeout=_CLOSE_SECONDS,
+        )
+        await socket.prepare(request)
+        await cls(request)._run(socket)
+        return socket
+
+    async def _run(self, socket: web.WebSocketResponse) -> None:
+        self.gateway.sessions[self.id] = self._end
+        jobs = (self.talk(), self.inbox.fill(socket), self.outbox.deliver(socket))
+        talking, filling, delivering = tasks = [asyncio.create_task(job) for job in jobs]
+        for task in tasks:
+            task.add_done_callback(self._task_ended)
+        try:
+            error = await self._ending
+            talking.cancel()
+            self.outbox.put(self.last_message(error))
+            self.outbox.finish()
+            await asyncio.wait([delivering])
+            await self._close(socket, error.reason if error else "client_closed", filling)
+        finally:
+            self._end(None)
+            for task in tasks:
+                task.cancel()
+
+    def _end(self, error: OmniError | None) -> None:
+        self.gateway.sessions.pop(self.id, None)
+        self.inbox.stop_waiting()
+        if not self._ending.done():
+            self._ending.set_result(error)
+
+    def _task_ended(self, task: asyncio.Task[None]) -> None:
+        error = None if task.cancelled() else task.exception()
+        expected = self._ending.done() or isinstance(error, ConnectionError)
+        self._end(None if error is None or expected else named(error))
+
+    async def _close(
+        self, socket: web.WebSocketResponse, reason: str, filling: asyncio.Task[None]
+    ) -> None:
+        """Wait for the client's own close: a reset could destroy the reason before it is read."""
+        if not (transport := self.request.transport):
+            return
+        with suppress(TimeoutError, OSError):
+            async with asyncio.timeout(_CLOSE_SECONDS):
+                if not socket.closed:
+                    payload = WSCloseCode.OK.to_bytes(2) + reason.encode()[:120]
+                    await socket.send_frame(payload, WSMsgType.CLOSE)
+                    if transport.can_write_eof():
+                        transport.write_eof()
+                await asyncio.wait([filling])
+                return
+        transport.abort()
