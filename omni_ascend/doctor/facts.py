@@ -14,7 +14,7 @@ from omni_ascend.host.npu.survey import Device, Survey
 from omni_ascend.models.download.run import size_fault
 from omni_ascend.models.folder import ModelSet, inspect_folder
 from omni_ascend.models.lockfile import Lock, LockedFile, load_lock
-from omni_ascend.service.dies import may_use_cpu_instead, wants_dies
+from omni_ascend.service.assignment import may_use_cpu_instead, wants_dies
 from omni_ascend.service.installation import toolkit_for
 from omni_ascend.settings import Settings
 from omni_ascend.settings.serve_record import ServeRecord, running_serve

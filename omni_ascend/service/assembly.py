@@ -16,7 +16,7 @@ from omni_ascend.host.npu.visibility import VISIBLE_DEVICES
 from omni_ascend.models.vocabulary import load_vocabulary
 from omni_ascend.protocol.plan import Capabilities
 from omni_ascend.service.description import describe_environment, other_device
-from omni_ascend.service.dies import may_use_cpu_instead, take_dies, wants_dies
+from omni_ascend.service.assignment import may_use_cpu_instead, take_dies, wants_dies
 from omni_ascend.service.installation import Installation
 from omni_ascend.service.tuning import Tuning, find_tuning, key_of, set_by_user
 from omni_ascend.settings import Settings

@@ -28,8 +28,8 @@ def commands_in(page):
 
 
 def test_the_command_reference_is_current():
-    script = runpy.run_path(str(REPO / "scripts/write_command_docs.py"))
-    assert script["PAGE"].read_text() == script["page"](), "run scripts/write_command_docs.py"
+    script = runpy.run_path(str(REPO / "scripts/write_docs.py"))
+    assert script["PAGE"].read_text() == script["page"](), "run scripts/write_docs.py"
 
 
 @each_page

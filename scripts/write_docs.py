@@ -10,7 +10,7 @@ PAGE = Path(__file__).parents[1] / "docs" / "commands.md"
 INTRODUCTION = """\
 # Commands
 
-<!-- Written by scripts/write_command_docs.py from the command line's own help. -->
+<!-- Written by scripts/write_docs.py from the command line's own help. -->
 
 Results go to stdout and progress to stderr. The exit code is 0 for done, 1 for failed, 2 for wrong
 usage and 130 for interrupted. `--debug` adds a traceback to an error. Most flags can also be set by
