@@ -1,12 +1,15 @@
-"""Write docs/commands.md from the command line's own help. A test fails if it is stale."""
+"""Write the command reference and the troubleshooting tables. A test fails if they are stale."""
 
+import re
 from pathlib import Path
 
 import click
 
 from omni_ascend.cli.main import cli
+from omni_ascend.engine.diagnosis import RULES, diagnose
+from omni_ascend.reasons import Reason
 
-PAGE = Path(__file__).parents[1] / "docs" / "commands.md"
+DOCS = Path(__file__).parents[1] / "docs"
 INTRODUCTION = """\
 # Commands
 
@@ -16,6 +19,53 @@ Results go to stdout and progress to stderr. The exit code is 0 for done, 1 for 
 usage and 130 for interrupted. `--debug` adds a traceback to an error. Most flags can also be set by
 a variable or in `config.toml`: see [Settings](serve.md#settings).
 """
+# What a user would search the page for: one line for each rule of the diagnosis table.
+LOG_LINES = [
+    "No space left on device",
+    "ret is -8020",
+    "Set visible device failed",
+    "support for Ascend910 is not implemented",
+    "aclrtMalloc failed",
+    "Can not find kernel",
+    "GGML_ASSERT(dst->src[1] == nullptr)",
+    "rtMemGetInfoEx execute failed",
+    "ctx is NULL",
+    "failed to initialize CANN:",
+    "EE1001",
+    "EZ9903",
+    "CANN error",
+    "Position encoding buffer overflow",
+    "Token2Wav: initialization failed",
+    "Token2Wav: model files not found",
+    "Auto-detech ascend soc type failed",
+    "Can't find CANN_INSTALL_DIR",
+    "aclnn_recurrent_gated_delta_rule.h: No such file",
+    "acl/acl.h: No such file",
+    "cannot find -lopapi",
+    "libascend_hal.so: cannot open shared object file",
+    "libascendcl.so: cannot open shared object file",
+    "error while loading shared libraries",
+    "Illegal instruction",
+    "Killed signal terminated program",
+    "Thread creation failed",
+    "std::bad_alloc",
+    "No CMAKE_CXX_COMPILER could be found",
+    "CUDA Toolkit not found",
+    "unrecognized command-line option",
+    "selected processor does not support",
+    "unknown target 'llama-omni-server'",
+    "undefined reference to",
+    "fatal error: NAME.h: No such file",
+    "failed to bind or listen",
+    "error: invalid argument",
+    "failed to open GGUF file",
+    "invalid magic characters",
+    "integrity check failed",
+    "omni_init failed",
+    "base64_error",
+    "Segmentation fault",
+    "Token2Wav: GPU init failed",
+]
 
 
 def sections(command, name, parent=None):
@@ -29,9 +79,43 @@ def sections(command, name, parent=None):
             yield from sections(command.get_command(context, child), child, context)
 
 
-def page():
-    return "\n".join([INTRODUCTION, *sections(cli, "omni-ascend")])
+def table(header, rows):
+    lines = [f"| {' | '.join(row)} |\n".replace("<", "\\<") for row in [header, *rows]]
+    return "".join([lines[0], "|---" * len(header) + "|\n", *lines[1:]])
+
+
+def diagnoses():
+    examples = {diagnose(line): line for line in LOG_LINES}
+    if missing := [rule.cause for rule in RULES if rule not in examples]:
+        raise SystemExit(f"Add a line to LOG_LINES for: {' '.join(missing)}")
+    rows = [[f"`{examples[rule]}`", rule.cause, rule.fix] for rule in RULES]
+    return table(["In the log", "Cause", "Fix"], rows)
+
+
+def reasons():
+    rows = [
+        [f"`{reason}`", str(reason.status), "yes" if reason.retry_helps else "no", reason.meaning]
+        for reason in Reason
+    ]
+    return table(["Reason", "Status", "A retry can help", "Meaning"], rows)
+
+
+def troubleshooting():
+    tables = {"diagnoses": diagnoses(), "reasons": reasons()}
+    return re.sub(
+        r"(?s)<!-- (\w+) -->\n.*?<!-- end -->",
+        lambda marked: f"<!-- {marked[1]} -->\n{tables[marked[1]]}\n<!-- end -->",
+        (DOCS / "troubleshooting.md").read_text(),
+    )
+
+
+def pages():
+    return {
+        DOCS / "commands.md": "\n".join([INTRODUCTION, *sections(cli, "omni-ascend")]),
+        DOCS / "troubleshooting.md": troubleshooting(),
+    }
 
 
 if __name__ == "__main__":
-    PAGE.write_text(page())
+    for path, text in pages().items():
+        path.write_text(text)

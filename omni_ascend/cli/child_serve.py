@@ -2,6 +2,7 @@
 
 import os
 import select
+import socket
 import subprocess
 import sys
 import time
@@ -15,6 +16,8 @@ from omni_ascend.settings import specs
 from omni_ascend.settings.serve_record import last_record, running_serve
 
 _STOP_SECONDS = 30
+_POLL_SECONDS = 0.1
+_OUTPUT = "serve.out"
 # Asks the kernel to end the server if we are killed, or it would keep its die.
 _TIED_TO_US = (
     "import ctypes, signal; ctypes.CDLL(None).prctl(1, signal.SIGTERM); "
@@ -38,34 +41,40 @@ def child_serve(
     environment = {name: value for name, value in os.environ.items() if name not in ours}
     values = {"port": 0, "drain_timeout": 1, **settings}
     environment |= {known[name].variable: str(v) for name, v in values.items() if v is not None}
-    with subprocess.Popen(
-        [sys.executable, "-P", "-c", _TIED_TO_US, "serve", *words],
-        env=environment | {"OMNI_ASCEND_HOME": str(home)},
-        stdin=subprocess.DEVNULL,
-        stdout=subprocess.DEVNULL,
-        stderr=subprocess.PIPE,
-        bufsize=0,
-    ) as process:
+    # `serve` tells us that it is ready in the way that it tells systemd.
+    with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as notices:
+        notices.bind("")  # the kernel picks an abstract name
+        environment["NOTIFY_SOCKET"] = "@" + notices.getsockname()[1:].decode()
+        with (home / _OUTPUT).open("wb") as output:
+            process = subprocess.Popen(
+                [sys.executable, "-P", "-c", _TIED_TO_US, "serve", *words],
+                env=environment | {"OMNI_ASCEND_HOME": str(home)},
+                stdin=subprocess.DEVNULL,
+                stdout=output,
+                stderr=output,
+            )
         try:
-            yield ChildServe(_wait_until_ready(process, home, seconds), process)
+            yield ChildServe(_wait_until_ready(process, notices, home, seconds), process)
         finally:
             process.terminate()
             try:
-                process.communicate(timeout=_STOP_SECONDS)
+                process.wait(_STOP_SECONDS)
             except subprocess.TimeoutExpired:
                 process.kill()
+                process.wait()
 
 
-def _wait_until_ready(process: subprocess.Popen[bytes], home: Path, seconds: float) -> str:
-    assert process.stderr
-    deadline, said = time.monotonic() + seconds, b""
-    while select.select([process.stderr], [], [], max(0, deadline - time.monotonic()))[0]:
-        if not (data := process.stderr.read(4096)):
-            record = last_record(home)
-            cause = (record and record.error) or said.decode(errors="replace").strip()
-            cause = cause.replace("`omni-ascend logs`", str((home / "logs").resolve()))
-            raise EngineError(f"The server did not start: {cause}")
-        said += data
-        if b"Ready at" in said and (record := running_serve(home)):
+def _wait_until_ready(
+    process: subprocess.Popen[bytes], notices: socket.socket, home: Path, seconds: float
+) -> str:
+    deadline = time.monotonic() + seconds
+    while process.poll() is None:
+        if time.monotonic() > deadline:
+            raise EngineError(f"The server was not ready within the {seconds:.0f} s that it had.")
+        notified = select.select([notices], [], [], _POLL_SECONDS)[0]
+        if notified and notices.recv(64) == b"READY=1" and (record := running_serve(home)):
             return record.local_url
-    raise EngineError(f"The server was not ready within the {seconds:.0f} s that it had.")
+    record = last_record(home)
+    cause = (record and record.error) or (home / _OUTPUT).read_text(errors="replace").strip()
+    cause = cause.replace("`omni-ascend logs`", str((home / "logs").resolve()))
+    raise EngineError(f"The server did not start: {cause}")

@@ -56,6 +56,9 @@ def cli() -> None:
     """From a bare Huawei Ascend machine to a talking MiniCPM-o 4.5.
 
     Start with `up` on a real machine, or with `demo` anywhere.
+
+    Weights, builds, logs and config.toml live in the home folder: OMNI_ASCEND_HOME, by default
+    ~/.local/share/omni-ascend. Each home folder runs one server.
     """
 
 

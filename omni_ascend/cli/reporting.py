@@ -21,7 +21,7 @@ def report_options(function: Function) -> Function:
         "--output",
         type=click.Path(path_type=Path),
         help="Folder for the JSON and the HTML report, or the name of either "
-        "[default: reports in the home].",
+        "[default: reports in the home folder].",
     )(function)
     return click.option("--json", "as_json", is_flag=True, help="Print the report as one object.")(
         function

@@ -18,7 +18,6 @@ _SETTINGS = (
     "max_image_pixels max_queue max_waiting_mb max_wait max_session idle_timeout legacy_idle "
     "send_timeout stall_timeout start_timeout drain_timeout drain_grace"
 )
-_READY = b"\0"
 
 
 def serve_options(function: Function) -> Function:
@@ -40,8 +39,10 @@ def run_serve(settings: Settings, flags: Sequence[str], *, simulate: bool, detac
                 (warn if record.levelno >= logging.WARNING else note)(record.getMessage())
 
     def on_ready(url: str) -> None:
-        note(f"Ready at {url}" + " (simulated: no model is running)" * simulate)
-        note('Try: omni-ascend chat "Hello"' + ". End it with: omni-ascend stop" * detach)
+        note(f"Ready at {url}" + (" (simulated: no model is running)" if simulate else ""))
+        note(
+            'Try: omni-ascend chat "Hello"' + (". End it with: omni-ascend stop" if detach else "")
+        )
         leave_terminal()
 
     logging.root.addHandler(ToTerminal(logging.INFO))
@@ -50,35 +51,29 @@ def run_serve(settings: Settings, flags: Sequence[str], *, simulate: bool, detac
 
 
 def _detach() -> Callable[[], None]:
-    """Fork. The parent relays the child's messages until it is ready or has failed, and exits.
-
-    The child gets the function with which to say that it is ready.
-    """
+    """Fork. The parent exits once the child has failed, or has called the function it gets."""
     sys.stdout.flush()
     reading, writing = os.pipe()
     if child := os.fork():
         os.close(writing)
-        sys.exit(_relay(reading, child))
+        sys.exit(_wait_for(child, reading))
     os.setsid()
-    nowhere = os.open(os.devnull, os.O_RDWR)
-    for target, source in enumerate((nowhere, nowhere, writing)):
-        os.dup2(source, target)
     os.close(reading)
-    os.close(writing)
+    nowhere = os.open(os.devnull, os.O_RDWR)
+    os.dup2(nowhere, 0)
+    os.dup2(nowhere, 1)
 
     def leave_terminal() -> None:
-        os.write(2, _READY)
         os.dup2(nowhere, 2)
+        os.write(writing, b"ready")
 
     return leave_terminal
 
 
-def _relay(reading: int, child: int) -> int:
+def _wait_for(child: int, ready_pipe: int) -> int:
     try:
-        while data := os.read(reading, 4096):
-            click.echo(data.partition(_READY)[0], err=True, nl=False)
-            if _READY in data:
-                return 0
+        if os.read(ready_pipe, 1):
+            return 0
     except KeyboardInterrupt:
         os.kill(child, signal.SIGTERM)
         os.waitpid(child, 0)

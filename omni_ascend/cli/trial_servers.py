@@ -2,7 +2,7 @@
 
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
@@ -12,9 +12,15 @@ from omni_ascend.errors import OmniError, UsageError
 from omni_ascend.evaluation.tune.trials import Machine
 from omni_ascend.host.limits import read_limits
 from omni_ascend.host.npu.choice import named_ids
-from omni_ascend.host.npu.numa import cpus_near
+from omni_ascend.host.npu.claims import is_claimed
 from omni_ascend.host.npu.survey import Device, survey_npus
-from omni_ascend.service.assembly import check_flags, place, thread_count
+from omni_ascend.service.assembly import check_flags
+from omni_ascend.service.assignment import (
+    assign_cpus,
+    assign_dies,
+    may_use_cpu_instead,
+    thread_count,
+)
 from omni_ascend.service.installation import find_installation
 from omni_ascend.service.tuning import key_of, save_tuning, set_by_user
 from omni_ascend.settings import Settings
@@ -36,12 +42,13 @@ _PASSED_ON = (
 class TrialServers:
     def __init__(self, settings: Settings, flags: Sequence[str], *, simulate: bool) -> None:
         check_flags(flags)
-        self._settings, self._flags, self._simulate = settings, flags, simulate
-        self._installation = installation = find_installation(settings, simulate=simulate)
-        self._dies = self._free_dies()
+        self._settings, self._flags = settings, flags
+        self._mode = ["--simulate"] if simulate else []
+        installation = find_installation(settings, simulate=simulate)
+        self._dies = self._free_dies(installation.preset)
         self.key = key_of(installation, self._dies)
         limits = read_limits()
-        near = cpus_near(self._dies[0], limits.cpu_set) if self._dies else None
+        near = assign_cpus(self._dies, limits)
         self.machine = Machine(
             npu=bool(self._dies),
             speech=installation.models.speech,
@@ -51,7 +58,7 @@ class TrialServers:
             fixed=set_by_user(settings, installation, flags),
         )
 
-    def _free_dies(self) -> list[Device]:
+    def _free_dies(self, preset: str | None) -> list[Device]:
         """One die that nobody uses, or none for the CPU. Unlike `serve`, it never shares one."""
         settings, survey = self._settings, survey_npus()
         if settings.devices and (ids := named_ids(settings.devices)):
@@ -63,16 +70,12 @@ class TrialServers:
             survey = replace(survey, devices=named)
         alone = replace(settings, devices=None, replicas=None, split_mode=None)
         fix = "tune needs the hardware to itself. End the server with `omni-ascend stop` first."
-        with ExitStack() as claims:
-            try:
-                # The simulator would otherwise step aside to the CPU.
-                real = replace(self._installation, simulated=False)
-                (dies,), _ = place(alone, real, survey, claims)
-            except OmniError as error:
-                raise OmniError(error.cause, fix if survey.devices else error.fix) from error
-        if not dies and (running := running_serve(settings.home)):
+        assignment = assign_dies(alone, survey, preset, lambda die: not is_claimed(die))
+        if (problem := assignment.problem) and not may_use_cpu_instead(alone, survey):
+            raise OmniError(problem.cause, fix if survey.devices else problem.fix) from problem
+        if not assignment.dies and (running := running_serve(settings.home)):
             raise OmniError(f"A serve (pid {running.pid}) is running on this machine's CPUs.", fix)
-        return dies
+        return assignment.dies
 
     @contextmanager
     def start(self, choices: Mapping[str, str | int], seconds: float) -> Iterator[Server]:
@@ -87,6 +90,6 @@ class TrialServers:
             settings = {name: getattr(self._settings, name) for name in _PASSED_ON}
             settings["model_dir"] = self._settings.models
             settings["devices"] = self._dies[0].logical_id if self._dies else None
-            words = [*["--simulate"] * self._simulate, "--", *self._flags, "--temp", "0"]
+            words = [*self._mode, "--", *self._flags, "--temp", "0"]
             with child_serve(home, settings, words, seconds) as child:
                 yield Server(child.url)

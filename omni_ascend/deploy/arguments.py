@@ -15,7 +15,7 @@ def flags_for(settings: Settings, names: Iterable[str]) -> list[str]:
     for spec in (specs()[name] for name in names):
         value = getattr(settings, spec.name)
         if spec.kind is bool:
-            words += [spec.flag] * value
+            words += [spec.flag] if value else []
         elif value is not None:
             for item in value if spec.repeats else [value]:
                 text = str(item)

@@ -129,5 +129,5 @@ def _answer(error: OmniError) -> str:
     """The gateway's own shape of error, so that clients treat both alike."""
     body = shlex.quote(json.dumps(error_body(error)))
     status = error.known_reason.status
-    retry = " hdr Retry-After 2" * (status in (429, 503))
+    retry = " hdr Retry-After 2" if status in (429, 503) else ""
     return f"status {status} content-type application/json string {body}{retry}"

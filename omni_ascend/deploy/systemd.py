@@ -17,7 +17,7 @@ Description=MiniCPM-o 4.5, served by omni-ascend
 {ordering}
 [Service]
 Type=notify
-{surroundings}
+{environment}
 ExecStart={command}
 TimeoutStartSec={start}
 Restart=on-failure
@@ -53,7 +53,7 @@ def unit(
         lines.append(f"EnvironmentFile={_file_pattern(key_file)}")
     return _UNIT.format(
         ordering="" if for_user else _AFTER_NETWORK,
-        surroundings="\n".join(lines),
+        environment="\n".join(lines),
         command=_command_line(command),
         start=seconds_to_start(settings),
         stop=seconds_to_stop(settings),
@@ -96,6 +96,6 @@ def _file_pattern(path: Path) -> str:
     if re.search(_CONTROL, str(path)):
         raise UsageError(
             f"systemd cannot read the key from {str(path)!r}.",
-            "Use a home without control characters, or set api_key in its config.toml.",
+            "Use a home folder without control characters, or set api_key in its config.toml.",
         )
     return re.sub(r"[*?[\]{}\\]", r"\\\g<0>", str(path)).replace("%", "%%")

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from omni_ascend.doctor import engine, hardware, listening, resources, tools, weights
+from omni_ascend.doctor import engine, hardware, resources, tools, weights
 from omni_ascend.doctor.facts import Facts
 from omni_ascend.doctor.findings import Finding, from_error
 from omni_ascend.errors import OmniError
@@ -30,8 +30,8 @@ _CHECKS: dict[str, Callable[[Facts], Iterator[Finding]]] = {
     "memory": resources.check_memory,
     "cpus": resources.check_cpus,
     "processes": resources.check_processes,
-    "port": listening.check_port,
-    "tls": listening.check_tls,
+    "port": resources.check_port,
+    "tls": resources.check_tls,
 }
 
 
@@ -59,18 +59,18 @@ def _device(device: Device) -> dict[str, Any]:
     return asdict(device) | {"family": device.family, "supported": device.supported}
 
 
-def examine(situation: Facts) -> Checkup:
+def run_checks(facts: Facts) -> Checkup:
     findings: list[Finding] = []
     for name, check in _CHECKS.items():
         try:
-            for finding in check(situation):
+            for finding in check(facts):
                 findings.append(finding)
         except (OmniError, OSError) as error:
             failure = _failure(name, error)
             # Several checks need the lock or the toolkit, and would fail alike.
             if all(finding.message != failure.message for finding in findings):
                 findings.append(failure)
-    return Checkup(findings, situation.survey, situation.settings)
+    return Checkup(findings, facts.survey, facts.settings)
 
 
 def without_settings(problem: OmniError | OSError, survey: Survey) -> Checkup:

@@ -18,49 +18,47 @@ _BUILD_FOR_NPU = "Build for the NPU with `omni-ascend build --preset auto`."
 _BACKENDS = {"libggml-cpu", "libggml-cann"}
 
 
-def check_engine(situation: Facts) -> Iterator[Finding]:
-    if binary := situation.binary:
+def check_engine(facts: Facts) -> Iterator[Finding]:
+    if binary := facts.binary:
         programs.check_executable(binary)
-        yield from _try_out(binary, situation)
-    elif situation.preset:
-        state = "To be brought up to date" if situation.last_build else "Not built yet"
-        yield Finding("engine", "next", f"{state}; the preset is {situation.preset}.", _REBUILD)
-        if faults := known_faults(situation.settings.ref or ""):
+        yield from _try_out(binary, facts)
+    elif facts.preset:
+        state = "To be brought up to date" if facts.last_build else "Not built yet"
+        yield Finding("engine", "next", f"{state}; the preset is {facts.preset}.", _REBUILD)
+        if faults := known_faults(facts.settings.ref or ""):
             yield Finding("engine", "warning", faults, "Leave out --ref.")
     else:
         fix = "Name the chip with --preset, or pass --preset cpu to do without the NPU."
         yield Finding("engine", "error", "No supported chip was identified to build for.", fix)
 
 
-def _try_out(binary: Path, situation: Facts) -> Iterator[Finding]:
-    dies = situation.placement.dies
-    die = dies[0] if dies else die_to_probe(situation.survey, situation.settings.devices)
-    environment = programs.on_die(programs.engine_environment(binary, situation.toolkit), die)
+def _try_out(binary: Path, facts: Facts) -> Iterator[Finding]:
+    dies = facts.assignment.dies
+    die = dies[0] if dies else die_to_probe(facts.survey, facts.settings.devices)
+    environment = programs.on_die(programs.engine_environment(binary, facts.toolkit), die)
     libraries = programs.linked_libraries(binary, environment)
     if missing := [name for name, found in libraries.items() if not found]:
         known = diagnose("\n".join(f"{name}: cannot open shared object file" for name in missing))
         message = f"The engine cannot find {', '.join(missing)}."
         yield Finding("libraries", "error", message, known.fix if known else _REBUILD)
         return
-    outcome = programs.ask_version(binary, environment, situation.engine_flags)
+    outcome = programs.ask_version(binary, environment, facts.engine_flags)
     if outcome.status != 0:
-        yield _does_not_start(outcome, situation)
+        yield _does_not_start(outcome, facts)
         return
     version = programs.version_line(outcome)
     yield Finding("engine", "ok", f"{binary} starts ({version or 'version unknown'}).")
-    if faults := known_faults((situation.build and situation.build.commit) or version):
+    if faults := known_faults((facts.build and facts.build.commit) or version):
         yield Finding("engine", "warning", faults, _REBUILD)
     linked = {name.partition(".")[0] for name in libraries}
     # A build that loads its backends at run time links neither.
-    if situation.settings.engine and dies and linked & _BACKENDS == {"libggml-cpu"}:
-        yield _cpu_only("The engine has no CANN backend", situation)
-    elif dies and situation.on_cann and _misses_die(binary, environment, outcome):
+    if facts.settings.engine and dies and linked & _BACKENDS == {"libggml-cpu"}:
+        yield _cpu_only("The engine has no CANN backend", facts)
+    elif dies and facts.on_cann and _misses_die(binary, environment, outcome):
         cause = diagnose(outcome.text, DEVICE_RULES) or (
             "Check the driver and the device nodes, and that the engine was built for CANN."
         )
-        yield _cpu_only(
-            f"The engine does not find {dies[0].label}", situation, "engine", str(cause)
-        )
+        yield _cpu_only(f"The engine does not find {dies[0].label}", facts, "engine", str(cause))
     elif known := diagnose(outcome.text):
         yield Finding("engine", "warning", known.cause, known.fix)
 
@@ -71,48 +69,46 @@ def _misses_die(binary: Path, environment: dict[str, str], version: Outcome) -> 
     return complains or programs.finds_no_device(binary, environment)
 
 
-def check_offloading(situation: Facts) -> Iterator[Finding]:
-    flags = situation.engine_flags
+def check_offloading(facts: Facts) -> Iterator[Finding]:
+    flags = facts.engine_flags
     no_layers = flag_value(flags, "-ngl", "--gpu-layers", "--n-gpu-layers") == "0"
-    if situation.placement.dies and (no_layers or flag_value(flags, "-dev", "--device") == "none"):
+    if facts.assignment.dies and (no_layers or flag_value(flags, "-dev", "--device") == "none"):
         fix = "Leave out -ngl and --device, or pass --allow-cpu-fallback."
-        yield _cpu_only("The engine's flags offload nothing", situation, "engine", fix)
+        yield _cpu_only("The engine's flags offload nothing", facts, "engine", fix)
 
 
-def _does_not_start(outcome: Outcome, situation: Facts) -> Finding:
+def _does_not_start(outcome: Outcome, facts: Facts) -> Finding:
     known = diagnose(outcome.text)
     killed = outcome.status is not None and outcome.status < 0
     ending = "hangs" if outcome.status is None else f"ends with status {outcome.status}"
     if killed:
         ending = f"dies of signal {-(outcome.status or 0)}"
     message = f"`--version` {ending}. {known.cause if known else outcome.excerpt}".strip()
-    if situation.on_cann:
-        toolkit = situation.toolkit.version if situation.toolkit else None
-        driver = situation.survey.driver_version
+    if facts.on_cann:
+        toolkit = facts.toolkit.version if facts.toolkit else None
+        driver = facts.survey.driver_version
         message += f" Driver {driver or 'unknown'}, CANN {toolkit or 'unknown'}."
     # A wrapper script may not know --version and still serve.
     return Finding("engine", error_if(known or killed), message, known.fix if known else _REBUILD)
 
 
-def _cpu_only(
-    why: str, situation: Facts, check: str = "build", fix: str = _BUILD_FOR_NPU
-) -> Finding:
+def _cpu_only(why: str, facts: Facts, check: str = "build", fix: str = _BUILD_FOR_NPU) -> Finding:
     return Finding(
         check,
-        error_if(situation.wants_npu and not situation.settings.allow_cpu_fallback),
+        error_if(facts.wants_npu and not facts.settings.allow_cpu_fallback),
         f"{why}, so the model would run without the NPU.",
         fix,
     )
 
 
-def check_build(situation: Facts) -> Iterator[Finding]:
+def check_build(facts: Facts) -> Iterator[Finding]:
     """Whether the build still fits the chip and the toolkit."""
-    preset, family = situation.preset, situation.survey.family
+    preset, family = facts.preset, facts.survey.family
     if not preset:
         return
-    if not situation.on_cann:
-        if situation.survey.present:
-            yield _cpu_only(f"The preset is {preset}", situation)
+    if not facts.on_cann:
+        if facts.survey.present:
+            yield _cpu_only(f"The preset is {preset}", facts)
         return
     if family in FAMILY_PRESETS and preset != (fitting := FAMILY_PRESETS[family]):
         # The source tells only the 310P from the rest.
@@ -122,7 +118,7 @@ def check_build(situation: Facts) -> Iterator[Finding]:
             f"The preset {preset} is for another chip than this {family}.",
             f"Run `omni-ascend build --preset {fitting}`.",
         )
-    build, toolkit = situation.build, situation.toolkit
+    build, toolkit = facts.build, facts.toolkit
     if build and toolkit and build.toolkit_version != toolkit.version:
         message = (
             f"The engine was built with CANN {build.toolkit_version or 'of an unknown version'}, "

@@ -8,25 +8,23 @@ from pathlib import Path
 from omni_ascend.errors import OmniError
 from omni_ascend.host.cann.toolkits import Toolkit
 from omni_ascend.host.limits import Limits, read_limits
-from omni_ascend.host.npu.choice import choose_dies
 from omni_ascend.host.npu.claims import is_claimed
 from omni_ascend.host.npu.survey import Device, Survey
 from omni_ascend.models.download.run import size_fault
 from omni_ascend.models.folder import ModelSet, inspect_folder
 from omni_ascend.models.lockfile import Lock, LockedFile, load_lock
-from omni_ascend.service.assignment import may_use_cpu_instead, wants_dies
+from omni_ascend.service.assignment import (
+    Assignment,
+    assign_dies,
+    built_for_npu,
+    may_use_cpu_instead,
+    wants_dies,
+)
 from omni_ascend.service.installation import toolkit_for
 from omni_ascend.settings import Settings
 from omni_ascend.settings.serve_record import ServeRecord, running_serve
-from omni_ascend.toolchain.presets import FAMILY_PRESETS, choose_preset
+from omni_ascend.toolchain.presets import choose_preset
 from omni_ascend.toolchain.record import BuildRecord, current_build
-
-
-@dataclass(frozen=True)
-class Placement:
-    dies: Sequence[Device] = ()
-    warnings: Sequence[str] = ()
-    problem: OmniError | None = None
 
 
 @dataclass
@@ -80,7 +78,7 @@ class Facts:
 
     @property
     def on_cann(self) -> bool:
-        return self.preset in FAMILY_PRESETS.values() if self.preset else self.survey.present
+        return built_for_npu(self.survey, self.preset)
 
     @property
     def wants_npu(self) -> bool:
@@ -99,30 +97,22 @@ class Facts:
         return self.running is not None and is_claimed(die, self.running.pid)
 
     @cached_property
-    def placement(self) -> Placement:
+    def assignment(self) -> Assignment:
         """As if this home's own server had stopped."""
-        if not self.wants_npu:
-            return Placement()
         devices = tuple(
             replace(die, memory_used_mb=0) if self.is_ours(die) else die
             for die in self.survey.devices
         )
-        try:
-            dies, warnings = choose_dies(
-                replace(self.survey, devices=devices),
-                self.settings.devices,
-                self.settings.replicas or 1,
-                lambda die: self.is_ours(die) or not is_claimed(die),
-            )
-        except OmniError as problem:
-            return Placement(problem=problem)
-        return Placement(dies, warnings)
+        return assign_dies(
+            self.settings,
+            replace(self.survey, devices=devices),
+            self.preset,
+            lambda die: self.is_ours(die) or not is_claimed(die),
+        )
 
     @property
     def engines(self) -> int:
-        if self.settings.split_mode:
-            return 1
-        return len(self.placement.dies) or self.settings.replicas or 1
+        return len(self.assignment.engines)
 
     @cached_property
     def lock(self) -> Lock:

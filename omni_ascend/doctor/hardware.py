@@ -8,17 +8,17 @@ from omni_ascend.doctor.findings import Finding, error_if, from_error
 from omni_ascend.host.npu import driver
 from omni_ascend.host.npu.choice import unfitness
 from omni_ascend.host.npu.claims import is_claimed
-from omni_ascend.host.npu.survey import Device
-from omni_ascend.host.npu.visibility import VISIBLE_DEVICES
+from omni_ascend.host.npu.survey import VISIBLE_DEVICES, Device
 from omni_ascend.host.paths import host_path, is_file
+from omni_ascend.service.assignment import SPLIT_RISK
 
 _SHARED_NODES = ("davinci_manager", "devmm_svm", "hisi_hdc")
 _DRIVER_LIBRARIES = ("libascend_hal.so", "libc_sec.so")
 _MOUNT_DRIVER = f"Install the driver, or mount {driver.DRIVER_HOME} into the container."
 
 
-def check_driver(situation: Facts) -> Iterator[Finding]:
-    survey = situation.survey
+def check_driver(facts: Facts) -> Iterator[Finding]:
+    survey = facts.survey
     if not survey.present:
         return
     folders = driver.driver_library_folders()
@@ -34,20 +34,22 @@ def check_driver(situation: Facts) -> Iterator[Finding]:
         yield Finding("driver", "ok", f"Version {survey.driver_version}.")
 
 
-def check_nodes(situation: Facts) -> Iterator[Finding]:
-    if not situation.survey.present:
+def check_nodes(facts: Facts) -> Iterator[Finding]:
+    if not facts.survey.present:
         return
     shared = [host_path("/dev") / name for name in _SHARED_NODES]
     dies = [node for node in driver.device_nodes() if node.name[len("davinci") :].isdecimal()]
     present = [node for node in (*shared, *dies) if node.exists()]
-    missing = [node.name for node in shared if node not in present] + ["davinci<N>"] * (not dies)
+    missing = [node.name for node in shared if node not in present]
+    if not dies:
+        missing.append("davinci<N>")
     closed = [node for node in present if not os.access(node, os.R_OK | os.W_OK)]
     if missing:
         # npu-smi cannot list a die without nodes, so then they are somewhere that we do not know.
-        elsewhere = situation.survey.devices and not present
+        elsewhere = facts.survey.devices and not present
         yield Finding(
             "nodes",
-            error_if(situation.needs_npu and not elsewhere),
+            error_if(facts.needs_npu and not elsewhere),
             f"Missing: {', '.join(f'/dev/{name}' for name in missing)}.",
             "Start the container with a --device for each. On a host, load the driver.",
         )
@@ -55,7 +57,7 @@ def check_nodes(situation: Facts) -> Iterator[Finding]:
         shuts_out = set(closed) & set(shared) or set(dies) <= set(closed)
         yield Finding(
             "nodes",
-            error_if(situation.needs_npu and shuts_out),
+            error_if(facts.needs_npu and shuts_out),
             f"No permission to open {', '.join(f'/dev/{node.name}' for node in closed)}.",
             "Have root run `usermod -aG HwHiAiUser $USER`, then log in again.",
         )
@@ -63,17 +65,17 @@ def check_nodes(situation: Facts) -> Iterator[Finding]:
         yield Finding("nodes", "ok", f"All {len(present)} device nodes can be opened.")
 
 
-def check_dies(situation: Facts) -> Iterator[Finding]:
-    survey = situation.survey
-    if not survey.present and not situation.wants_npu:
+def check_dies(facts: Facts) -> Iterator[Finding]:
+    survey = facts.survey
+    if not survey.present and not facts.wants_npu:
         yield Finding("npu", "ok", "No Ascend NPU was found; the engine runs without one.")
     for die in survey.devices:
-        yield _describe(die, situation)
+        yield _describe(die, facts)
     if survey.hidden and survey.devices:
         hidden = ", ".join(str(die.logical_id) for die in survey.hidden)
         yield Finding("npu", "ok", f"{VISIBLE_DEVICES} hides these dies: {hidden}.")
     if trouble := survey.problem or survey.visibility_problem:
-        stops = situation.needs_npu and situation.placement.problem is trouble
+        stops = facts.needs_npu and facts.assignment.problem is trouble
         yield from_error("npu", trouble, error_if(stops))
     if survey.family == "310P":
         message = "310P is experimental: no run of this engine on it is known."
@@ -83,41 +85,41 @@ def check_dies(situation: Facts) -> Iterator[Finding]:
         yield Finding("npu", "warning", message, "Name the nearest chip with --preset.")
 
 
-def _describe(die: Device, situation: Facts) -> Finding:
+def _describe(die: Device, facts: Facts) -> Finding:
     check = f"die {die.logical_id}"
     physical = "unknown" if die.physical_id is None else die.physical_id
     memory = f"{die.memory_used_mb}/{die.memory_total_mb} MB"
-    facts = f"{die.name}, card {die.card_id}, chip {die.chip_id}, physical {physical}"
-    facts += f", {die.health}, {memory if die.memory_total_mb else 'memory unknown'}"
+    row = f"{die.name}, card {die.card_id}, chip {die.chip_id}, physical {physical}"
+    row += f", {die.health}, {memory if die.memory_total_mb else 'memory unknown'}"
     if die.health.upper() != "OK" and (die.supported or die.family == "unknown"):
         command = f"npu-smi info -t health -i {die.card_id} -c {die.chip_id}"
-        return Finding(check, "warning", facts, f"`{command}` names the fault.")
+        return Finding(check, "warning", row, f"`{command}` names the fault.")
     if unfit := unfitness(die):
-        generation = " (a first-generation 910)" * (die.family == "910A")
+        generation = " (a first-generation 910)" if die.family == "910A" else ""
         fix = "Use a 910C, a 910B1 to 910B4 or a 310P."
-        return Finding(check, "warning", f"{facts}. It {unfit}{generation}.", fix)
-    if situation.is_ours(die):
-        facts += ", used by this home's serve"
+        return Finding(check, "warning", f"{row}. It {unfit}{generation}.", fix)
+    if facts.is_ours(die):
+        row += ", used by your serve"
     elif is_claimed(die):
-        facts += ", taken by another serve"
+        row += ", taken by another serve"
     elif die.memory_total_mb and not die.free:
-        facts += ", busy"
-    return Finding(check, "ok", facts)
+        row += ", busy"
+    return Finding(check, "ok", row)
 
 
-def check_placement(situation: Facts) -> Iterator[Finding]:
-    settings, placement = situation.settings, situation.placement
-    if placement.problem and placement.problem is not situation.survey.problem:
-        yield from_error("placement", placement.problem, error_if(situation.needs_npu))
-    for warning in placement.warnings:
+def check_placement(facts: Facts) -> Iterator[Finding]:
+    settings, assignment = facts.settings, facts.assignment
+    if assignment.problem and assignment.problem is not facts.survey.problem:
+        yield from_error("placement", assignment.problem, error_if(facts.needs_npu))
+    for warning in assignment.warnings:
         yield Finding("placement", "warning", warning, "Choose the dies with --devices.")
-    if not placement.dies:
+    if not assignment.dies:
         return
-    ids = ", ".join(str(die.logical_id) for die in placement.dies)
+    ids = ", ".join(str(die.logical_id) for die in assignment.dies)
     if settings.split_mode:
-        message = f"One engine would be split over the dies {ids}, which can crash or garble text."
+        message = f"One engine would be split over the dies {ids}. {SPLIT_RISK}"
         yield Finding("placement", "warning", message, "Leave out --split-mode if the model fits.")
-    elif len(placement.dies) == 1:
+    elif len(assignment.dies) == 1:
         yield Finding("placement", "ok", f"One engine, on die {ids}.")
     else:
         yield Finding("placement", "ok", f"One engine on each of the dies {ids}.")

@@ -1,5 +1,6 @@
-"""The disk and the container's limits."""
+"""The disk, the container's limits, the port and the certificate."""
 
+import asyncio
 import os
 import shutil
 from collections import Counter
@@ -7,7 +8,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from omni_ascend.doctor.facts import Facts
-from omni_ascend.doctor.findings import Finding, error_if
+from omni_ascend.doctor.findings import Finding, error_if, from_error
+from omni_ascend.gateway.listener import cannot_listen, tls_context
 from omni_ascend.models.download.partial import partial_path
 from omni_ascend.models.download.progress import format_size
 from omni_ascend.models.lockfile import LockedFile
@@ -21,15 +23,15 @@ _LEAST_TASKS = 32
 _ENGINE_TASKS = 256
 
 
-def check_disk(situation: Facts) -> Iterator[Finding]:
-    settings = situation.settings
-    first_build = situation.needs_build and not situation.last_build
+def check_disk(facts: Facts) -> Iterator[Finding]:
+    settings = facts.settings
+    first_build = facts.needs_build and not facts.last_build
     needs = [(settings.home, _BUILD_BYTES if first_build else 0)]
     # An earlier run as root can have left these to root.
     kept = (settings.home / "logs", settings.home / "run")
     needs += [(folder, 0) for folder in kept if os.access(folder, os.F_OK)]
-    if situation.to_fetch:
-        needs.append((settings.models, sum(_left(settings.models, f) for f in situation.to_fetch)))
+    if facts.to_fetch:
+        needs.append((settings.models, sum(_left(settings.models, f) for f in facts.to_fetch)))
     needed: Counter[int] = Counter()
     places: dict[int, Path] = {}
     for folder, size in needs:
@@ -40,7 +42,7 @@ def check_disk(situation: Facts) -> Iterator[Finding]:
             needed[disk] += size
         else:
             # An incomplete folder that can serve as it is stops only a download.
-            stops = folder != settings.models or situation.will_download or not situation.models
+            stops = folder != settings.models or facts.will_download or not facts.models
             fix = "Point OMNI_ASCEND_HOME or --model-dir at a folder that you can write to."
             yield Finding("disk", error_if(stops), f"Cannot write to {folder}.", fix)
     for disk, place in places.items():
@@ -62,15 +64,15 @@ def _left(folder: Path, file: LockedFile) -> int:
         return file.size
 
 
-def check_memory(situation: Facts) -> Iterator[Finding]:
-    limit, free = situation.limits.memory_limit_bytes, situation.limits.memory_available_bytes
+def check_memory(facts: Facts) -> Iterator[Finding]:
+    limit, free = facts.limits.memory_limit_bytes, facts.limits.memory_available_bytes
     # Engines on the CPU share one mapped copy of the weights.
-    needed = _ENGINE_MEMORY * situation.engines + situation.model_bytes * (not situation.wants_npu)
+    needed = _ENGINE_MEMORY * facts.engines + (0 if facts.wants_npu else facts.model_bytes)
     message = f"{format_size(free)} of {format_size(limit)} available"
-    if situation.running or (free >= needed and limit >= _LEAST_MEMORY):
+    if facts.running or (free >= needed and limit >= _LEAST_MEMORY):
         yield Finding("memory", "ok", f"{message}.")
         return
-    remedy = "run fewer engines" if situation.wants_npu else "take a smaller --variant"
+    remedy = "run fewer engines" if facts.wants_npu else "take a smaller --variant"
     yield Finding(
         "memory",
         error_if(limit < _LEAST_MEMORY),
@@ -79,9 +81,9 @@ def check_memory(situation: Facts) -> Iterator[Finding]:
     )
 
 
-def check_cpus(situation: Facts) -> Iterator[Finding]:
-    limits = situation.limits
-    threads = situation.engines * (situation.settings.threads or 1)
+def check_cpus(facts: Facts) -> Iterator[Finding]:
+    limits = facts.limits
+    threads = facts.engines * (facts.settings.threads or 1)
     message = f"{limits.cpus} usable"
     if limits.cpus < len(limits.cpu_set):
         message += f" (the container's quota) of {len(limits.cpu_set)}"
@@ -92,14 +94,14 @@ def check_cpus(situation: Facts) -> Iterator[Finding]:
         yield Finding("cpus", "warning", f"{message}, for {threads} engine threads.", fix)
 
 
-def check_processes(situation: Facts) -> Iterator[Finding]:
-    most, used = situation.limits.pids_max, situation.limits.pids_current or 0
+def check_processes(facts: Facts) -> Iterator[Finding]:
+    most, used = facts.limits.pids_max, facts.limits.pids_current or 0
     if most is None:
         yield Finding("processes", "ok", "The container sets no limit.")
         return
     message = f"{used} of at most {most} processes and threads are in use"
-    needed = _ENGINE_TASKS * situation.engines
-    if situation.running or most - used >= needed:
+    needed = _ENGINE_TASKS * facts.engines
+    if facts.running or most - used >= needed:
         yield Finding("processes", "ok", f"{message}.")
     else:
         yield Finding(
@@ -108,3 +110,28 @@ def check_processes(situation: Facts) -> Iterator[Finding]:
             f"{message}; serving can take {needed} more.",
             "Raise the container's limit (pids.max, Docker's --pids-limit), or lower --threads.",
         )
+
+
+def check_port(facts: Facts) -> Iterator[Finding]:
+    host, port, running = facts.settings.host, facts.settings.port, facts.running
+    if running and (not running.url or running.url.endswith(f":{port}")):
+        yield Finding("port", "ok", f"Your serve (pid {running.pid}) has {port}.")
+        return
+    try:
+        asyncio.run(_bind(host, port))
+    except (OSError, UnicodeError) as error:
+        # The server that runs here has a port of its own.
+        yield from_error("port", cannot_listen(host, port, error), error_if(not running))
+    else:
+        yield Finding("port", "ok", f"{port or 'A port'} on {host} is free.")
+
+
+async def _bind(host: str, port: int) -> None:
+    """As `serve` does, on every address that the name has."""
+    loop = asyncio.get_running_loop()
+    (await loop.create_server(asyncio.Protocol, host, port, start_serving=False)).close()
+
+
+def check_tls(facts: Facts) -> Iterator[Finding]:
+    if tls_context(facts.settings):
+        yield Finding("tls", "ok", f"{facts.settings.tls_cert} and its key can be loaded.")

@@ -22,52 +22,53 @@ _COMPILERS = {"CXX": ("c++", "g++", "clang++"), "CC": ("cc", "gcc", "clang")}
 _GET_COMPILER = "Run `apt install build-essential` or `dnf install gcc-c++`, or set CC and CXX."
 
 
-def check_toolkit(situation: Facts) -> Iterator[Finding]:
-    if not situation.on_cann:
+def check_toolkit(facts: Facts) -> Iterator[Finding]:
+    if not facts.on_cann:
         return
-    if not (toolkit := situation.toolkit):
+    if not (toolkit := facts.toolkit):
         # An engine from elsewhere may find its libraries by itself.
         yield Finding(
             "toolkit",
-            error_if(not situation.settings.engine),
+            error_if(not facts.settings.engine),
             "No CANN toolkit was found.",
             "Install CANN 8.5 or newer, or name its folder with --toolkit.",
         )
         return
     toolkit_environment(toolkit)  # raises if set_env.sh fails
     message = f"CANN {toolkit.version or '(version unknown)'} in {toolkit.home}."
-    others = {other.version for other in find_toolkits()} - {toolkit.version, None}
-    message += f" Also installed: {', '.join(sorted(map(str, others)))}." * bool(others)
+    if others := {other.version for other in find_toolkits()} - {toolkit.version, None}:
+        message += f" Also installed: {', '.join(sorted(map(str, others)))}."
     release = re.match(r"(\d+)\.(\d+)", toolkit.version or "")
     if release and (int(release[1]), int(release[2])) < _OLDEST_TOOLKIT:
         message += " The engine is known to build only with 8.5 and newer."
         yield Finding("toolkit", "warning", message, "Name a newer one with --toolkit.")
     else:
         yield Finding("toolkit", "ok", message)
-    yield _contents(toolkit, situation)
+    yield _contents(toolkit, facts)
 
 
-def _contents(toolkit: Toolkit, situation: Facts) -> Finding:
+def _contents(toolkit: Toolkit, facts: Facts) -> Finding:
     missing = [
         part
         for part in _TOOLKIT_PARTS
         if not (matching(toolkit.home, part) or matching(toolkit.home, f"*-linux/{part}"))
-        and (situation.needs_build or part.endswith(".so"))
+        and (facts.needs_build or part.endswith(".so"))
     ]
     if missing:
         # The layout is not one that we know, so it is left to the build to fail.
-        missing += ["the operator package"] * (not toolkit.has_operators)
+        if not toolkit.has_operators:
+            missing.append("the operator package")
         message = f"The toolkit lacks {', '.join(missing)}."
         return Finding("toolkit", "warning", message, "Install the whole toolkit again.")
     if toolkit.has_operators:
         return Finding("operators", "ok", "The operator package is installed.")
     message = "The toolkit has no operator package (libopapi.so)."
     fix = "Install Ascend-cann-<chip>-ops for this chip and CANN version."
-    return Finding("operators", error_if(not situation.settings.engine), message, fix)
+    return Finding("operators", error_if(not facts.settings.engine), message, fix)
 
 
-def check_compiler(situation: Facts) -> Iterator[Finding]:
-    if not situation.needs_build:
+def check_compiler(facts: Facts) -> Iterator[Finding]:
+    if not facts.needs_build:
         return
     findings = [_compiler(variable) for variable in _COMPILERS]
     yield next((found for found in findings if found.status != "ok"), findings[0])
@@ -95,9 +96,9 @@ def _compiler(variable: str) -> Finding:
     return Finding("compiler", "ok", f"{program}, version {outcome.excerpt or 'unknown'}.")
 
 
-def check_source(situation: Facts) -> Iterator[Finding]:
-    if not situation.needs_build:
+def check_source(facts: Facts) -> Iterator[Finding]:
+    if not facts.needs_build:
         return
-    if isinstance(name_source(situation.settings), GitRepository) and not shutil.which("git"):
+    if isinstance(name_source(facts.settings), GitRepository) and not shutil.which("git"):
         fix = "Install it, or give --source a folder or an archive."
         yield Finding("source", "error", "git is not installed.", fix)

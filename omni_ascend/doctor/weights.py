@@ -24,26 +24,26 @@ _LEAST_SHARE_ON_DIE = 0.9
 _WORKING_MB = 2000
 
 
-def check_files(situation: Facts) -> Iterator[Finding]:
-    settings, folder = situation.settings, situation.settings.models
-    size = format_size(situation.model_bytes)
+def check_files(facts: Facts) -> Iterator[Finding]:
+    settings, folder = facts.settings, facts.settings.models
+    size = format_size(facts.model_bytes)
     ready = Finding("models", "ok", f"{settings.variant}, {size}, in {folder}.")
-    if situation.has_own_weights:
+    if facts.has_own_weights:
         yield ready
         return
     # Raises for what would stop `serve` even after the download.
-    inspect_folder(folder, situation.lock, settings.variant, [f.path for f in situation.pinned])
+    inspect_folder(folder, facts.lock, settings.variant, [f.path for f in facts.pinned])
     download = f"Run `{_download_command(settings)}`."
-    present = [file for file in situation.pinned if (folder / file.path).exists()]
-    if damage := [fault for file in present if (fault := _damage(folder, file))]:
-        status = "next" if situation.will_download else error_if(not situation.models)
-        yield Finding("models", status, "\n".join(damage), download)
-    elif odd := [file.path for file in situation.to_fetch if file in present]:
+    present = [file for file in facts.pinned if (folder / file.path).exists()]
+    if faults := [fault for file in present if (fault := _file_fault(folder, file))]:
+        status = "next" if facts.will_download else error_if(not facts.models)
+        yield Finding("models", status, "\n".join(faults), download)
+    elif odd := [file.path for file in facts.to_fetch if file in present]:
         message = f"Not the size that the lock pins: {', '.join(odd)}."
         yield Finding("models", "warning", message, download)
-    elif not situation.to_fetch:
+    elif not facts.to_fetch:
         yield ready
-    if missing := [file for file in situation.pinned if file not in present]:
+    if missing := [file for file in facts.pinned if file not in present]:
         size = format_size(sum(file.size for file in missing))
         names = ", ".join(file.path for file in missing) if present else settings.variant
         message = f"Not downloaded yet: {names} ({size}), into {folder}."
@@ -59,7 +59,7 @@ def _download_command(settings: Settings) -> str:
     return shlex.join(words)
 
 
-def _damage(folder: Path, file: LockedFile) -> str | None:
+def _file_fault(folder: Path, file: LockedFile) -> str | None:
     """Without hashing, which takes a minute; `download --verify` does that."""
     try:
         check_whole(folder / file.path)
@@ -70,48 +70,48 @@ def _damage(folder: Path, file: LockedFile) -> str | None:
     return None
 
 
-def check_variant(situation: Facts) -> Iterator[Finding]:
-    if not situation.wants_npu:
+def check_variant(facts: Facts) -> Iterator[Finding]:
+    if not facts.wants_npu:
         return
-    kind = _weight_type(situation)
+    kind = _weight_type(facts)
     if not re.match(r"[IT]?Q\d", kind):
         yield Finding("variant", "ok", f"{kind} is not quantised, so the NPU can run it.")
-    elif kind in _NPU_QUANTS and situation.survey.family != "310P":
+    elif kind in _NPU_QUANTS and facts.survey.family != "310P":
         message = f"{kind} runs on the NPU, but others found it {_NPU_QUANTS[kind]}."
         yield Finding("variant", "warning", message, "Use --variant F16.")
     else:
         yield Finding(
             "variant",
-            error_if(not situation.settings.allow_cpu_fallback),
+            error_if(not facts.settings.allow_cpu_fallback),
             f"This NPU has no kernels for {kind}, so the model would fall to the CPU.",
             "Use --variant F16, or pass --allow-cpu-fallback.",
         )
 
 
-def _weight_type(situation: Facts) -> str:
+def _weight_type(facts: Facts) -> str:
     """By the file's header if it tells, for a file can be renamed."""
-    named = situation.settings.variant.upper()
-    if not situation.models:
-        situation.lock.llm(named)  # an unknown variant is refused, not judged
+    named = facts.settings.variant.upper()
+    if not facts.models:
+        facts.lock.llm(named)  # an unknown variant is refused, not judged
         return named
     from gguf.constants import LlamaFileType
 
     names = {int(kind): kind.name.partition("_")[2] for kind in LlamaFileType}
-    stated = read_header(situation.models.llm).metadata.get("general.file_type", -1)
+    stated = read_header(facts.models.llm).metadata.get("general.file_type", -1)
     return names.get(stated) or named
 
 
-def check_hbm(situation: Facts) -> Iterator[Finding]:
-    settings = situation.settings
-    dies = [die for die in situation.placement.dies if die.memory_total_mb]
-    if not dies or any(map(situation.is_ours, dies)):
+def check_hbm(facts: Facts) -> Iterator[Finding]:
+    settings = facts.settings
+    dies = [die for die in facts.assignment.dies if die.memory_total_mb]
+    if not dies or any(map(facts.is_ours, dies)):
         return
     rooms = {die.logical_id: die.memory_total_mb - die.memory_used_mb for die in dies}
     tightest = min(rooms, key=rooms.__getitem__)
     free, place = rooms[tightest], f"die {tightest}"
     if settings.split_mode:
         free, place = sum(rooms.values()), "the dies together"
-    weights, cache = situation.model_bytes >> 20, settings.context * _CACHE_BYTES_PER_TOKEN >> 20
+    weights, cache = facts.model_bytes >> 20, settings.context * _CACHE_BYTES_PER_TOKEN >> 20
     needed = weights + cache + _WORKING_MB
     message = f"The model needs about {needed} MB; {free} MB is free on {place}."
     if free >= needed:

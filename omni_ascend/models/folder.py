@@ -39,7 +39,7 @@ def inspect_folder(
     needed = missing["llm"] + missing["audio"]
     faults = [f"{path} is missing." for path in needed if path not in coming]
     faults += [
-        fault for path in present if path not in coming and (fault := _damage(folder / path))
+        fault for path in present if path not in coming and (fault := _file_fault(folder / path))
     ]
     if faults:
         hint = _hint(folder, lock, llm) if missing["llm"] else ""
@@ -93,7 +93,7 @@ def _hint(folder: Path, lock: Lock, llm: str) -> str:
     return ""
 
 
-def _damage(path: Path) -> str | None:
+def _file_fault(path: Path) -> str | None:
     try:
         with path.open("rb") as file:
             start = file.read(64)

@@ -5,25 +5,29 @@ import socket
 from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from omni_ascend.engine.launch import Launch
-from omni_ascend.errors import OmniError, UsageError
-from omni_ascend.host.limits import Limits, read_limits
-from omni_ascend.host.npu.numa import cpus_near
-from omni_ascend.host.npu.survey import Device, Survey, survey_npus
-from omni_ascend.host.npu.visibility import VISIBLE_DEVICES
+from omni_ascend.errors import UsageError
+from omni_ascend.host.limits import read_limits
+from omni_ascend.host.npu.claims import claim
+from omni_ascend.host.npu.survey import VISIBLE_DEVICES, Device, Survey, survey_npus
 from omni_ascend.models.vocabulary import load_vocabulary
 from omni_ascend.protocol.plan import Capabilities
+from omni_ascend.service.assignment import (
+    SPLIT_RISK,
+    assign_cpus,
+    assign_dies,
+    may_use_cpu_instead,
+    thread_count,
+)
 from omni_ascend.service.description import describe_environment, other_device
-from omni_ascend.service.assignment import may_use_cpu_instead, take_dies, wants_dies
 from omni_ascend.service.installation import Installation
 from omni_ascend.service.tuning import Tuning, find_tuning, key_of, set_by_user
 from omni_ascend.settings import Settings
 from omni_ascend.support.addresses import NODE_NAME, NODE_NAME_RULE
 
-# Each of the engine's HTTP threads keeps a team of this many; hundreds exhaust a container.
-_MOST_THREADS = 16
 _MOST_VOCODER_THREADS = 8
 _OUR_FLAGS = {
     "--host": "--host",
@@ -54,10 +58,7 @@ def node_name(settings: Settings) -> str:
         name = re.sub(r"[^A-Za-z0-9_.-]", "", socket.gethostname().partition(".")[0])[:63]
         return name if re.fullmatch(NODE_NAME, name) else "node"
     if not re.fullmatch(NODE_NAME, settings.node_name):
-        raise UsageError(
-            f"--node-name is {settings.node_name!r}.",
-            f"Use {NODE_NAME_RULE}.",
-        )
+        raise UsageError(f"--node-name is {settings.node_name!r}.", f"Use {NODE_NAME_RULE}.")
     return settings.node_name
 
 
@@ -67,7 +68,7 @@ def assemble(
     """The dies stay claimed for as long as `claims` is open."""
     plain_simulation = installation.simulated and settings.replicas and not settings.devices
     survey = Survey() if plain_simulation else survey_npus()
-    groups, warnings = place(settings, installation, survey, claims)
+    groups, warnings = _claim_dies(settings, installation, survey, claims)
     models, limits = installation.models, read_limits()
     capabilities = Capabilities(
         load_vocabulary(models.llm), settings.context, models.speech, models.vision
@@ -76,8 +77,7 @@ def assemble(
     tunings = [find_tuning(settings.home, key_of(installation, dies), fixed) for dies in groups]
     launches = []
     for index, (dies, tuning) in enumerate(zip(groups, tunings, strict=True)):
-        pinned = len(dies) == 1 and tuning.applied.get("numa_pinning") != "off"
-        cpus = cpus_near(dies[0], limits.cpu_set) if pinned else None
+        cpus = None if tuning.applied.get("numa_pinning") == "off" else assign_cpus(dies, limits)
         threads = settings.threads or thread_count(
             limits, cpus, len(groups), tuning.applied.get("threads")
         )
@@ -108,38 +108,31 @@ def assemble(
     return Assembly(launches, (*installation.warnings, *warnings), facts)
 
 
-def thread_count(
-    limits: Limits, cpus: frozenset[int] | None, engines: int = 1, wanted: int | None = None
-) -> int:
-    """Never more than an engine's share of the CPUs, even if it was tuned with all of them."""
-    share = min(limits.cpus // engines, len(cpus or limits.cpu_set))
-    return max(1, min(share, wanted or _MOST_THREADS))
-
-
-def place(
+def _claim_dies(
     settings: Settings, installation: Installation, survey: Survey, claims: ExitStack
 ) -> tuple[list[list[Device]], list[str]]:
-    """The dies of each engine; none for an engine on the CPU."""
-    count = settings.replicas or 1
-    without_dies: list[list[Device]] = [[] for _ in range(count)]
-    preset = installation.build.preset if installation.build else ""
-    if not wants_dies(settings, survey, preset):
-        unused = f"The engine was built with --preset {preset}, so the NPU is not used."
-        return without_dies, [unused] if survey.present else []
-    try:
-        dies, warnings = take_dies(survey, settings.devices, count, claims)
-    except OmniError as error:
-        steps_aside = installation.simulated and not settings.devices
-        if not (steps_aside or may_use_cpu_instead(settings, survey)):
-            raise
-        return without_dies, [f"No NPU is used. {error.cause}"]
+    """The dies of each engine, and any warnings."""
+    with ExitStack() as taken:
+        assignment = assign_dies(settings, survey, installation.preset, partial(claim, held=taken))
+        if problem := assignment.problem:
+            steps_aside = installation.simulated and not settings.devices
+            if not (steps_aside or may_use_cpu_instead(settings, survey)):
+                raise problem
+            return assignment.engines, [f"No NPU is used. {problem.cause}"]
+        claims.enter_context(taken.pop_all())
+    warnings = list(assignment.warnings)
+    if survey.present and not assignment.dies:
+        warnings.append(
+            f"The engine was built with --preset {installation.preset}, so the NPU is not used."
+        )
+    elif survey.visibility_problem:
+        warnings.append(str(survey.visibility_problem))
     if settings.split_mode:
         warnings.append(
-            "One engine is split over several dies. Others have seen that crash or garble text, "
-            "and none a gain; leave out --split-mode unless the model does not fit."
+            f"One engine is split over several dies. {SPLIT_RISK} "
+            "Leave out --split-mode unless the model does not fit."
         )
-        return [dies], warnings
-    return [[die] for die in dies], warnings
+    return assignment.engines, warnings
 
 
 def _our_flags(

@@ -1,18 +1,39 @@
-"""Decide whether dies are needed, take them, and keep other servers off them."""
+"""Which dies and CPUs each engine gets. `serve` claims them; `doctor` and `tune` only look."""
 
-from contextlib import ExitStack
+from collections.abc import Sequence
+from dataclasses import dataclass
 
-from omni_ascend.host.npu.choice import choose_dies
-from omni_ascend.host.npu.claims import claim
+from omni_ascend.errors import OmniError
+from omni_ascend.host.limits import Limits
+from omni_ascend.host.npu.choice import Obtain, choose_dies
+from omni_ascend.host.npu.driver import cpus_near
 from omni_ascend.host.npu.survey import Device, Survey
 from omni_ascend.settings import Settings
 from omni_ascend.toolchain.presets import FAMILY_PRESETS
 
+# Each of the engine's HTTP threads keeps a team of this many; hundreds exhaust a container.
+_MOST_THREADS = 16
+SPLIT_RISK = "Others have seen that crash or garble text, and none a gain."
+
+
+@dataclass(frozen=True)
+class Assignment:
+    engines: list[list[Device]]  # the dies of each; none for an engine on the CPU
+    warnings: Sequence[str] = ()
+    problem: OmniError | None = None  # why there are no dies, although they are wanted
+
+    @property
+    def dies(self) -> list[Device]:
+        return [die for dies in self.engines for die in dies]
+
+
+def built_for_npu(survey: Survey, preset: str | None) -> bool:
+    """An engine without a `preset` comes from elsewhere, and is taken to fit this machine."""
+    return preset in FAMILY_PRESETS.values() if preset else survey.present
+
 
 def wants_dies(settings: Settings, survey: Survey, preset: str | None) -> bool:
-    """An engine without a `preset` comes from elsewhere, and is taken to fit this machine."""
-    on_cann = preset in FAMILY_PRESETS.values() if preset else survey.present
-    return on_cann or bool(settings.devices)
+    return built_for_npu(survey, preset) or bool(settings.devices)
 
 
 def may_use_cpu_instead(settings: Settings, survey: Survey) -> bool:
@@ -20,13 +41,28 @@ def may_use_cpu_instead(settings: Settings, survey: Survey) -> bool:
     return settings.allow_cpu_fallback and not (settings.devices or survey.devices)
 
 
-def take_dies(
-    survey: Survey, devices: str | None, wanted: int, claims: ExitStack
-) -> tuple[list[Device], list[str]]:
-    """The dies, held for as long as `claims` is open, and any warnings."""
-    with ExitStack() as taken:
-        dies, warnings = choose_dies(survey, devices, wanted, lambda die: claim(die, taken))
-        claims.enter_context(taken.pop_all())
-    if survey.visibility_problem:
-        warnings.append(str(survey.visibility_problem))
-    return dies, warnings
+def assign_dies(
+    settings: Settings, survey: Survey, preset: str | None, obtain: Obtain
+) -> Assignment:
+    count = settings.replicas or 1
+    on_cpu: list[list[Device]] = [[] for _ in range(count)]
+    if not wants_dies(settings, survey, preset):
+        return Assignment(on_cpu)
+    try:
+        dies, warnings = choose_dies(survey, settings.devices, count, obtain)
+    except OmniError as problem:
+        return Assignment(on_cpu, problem=problem)
+    return Assignment([dies] if settings.split_mode else [[die] for die in dies], warnings)
+
+
+def assign_cpus(dies: Sequence[Device], limits: Limits) -> frozenset[int] | None:
+    """The CPUs to pin an engine to. One that is split over dies has no nearest node."""
+    return cpus_near(dies[0].bus_id, limits.cpu_set) if len(dies) == 1 else None
+
+
+def thread_count(
+    limits: Limits, cpus: frozenset[int] | None, engines: int = 1, wanted: int | None = None
+) -> int:
+    """Never more than an engine's share of the CPUs, even if it was tuned with all of them."""
+    share = min(limits.cpus // engines, len(cpus or limits.cpu_set))
+    return max(1, min(share, wanted or _MOST_THREADS))

@@ -18,7 +18,7 @@ _SWITCHES = ("GGML_CANN_", "OMNI_T2W_", "OMNI_T2M_", "OMNI_VOC_")
 def other_device(installation: Installation) -> str:
     if installation.simulated:
         return "simulator"
-    return "cuda" if installation.build and installation.build.preset == "cuda" else "cpu"
+    return "cuda" if installation.preset == "cuda" else "cpu"
 
 
 def describe_environment(

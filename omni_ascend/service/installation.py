@@ -31,6 +31,10 @@ class Installation:
     toolkit_version: str | None = None
     warnings: tuple[str, ...] = ()
 
+    @property
+    def preset(self) -> str | None:
+        return self.build.preset if self.build else None
+
 
 def find_installation(settings: Settings, *, simulate: bool) -> Installation:
     return _simulator(settings) if simulate else _real_engine(settings)
@@ -52,7 +56,7 @@ def _real_engine(settings: Settings) -> Installation:
     binary = settings.engine or (build.binary if build else None)
     if not binary:
         raise OmniError(
-            "No engine has been built in this home.",
+            f"No engine has been built in the home folder {settings.home}.",
             "Run `omni-ascend build`, name one with --engine, or try --simulate.",
         )
     programs.check_executable(binary)

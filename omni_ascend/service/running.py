@@ -141,7 +141,7 @@ def _claim_home(settings: Settings, held: ExitStack) -> None:
         other = last_record(settings.home)
         where = f" (pid {other.pid}, {other.url or 'starting'})" if other else ""
         raise OmniError(
-            f"A serve is already running in the home {settings.home}{where}.",
+            f"A serve is already running in the home folder {settings.home}{where}.",
             "Use it, end it with `omni-ascend stop`, or set another OMNI_ASCEND_HOME.",
         ) from None
     save_record(settings.home, ServeRecord(os.getpid()))

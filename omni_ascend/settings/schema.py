@@ -52,7 +52,7 @@ class Settings:
 
     variant: str = _setting(str, "F16", "Weights: F16, Q8_0, Q4_0, Q4_K_M or Q5_K_M.")
     model_dir: Path | None = _setting(
-        Path, None, "Folder of the GGUF files [default: in the home]."
+        Path, None, "Folder of the GGUF files [default: in the home folder]."
     )
     lock: Path | None = _setting(Path, None, "Lock file that pins the weights [default: bundled].")
     hub: str = _setting(
@@ -83,7 +83,7 @@ class Settings:
     split_mode: str | None = _setting(
         str, None, "Split one engine over all of --devices (risky).", choices=("layer", "row")
     )
-    allow_cpu_fallback: bool = _setting(bool, False, "Go on if the model misses the NPU.")
+    allow_cpu_fallback: bool = _setting(bool, False, "Go on if the model lands on the CPU.")
     context: int = _setting(int, 8192, "Context length in tokens.", minimum=2048)
     threads: int | None = _count(None, "CPU threads per engine [default: its share, at most 16].")
     node_name: str | None = _setting(str, None, "Prefix of session ids [default: the host name].")
@@ -117,7 +117,7 @@ class Settings:
         float, 0, "Seconds to go on taking clients at shutdown while /health says 503."
     )
 
-    url: str | None = _setting(str, None, "Server to talk to [default: this home's serve].")
+    url: str | None = _setting(str, None, "Server to talk to [default: your running serve].")
 
     @property
     def models(self) -> Path:

@@ -60,7 +60,7 @@ def _only_build(home: Path, reporter: Reporter) -> Iterator[None]:
     try:
         lock.acquire(blocking=False)
     except filelock.Timeout:
-        reporter.note("Another build is running in this home; waiting for it")
+        reporter.note("Another build is running in this home folder; waiting for it")
         lock.acquire()
     try:
         yield

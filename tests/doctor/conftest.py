@@ -2,7 +2,7 @@ import shutil
 
 import pytest
 
-from omni_ascend.doctor.checks import examine
+from omni_ascend.doctor.checks import run_checks
 from omni_ascend.doctor.facts import Facts
 from omni_ascend.host.npu.survey import survey_npus
 from omni_ascend.settings import load_settings
@@ -41,8 +41,8 @@ def doctor(host, set_free_disk):
 
     def run(will_download=False, speech=True, engine_flags=(), **flags):
         settings = load_settings({"port": 0} | flags)
-        situation = Facts(settings, survey_npus(), speech, will_download, engine_flags)
-        rows = Rows(examine(situation).findings)
+        facts = Facts(settings, survey_npus(), speech, will_download, engine_flags)
+        rows = Rows(run_checks(facts).findings)
         assert all(row.fix for row in rows if row.status != "ok"), rows
         return rows
 

@@ -7,7 +7,7 @@ import pytest
 from omni_ascend.client.transports.server import Server
 from omni_ascend.errors import EngineError
 from omni_ascend.evaluation.tune import run as tuning
-from omni_ascend.evaluation.tune.run import Duel, tune
+from omni_ascend.evaluation.tune.run import TrialTimes, tune
 from omni_ascend.evaluation.tune.trials import Machine, Trial, plan_trials
 from tests.evaluation.rules import RIGHT
 from tests.support.environment import run_cli
@@ -73,7 +73,7 @@ def test_what_cannot_matter_or_is_fixed_is_skipped_with_a_reason():
     ids=["clear", "too few rounds", "tiny", "within the noise", "overlapping"],
 )
 def test_only_a_gain_beyond_the_noise_wins(baseline, candidate, won):
-    assert Duel(baseline, candidate).won is won
+    assert TrialTimes(baseline, candidate).faster is won
 
 
 def test_starts_are_interleaved_and_a_kept_setting_joins_the_baseline(run):

@@ -3,7 +3,7 @@ import os
 import pytest
 
 from omni_ascend.host.npu import smi
-from omni_ascend.host.npu.numa import cpus_near
+from omni_ascend.host.npu.driver import cpus_near
 from omni_ascend.host.npu.survey import Survey, survey_npus
 from tests.support.fake_host import Die, dies, info_table, mapping_table
 
@@ -197,4 +197,4 @@ def test_npu_smi_works_from_a_bare_shell(host):
 )
 def test_cpus_near_a_die(host, die, allowed, near):
     host.add_npus([die]).add_numa_node(1, "4-6,9")
-    assert cpus_near(survey_npus().devices[0], frozenset(allowed)) == near
+    assert cpus_near(survey_npus().devices[0].bus_id, frozenset(allowed)) == near

@@ -1,4 +1,4 @@
-from omni_ascend.models.download.window import Window
+from omni_ascend.models.download.schedule import Window
 
 
 def run(window, *, hashing, waiting, rounds):

@@ -27,9 +27,10 @@ def commands_in(page):
     return [shlex.split(line, comments=True) for line in lines]
 
 
-def test_the_command_reference_is_current():
+def test_the_generated_pages_are_current():
     script = runpy.run_path(str(REPO / "scripts/write_docs.py"))
-    assert script["PAGE"].read_text() == script["page"](), "run scripts/write_docs.py"
+    for path, text in script["pages"]().items():
+        assert path.read_text() == text, "run scripts/write_docs.py"
 
 
 @each_page

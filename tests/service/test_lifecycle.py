@@ -106,7 +106,9 @@ def test_a_second_server_is_refused_in_the_same_home_or_on_the_same_port(home, t
         )
         assert served.cli("status").returncode == 0
     assert (same_home.returncode, same_port.returncode) == (1, 1)
-    assert f"already running in the home {home} (pid {served.process.pid}" in same_home.stderr
+    assert (
+        f"already running in the home folder {home} (pid {served.process.pid}" in same_home.stderr
+    )
     assert f"Port {port} on 127.0.0.1 is already in use" in same_port.stderr
 
 

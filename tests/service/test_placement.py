@@ -232,7 +232,7 @@ def test_status_explains_the_die_that_fails_while_the_other_serves(home, engine_
 
 @pytest.mark.parametrize(("line", "words"), ERROR_STRINGS.items())
 def test_error_strings_are_explained_by_serve_and_build(plan, monkeypatch, home, line, words):
-    monkeypatch.setattr(supervisor, "MAX_FAILURES_IN_A_ROW", 1)
+    monkeypatch.setattr(supervisor, "_STARTS_ALLOWED", 1)
     # An exit with status 0 before listening is a failure too.
     (launch,) = plan(f'echo "{line}"; exit 0').launches
     engine = supervisor.Engine("0", launch, load_settings())

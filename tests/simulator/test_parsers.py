@@ -10,7 +10,7 @@ from omni_ascend.simulator.api.fields import decode_base64, parse_json
 from omni_ascend.simulator.api.messages import RefusalError, parse_input
 from omni_ascend.simulator.model import vocabulary
 from omni_ascend.simulator.model.audio import float_wav, hear
-from omni_ascend.simulator.model.images import Picture, see
+from omni_ascend.simulator.model.images import SeenPicture, see
 from tests.support.wire import picture, tone
 
 pieces = st.sampled_from([*vocabulary.WORDS, *vocabulary.CONTROL_TOKENS]) | st.text(max_size=3)
@@ -80,7 +80,7 @@ def test_a_tone_is_named_to_the_hertz(hertz, rate, channels):
 
 @given(st.sampled_from(["JPEG", "PNG", "GIF", "BMP"]), st.integers(1, 300), st.integers(1, 300))
 def test_an_images_size_is_read_from_its_header(kind, width, height):
-    assert see(picture(width, height, kind)) == Picture(width, height)
+    assert see(picture(width, height, kind)) == SeenPicture(width, height)
 
 
 @given(st.data())

@@ -21,15 +21,13 @@ def command(keep: bool, port: int) -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with tempfile.TemporaryDirectory(prefix="omni-ascend-demo-") as folder:
         home = Path(folder)
-        with child_serve(
-            home, {"replicas": 1, "port": port}, ["--simulate"], _START_SECONDS
-        ) as child:
-            url = child.url
-            _play(url, home)
+        settings = {"replicas": 1, "port": port}
+        with child_serve(home, settings, ["--simulate"], _START_SECONDS) as child:
+            _play(child.url, home)
             if keep:
-                note(f"Still serving at {url}. Open it in a browser, or try:")
-                note(f'  omni-ascend chat --url {url} "Hello"')
-                child.process.communicate()
+                note(f"Still serving at {child.url}. Open it in a browser, or try:")
+                note(f'  omni-ascend chat --url {child.url} "Hello"')
+                child.process.wait()
             else:
                 note("Done. On an Ascend machine, `omni-ascend up` serves the real model.")
 

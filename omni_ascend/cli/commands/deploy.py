@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from omni_ascend.cli.commands.serve import command as serve
+from omni_ascend.cli.commands import serve
 from omni_ascend.cli.options import setting_options
 from omni_ascend.cli.output import note, warn
 from omni_ascend.errors import OmniError
@@ -42,12 +42,12 @@ def command() -> None:
     """Print a file for systemd, HAProxy or Kubernetes."""
 
 
-@command.command(params=[p for p in serve.params if p.name not in ("detach", "debug")])
+@command.command(params=[p for p in serve.command.params if p.name not in ("detach", "debug")])
 @click.option("--user", "for_user", is_flag=True, help="A unit for `systemctl --user`.")
 def systemd(for_user: bool, simulate: bool, engine_flags: tuple[str, ...], **flags: Any) -> None:
-    """Print a unit that runs `serve` with these settings, in this home.
+    """Print a unit that runs `serve` with these settings and this home folder.
 
-    A key is kept out of the unit: it is written to serve.env in the home.
+    A key is kept out of the unit: it is written to serve.env in the home folder.
     """
     from omni_ascend.deploy.arguments import flags_for
     from omni_ascend.deploy.systemd import key_file_text, unit
@@ -63,7 +63,14 @@ def systemd(for_user: bool, simulate: bool, engine_flags: tuple[str, ...], **fla
         if name in flags and (flags[name] not in (None, ()) or os.environ.get(spec.variable))
     }
     key_file = settings.home / "serve.env" if given.pop("api_key", None) else None
-    words = [sys.executable, "-P", "-m", "omni_ascend", "serve", *["--simulate"] * simulate]
+    words = [
+        sys.executable,
+        "-P",
+        "-m",
+        "omni_ascend",
+        "serve",
+        *(["--simulate"] if simulate else []),
+    ]
     words += [*flags_for(settings, given), *["--"] * bool(engine_flags), *engine_flags]
     environment = {name: os.environ[name] for name in _INHERITED if name in os.environ}
     # No flag turns a switch off.

@@ -36,7 +36,7 @@ def command(
 
     Exits 1 only for what would stop a download, a build or a serve with these settings.
     """
-    checkup = _examine(flags, engine_flags, speech=not no_speech)
+    checkup = _run_checks(flags, engine_flags, speech=not no_speech)
     if as_json:
         print_json(checkup.as_json())
     else:
@@ -51,8 +51,8 @@ def command(
         raise click.exceptions.Exit(1)
 
 
-def _examine(flags: dict[str, Any], engine_flags: tuple[str, ...], *, speech: bool) -> "Checkup":
-    from omni_ascend.doctor.checks import examine, without_settings
+def _run_checks(flags: dict[str, Any], engine_flags: tuple[str, ...], *, speech: bool) -> "Checkup":
+    from omni_ascend.doctor.checks import run_checks, without_settings
     from omni_ascend.doctor.facts import Facts
     from omni_ascend.host.npu.survey import survey_npus
     from omni_ascend.service.running import check_settings
@@ -63,12 +63,12 @@ def _examine(flags: dict[str, Any], engine_flags: tuple[str, ...], *, speech: bo
         check_settings(settings, engine_flags)
     except (OmniError, OSError) as problem:
         return without_settings(problem, survey)
-    return examine(Facts(settings, survey, speech, engine_flags=engine_flags))
+    return run_checks(Facts(settings, survey, speech, engine_flags=engine_flags))
 
 
 def _verdict(checkup: "Checkup") -> str:
     if count := len(checkup.errors):
-        return f"{count} error{'s' * (count > 1)} would stop the work."
+        return f"{count} error{'s' if count > 1 else ''} would stop the work."
     if any(finding.status == "next" for finding in checkup.findings):
         return "Nothing stands in the way. `omni-ascend up` takes the next steps and serves."
     return "Nothing stands in the way."

@@ -8,6 +8,7 @@ from omni_ascend.errors import LoadingError, OmniError, UnreachableError
 from omni_ascend.settings import Settings, load_settings
 
 _ANSWER_SECONDS = 10
+_RECIPES = {"A": "input kept in order (recipe A)", "B": "text before media (recipe B)"}
 
 
 @click.command("status")
@@ -37,7 +38,7 @@ def _fetch(settings: Settings) -> tuple[str, dict[str, Any]]:
         last = last_record(settings.home)
         ending = f" The last one ended with: {last.error}" if last and last.error else ""
         raise UnreachableError(
-            f"The server of the home {settings.home} is not running.{ending}",
+            f"The server of the home folder {settings.home} is not running.{ending}",
             "Start it with `omni-ascend serve`, or name another with --url.",
         )
     if not settings.url and running and not running.url:
@@ -51,7 +52,8 @@ def _fetch(settings: Settings) -> tuple[str, dict[str, Any]]:
 
 def _engine_lines(engine: dict[str, Any]) -> list[str]:
     facts = [f"pid {engine['pid'] or '-'}", f"{engine['restarts']} restarts", engine["mode"]]
-    facts += [f"recipe {engine['recipe']}"] * bool(engine["recipe"])
+    if recipe := engine["recipe"]:
+        facts.append(_RECIPES.get(recipe, f"recipe {recipe}"))
     lines = [f"Engine {engine['name']}: {engine['state']} on {engine['device']}"]
     lines.append("  " + ", ".join(facts))
     if placement := engine["placement"]:

@@ -16,12 +16,12 @@ _SPARE_SECONDS = 15
 @click.command("stop")
 @click.option("--now", is_flag=True, help="End open sessions instead of letting them finish.")
 def command(now: bool) -> None:
-    """Stop this home's server, and wait until it has gone."""
+    """Stop your running server, and wait until it has gone."""
     from omni_ascend.settings.serve_record import running_serve
 
     home = load_settings().home
     if not (record := running_serve(home)):
-        note("No server is running in this home.")
+        note(f"No server is running in the home folder {home}.")
         return
     deadline = time.monotonic() + _SPARE_SECONDS + (0 if now else record.drain_seconds)
     with suppress(ProcessLookupError):

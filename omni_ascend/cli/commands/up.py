@@ -37,28 +37,28 @@ def command(no_speech: bool, detach: bool, engine_flags: tuple[str, ...], **flag
     if running := running_serve(settings.home):
         note(f"Already serving at {running.url} (pid {running.pid}).")
         return
-    situation = Facts(
+    facts = Facts(
         settings, survey_npus(), not no_speech, will_download=True, engine_flags=engine_flags
     )
-    told = _stop_on_errors(situation, "nothing was downloaded or built", already_told=[])
+    told = _stop_on_errors(facts, "nothing was downloaded or built", already_told=[])
     note("Checked the host: nothing stands in the way.")
     # The build comes first, as only the built engine can show that it finds the NPU.
-    if situation.needs_build:
+    if facts.needs_build:
         run_build(settings)
         built = replace(settings, source=None, ref=None, preset="auto")
-        situation = replace(situation, settings=built, survey=survey_npus())
-        _stop_on_errors(situation, "nothing was downloaded", already_told=told)
-    if not situation.has_own_weights:
+        facts = replace(facts, settings=built, survey=survey_npus())
+        _stop_on_errors(facts, "nothing was downloaded", already_told=told)
+    if not facts.has_own_weights:
         run_download(settings, speech=not no_speech)
     run_serve(settings, engine_flags, simulate=False, detach=detach)
 
 
 def _stop_on_errors(
-    situation: "Facts", consequence: str, already_told: list["Finding"]
+    facts: "Facts", consequence: str, already_told: list["Finding"]
 ) -> list["Finding"]:
-    from omni_ascend.doctor.checks import examine
+    from omni_ascend.doctor.checks import run_checks
 
-    checkup = examine(situation)
+    checkup = run_checks(facts)
     told = [row for row in checkup.findings if row.status in _TOLD and row not in already_told]
     print_findings(told, err=True)
     if checkup.errors:

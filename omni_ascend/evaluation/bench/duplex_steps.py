@@ -14,7 +14,7 @@ from omni_ascend.protocol.events import Done, Listening
 
 _SILENT_CHUNKS = 2
 # A bare engine leaves some chunks without any event, and cannot be asked whether it has.
-_FIRST_PATIENCE, _LEAST_PATIENCE = 30.0, 3.0
+_FIRST_TIMEOUT, _LEAST_TIMEOUT = 30.0, 3.0
 
 
 @dataclass
@@ -32,9 +32,9 @@ def time_steps(target: Target) -> Steps:
     with target.server.transport.open_call(Call(config=DEFAULT_CONFIG)) as call:
         steps = Steps(time.perf_counter() - began)
         warm_up, *chunks = _chunks()
-        slowest, _ = _step(call, warm_up, _FIRST_PATIENCE)
+        slowest, _ = _step(call, warm_up, _FIRST_TIMEOUT)
         for chunk in chunks:
-            seconds, answer = _step(call, chunk, max(_LEAST_PATIENCE, 3 * slowest))
+            seconds, answer = _step(call, chunk, max(_LEAST_TIMEOUT, 3 * slowest))
             if answer:
                 (steps.speaking if isinstance(answer, Done) else steps.listening).append(seconds)
                 slowest = max(slowest, seconds)

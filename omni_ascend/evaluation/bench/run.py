@@ -51,7 +51,7 @@ def bench(target: Target, method: Method, progress: OnCase) -> Json:
         "duplex": run.duplex,  # last, because it restarts an engine
     }
     risk = ". Full duplex comes last and can crash a bare engine on an NPU; see --skip."
-    progress("warm-up" + risk * (target.bare and "duplex" in method.parts))
+    progress("warm-up" + (risk if target.bare and "duplex" in method.parts else ""))
     ask(target, probes.WARM_UP)
     for name, part in parts.items():
         if name in method.parts:

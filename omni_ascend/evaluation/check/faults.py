@@ -18,13 +18,13 @@ from omni_ascend.evaluation.timing import Timed
 from omni_ascend.protocol.degeneration import find_degeneration
 from omni_ascend.reasons import Reason
 
-_BY_REASON = {
+_BY_REASON: dict[str, str] = {
     Reason.DEGENERATE_OUTPUT: "looping",
     Reason.ENGINE_CRASHED: "crash",
     Reason.CRASH_LOOP: "crash",
     Reason.CONNECTION_LOST: "crash",
     Reason.ENGINE_STALLED: "stalled",
-    "timeout": "stalled",
+    Reason.TIMEOUT: "stalled",
     Reason.NO_SPEECH: "no speech",
     Reason.SPEECH_INCOMPLETE: "no speech",
     Reason.SPEECH_UNAVAILABLE: "no speech",

@@ -24,16 +24,16 @@ _LEAST_LONG_REPLY = 96  # tokens
 @dataclass(frozen=True)
 class Attempt:
     timed: Timed = field(default_factory=Timed)
-    damage: AnswerFault | None = None
+    fault: AnswerFault | None = None
 
 
 def attempt(target: Target, turn: Turn) -> Attempt:
-    """Ask, and note the damage that shows without knowing the right answer."""
+    """Ask, and note any fault that shows without knowing the right answer."""
     before = target.failures()
     try:
         timed = ask(target, turn)
     except OmniError as error:
-        return Attempt(damage=faults.of_error(error))
+        return Attempt(fault=faults.of_error(error))
     if before and (after := target.failures()) and after[0] > before[0]:
         return Attempt(
             timed, AnswerFault("crash", f"The answer came only after a restart. {after[1]}")
@@ -54,7 +54,7 @@ def check(
     target: Target, cases: Sequence[Case] | None, least_speed: float | None, progress: OnCase
 ) -> Json:
     """Without `cases`, the built-in probes."""
-    _wake(target)
+    _warm_up(target)
     results = []
     for case in cases or _built_in():
         progress(case.name)
@@ -75,7 +75,7 @@ def check_against(
     target: Target, reference: Target, cases: Sequence[Case] | None, progress: OnCase
 ) -> Json:
     """Only agreement counts here: the two may well agree on a wrong answer."""
-    _wake(target, reference)
+    _warm_up(target, reference)
     results = []
     for case in cases or _built_in():
         progress(case.name)
@@ -88,14 +88,14 @@ def check_against(
 
 
 def agreement(case: Case, ours: Attempt, theirs: Attempt) -> Json:
-    found = ours.damage
+    found = ours.fault
     facts: Json = {"reference_answer": theirs.timed.text}
-    if found and theirs.damage:
+    if found and theirs.fault:
         found = AnswerFault(
-            found.kind, f"{found.detail} The reference failed too: {theirs.damage.kind}."
+            found.kind, f"{found.detail} The reference failed too: {theirs.fault.kind}."
         )
-    elif theirs.damage:
-        found = AnswerFault("bad reference", f"{theirs.damage.kind}: {theirs.damage.detail}")
+    elif theirs.fault:
+        found = AnswerFault("bad reference", f"{theirs.fault.kind}: {theirs.fault.detail}")
     else:
         rates = error_rates(theirs.timed.text, ours.timed.text)
         facts |= asdict(rates)
@@ -124,7 +124,7 @@ def _built_in() -> list[Case]:
     return probes.known_answers() + probes.hard_listening()
 
 
-def _wake(*targets: Target) -> None:
+def _warm_up(*targets: Target) -> None:
     """A bare engine's first turn can lose its input, which is no fault of the model."""
     for target in targets:
         if target.bare:
@@ -133,14 +133,14 @@ def _wake(*targets: Target) -> None:
 
 def _known(target: Target, case: Case) -> Json:
     tried = attempt(target, case.turn)
-    found = tried.damage or faults.in_answer(case, tried.timed)
+    found = tried.fault or faults.in_answer(case, tried.timed)
     return _result(case.name, tried.timed, found, expected=case.expected)
 
 
 def _speed(target: Target, least: float) -> Json:
     tried = attempt(target, probes.FREE_TEXT)
-    if tried.damage:
-        return _result("speed", tried.timed, tried.damage)
+    if tried.fault:
+        return _result("speed", tried.timed, tried.fault)
     # A reply too short to have a pace is taken as a whole.
     rate = tried.timed.tokens_per_second or tried.timed.tokens / tried.timed.total
     detail = f"{rate:.1f} tokens a second; --min-speed is {least:g}."
@@ -162,7 +162,7 @@ def _long_speech(target: Target) -> Json:
 
 
 def _spoken(name: str, tried: Attempt) -> Json:
-    if found := tried.damage or faults.in_speech(tried.timed):
+    if found := tried.fault or faults.in_speech(tried.timed):
         return _result(name, tried.timed, found)
     return _result(name, tried.timed, None, detail=f"{tried.timed.audio_seconds:.1f} s of sound.")
 

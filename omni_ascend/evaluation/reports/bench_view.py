@@ -50,7 +50,7 @@ def compare(first: Json, second: Json) -> Json:
     """A simulated run and a real one get no ratios."""
     ours, theirs = _figures(first), _figures(second)
     alike = first["simulated"] == second["simulated"]
-    warnings = ["Only one run is simulated, so the two cannot be compared."] * (not alike)
+    warnings = [] if alike else ["Only one run is simulated, so the two cannot be compared."]
     for name, run in (("A", first), ("B", second)):
         warnings += [f"Run {name} failed in {error}" for error in run["errors"]]
     figures = {}

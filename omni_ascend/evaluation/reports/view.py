@@ -63,7 +63,7 @@ def environments(servers: Mapping[str, Json]) -> Section:
     names = dict.fromkeys(["url", "kind", *_ALWAYS_SHOWN, *(key for each in facts for key in each)])
     rows = [[name, *(_fact(each.get(name)) for each in facts)] for name in names]
     bare = any(each["kind"] != "gateway" for each in facts)
-    note = "A bare engine does not tell its environment." * bare
+    note = "A bare engine does not tell its environment." if bare else ""
     return Section("Environment", ["", *servers], rows, note=note, page_only=True)
 
 

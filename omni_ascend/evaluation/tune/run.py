@@ -33,7 +33,7 @@ class _OutOfTimeError(Exception):
 
 
 @dataclass
-class Duel:
+class TrialTimes:
     """Seconds that the workload took on each start, without the trial's setting and with it."""
 
     baseline: list[float] = field(default_factory=list)
@@ -53,7 +53,7 @@ class Duel:
         return max(self.candidate) < min(self.baseline)
 
     @property
-    def won(self) -> bool:
+    def faster(self) -> bool:
         complete = min(len(self.baseline), len(self.candidate)) >= ROUNDS
         return complete and self.ahead and self.gain > max(LEAST_GAIN, self.noise)
 
@@ -77,9 +77,9 @@ class _Tuner:
     ) -> None:
         self._start, self._progress = start, progress
         self._deadline = time.monotonic() + budget
-        self._quickest_visit: float | None = None
+        self._quickest_start: float | None = None
         tries_layout = any(trial.setting == "weight_layout" for trial in trials)
-        self._cases = probes.known_answers() + probes.sums(_SUMS_FOR_LAYOUT * tries_layout)
+        self._cases = probes.known_answers() + probes.sums(_SUMS_FOR_LAYOUT if tries_layout else 0)
         self._default_answers: list[Attempt] = []
         self.kept: dict[str, str | int] = {}
         self.warnings: list[str] = []
@@ -87,9 +87,9 @@ class _Tuner:
         self.simulated = False
 
     def decide(self, trial: Trial) -> Json:
-        duel = Duel()
+        times = TrialTimes()
         try:
-            verdict, detail = self._fight(trial, duel)
+            verdict, detail = self._compare(trial, times)
         except _OutOfTimeError:
             verdict, detail = "out of time", f"It needs {ROUNDS} rounds. Raise --budget."
         if verdict == "kept":
@@ -99,18 +99,18 @@ class _Tuner:
             "value": trial.value,
             "verdict": verdict,
             "detail": detail,
-            "baseline_seconds": [round(seconds, 3) for seconds in duel.baseline],
-            "candidate_seconds": [round(seconds, 3) for seconds in duel.candidate],
+            "baseline_seconds": [round(seconds, 3) for seconds in times.baseline],
+            "candidate_seconds": [round(seconds, 3) for seconds in times.candidate],
         }
 
-    def _fight(self, trial: Trial, duel: Duel) -> tuple[str, str]:
+    def _compare(self, trial: Trial, times: TrialTimes) -> tuple[str, str]:
         for number in range(ROUNDS):
             # Swapping the order cancels a drift in the machine's speed.
             for with_setting in (True, False) if number % 2 else (False, True):
                 label = f"{trial.setting}={trial.value}, round {number + 1}"
                 choices = self.kept | ({trial.setting: trial.value} if with_setting else {})
                 try:
-                    seconds = self._visit(choices, trial, f"{label}, {_side(with_setting)}")
+                    seconds = self._time_start(choices, trial, f"{label}, {_side(with_setting)}")
                 except OmniError as error:
                     self._time_left()  # the budget may be what cut it short
                     if with_setting:
@@ -118,17 +118,17 @@ class _Tuner:
                     if not self._default_answers:
                         raise
                     return "inconclusive", f"Even without the setting: {error}"
-                (duel.candidate if with_setting else duel.baseline).append(seconds)
-            if not duel.ahead:
+                (times.candidate if with_setting else times.baseline).append(seconds)
+            if not times.ahead:
                 break
-        change = f"{abs(duel.gain):.1%} {'less' if duel.gain > 0 else 'more'} time"
-        noise = f"; the noise is {duel.noise:.1%}" * (len(duel.baseline) > 1)
-        return "kept" if duel.won else "not faster", f"{change}{noise}."
+        change = f"{abs(times.gain):.1%} {'less' if times.gain > 0 else 'more'} time"
+        noise = f"; the noise is {times.noise:.1%}" if len(times.baseline) > 1 else ""
+        return "kept" if times.faster else "not faster", f"{change}{noise}."
 
-    def _visit(self, choices: Choices, trial: Trial, label: str) -> float:
+    def _time_start(self, choices: Choices, trial: Trial, label: str) -> float:
         """One start of a server, because speed varies more between starts than within one."""
         began = time.monotonic()
-        if self._time_left() < (self._quickest_visit or 0):
+        if self._time_left() < (self._quickest_start or 0):
             raise _OutOfTimeError
         self._progress(label)
         with self._start(choices, self._time_left()) as server:
@@ -137,13 +137,13 @@ class _Tuner:
             self.described = self.described or target.describe()
             self.simulated |= target.simulated
             seconds = self._answer_cases(target)
-            text = self._sound_attempt(target, probes.FREE_TEXT).timed
+            text = self._faultless_attempt(target, probes.FREE_TEXT).timed
             seconds += _TOKENS * text.total / text.tokens
             if trial.times_speech:
-                speech = self._sound_attempt(target, probes.SPEECH).timed
+                speech = self._faultless_attempt(target, probes.SPEECH).timed
                 seconds += _SPEECH_SECONDS * speech.real_time_factor
         took = time.monotonic() - began
-        self._quickest_visit = min(took, self._quickest_visit or took)
+        self._quickest_start = min(took, self._quickest_start or took)
         return seconds
 
     def _answer_cases(self, target: Target) -> float:
@@ -159,7 +159,7 @@ class _Tuner:
 
     def _learn_default(self, target: Target) -> float:
         self._cases = [case for case in self._cases if not lacks(target, case.turn)]
-        self._default_answers = [self._sound_attempt(target, case.turn) for case in self._cases]
+        self._default_answers = [self._faultless_attempt(target, case.turn) for case in self._cases]
         pairs = zip(self._cases, self._default_answers, strict=True)
         if missed := sum(bool(faults.in_answer(case, tried.timed)) for case, tried in pairs):
             self.warnings.append(
@@ -168,9 +168,9 @@ class _Tuner:
             )
         return sum(tried.timed.total for tried in self._default_answers)
 
-    def _sound_attempt(self, target: Target, turn: Turn) -> Attempt:
+    def _faultless_attempt(self, target: Target, turn: Turn) -> Attempt:
         tried = self._attempt(target, turn)
-        if found := tried.damage or (faults.in_speech(tried.timed) if turn.speak else None):
+        if found := tried.fault or (faults.in_speech(tried.timed) if turn.speak else None):
             raise EngineError(
                 f"The server gave a damaged answer ({found.kind}). {found.detail}",
                 "`omni-ascend check` tells more.",

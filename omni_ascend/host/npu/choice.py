@@ -9,8 +9,7 @@ from dataclasses import replace
 from omni_ascend.errors import OmniError, UsageError
 from omni_ascend.host.npu.chips import SUPPORTED_FAMILIES
 from omni_ascend.host.npu.claims import is_claimed
-from omni_ascend.host.npu.survey import Device, Survey
-from omni_ascend.host.npu.visibility import VISIBLE_DEVICES, read_visible
+from omni_ascend.host.npu.survey import VISIBLE_DEVICES, Device, Survey, read_visible
 from omni_ascend.reasons import Reason
 from omni_ascend.settings import Settings
 

@@ -8,7 +8,6 @@ from omni_ascend.models.download import spans
 from omni_ascend.models.download.network import HubFault
 from omni_ascend.models.download.partial import PartialFile
 from omni_ascend.models.download.spans import Span
-from omni_ascend.models.download.window import Window
 
 SMALLEST_PIECE = 1 << 20
 LARGEST_PIECE = 32 << 20
@@ -17,6 +16,29 @@ LONGEST_PAUSE = 10.0
 LONGEST_REQUESTED_PAUSE = 60.0
 # Tries in a row that bring no byte of any file. A file that has flowed before gets more.
 TRIES_COLD, TRIES_WARM = 6, 9
+WIDEN_SECONDS = 0.02
+NARROW_SECONDS = 0.5
+
+
+class Window:
+    """How many connections to use. Once hashing is the bottleneck, more only take its CPU time.
+
+    It starts at one, doubles while the hash waits for data, and halves while the hash lags.
+    """
+
+    def __init__(self, most: int) -> None:
+        self.size = 1
+        self._most = most
+        self._starved = 0.0
+        self._lagged = 0.0
+
+    def observe(self, seconds: float, *, hashing: bool) -> None:
+        self._starved = max(0.0, self._starved + (-seconds if hashing else seconds))
+        self._lagged = self._lagged + seconds if hashing else 0.0
+        if self._starved >= WIDEN_SECONDS:
+            self.size, self._starved = min(self._most, self.size * 2), 0.0
+        elif self._lagged >= NARROW_SECONDS:
+            self.size, self._lagged = max(1, self.size // 2), 0.0
 
 
 @dataclass(eq=False)

@@ -120,9 +120,11 @@ class Transfer:
             self._schedule.close(job)
             return
         # The same wrong bytes twice are no accident, and a third try would bring them again.
-        hopeless = sha256 in job.wrong_digests or len(job.wrong_digests) + 1 >= MOST_FETCHES
+        last_try = sha256 in job.wrong_digests or len(job.wrong_digests) + 1 >= MOST_FETCHES
         job.wrong_digests.append(sha256)
-        fault = self._upstream_change(file) or (self._damage(file, sha256) if hopeless else None)
+        fault = self._upstream_change(file) or (
+            self._wrong_digest(file, sha256) if last_try else None
+        )
         if fault:
             self._give_up(job, fault)
         else:
@@ -155,7 +157,7 @@ class Transfer:
             "then `omni-ascend download --lock FILE`.",
         )
 
-    def _damage(self, file: LockedFile, sha256: str) -> HubFault:
+    def _wrong_digest(self, file: LockedFile, sha256: str) -> HubFault:
         facts = f"SHA-256 {sha256} arrived, and the lock pins {file.sha256}"
         host, listed = network.host_of(self._hub.endpoint), self._listing.get(file.path)
         if listed and listed.sha256:

@@ -36,7 +36,7 @@ class Response:
         self._decoder = codecs.getincrementaldecoder("utf-8")(errors="replace")
         self._started = self._prefilled = time.monotonic()
         self._generated: float | None = None
-        self._images = 0
+        self._has_image = False
         self._streaming = True
         self._held_audio: list[bytes] | None = None
         self._audio_lock = threading.Lock()
@@ -44,7 +44,7 @@ class Response:
         self.sent_audio = False
 
     def start_generating(self, *, has_image: bool, streaming: bool = True) -> None:
-        self._prefilled, self._images, self._streaming = time.monotonic(), has_image, streaming
+        self._prefilled, self._has_image, self._streaming = time.monotonic(), has_image, streaming
         self._held_audio = None if streaming else []
 
     def add_text(self, fragment: bytes, *, final: bool = False) -> None:
@@ -81,7 +81,7 @@ class Response:
             text=self.text,
             reason="turn_end",
             audio=base64.b64encode(audio).decode() or None,
-            metrics=self._metrics(n_tokens=tokens, cost_tts_ms=waited * 1000 * speech),
+            metrics=self._metrics(n_tokens=tokens, cost_tts_ms=waited * 1000 if speech else 0),
         )
 
     def _delta(self, kind: str, **fields: Any) -> None:
@@ -96,7 +96,7 @@ class Response:
             generate_ms=generate_ms,
             wall_clock_ms=(now - self._started) * 1000,
             cost_llm_ms=generate_ms,
-            vision_slices=int(self._images),
-            vision_tokens=self._images * images.POSITIONS * self._model.has_vision,
+            vision_slices=int(self._has_image),
+            vision_tokens=images.POSITIONS if self._has_image and self._model.has_vision else 0,
             **figures,
         )

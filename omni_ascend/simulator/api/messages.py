@@ -140,9 +140,12 @@ def user_text(messages: list[ChatMessage], question: ChatMessage) -> bytes:
         return question.text.encode()
     prompt = b""
     for index, message in enumerate(spoken[-_HISTORY_MESSAGES:]):
+        if index == 0 and message.role != "user":
+            prompt += b"<|im_end|>\n"
         if index or message.role != "user":
-            prompt += b"<|im_end|>\n" * (index == 0) + f"<|im_start|>{message.role}\n".encode()
+            prompt += f"<|im_start|>{message.role}\n".encode()
         text = message.text.encode()
-        prompt += text[:_HISTORY_BYTES] + b"..." * (len(text) > _HISTORY_BYTES)
-        prompt += b"<|im_end|>\n" * (message is not question)
+        prompt += text[:_HISTORY_BYTES] + b"..." if len(text) > _HISTORY_BYTES else text
+        if message is not question:
+            prompt += b"<|im_end|>\n"
     return prompt

@@ -6,7 +6,7 @@ from typing import Any
 
 from omni_ascend.simulator.files import TRAINED_CONTEXT
 from omni_ascend.simulator.model.audio import HeardClip
-from omni_ascend.simulator.model.images import Picture
+from omni_ascend.simulator.model.images import SeenPicture
 from omni_ascend.simulator.model.vocabulary import prompt_tokens
 from omni_ascend.simulator.process import log
 
@@ -19,7 +19,7 @@ _DUPLEX_LAST_CALL = 512
 class Embedding:
     """One encoded input. The same object stands in every position that it takes."""
 
-    source: HeardClip | Picture
+    source: HeardClip | SeenPicture
     is_slice: bool = False
 
 

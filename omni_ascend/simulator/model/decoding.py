@@ -70,7 +70,7 @@ class Decode:
             log.note("wait prefill done")  # from a thread that does not run
             hang()
         engine.skips_first_wait = False
-        context.add_text(prompts.ASSISTANT + "<|tts_bos|>" * self._speech)
+        context.add_text(prompts.ASSISTANT + ("<|tts_bos|>" if self._speech else ""))
         description = describe_turn(context.cells, model.default_voice)
         self._record(description)
         limit = engine.options.max_tokens

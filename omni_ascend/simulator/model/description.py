@@ -7,7 +7,7 @@ from itertools import groupby
 from omni_ascend.simulator.model import prompts, vocabulary
 from omni_ascend.simulator.model.audio import HeardClip
 from omni_ascend.simulator.model.context import Cell, Embedding
-from omni_ascend.simulator.model.images import Picture
+from omni_ascend.simulator.model.images import SeenPicture
 
 PREFIX = "[simulated] "
 _QUOTE_BYTES, _QUOTE_HEAD, _QUOTE_TAIL = 80, 44, 28
@@ -19,7 +19,7 @@ _FRAMING = re.compile(rb"<(\|audio_(start|end)\||/?(image|slice))>")
 
 @dataclass
 class SeenImage:
-    picture: Picture
+    picture: SeenPicture
     slices: int = 0
 
 
@@ -77,7 +77,7 @@ def _describe(
     voices = [part for part in setting if isinstance(part, HeardClip) and part != default_voice]
     sentences += [f"Voice {_name(voice, brief=True)}" for voice in voices]
     if earlier > 0:
-        sentences.append(f"{earlier} earlier turn{'s' * (earlier > 1)}")
+        sentences.append(f"{earlier} earlier turn{'s' if earlier > 1 else ''}")
     heard = ", ".join(_name(part, brief=False) for part in parts) or "nothing"
     longest = max((part.seconds for part in parts if isinstance(part, HeardClip)), default=0)
     return Description(heard, ". ".join(sentences) + ".", longest)
@@ -90,7 +90,8 @@ def _name(part: SeenPart, *, brief: bool) -> str:
         case HeardClip():
             return f"audio {part.seconds:.1f} s at {part.hertz} Hz"
         case SeenImage(picture, slices):
-            return f"image {picture.width}x{picture.height}" + f" in {slices} slices" * bool(slices)
+            name = f"image {picture.width}x{picture.height}"
+            return f"{name} in {slices} slices" if slices else name
         case Control(name):
             return f"control {name}"
         case _:

@@ -10,7 +10,7 @@ _JPEG_FRAMES = (0xC0, 0xC1, 0xC2)
 
 
 @dataclass(frozen=True)
-class Picture:
+class SeenPicture:
     width: int
     height: int
 
@@ -30,13 +30,13 @@ class Picture:
         return math.prod(best)
 
 
-def see(data: bytes) -> Picture | None:
+def see(data: bytes) -> SeenPicture | None:
     """Read the header of a JPEG, PNG, GIF or BMP file; None for anything else."""
     try:
         width, height = _size(data)
     except struct.error:
         return None
-    return Picture(width, abs(height)) if width > 0 and height else None
+    return SeenPicture(width, abs(height)) if width > 0 and height else None
 
 
 def _size(data: bytes) -> tuple[int, ...]:

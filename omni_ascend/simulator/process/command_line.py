@@ -46,7 +46,7 @@ _SWITCHES = """
     --no-warmup --context-shift --no-context-shift --webui --no-webui --ui --no-ui --metrics
     --jinja --no-jinja --reuse-port -kvu --kv-unified
 """
-# Each row: the spellings, how the value is read, and the field of Options that it sets, if any.
+# Each row: the spellings, how the value is read, and the field of EngineFlags that it sets, if any.
 _ROWS: list[tuple[str, Callable[[str], Any], str]] = [
     ("-m --model", str, "model"),
     ("--host", str, "host"),

@@ -23,7 +23,9 @@ def log_language_model(path: Path, layers: int, options: EngineFlags, knobs: Kno
     devices = _devices(knobs)
     size = max(path.stat().st_size / 2**20, _SMALLEST_MIB)
     offloaded = layers if options.gpu_layers < 0 else min(layers, options.gpu_layers)
-    on_device = size * (1 - _HOST_SHARE) * offloaded / layers * (knobs.backend is Backend.CANN)
+    on_device = (
+        size * (1 - _HOST_SHARE) * offloaded / layers if knobs.backend is Backend.CANN else 0
+    )
     log.info(
         f"llama_model_loader: loaded meta data with 22 key-value pairs and 12 tensors from {path} "
         "(version GGUF V3 (latest))"
