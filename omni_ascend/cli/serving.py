@@ -40,9 +40,8 @@ def run_serve(settings: Settings, flags: Sequence[str], *, simulate: bool, detac
 
     def on_ready(url: str) -> None:
         note(f"Ready at {url}" + (" (simulated: no model is running)" if simulate else ""))
-        note(
-            'Try: omni-ascend chat "Hello"' + (". End it with: omni-ascend stop" if detach else "")
-        )
+        ending = ". End it with: omni-ascend stop" if detach else ""
+        note(f'Try: omni-ascend chat "Hello"{ending}')
         leave_terminal()
 
     logging.root.addHandler(ToTerminal(logging.INFO))

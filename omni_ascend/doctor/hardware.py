@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from omni_ascend.doctor.facts import Facts
 from omni_ascend.doctor.findings import Finding, error_if, from_error
 from omni_ascend.host.npu import driver
-from omni_ascend.host.npu.choice import unfitness
+from omni_ascend.host.npu.choice import why_unusable
 from omni_ascend.host.npu.claims import is_claimed
 from omni_ascend.host.npu.survey import VISIBLE_DEVICES, Device
 from omni_ascend.host.paths import host_path, is_file
@@ -94,7 +94,7 @@ def _describe(die: Device, facts: Facts) -> Finding:
     if die.health.upper() != "OK" and (die.supported or die.family == "unknown"):
         command = f"npu-smi info -t health -i {die.card_id} -c {die.chip_id}"
         return Finding(check, "warning", row, f"`{command}` names the fault.")
-    if unfit := unfitness(die):
+    if unfit := why_unusable(die):
         generation = " (a first-generation 910)" if die.family == "910A" else ""
         fix = "Use a 910C, a 910B1 to 910B4 or a 310P."
         return Finding(check, "warning", f"{row}. It {unfit}{generation}.", fix)

@@ -28,7 +28,7 @@ _PRIVATE_SETTINGS = ("api_key", "endpoint", "source", "mirror", "url")
 _SECRET_NAME = re.compile(r"KEY|TOKEN|SECRET|PASSW|CREDENTIAL|COOKIE|AUTH", re.IGNORECASE)
 # Striking out anything shorter would shred the report, and so give the secret away.
 _SHORTEST_SECRET = 6
-_TOLD_VARIABLES = ("ASCEND_", "GGML_", "LD_LIBRARY_PATH", "MTMD_BACKEND", "OMNI_T2", "OMNI_VOC")
+_REPORTED_VARIABLES = ("ASCEND_", "GGML_", "LD_LIBRARY_PATH", "MTMD_BACKEND", "OMNI_T2", "OMNI_VOC")
 _DIAGNOSED_CHARACTERS = 1 << 20
 _ENGINE_START = "Omni HTTP server starting"
 _FIRST_SESSION = " activated, mode="
@@ -49,7 +49,7 @@ def write_report(path: Path, checkup: Checkup) -> None:
         "variables": {
             name: value
             for name, value in os.environ.items()
-            if name.startswith(_TOLD_VARIABLES) and not _SECRET_NAME.search(name)
+            if name.startswith(_REPORTED_VARIABLES) and not _SECRET_NAME.search(name)
         },
         **(_home_facts(checkup.settings) if checkup.settings else {}),
     }
@@ -112,7 +112,7 @@ def _scrubbed(value: Any, secrets: list[str]) -> Any:
     text = str(value).encode(errors="replace").decode()
     for secret in secrets:
         text = text.replace(secret, _HIDDEN)
-    # The complaint about a wrong setting quotes its value.
+    # The error about a wrong setting quotes its value.
     text = re.sub(rf"^((?:{'|'.join(_PRIVATE_SETTINGS)}) in .*?) is .*", r"\1 is wrong.", text)
     text = re.sub(r"(?<=://)\S*@|(?<![^\s/])[^\s/]+@", "", text)
     return re.sub(r"(://[^\s?#]*)[?#]\S*", r"\1", text)

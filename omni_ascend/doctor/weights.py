@@ -7,10 +7,9 @@ from pathlib import Path
 
 from omni_ascend.doctor.facts import Facts
 from omni_ascend.doctor.findings import Finding, error_if
-from omni_ascend.errors import OmniError
 from omni_ascend.models.download.progress import format_size
 from omni_ascend.models.folder import inspect_folder
-from omni_ascend.models.gguf_header import check_whole, read_header
+from omni_ascend.models.gguf_header import file_fault, read_header
 from omni_ascend.models.lockfile import LockedFile
 from omni_ascend.models.stamps import known_digest
 from omni_ascend.settings import Settings
@@ -35,7 +34,7 @@ def check_files(facts: Facts) -> Iterator[Finding]:
     inspect_folder(folder, facts.lock, settings.variant, [f.path for f in facts.pinned])
     download = f"Run `{_download_command(settings)}`."
     present = [file for file in facts.pinned if (folder / file.path).exists()]
-    if faults := [fault for file in present if (fault := _file_fault(folder, file))]:
+    if faults := [fault for file in present if (fault := _fault_of(folder, file))]:
         status = "next" if facts.will_download else error_if(not facts.models)
         yield Finding("models", status, "\n".join(faults), download)
     elif odd := [file.path for file in facts.to_fetch if file in present]:
@@ -59,12 +58,9 @@ def _download_command(settings: Settings) -> str:
     return shlex.join(words)
 
 
-def _file_fault(folder: Path, file: LockedFile) -> str | None:
-    """Without hashing, which takes a minute; `download --verify` does that."""
-    try:
-        check_whole(folder / file.path)
-    except OmniError as error:
-        return error.cause
+def _fault_of(folder: Path, file: LockedFile) -> str | None:
+    if fault := file_fault(folder / file.path):
+        return fault
     if known_digest(folder, file.path) not in (None, file.sha256):
         return f"{file.path} does not have the checksum that the lock pins."
     return None

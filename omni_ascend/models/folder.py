@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from omni_ascend.errors import OmniError, UsageError
-from omni_ascend.models.gguf_header import check_whole
+from omni_ascend.models.gguf_header import file_fault
 from omni_ascend.models.lockfile import Lock, load_lock
 
 
@@ -39,7 +39,7 @@ def inspect_folder(
     needed = missing["llm"] + missing["audio"]
     faults = [f"{path} is missing." for path in needed if path not in coming]
     faults += [
-        fault for path in present if path not in coming and (fault := _file_fault(folder / path))
+        fault for path in present if path not in coming and (fault := file_fault(folder / path))
     ]
     if faults:
         hint = _hint(folder, lock, llm) if missing["llm"] else ""
@@ -91,21 +91,3 @@ def _hint(folder: Path, lock: Lock, llm: str) -> str:
     for nested in folder.glob(f"*/{llm}"):
         return f" Or use the copy one level down: --model-dir {nested.parent}."
     return ""
-
-
-def _file_fault(path: Path) -> str | None:
-    try:
-        with path.open("rb") as file:
-            start = file.read(64)
-        if not start:
-            return f"{path} is empty."
-        if start.startswith(b"version https://git-lfs"):
-            return f"{path} is a Git LFS pointer, not a GGUF file."
-        if not start.startswith(b"GGUF"):
-            return f"{path} is not a GGUF file."
-        check_whole(path)
-    except OSError as error:
-        return f"{path} cannot be read: {error.strerror}."
-    except OmniError as error:
-        return error.cause
-    return None

@@ -67,20 +67,29 @@ class _Cursor:
 def read_header(path: Path, arrays: Container[str] = ()) -> GgufHeader:
     try:
         with path.open("rb") as file:
-            if file.read(4) != b"GGUF":
-                raise OmniError(f"{path} is not a GGUF file.", _FETCH_AGAIN)
+            if not (start := file.read(64)).startswith(b"GGUF"):
+                raise OmniError(f"{path} {_not_gguf(start)}.", _FETCH_AGAIN)
             with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
                 return _parse(_Cursor(data), arrays)
     except OSError as error:
-        raise OmniError(f"Cannot read {path}: {error.strerror}.", "Check the path.") from error
+        raise OmniError(f"{path} cannot be read: {error.strerror}.", "Check the path.") from error
     except (EOFError, KeyError, TypeError, ZeroDivisionError) as error:
         raise OmniError(f"{path} is truncated or damaged in its header.", _FETCH_AGAIN) from error
 
 
-def check_whole(path: Path) -> None:
-    needed, size = read_header(path).whole_size, path.stat().st_size
-    if size < needed:
-        raise OmniError(f"{path} is truncated: {size:,} of {needed:,} bytes.", _FETCH_AGAIN)
+def file_fault(path: Path) -> str | None:
+    """What shows without hashing, which takes a minute; `download --verify` does that."""
+    try:
+        needed, size = read_header(path).whole_size, path.stat().st_size
+    except OmniError as error:
+        return error.cause
+    return f"{path} is truncated: {size:,} of {needed:,} bytes." if size < needed else None
+
+
+def _not_gguf(start: bytes) -> str:
+    if start.startswith(b"version https://git-lfs"):
+        return "is a Git LFS pointer, not a GGUF file"
+    return "is not a GGUF file" if start else "is empty"
 
 
 def _parse(cursor: _Cursor, arrays: Container[str]) -> GgufHeader:

@@ -53,7 +53,7 @@ def serve(
             raise full
         _claim_home(settings, held)
         _keep_log(settings, held)
-        last_words = None
+        final_error = None
         try:
             installation = find_installation(settings, simulate=simulate)
             assembly = assemble(settings, installation, flags, held)
@@ -74,12 +74,12 @@ def serve(
             )
             return asyncio.run(_run(gateway, on_ready))
         except OmniError as error:
-            last_words = str(error)
+            final_error = str(error)
             logger.debug("Stopped: %s", error)  # the command line prints it; this is for the file
             raise
         finally:
             with suppress(OmniError):  # a full disk must not hide why we stop
-                save_record(settings.home, ServeRecord(os.getpid(), error=last_words))
+                save_record(settings.home, ServeRecord(os.getpid(), error=final_error))
 
 
 async def _run(gateway: Gateway, on_ready: Callable[[str], None]) -> signal.Signals:

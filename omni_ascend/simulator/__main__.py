@@ -5,7 +5,7 @@ import sys
 
 from omni_ascend.simulator.api.server import HttpServer
 from omni_ascend.simulator.control import journal
-from omni_ascend.simulator.control.knobs import Fault, Knobs
+from omni_ascend.simulator.control.knobs import InjectedFault, Knobs
 from omni_ascend.simulator.process import log, placement
 from omni_ascend.simulator.process.command_line import FlagError, parse_command_line
 from omni_ascend.simulator.process.engine import SimulatedEngine
@@ -33,7 +33,7 @@ def main(arguments: list[str]) -> int:
 
     journal.record_start(knobs.journal, arguments)
     log.info("Omni HTTP server starting...")
-    if Fault.EXIT_AT_START in knobs.faults:
+    if InjectedFault.EXIT_AT_START in knobs.faults:
         log.plain(knobs.log_line or "the simulator was told to exit at start")
         return 1
     address = f"{options.host}:{options.port}"

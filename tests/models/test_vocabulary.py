@@ -1,10 +1,11 @@
+import re
+
 import gguf
 import numpy as np
 import pytest
 from gguf.vocab import bytes_to_unicode
 
-from omni_ascend.errors import OmniError
-from omni_ascend.models.gguf_header import check_whole
+from omni_ascend.models.gguf_header import file_fault
 from omni_ascend.models.vocabulary import load_vocabulary
 
 MERGED = [b"he", b"ll", b"hell", b"hello", b" hello", b"12", "好".encode()[:2], b".\n"]
@@ -49,9 +50,9 @@ def test_a_huge_run_of_spaces_is_counted(llm):
 
 
 def test_a_file_cut_anywhere_is_noticed(llm):
-    check_whole(llm)
+    assert file_fault(llm) is None
     whole = llm.read_bytes()
     for length in [*range(0, len(whole), 97), len(whole) - 1]:
         llm.write_bytes(whole[:length])
-        with pytest.raises(OmniError, match=r"llm\.gguf is (truncated|not a GGUF)"):
-            check_whole(llm)
+        expected = "(truncated|not a GGUF)" if length else "empty"
+        assert re.search(rf"llm\.gguf is {expected}", file_fault(llm))

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from omni_ascend.doctor.facts import Facts
     from omni_ascend.doctor.findings import Finding
 
-_TOLD = ("warning", "error")
+_SHOWN = ("warning", "error")
 
 
 @click.command("up", short_help="Check the host, build, download and serve.")
@@ -40,30 +40,30 @@ def command(no_speech: bool, detach: bool, engine_flags: tuple[str, ...], **flag
     facts = Facts(
         settings, survey_npus(), not no_speech, will_download=True, engine_flags=engine_flags
     )
-    told = _stop_on_errors(facts, "nothing was downloaded or built", already_told=[])
+    shown = _stop_on_errors(facts, "nothing was downloaded or built", already_shown=[])
     note("Checked the host: nothing stands in the way.")
     # The build comes first, as only the built engine can show that it finds the NPU.
     if facts.needs_build:
         run_build(settings)
         built = replace(settings, source=None, ref=None, preset="auto")
         facts = replace(facts, settings=built, survey=survey_npus())
-        _stop_on_errors(facts, "nothing was downloaded", already_told=told)
+        _stop_on_errors(facts, "nothing was downloaded", already_shown=shown)
     if not facts.has_own_weights:
         run_download(settings, speech=not no_speech)
     run_serve(settings, engine_flags, simulate=False, detach=detach)
 
 
 def _stop_on_errors(
-    facts: "Facts", consequence: str, already_told: list["Finding"]
+    facts: "Facts", consequence: str, already_shown: list["Finding"]
 ) -> list["Finding"]:
     from omni_ascend.doctor.checks import run_checks
 
     checkup = run_checks(facts)
-    told = [row for row in checkup.findings if row.status in _TOLD and row not in already_told]
-    print_findings(told, err=True)
+    shown = [row for row in checkup.findings if row.status in _SHOWN and row not in already_shown]
+    print_findings(shown, err=True)
     if checkup.errors:
         raise OmniError(
             f"The errors above would stop the work, so {consequence}.",
             "Fix them and run `omni-ascend up` again; `omni-ascend doctor` shows every check.",
         )
-    return told
+    return shown

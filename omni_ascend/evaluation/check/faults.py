@@ -69,7 +69,9 @@ def in_text(timed: Timed) -> AnswerFault | None:
 def in_answer(case: Case, timed: Timed) -> AnswerFault | None:
     assert case.expected
     if not contains(timed.text, case.expected):
-        return AnswerFault(case.damage, f"Expected {case.expected!r}, got {_brief(timed.text)!r}.")
+        return AnswerFault(
+            case.fault_name, f"Expected {case.expected!r}, got {_brief(timed.text)!r}."
+        )
     if timed.done.finish_reason == "length":
         return AnswerFault(
             "runaway", f"The answer did not end within {case.turn.max_tokens} tokens."

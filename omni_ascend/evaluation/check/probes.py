@@ -41,7 +41,7 @@ class Case:
     # Words that a right answer holds.
     expected: str | None = None
     # What a miss is called.
-    damage: str = "wrong"
+    fault_name: str = "wrong"
 
 
 def question(*parts: str | Part, max_tokens: int = _WORD_TOKENS) -> Turn:

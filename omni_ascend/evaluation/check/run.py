@@ -83,7 +83,7 @@ def check_against(
         results.append(
             skipped or agreement(case, attempt(target, case.turn), attempt(reference, case.turn))
         )
-    outcome = _outcome(results, doubts(target, reference), target, reference)
+    outcome = _outcome(results, comparison_warnings(target, reference), target, reference)
     return outcome | {"reference": reference.describe(), "pass_mark": PASS_MARK}
 
 
@@ -103,7 +103,7 @@ def agreement(case: Case, ours: Attempt, theirs: Attempt) -> Json:
     return _result(case.name, ours.timed, found, **facts)
 
 
-def doubts(target: Target, reference: Target) -> list[str]:
+def comparison_warnings(target: Target, reference: Target) -> list[str]:
     """Why a difference, or the lack of one, may not mean what it seems to."""
     found = [
         f"{each.url} is not known to run at temperature 0, so its answers may differ by chance. "

@@ -74,23 +74,23 @@ def die_to_probe(survey: Survey, devices: str | None) -> Device | None:
     for obtain in rules:
         with suppress(OmniError):
             return choose_dies(survey, devices, 1, obtain)[0][0]
-    fit = [die for die in survey.devices if not unfitness(die)]
+    fit = [die for die in survey.devices if not why_unusable(die)]
     return min(fit, key=lambda die: die.memory_used_mb, default=None)
 
 
-def unfitness(device: Device) -> str | None:
+def why_unusable(device: Device) -> str | None:
     if not device.supported and device.family != "unknown":
         return "is a chip that the engine does not support"
     return None if device.healthy else f"reports the health {device.health}"
 
 
-def _occupation(device: Device) -> str | None:
+def _why_busy(device: Device) -> str | None:
     if device.free or not device.memory_total_mb:
         return None
     return f"has {device.memory_used_mb} of {device.memory_total_mb} MB in use"
 
 
-def _rivalry(device: Device, obtain: Obtain) -> str | None:
+def _why_taken(device: Device, obtain: Obtain) -> str | None:
     return None if obtain(device) else "is taken by another omni-ascend serve"
 
 
@@ -102,14 +102,14 @@ def _free(
     for device in sorted(survey.devices, key=lambda device: device.health.upper() != "OK"):
         if not every and len(taken) == wanted:
             break
-        if obstacle := unfitness(device) or _occupation(device) or _rivalry(device, obtain):
+        if obstacle := why_unusable(device) or _why_busy(device) or _why_taken(device, obtain):
             passed_over.append(f"{device.label} {obstacle}.")
         else:
             taken.append(device)
     if len(taken) < wanted:
         headline = f"Only {len(taken)} of {wanted} dies are free:" if taken else "No die is free:"
         fix = "Free one, or name a busy one with --devices to share it."
-        if all(map(unfitness, survey.devices)):
+        if all(map(why_unusable, survey.devices)):
             headline = "No die can be used:"
             fix = "The engine needs a healthy 910C, 910B1 to 910B4 or 310P, or --preset cpu."
         raise OmniError("\n  ".join([headline, *passed_over]), fix)
@@ -132,9 +132,9 @@ def _named(survey: Survey, ids: list[int], obtain: Obtain) -> tuple[list[Device]
                 if choices
                 else f"Name one that {VISIBLE_DEVICES} lists, or unset it.",
             )
-        if obstacle := unfitness(device) or _rivalry(device, obtain):
+        if obstacle := why_unusable(device) or _why_taken(device, obtain):
             raise OmniError(f"{device.label} {obstacle}.", "Choose another with --devices.")
-        if obstacle := _occupation(device):
+        if obstacle := _why_busy(device):
             warnings.append(f"{device.label} {obstacle}, so the model may not fit.")
     return [visible[logical_id] for logical_id in ids], warnings
 

@@ -1,7 +1,10 @@
 """ModelScope, Hugging Face and their mirrors: a listing, a token and each file's address."""
 
+import functools
+import importlib
 import logging
 import os
+import sys
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import Any
@@ -13,7 +16,6 @@ from omni_ascend.errors import OmniError, UsageError
 from omni_ascend.models.download import network
 from omni_ascend.models.download.network import HubFault
 from omni_ascend.models.lockfile import Lock, Repository
-from omni_ascend.models.sdk import import_modelscope
 
 
 @dataclass(frozen=True)
@@ -64,12 +66,28 @@ class Hub(ABC):
         return {"Authorization": f"Bearer {token}"} if token else {}
 
 
+@functools.cache
+def _import_modelscope() -> None:
+    """The SDK's logger imports any torch that is installed, and torch imports torch_npu.
+
+    That is slow, and fails in a shell without CANN's libraries. A download needs neither.
+    """
+    hide_torch = "torch" not in sys.modules
+    if hide_torch:
+        sys.modules["torch"] = None  # type: ignore[assignment]
+    try:
+        importlib.import_module("modelscope.hub.file_download")
+    finally:
+        if hide_torch:
+            del sys.modules["torch"]
+
+
 class ModelScope(Hub):
     name = "modelscope"
     token_variable = "MODELSCOPE_API_TOKEN"
 
     def __init__(self, repository: Repository, endpoint: str | None) -> None:
-        import_modelscope()
+        _import_modelscope()
         # Only modelscope_hub lists files with their digests and takes a config of ours.
         from modelscope_hub import HubApi
         from modelscope_hub.config import HubConfig

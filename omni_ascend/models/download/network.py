@@ -1,6 +1,5 @@
 """Requests to a hub: redirects that leave the token behind, and failures in plain words."""
 
-import ipaddress
 import os
 import re
 import ssl
@@ -12,6 +11,7 @@ import requests
 import urllib3
 
 from omni_ascend.errors import OmniError
+from omni_ascend.support.addresses import is_loopback
 from omni_ascend.version import VERSION
 
 CONNECT_SECONDS = 10.0
@@ -43,27 +43,16 @@ def same_origin(one: str, other: str) -> bool:
     def origin(url: str) -> tuple[str, str | None, int]:
         # Parsed as the connection will parse it, so that no spelling can fool the comparison.
         parts = urllib3.util.parse_url(url)
-        return (
-            parts.scheme or "",
-            parts.host,
-            parts.port or (443 if parts.scheme == "https" else 80),
-        )
+        port = parts.port or (443 if parts.scheme == "https" else 80)
+        return parts.scheme or "", parts.host, port
 
     return origin(one) == origin(other)
 
 
 def choose_route(session: requests.Session, url: str) -> None:
     """Use the environment's proxy, except for loopback, which a proxy cannot reach."""
-    session.trust_env = not _is_loopback(url)
+    session.trust_env = not is_loopback(urlsplit(url).hostname or "")
     session.verify = os.environ.get("REQUESTS_CA_BUNDLE") or True
-
-
-def _is_loopback(url: str) -> bool:
-    host = urlsplit(url).hostname or ""
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"
 
 
 def get(

@@ -8,7 +8,7 @@ from typing import Any
 
 from omni_ascend.simulator import layout
 from omni_ascend.simulator.api.fields import lenient, strict
-from omni_ascend.simulator.control.knobs import Fault
+from omni_ascend.simulator.control.knobs import InjectedFault
 from omni_ascend.simulator.model.decoding import Decode, DecodeOutcome
 from omni_ascend.simulator.model.state import OMNI, Model, Prefill, Setup
 from omni_ascend.simulator.process import log
@@ -16,9 +16,8 @@ from omni_ascend.simulator.process.crashes import NativeError, abort
 from omni_ascend.simulator.process.engine import SimulatedEngine
 
 Body = dict[str, Any]
-EventStream = Callable[
-    [Callable[[str], None]], None
-]  # given a way to send an event, sends them all
+# Given a way to send an event, it sends them all.
+EventStream = Callable[[Callable[[str], None]], None]
 _NOT_LOADED = "omni context not initialized"
 _CALL_INIT = f"{_NOT_LOADED}. call /v1/stream/omni_init first"
 
@@ -78,7 +77,9 @@ def prefill(engine: SimulatedEngine, body: Body) -> Body:
     )
     with engine.model_lock:
         is_part = model.has_system_prompt
-        ignored = is_part and engine.session and Fault.PREFILL_IGNORED in engine.knobs.faults
+        ignored = (
+            is_part and engine.session and InjectedFault.PREFILL_IGNORED in engine.knobs.faults
+        )
         if not ignored and not model.prefill(request):
             raise RequestError("stream_prefill failed")
         if is_part and model.reading and not model.duplex:
@@ -136,10 +137,10 @@ def compact_json(body: Body) -> str:
     return json.dumps(body, ensure_ascii=False, separators=(",", ":"), sort_keys=True)
 
 
-def _loaded(engine: SimulatedEngine, complaint: str) -> Model:
+def _loaded(engine: SimulatedEngine, message: str) -> Model:
     with engine.model_lock:
         if engine.model is None:
-            raise RequestError(complaint)
+            raise RequestError(message)
         return engine.model
 
 

@@ -19,7 +19,7 @@ class Backend(StrEnum):
     CANN_FALLBACK = "cann-fallback"
 
 
-class Fault(StrEnum):
+class InjectedFault(StrEnum):
     EXIT_AT_START = "exit-at-start"
     CRASH_AT_LOAD = "crash-at-load"
     HANG_AT_LOAD = "hang-at-load"
@@ -46,7 +46,7 @@ class Knobs:
     tcp_nodelay: bool
     backend: Backend
     device_count: int
-    faults: frozenset[Fault]
+    faults: frozenset[InjectedFault]
     log_line: str
 
     @classmethod
@@ -74,7 +74,7 @@ class Knobs:
             tcp_nodelay=bool(number("TCP_NODELAY", 0)),
             backend=_choice("BACKEND", Backend, backend),
             device_count=devices.count(",") + 1,
-            faults=frozenset(_choice("FAULT", Fault, fault) for fault in faults),
+            faults=frozenset(_choice("FAULT", InjectedFault, fault) for fault in faults),
             log_line=text("LOG_LINE"),
         )
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from enum import Enum, auto
 
 from omni_ascend.simulator.control import journal
-from omni_ascend.simulator.control.knobs import Fault
+from omni_ascend.simulator.control.knobs import InjectedFault
 from omni_ascend.simulator.control.script import ScriptedReply, ScriptedSound, Then, choose_reply
 from omni_ascend.simulator.files import TRAINED_CONTEXT
 from omni_ascend.simulator.model import prompts, vocabulary
@@ -162,14 +162,14 @@ class Decode:
         faults, duplex = self._engine.knobs.faults, self._model.duplex
         has_long_clip = not duplex and description.longest_clip_seconds >= _LONG_CLIP_SECONDS
         if self._engine.says_question_marks or (
-            has_long_clip and Fault.LONG_CLIPS_DEGENERATE in faults
+            has_long_clip and InjectedFault.LONG_CLIPS_DEGENERATE in faults
         ):
             return ScriptedReply(
                 "?" * (_TOKENS_PER_DUPLEX_CHUNK - 1 if duplex else TRAINED_CONTEXT)
             )
-        if Fault.SAYS_NOTHING in faults:
+        if InjectedFault.SAYS_NOTHING in faults:
             return ScriptedReply("")
-        if Fault.FLOODS_NEWLINES in faults:
+        if InjectedFault.FLOODS_NEWLINES in faults:
             return ScriptedReply("", then=Then.FLOOD)
         return None
 
@@ -203,7 +203,7 @@ class Decode:
             f"LLM->TTS: text='{words}', n_tokens={len(tokens)}, "
             f"hidden_size={len(tokens) * _WIDTH}, n_embd={_WIDTH}, token_ids=[{ids}]"
         )
-        if Fault.CRASH_AT_SPEECH in self._engine.knobs.faults:
+        if InjectedFault.CRASH_AT_SPEECH in self._engine.knobs.faults:
             log.flush_notes()
             segfault()
         folder, samples = model.output_folder, len(words) * SAMPLES_PER_CHARACTER

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from omni_ascend.simulator.model import images
-from omni_ascend.simulator.model.audio import INPUT_RATE, HeardClip, hear
+from omni_ascend.simulator.model.audio import INPUT_RATE, hear
 from omni_ascend.simulator.model.context import Cell, Embedding
 from omni_ascend.simulator.process import log
 from omni_ascend.simulator.process.crashes import NativeError
@@ -24,16 +24,12 @@ def encode_audio(path: str) -> list[Cell]:
     if clip is None:
         log.warning(f"stream_prefill: audio encoding failed, skipping audio for this frame: {path}")
         return []
-    _check_length(clip)
-    return [Embedding(clip)] * clip.positions
-
-
-def _check_length(clip: HeardClip) -> None:
     if clip.samples > _LONGEST_CLIP:
         log.plain("build_whisper: FATAL - Position encoding view would overflow! offset=0")
         raise NativeError(
             "std::runtime_error", "Position encoding buffer overflow - view exceeds bounds"
         )
+    return [Embedding(clip)] * clip.positions
 
 
 def encode_image(path: str, slice_limit: int) -> list[Cell]:

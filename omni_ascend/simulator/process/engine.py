@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from omni_ascend.simulator import layout
-from omni_ascend.simulator.control.knobs import Fault, Knobs
+from omni_ascend.simulator.control.knobs import InjectedFault, Knobs
 from omni_ascend.simulator.model.state import OMNI, Model, Setup
 from omni_ascend.simulator.process import log, placement
 from omni_ascend.simulator.process.command_line import EngineFlags
@@ -32,7 +32,7 @@ class SimulatedEngine:
         self._session_lock = threading.Lock()
         # The flag that says "the prompt has been read" starts out true, and a prefill clears it.
         self.skips_first_wait = True
-        self.says_question_marks = Fault.SAYS_QUESTION_MARKS in knobs.faults
+        self.says_question_marks = InjectedFault.SAYS_QUESTION_MARKS in knobs.faults
         self._encoders_log = False  # the vision encoder, which loads last, turns their log on
         self._leaked: list[bytes] = []
 
@@ -102,9 +102,9 @@ class SimulatedEngine:
         if self.knobs.log_line:
             log.plain(self.knobs.log_line)
         time.sleep(self.knobs.load_seconds)
-        if Fault.CRASH_AT_LOAD in self.knobs.faults:
+        if InjectedFault.CRASH_AT_LOAD in self.knobs.faults:
             segfault()
-        if Fault.HANG_AT_LOAD in self.knobs.faults:
+        if InjectedFault.HANG_AT_LOAD in self.knobs.faults:
             hang()
 
     def _load_language_model(self, path: Path, layers: int) -> bool:
@@ -124,17 +124,17 @@ class SimulatedEngine:
             log.note("Token2Wav: model files not found in tools/omni/token2wav-gguf")
             return False
         placement.log_vocoder(self.knobs)
-        if not voice or Fault.VOCODER_FAILS in self.knobs.faults:
+        if not voice or InjectedFault.VOCODER_FAILS in self.knobs.faults:
             log.note("Token2Wav: initialization failed")
             return False
         log.note("Token2Wav: initialized successfully")
         return True
 
     def _leak(self) -> None:
-        if Fault.THREAD_LEAK in self.knobs.faults:
+        if InjectedFault.THREAD_LEAK in self.knobs.faults:
             for _ in range(_LEAKED_THREADS):
                 threading.Thread(target=hang, daemon=True).start()
-        if Fault.MEMORY_LEAK in self.knobs.faults:
+        if InjectedFault.MEMORY_LEAK in self.knobs.faults:
             self._leaked.append(b"\1" * _LEAKED_BYTES)
 
 
