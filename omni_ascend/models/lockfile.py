@@ -4,35 +4,58 @@ import json
 import re
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path, PurePosixPath
-from typing import Any
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, BeforeValidator, Field
 
 from omni_ascend.errors import MediaError, OmniError, UsageError
 from omni_ascend.support.files import bundled, check_version, write_record
 from omni_ascend.support.text_files import read_text
+from omni_ascend.support.validation import FieldError, Name, validate
 
 LOCK_VERSION = 1
-ROLES = ("llm", "audio", "vision", "speech")
+_ROLES = ("llm", "audio", "vision", "speech")
 # The download's own records live here, inside the model folder.
 STATE_FOLDER = ".omni-ascend"
 _FIX = "Correct it, or write a new lock with `omni-ascend lock`."
+_Optional = Annotated[Name | None, BeforeValidator(lambda text: text or None)]
+
+
+def _inside_path(text: str) -> str:
+    path = PurePosixPath(text.replace("\\", "/"))
+    if path.is_absolute() or ".." in path.parts or re.match("[A-Za-z]:|~", text):
+        raise ValueError(f"is {text!r}, which leaves the model folder")
+    if not path.parts or path.parts[0] == STATE_FOLDER or not text.isprintable():
+        raise ValueError(f"is {text!r}, which cannot name a model file")
+    return str(path)
+
+
+def _matching(pattern: str, wanted: str) -> AfterValidator:
+    def check(text: str) -> str:
+        if not re.fullmatch(pattern, text.lower()):
+            raise ValueError(f"must be {wanted}")
+        return text.lower()
+
+    return AfterValidator(check)
 
 
 @dataclass(frozen=True)
 class LockedFile:
-    path: str
-    size: int
-    sha256: str
-    role: str
-    variant: str | None = None
-    commit: str | None = None  # the hub's commit that last changed the file, where it names one
+    path: Annotated[Name, AfterValidator(_inside_path)]
+    # Read as text, since pydantic would take `true` for 1.
+    size: Annotated[int, Field(ge=1, le=2**53 - 1), BeforeValidator(str)]
+    sha256: Annotated[Name, _matching("[0-9a-f]{64}", "64 hexadecimal digits")]
+    role: Annotated[Name, _matching("|".join(_ROLES), f"one of {', '.join(_ROLES)}")]
+    variant: _Optional = None
+    commit: _Optional = None  # the hub's commit that last changed the file, where it names one
 
 
 @dataclass(frozen=True)
 class Repository:
-    repo: str
-    revision: str
+    repo: Name
+    revision: Name
 
 
 @dataclass(frozen=True)
@@ -78,8 +101,8 @@ def load_lock(path: Path | None) -> Lock:
         return _parse(_read(path))
     except (json.JSONDecodeError, RecursionError) as error:
         raise OmniError(f"The lock {path} is not valid JSON: {error}.", _FIX) from error
-    except ValueError as error:
-        raise OmniError(f"The lock {path} cannot be used: {error}.", _FIX) from error
+    except (ValueError, FieldError) as error:
+        raise OmniError(f"The lock {path} cannot be used: {error}", _FIX) from error
 
 
 def write_lock(lock: Lock, path: Path) -> None:
@@ -92,23 +115,12 @@ def write_lock(lock: Lock, path: Path) -> None:
     write_record(path, LOCK_VERSION, {"hubs": hubs, "files": files})
 
 
-def parse_file(entry: Any) -> LockedFile:
-    """Check one entry of a lock. ValueError says what is wrong with it."""
-    path = _inside_path(_text(entry, "path", "a file"))
-    size = entry.get("size")
-    if isinstance(size, str) and size.strip().isdecimal():
-        size = int(size)
-    if type(size) not in (int, float) or not 0 < size < 2**53 or size % 1:
-        raise ValueError(f"the size of {path} is {size!r}, not a positive number of bytes")
-    sha256 = _text(entry, "sha256", path).lower()
-    if not re.fullmatch("[0-9a-f]{64}", sha256):
-        raise ValueError(f"the sha256 of {path} is not 64 hexadecimal digits")
-    role = _text(entry, "role", path).lower()
-    if role not in ROLES:
-        raise ValueError(f"the role of {path} is {role!r}, not one of {', '.join(ROLES)}")
-    variant = _text(entry, "variant", path) if role == "llm" else None
-    commit = _text(entry, "commit", path) if entry.get("commit") else None
-    return LockedFile(path, int(size), sha256, role, variant, commit)
+def parse_file(entry: Any, place: str = "") -> LockedFile:
+    """Check one entry of a lock. Only the language model has variants."""
+    file: LockedFile = validate(LockedFile, entry, place)
+    if file.role == "llm" and not file.variant:
+        raise FieldError(file.path, "has no variant.")
+    return file if file.role == "llm" else replace(file, variant=None)
 
 
 def _read(path: Path) -> Any:
@@ -117,26 +129,21 @@ def _read(path: Path) -> Any:
 
 def _parse(record: Any) -> Lock:
     if not isinstance(record, dict) or "version" not in record:
-        raise ValueError("it has no version field")
+        raise ValueError("it has no version field.")
     if record["version"] not in (LOCK_VERSION, str(LOCK_VERSION)):
         raise ValueError(
             f"it has format {record['version']!r} and this release reads {LOCK_VERSION} "
-            "(a newer format needs a newer omni-ascend)"
+            "(a newer format needs a newer omni-ascend)."
         )
-    if not isinstance(record.get("files"), list) or not isinstance(record.get("hubs"), dict):
-        raise ValueError('it needs a list "files" and an object "hubs"')
-    files = tuple(dict.fromkeys(parse_file(entry) for entry in record["files"]))
-    hubs = {
-        name: Repository(_text(entry, "repo", name), _text(entry, "revision", name))
-        for name, entry in record["hubs"].items()
-    }
-    lock = Lock(hubs, files)
+    listed = enumerate(validate(list, record.get("files"), "files"))
+    files = tuple(dict.fromkeys(parse_file(entry, f"files[{at}]") for at, entry in listed))
+    lock = Lock(validate(dict[str, Repository], record.get("hubs"), "hubs"), files)
     if not lock.variants:
-        raise ValueError("no file has the role llm")
+        raise ValueError("no file has the role llm.")
     for names in ([file.path for file in files], [name.upper() for name in lock.variants]):
         for name in names:
             if names.count(name) > 1:
-                raise ValueError(f"{name} has two entries that differ")
+                raise ValueError(f"{name} has two entries that differ.")
     return lock
 
 
@@ -144,21 +151,5 @@ def _fields(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     fields: dict[str, Any] = {}
     for key, value in pairs:
         if repr(fields.setdefault(key.strip().lower(), value)) != repr(value):  # NaN != NaN
-            raise ValueError(f"one object has two values for {key}")
+            raise ValueError(f"one object has two values for {key}.")
     return fields
-
-
-def _text(entry: Any, key: str, owner: str) -> str:
-    value = entry.get(key) if isinstance(entry, dict) else None
-    if not isinstance(value, str) or not value.strip():
-        raise ValueError(f"{owner} has no {key}")
-    return value.strip()
-
-
-def _inside_path(text: str) -> str:
-    path = PurePosixPath(text.replace("\\", "/"))
-    if path.is_absolute() or ".." in path.parts or re.match("[A-Za-z]:|~", text):
-        raise ValueError(f"the path {text} leaves the model folder")
-    if not path.parts or path.parts[0] == STATE_FOLDER or not text.isprintable():
-        raise ValueError(f"the path {text!r} cannot name a model file")
-    return str(path)

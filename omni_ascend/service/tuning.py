@@ -4,7 +4,9 @@ import platform
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
+
+from pydantic import BaseModel, Field
 
 from omni_ascend.engine.launch import flag_value
 from omni_ascend.errors import OmniError
@@ -13,14 +15,9 @@ from omni_ascend.host.npu.survey import Device
 from omni_ascend.service.installation import Installation
 from omni_ascend.settings import Settings
 from omni_ascend.support import files
+from omni_ascend.support.validation import FieldError, validate
 
 _FORMAT = 1
-_CHOICES = {
-    "flash_attention": ("on", "off"),
-    "numa_pinning": ("off",),
-    "vocoder_device": ("cpu",),
-    "weight_layout": ("nz",),
-}
 _VARIABLES = {
     "vocoder_device": ("OMNI_VOC_DEVICE", "cpu"),
     "weight_layout": ("GGML_CANN_WEIGHT_NZ", "on"),
@@ -35,6 +32,19 @@ class Key:
     chip: str
     build: str
     model: str
+
+
+class _Choices(BaseModel, strict=True):
+    flash_attention: Literal["on", "off"] | None = None
+    numa_pinning: Literal["off"] | None = None
+    vocoder_device: Literal["cpu"] | None = None
+    weight_layout: Literal["nz"] | None = None
+    threads: int | None = Field(None, ge=1)
+
+
+class _Entry(BaseModel):
+    key: Key
+    settings: _Choices
 
 
 @dataclass(frozen=True)
@@ -82,13 +92,13 @@ def set_by_user(
 def find_tuning(home: Path, key: Key, fixed: Mapping[str, str]) -> Tuning:
     """A record that cannot be used costs speed, never the start."""
     try:
-        entries = dict(map(_understood, _read(home)))
+        entries = {e.key: e.settings.model_dump(exclude_none=True) for e, _ in _read(home)}
     except OmniError as error:
         return Tuning(warnings=(f"The saved tuning is not used. {error}",))
     if key not in entries:
         stale = "The saved tuning is for another build or model. Run `omni-ascend tune` again."
         tuned_here = any(other.chip == key.chip and entries[other] for other in entries)
-        return Tuning(warnings=(stale,) * tuned_here)
+        return Tuning(warnings=(stale,) if tuned_here else ())
     saved = entries[key]
     return Tuning(
         {name: value for name, value in saved.items() if name not in fixed},
@@ -99,7 +109,7 @@ def find_tuning(home: Path, key: Key, fixed: Mapping[str, str]) -> Tuning:
 def save_tuning(home: Path, key: Key, chosen: Mapping[str, Any]) -> Path:
     """Replace the entry for `key`, and keep those of other chips and builds."""
     try:
-        others = [entry for entry in _read(home) if entry["key"] != asdict(key)]
+        others = [stored for entry, stored in _read(home) if entry.key != key]
     except OmniError:
         others = []
     listed = [*others, {"key": asdict(key), "settings": dict(chosen)}]
@@ -116,25 +126,14 @@ def _path(home: Path) -> Path:
     return home / "tuning.json"
 
 
-def _read(home: Path) -> list[dict[str, Any]]:
-    """The entries as stored, with any fields that a later release added."""
+def _read(home: Path) -> list[tuple[_Entry, Any]]:
+    """Each entry, and its stored form with any fields that a later release added."""
     if not _path(home).exists():
         return []
-    record = files.read_record(_path(home), _FORMAT, "tuning record")
+    stored: Any = files.read_record(_path(home), _FORMAT, "tuning record").get("entries")
     try:
-        dict(map(_understood, record["entries"]))
-        return list(record["entries"])
-    except (KeyError, TypeError, ValueError) as error:
+        return list(zip(validate(list[_Entry], stored, "entries"), stored, strict=True))
+    except FieldError as error:
         raise OmniError(
-            f"{_path(home)} is damaged: {error}.", "Delete it, or run `omni-ascend tune` again."
+            f"{_path(home)} is damaged: {error}", "Delete it, or run `omni-ascend tune` again."
         ) from error
-
-
-def _understood(entry: Any) -> tuple[Key, dict[str, Any]]:
-    stored = dict(entry["settings"])
-    saved = {name: value for name, value in stored.items() if name in (*_CHOICES, "threads")}
-    for name, value in saved.items():
-        is_count = type(value) is int and value > 0
-        if not (is_count if name == "threads" else value in _CHOICES[name]):
-            raise ValueError(f"{name} cannot be {value!r}")
-    return Key(**files.known_fields(Key, entry["key"])), saved

@@ -12,6 +12,7 @@ from omni_ascend.errors import RefusedError
 
 # Only with a constraint does pydantic look inside a string, and find half a surrogate pair.
 Unicode = Annotated[str, StringConstraints(min_length=0)]
+Name = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
 _adapter = cache(TypeAdapter)
 _PROBLEMS = {
     "missing": "is missing",
@@ -26,7 +27,7 @@ _PROBLEMS = {
     "value_error": "{error}",
     **dict.fromkeys(("int_type", "int_parsing", "multiple_of"), "must be a whole number"),
     **dict.fromkeys(("list_type", "tuple_type"), "must be a list"),
-    **dict.fromkeys(("dict_type", "dataclass_type"), "must be a JSON object"),
+    **dict.fromkeys(("dict_type", "dataclass_type", "model_type"), "must be a JSON object"),
 }
 
 

@@ -44,7 +44,7 @@ def test_a_plain_question_loads_no_heavy_module(served):
     imported = {line.rpartition("|")[2].strip() for line in result.stderr.splitlines()}
     assert 'text "hi"' in result.stdout
     assert "websocket" in imported
-    assert not imported & {"numpy", "rich", "requests", "asyncio"}
+    assert not imported & {"numpy", "rich", "requests", "asyncio", "pydantic"}
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-le", "gb18030"])

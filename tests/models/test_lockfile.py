@@ -54,12 +54,12 @@ def test_a_path_that_leaves_the_folder_is_refused(tmp_path, path):
 @pytest.mark.parametrize(
     ("change", "words"),
     [
-        ({"size": "16 GB"}, "the size of"),
-        ({"size": True}, "the size of"),
-        ({"size": float("nan")}, "the size of"),
-        ({"size": 0}, "the size of"),
+        ({"size": "16 GB"}, r"`files\[0\].size` must be"),
+        ({"size": True}, r"`files\[0\].size` must be"),
+        ({"size": float("nan")}, r"`files\[0\].size` must be"),
+        ({"size": 0}, r"`files\[0\].size` must be"),
         ({"sha256": "abc"}, "64 hexadecimal"),
-        ({"role": "voice"}, "the role of"),
+        ({"role": "voice"}, r"`files\[0\].role` must be one of llm, audio"),
         ({"variant": None}, "has no variant"),
         ({"variant": "q8_0"}, "Q8_0 has two entries"),
         ({"path": ".omni-ascend/download.lock"}, "cannot name a model file"),
@@ -83,5 +83,5 @@ def test_another_kind_of_file_is_refused(tmp_path, text, words):
 @given(st.lists(st.sampled_from(["..", ".", "/", "\\", "a", " ", "\0"])).map("".join))
 def test_any_accepted_path_stays_inside(tmp_path, path):
     entry = {"path": path, "size": 1, "sha256": "0" * 64, "role": "audio"}
-    with suppress(ValueError):
+    with suppress(OmniError):
         assert tmp_path.resolve() in (tmp_path / parse_file(entry).path).resolve().parents

@@ -31,3 +31,4 @@ def test_help_imports_nothing_heavy():
     imported = {line.split("|")[-1].strip() for line in result.stderr.splitlines()}
     assert "click" in imported
     assert not imported & {"aiohttp", "asyncio", "av", "numpy", "PIL", "psutil", "requests", "rich"}
+    assert "pydantic" not in imported

@@ -6,26 +6,43 @@ import re
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
+
+from pydantic import BaseModel, BeforeValidator, Field
 
 from omni_ascend.client.chat.inputs import Audio, Image, Input, Video, to_parts
 from omni_ascend.errors import OmniError
 from omni_ascend.evaluation.check.error_rates import words
 from omni_ascend.evaluation.check.probes import Case, question
 from omni_ascend.support.text_files import read_text
+from omni_ascend.support.validation import validate
 
-_DEFAULT_TOKENS = 256
-_FIELDS = {
-    "name": ("name", "id"),
-    "prompt": ("prompt", "text", "question"),
-    "system": ("system", "systemprompt"),
-    "audio": ("audio", "audios"),
-    "image": ("image", "images"),
-    "video": ("video", "videos"),
-    "expected": ("expected", "expect", "answer"),
-    "max_tokens": ("maxtokens",),
+_Paths = Annotated[list[str], BeforeValidator(lambda each: each if type(each) is list else [each])]
+
+
+class _WrittenCase(BaseModel, str_strip_whitespace=True):
+    name: str = ""
+    prompt: str = ""
+    system: str = ""
+    audio: _Paths = []
+    image: _Paths = []
+    video: _Paths = []
+    expected: str = ""
+    max_tokens: Annotated[int, BeforeValidator(str)] = Field(256, ge=1)  # or `true` would be 1
+
+
+_FIELD_BY_SPELLING = {
+    **{name.replace("_", ""): name for name in _WrittenCase.model_fields},
+    "id": "name",
+    "text": "prompt",
+    "question": "prompt",
+    "systemprompt": "system",
+    "audios": "audio",
+    "images": "image",
+    "videos": "video",
+    "expect": "expected",
+    "answer": "expected",
 }
-_FIELD_BY_SPELLING = {spelling: name for name, known in _FIELDS.items() for spelling in known}
 # Comments, Markdown fences, and what is left when the cases are written as one JSON array.
 _BETWEEN_CASES = re.compile(r"(?:[\s,\[\]\ufeff\x1a]|(?:#|//|```).*)*")
 _FORM = 'Write one case a line, such as {"prompt": "2 + 2?", "expected": "4"}.'
@@ -67,7 +84,7 @@ def _records(path: Path) -> Iterator[tuple[int, Any]]:
         yield line, record
 
 
-def _fields(record: Any) -> tuple[dict[str, Any], set[str]]:
+def _fields(record: Any) -> tuple[_WrittenCase, set[str]]:
     if not isinstance(record, tuple):
         raise ValueError(f"a case must be an object. {_FORM}")
     fields: dict[str, Any] = {}
@@ -80,37 +97,20 @@ def _fields(record: Any) -> tuple[dict[str, Any], set[str]]:
             others.add(key)
         elif value not in (None, "") and fields.setdefault(name, value) != value:
             raise ValueError(f"{name} is given twice.")
-    return fields, others
+    return validate(_WrittenCase, fields), others
 
 
-def _case(fields: dict[str, Any], place: str, folder: Path, need_expected: bool) -> Case:
-    def text(name: str) -> str:
-        return _text(name, fields.get(name, ""))
-
-    def paths(name: str) -> list[Path]:
-        listed = fields.get(name, [])
-        written = (_text(name, each) for each in (listed if isinstance(listed, list) else [listed]))
+def _case(case: _WrittenCase, place: str, folder: Path, need_expected: bool) -> Case:
+    def paths(written: list[str]) -> list[Path]:
         return [folder / Path(each.replace("\\", "/")).expanduser() for each in written]
 
-    media: list[Input] = [*map(Image, paths("image")), *map(Video, paths("video"))]
-    parts = to_parts([text("prompt"), *media, *map(Audio, paths("audio"))])
+    media: list[Input] = [*map(Image, paths(case.image)), *map(Video, paths(case.video))]
+    parts = to_parts([case.prompt, *media, *map(Audio, paths(case.audio))])
     if not parts:
         raise ValueError(f"the case has no prompt and no media. {_FORM}")
-    expected = text("expected") or None
-    if expected and not words(expected):
+    if case.expected and not words(case.expected):
         raise ValueError("expected holds only punctuation, which is not compared.")
-    if need_expected and not expected:
+    if need_expected and not case.expected:
         raise ValueError("the case has no expected answer. Add one, or compare with --against.")
-    limit = (text("max_tokens") or str(_DEFAULT_TOKENS)).removesuffix(".0")
-    if not limit.isdecimal() or not int(limit):
-        raise ValueError(f"max_tokens is {limit}, not a whole number from 1 up.")
-    turn = replace(question(*parts, max_tokens=int(limit)), system=text("system"))
-    return Case(text("name") or place, turn, expected)
-
-
-def _text(name: str, value: Any) -> str:
-    if not isinstance(value, str):
-        raise ValueError(f"{name} must be text in double quotes.")
-    if re.search("[\ud800-\udfff]", value):
-        raise ValueError(f"{name} holds half of a surrogate pair, which is not text.")
-    return value.strip()
+    turn = replace(question(*parts, max_tokens=case.max_tokens), system=case.system)
+    return Case(case.name or place, turn, case.expected or None)

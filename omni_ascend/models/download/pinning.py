@@ -11,6 +11,7 @@ from omni_ascend.models.download import network
 from omni_ascend.models.download.hubs import Hub, ListedFile, open_hub
 from omni_ascend.models.download.ranges import request_span
 from omni_ascend.models.lockfile import Lock, LockedFile, parse_file
+from omni_ascend.support.validation import FieldError
 
 # Hubs list no digest for small files that are not in LFS, so those are read.
 LARGEST_UNLISTED = 64 << 20
@@ -59,10 +60,10 @@ def _pin_file(hub: Hub, template: LockedFile, listed: ListedFile) -> LockedFile:
     if not sha256 and 0 < listed.size <= LARGEST_UNLISTED:
         sha256 = _read_digest(hub, file)
     try:
-        return parse_file(asdict(file) | {"sha256": sha256})
-    except ValueError as error:
+        return parse_file(asdict(file) | {"sha256": sha256 or ""}, file.path)
+    except FieldError as error:
         raise OmniError(
-            f"The hub's listing cannot be pinned: {error}.", "Try another --hub or --endpoint."
+            f"The hub's listing cannot be pinned: {error}", "Try another --hub or --endpoint."
         ) from error
 
 
