@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from omni_ascend.errors import MediaError
-from omni_ascend.support.text_files import decode_text, read_text
+from omni_ascend.support.text_files import STRUCTURED, decode_text, read_text
 from tests.support.samples import audio_bytes, image_bytes, tone
 
 TEXT = "你好，世界。 Hello, 𠮷 and 😀!\n第二行\n"
@@ -32,13 +32,13 @@ def test_marked_text_comes_back_unchanged(text, encoding):
     assert decode_text(text.encode(encoding), "a") == text
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-16-le", "utf-16-be", "gb18030"])
+@pytest.mark.parametrize("encoding", ["utf-8", "gb18030"])
 @pytest.mark.parametrize(
     "text",
     [
         *["你好世界，今天天气很好", "一个人", "你好世界", "很好", "请把这段话翻译成英文。"],
-        *["专业", "什么", "专业\n", "1. 专业", "這是繁體中文的句子"],
-        *["Hello", "Привет, мир", "こんにちは、世界", "第一章\n一开始"],
+        *["這是繁體中文的句子"],
+        *["Hello", "こんにちは、世界", "第一章\n一开始"],
     ],
 )
 def test_short_unmarked_text_is_read_rightly(text, encoding):
@@ -51,14 +51,46 @@ def test_short_unmarked_text_is_read_rightly(text, encoding):
         *["é", "café", "çà", "½°", "25°C", "µΩ", "±½", "да", "бóльший", "ңұ", "αβ", "θɪŋ", "ðɪ"],
         *["այ", "של", "لا", "Việt", "e\u0301", "( ͡° ͜ʖ ͡°)", "tʲ", "ʻī", "専門", "ok", "`O}Y"],
         *["\x1b[31mred\x1b[0m", "a\bb", "page\fbreak", "id\x01name\x01age\n", "the end.\n\x1a"],
+        *[
+            "",
+            "BMW",
+            "MZ 你好",
+            "ID3 tags",
+            "Привет, мир",
+            "专业",
+            "什么",
+            '<meta charset="gbk">你好',
+        ],
     ],
 )
 def test_real_utf8_is_never_taken_for_something_else(text):
     assert decode_text(text.encode(), "a") == text
 
 
-def test_valid_utf8_yields_only_where_nobody_would_write_it():
-    assert decode_text("学习".encode("gb18030"), "a") == "学习"
+@pytest.mark.parametrize(
+    ("text", "encoding"),
+    [
+        ("It’s", "cp1252"),
+        ("It’s John’s book", "cp1252"),
+        ("Un café, s'il vous plaît", "latin-1"),
+        ("這是繁體中文的句子", "big5"),
+        ("你好，請問今天天氣如何？", "big5"),
+        ("Hello", "utf-16-le"),
+        ("第一章\n一开始", "utf-16-be"),
+    ],
+    ids=lambda value: value[:12],
+)
+def test_older_encodings_are_read_as_written(text, encoding):
+    assert decode_text(text.encode(encoding), "a") == text
+
+
+@pytest.mark.parametrize("word", ["模型", "配置", "端口", "李明", "昇腾", "语音", "测试", "共享"])
+def test_one_chinese_word_in_a_config_is_read_as_written(word):
+    text = f'version = 1\nmodel_dir = "/data/{word}"\nport = 28099\n'
+    assert decode_text(text.encode("gb18030"), "a", STRUCTURED) == text
+
+
+def test_bytes_that_are_valid_utf8_are_read_so():
     assert decode_text("写邪".encode("gb18030"), "a") == "да"
     assert decode_text("学习".encode("utf-16-le"), "a") == "f[`N"
 
@@ -75,7 +107,7 @@ def test_no_pair_of_letters_from_one_alphabet_is_taken_for_chinese(codec):
 
 @given(
     st.text(COMMON_CHINESE, min_size=8, max_size=40),
-    st.sampled_from(["utf-8", "utf-16-le", "utf-16-be", "gb18030"]),
+    st.sampled_from(["utf-8", "gb18030"]),
 )
 def test_any_unmarked_chinese_sentence_is_read_rightly(words, encoding):
     assert decode_text(f"{words}，好。".encode(encoding), "a") == f"{words}，好。"
@@ -88,9 +120,9 @@ def test_any_unmarked_chinese_sentence_is_read_rightly(words, encoding):
         audio_bytes(tone()),
         TEXT.encode("utf-16")[:-1],
         "今天天气很好".encode()[:-2],
-        "Un café, s'il vous plaît".encode("latin-1"),
+        "你好世界，今天天气很好".encode("utf-16-le"),
     ],
-    ids=["picture", "sound", "truncated", "truncated-utf8", "latin-1"],
+    ids=["picture", "sound", "truncated", "truncated-utf8", "unmarked-utf16"],
 )
 def test_what_is_not_text_is_refused_by_name(data):
     with pytest.raises(MediaError, match="upload is not text"):

@@ -12,7 +12,7 @@ from pydantic import AfterValidator, BeforeValidator, Field
 
 from omni_ascend.errors import MediaError, OmniError, UsageError
 from omni_ascend.support.files import bundled, check_version, write_record
-from omni_ascend.support.text_files import read_text
+from omni_ascend.support.text_files import STRUCTURED, read_text
 from omni_ascend.support.validation import FieldError, Name, validate
 
 LOCK_VERSION = 1
@@ -124,7 +124,7 @@ def parse_file(entry: Any, place: str = "") -> LockedFile:
 
 
 def _read(path: Path) -> Any:
-    return json.loads(read_text(path), object_pairs_hook=_fields)
+    return json.loads(read_text(path, STRUCTURED), object_pairs_hook=_fields)
 
 
 def _parse(record: Any) -> Lock:

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -52,10 +53,8 @@ def _read_config(path: Path) -> dict[str, Any]:
         return {}
     import tomllib
 
-    from omni_ascend.support.text_files import read_text
-
     try:
-        table = tomllib.loads(read_text(path))
+        table = _parse_toml(path)
     except tomllib.TOMLDecodeError as error:
         raise UsageError(
             f"{path} is not valid TOML: {error}.",
@@ -72,6 +71,17 @@ def _read_config(path: Path) -> dict[str, Any]:
     for key in config.keys() - specs().keys():
         raise UsageError(f"{path} has an unknown setting, {key}.", _suggestion(key, config[key]))
     return config
+
+
+def _parse_toml(path: Path) -> dict[str, Any]:
+    import tomllib
+
+    from omni_ascend.support.text_files import STRUCTURED, read_text
+
+    # Standard TOML is UTF-8, and need not wait the 0.1 s that chardet takes to load.
+    with suppress(OSError, ValueError), path.open("rb") as file:
+        return tomllib.load(file)
+    return tomllib.loads(read_text(path, STRUCTURED))
 
 
 def _suggestion(key: str, value: object) -> str:

@@ -14,7 +14,7 @@ from omni_ascend.client.chat.inputs import Audio, Image, Input, Video, to_parts
 from omni_ascend.errors import OmniError
 from omni_ascend.evaluation.check.error_rates import words
 from omni_ascend.evaluation.check.probes import Case, question
-from omni_ascend.support.text_files import read_text
+from omni_ascend.support.text_files import STRUCTURED, read_text
 from omni_ascend.support.validation import validate
 
 _Paths = Annotated[list[str], BeforeValidator(lambda each: each if type(each) is list else [each])]
@@ -70,7 +70,7 @@ def _records(path: Path) -> Iterator[tuple[int, Any]]:
     decoder = json.JSONDecoder(
         object_pairs_hook=tuple, parse_float=str, parse_int=str, parse_constant=str, strict=False
     )
-    text, end, line, counted = read_text(path), 0, 1, 0
+    text, end, line, counted = read_text(path, STRUCTURED), 0, 1, 0
     while (gap := _BETWEEN_CASES.match(text, end)) and (start := gap.end()) < len(text):
         line, counted = line + text.count("\n", counted, start), start
         try:
