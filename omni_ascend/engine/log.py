@@ -1,8 +1,11 @@
 """The engine's output, kept on disk for its owner and in memory for diagnosis."""
 
+import io
+import logging
 import os
+from functools import partial
+from logging.handlers import RotatingFileHandler
 from pathlib import Path
-from typing import BinaryIO
 
 MAX_LOG_BYTES = 10 * 2**20
 OLD_LOGS = 3
@@ -11,37 +14,24 @@ _KEPT_WHILE_LOADING = 4 * 2**20
 _UNSPOKEN = (b"TTS Local: failed for chunk", b"TTS Simplex: sample_tts_token failed")
 
 
-class RotatingLog:
+class RotatingLog(RotatingFileHandler):
     """A file that only its owner can read: the engine logs system prompts and spoken text."""
 
     def __init__(self, path: Path, max_bytes: int = MAX_LOG_BYTES) -> None:
-        self._path = path
-        self._max_bytes = max_bytes
         path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        self._file = self._open()
+        super().__init__(path, maxBytes=max_bytes, backupCount=OLD_LOGS)
 
     def write(self, data: bytes) -> None:
-        try:
-            if self._file.tell() + len(data) > self._max_bytes:
-                self._rotate()
-            self._file.write(data)
-        except OSError:
-            pass  # a full disk must not stop the engine
+        self.terminator = ""  # raw output brings its own line ends
+        self.handle(logging.makeLogRecord({"msg": data.decode(errors="surrogateescape")}))
 
-    def close(self) -> None:
-        self._file.close()
+    def handleError(self, record: logging.LogRecord) -> None:
+        """A full disk must neither stop the server nor fill its terminal with tracebacks."""
 
-    def _open(self) -> BinaryIO:
-        descriptor = os.open(self._path, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
-        return os.fdopen(descriptor, "ab", buffering=0)
-
-    def _rotate(self) -> None:
-        older = [Path(f"{self._path}.{age}") for age in range(OLD_LOGS, 0, -1)]
-        for target, source in zip(older, [*older[1:], self._path], strict=True):
-            if source.exists():
-                source.replace(target)
-        previous, self._file = self._file, self._open()
-        previous.close()
+    def _open(self) -> io.TextIOWrapper:
+        # Unbuffered, or what a full disk refused would make `close` fail.
+        file = io.FileIO(self.baseFilename, "a", opener=partial(os.open, mode=0o600))
+        return io.TextIOWrapper(file, "utf-8", "surrogateescape", write_through=True)
 
 
 class RecentOutput:

@@ -147,23 +147,13 @@ def _claim_home(settings: Settings, held: ExitStack) -> None:
     save_record(settings.home, ServeRecord(os.getpid()))
 
 
-class _FileHandler(logging.Handler):
-    def __init__(self, log: RotatingLog) -> None:
-        super().__init__()
-        self._log = log
-        self.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(message)s"))
-
-    def emit(self, record: logging.LogRecord) -> None:
-        self._log.write(f"{self.format(record)}\n".encode(errors="replace"))
-
-
 def _keep_log(settings: Settings, held: ExitStack) -> None:
     log = RotatingLog(settings.home / "logs" / "serve.log")
-    handler = _FileHandler(log)
+    log.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(message)s"))
     logging.getLogger("omni_ascend").setLevel(logging.DEBUG)
-    logging.root.addHandler(handler)
+    logging.root.addHandler(log)
     held.callback(log.close)
-    held.callback(logging.root.removeHandler, handler)
+    held.callback(logging.root.removeHandler, log)
 
 
 def _tell_systemd(state: str) -> None:
