@@ -5,26 +5,16 @@ import os
 import shutil
 import stat
 import tarfile
+import time
 import zipfile
 import zlib
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
-from pathlib import Path, PurePosixPath
-from typing import IO
+from pathlib import Path
 
 from omni_ascend.errors import OmniError
 from omni_ascend.toolchain.revisions import is_full_hash
 
 _DAMAGE = (tarfile.TarError, zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, KeyError)
 _AGAIN = "Copy or download it again. Zip and tar (plain, gz, bz2, xz) are understood."
-
-
-@dataclass(frozen=True)
-class _Member:
-    name: str
-    content: IO[bytes] | None = None
-    executable: bool = False
-    link: str | None = None
 
 
 def unpack(archive: Path, destination: Path, shown: str) -> str | None:
@@ -46,52 +36,52 @@ def unpack(archive: Path, destination: Path, shown: str) -> str | None:
 def _extract(archive: Path, root: Path, shown: str) -> str:
     try:
         # Tar first: a plain tar that ends with a zip file passes for a zip.
-        if tarfile.is_tarfile(archive):
-            with tarfile.open(archive) as tar:
-                _write(_tar_members(tar), root, shown)
-                return (tar.pax_headers or {}).get("comment", "")
-        with zipfile.ZipFile(archive) as zipped:
-            _write(_zip_members(zipped), root, shown)
-            return zipped.comment.decode(errors="replace")
+        extract = _extract_tar if tarfile.is_tarfile(archive) else _extract_zip
+        return extract(archive, root, shown)
     except (*_DAMAGE, RuntimeError) as error:  # zipfile's word for encryption and odd methods
         raise OmniError(f"{shown} is damaged, or is no archive.", _AGAIN) from error
 
 
-def _tar_members(tar: tarfile.TarFile) -> Iterator[_Member]:
-    for entry in tar:
-        if entry.issym():
-            yield _Member(entry.name, link=entry.linkname)
-        elif entry.isfile() or entry.islnk():
-            yield _Member(entry.name, tar.extractfile(entry), bool(entry.mode & stat.S_IXUSR))
+def _extract_tar(archive: Path, root: Path, shown: str) -> str:
+    if not hasattr(tarfile, "data_filter"):
+        raise OmniError(
+            f"Unpacking {shown} safely needs Python 3.11.4 or newer.",
+            "Unpack it with `tar -xf`, and pass the folder.",
+        )
+    with tarfile.open(archive) as tar:
+        for entry in tar:
+            if _is_wanted(entry.name, shown) and not entry.isdev():
+                entry.mtime = time.time()  # so that Ninja sees that the file changed
+                try:
+                    tar.extract(entry, root, filter="data")
+                except tarfile.FilterError as error:
+                    raise _escape(shown, entry.name) from error
+        return (tar.pax_headers or {}).get("comment", "")
 
 
-def _zip_members(zipped: zipfile.ZipFile) -> Iterator[_Member]:
-    for entry in zipped.infolist():
-        mode = entry.external_attr >> 16
-        name = entry.filename.replace("\\", "/")  # as some Windows tools write them
+def _extract_zip(archive: Path, root: Path, shown: str) -> str:
+    modes = {}
+    with zipfile.ZipFile(archive) as zipped:
+        for entry in zipped.infolist():
+            entry.filename = entry.filename.replace("\\", "/")  # as some Windows tools write them
+            if _is_wanted(entry.filename, shown):
+                modes[Path(zipped.extract(entry, root))] = entry.external_attr >> 16
+    # zipfile writes a link as a file that holds its target, so nothing was written through one.
+    for path, mode in modes.items():
         if stat.S_ISLNK(mode):
-            yield _Member(name, link=os.fsdecode(zipped.read(entry)))
-        elif not name.endswith("/"):
-            yield _Member(name, zipped.open(entry), bool(mode & stat.S_IXUSR))
+            target = os.fsdecode(path.read_bytes())
+            path.unlink()
+            path.symlink_to(target)
+        elif mode & stat.S_IXUSR:
+            path.chmod(0o755)
+    return zipped.comment.decode(errors="replace")
 
 
-def _write(members: Iterable[_Member], root: Path, shown: str) -> None:
-    """Files get the present time, not the archive's, so that Ninja sees that they changed."""
-    for member in members:
-        name = PurePosixPath(member.name)
-        path = Path(os.path.realpath(root / name))
-        if name.is_absolute() or ".." in name.parts or not path.is_relative_to(root):
-            raise _escape(shown, member.name)
-        if name.name.startswith("._"):  # macOS metadata, which CMake's globs would compile
-            continue
-        path.parent.mkdir(parents=True, exist_ok=True)
-        if member.link is not None:
-            path.symlink_to(member.link)
-        elif member.content:
-            with member.content, path.open("wb") as file:
-                shutil.copyfileobj(member.content, file)
-            if member.executable:
-                path.chmod(0o755)
+def _is_wanted(name: str, shown: str) -> bool:
+    path = Path(name)
+    if path.is_absolute() or ".." in path.parts:  # both libraries would rename some in silence
+        raise _escape(shown, name)
+    return not path.name.startswith("._")  # macOS metadata, which CMake's globs would compile
 
 
 def _refuse_escaping_links(project: Path, shown: str) -> None:

@@ -106,3 +106,29 @@ def test_a_cut_archive_is_named(kept, tmp_path, reporter):
 def test_an_archive_has_no_refs(tmp_path):
     with pytest.raises(UsageError, match="--ref"):
         source(packed(tmp_path, "any"), ref="main")
+
+
+@pytest.mark.parametrize("kind", ["tar", "zip"])
+def test_links_and_programs_survive_with_the_present_time(kind, tmp_path, reporter):
+    origin = tmp_path / "origin"
+    commit_project(origin)
+    (origin / "link").symlink_to("CMakeLists.txt")
+    (origin / "run.sh").touch(0o755)
+    (origin / "._greeting.cpp").touch()
+    git(origin, "add", "--all")
+    tree = git(origin, "write-tree").strip()
+    git(origin, "archive", "-o", tmp_path / f"a.{kind}", tree)
+    archive = source(tmp_path / f"a.{kind}")
+    archive.prepare(reporter)
+    assert (archive.folder / "link").readlink().name == "CMakeLists.txt"
+    program = (archive.folder / "run.sh").stat()
+    assert program.st_mode & 0o100
+    assert program.st_mtime >= (tmp_path / f"a.{kind}").stat().st_mtime
+    assert not (archive.folder / "._greeting.cpp").exists()
+
+
+def test_a_python_without_the_tar_filter_says_what_to_do(tmp_path, reporter, monkeypatch):
+    archive = source(packed(tmp_path, "any"))
+    monkeypatch.delattr(tarfile, "data_filter")
+    with pytest.raises(OmniError, match=r"needs Python 3\.11\.4"):
+        archive.prepare(reporter)
