@@ -94,7 +94,7 @@ def _at_full_scale(array: NDArray[Any]) -> Samples:
         floats = array.astype(np.float32, copy=False)
     if array.dtype.kind in "iu" and array.itemsize < 8:
         scale = np.float32(2.0 ** (8 * array.itemsize - 1))
-        return floats / scale - np.float32(array.dtype.kind == "u")
+        return floats / scale - 1 if array.dtype.kind == "u" else floats / scale
     # Python's integers and a careless cast to float both hold PCM of a width that is not stated.
     size = np.abs(floats)
     too_loud = size[size > 8]
@@ -126,7 +126,7 @@ def _blocks(recording: MediaInput) -> Iterator[Samples]:
 
 def _decoded(recording: MediaInput) -> Iterator[Samples]:
     if recording.kind == "WAV":
-        with suppress(wav.UnknownCodecError):
+        with suppress(wav.NeedsFFmpegError):
             yield from wav.blocks(recording)
             return
     from omni_ascend.media import containers
@@ -137,7 +137,7 @@ def _decoded(recording: MediaInput) -> Iterator[Samples]:
 
 def _stated_seconds(recording: MediaInput, *, guess: bool) -> float | None:
     if recording.kind == "WAV":
-        with suppress(wav.UnknownCodecError):
+        with suppress(wav.NeedsFFmpegError):
             return wav.seconds(recording)
     from omni_ascend.media import containers
 

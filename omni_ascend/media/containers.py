@@ -11,6 +11,7 @@ from av.container import InputContainer
 from av.stream import Disposition
 
 from omni_ascend.errors import MediaError
+from omni_ascend.media import wav
 from omni_ascend.media.mixing import Samples, check_layout, to_model_rate
 from omni_ascend.media.sources import (
     DEFAULT_MAX_PIXELS,
@@ -40,12 +41,15 @@ def opened(
     with media.open() as file:
         if whole and is_truncated(file, kind):
             raise truncated(media.name)
+        options = {"format_whitelist": _DEMUXERS, "protocol_whitelist": "none"}
+        if kind == "WAV" and wav.is_unfinished(file, media.name):
+            options["ignore_length"] = "1"
         file.seek(0)
         try:
             container = av.open(
                 file,
                 "r",
-                container_options={"format_whitelist": _DEMUXERS, "protocol_whitelist": "none"},
+                container_options=options,
                 options=decoder_options(max_pixels),
                 metadata_errors="replace",
                 io_open=_refuse_nested_open,
@@ -100,6 +104,8 @@ def stated_seconds(container: InputContainer, *, guess: bool = False) -> float |
     """The length in the header; with `guess`, also one that may be wrong."""
     if container.format.name in _UNSURE_OF_LENGTH and not guess:
         return None
+    if container.format.name == "wav":  # its header may be unfinished, so count
+        return float(sum((one.duration or 0) * (one.time_base or 0) for one in container.demux()))
     return max(container.duration or 0, 0) / av.time_base or None
 
 

@@ -1,10 +1,12 @@
 """The model's speech, mono float32 PCM, as files and as streams."""
 
+import io
 import os
-import struct
+import wave
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -23,54 +25,85 @@ CONTENT_TYPES = {
     "aac": "audio/aac",
     "pcm": "audio/pcm",
 }
-# Muxer, codec and the muxer's options. An Ogg page would otherwise hold back a whole second.
-_COMPRESSED: dict[str, tuple[str, str, dict[str, str]]] = {
+# Muxer, codec and the muxer's options.
+_ENCODERS: dict[str, tuple[str, str, dict[str, str]]] = {
     "mp3": ("mp3", "libmp3lame", {}),
+    # Without the encoder's name, the header has the 44 bytes that simple players skip.
+    "wav": ("wav", "pcm_s16le", {"fflags": "+bitexact"}),
     "flac": ("flac", "flac", {}),
+    # An Ogg page would otherwise hold back a whole second.
     "opus": ("ogg", "libopus", {"page_duration": "100000"}),
     "aac": ("adts", "aac", {}),
+    "pcm": ("s16le", "pcm_s16le", {}),
 }
 _BIT_RATE = 64_000
 _FILE_FORMATS = {".wav": "WAV", ".flac": "FLAC", ".mp3": "MP3", ".ogg": "OGG"}
-_UNKNOWN_SIZE = 0xFFFFFFFF
 # libsndfile's Vorbis encoder overflows the stack when it gets minutes at once.
 _WRITE_SAMPLES = 65_536
 
 
 def wav_bytes(pcm: bytes, rate: int) -> bytes:
-    data = _Quantiser().samples(pcm).tobytes()
-    return _wav_header(rate, len(data)) + data
+    file = io.BytesIO()
+    with wave.open(file, "wb") as writer:
+        writer.setparams((1, 2, rate, 0, "NONE", ""))
+        writer.writeframes(_Quantiser().samples(pcm).tobytes())
+    return file.getvalue()
 
 
 class AudioEncoder:
-    """Encodes speech as it is made. What `feed` and `finish` return, joined, is the file."""
+    """Encodes speech as it is made. What `feed` and `finish` return, joined, is the file.
 
-    def __init__(self, format: str, rate: int = OUTPUT_RATE) -> None:
-        if format not in CONTENT_TYPES:
+    A file that is not `streamed` comes whole from `finish`, with its length in its header.
+    """
+
+    def __init__(self, format: str, *, streamed: bool = True) -> None:
+        import av
+
+        if format not in _ENCODERS:
             raise RefusedError(
-                f"There is no audio format {format!r}.", f"Use one of {', '.join(CONTENT_TYPES)}."
+                f"There is no audio format {format!r}.", f"Use one of {', '.join(_ENCODERS)}."
             )
-        self._quantiser = _Quantiser()
-        self._output = _Sink()
-        self._compressor = (
-            _Compressor(self._output, format, rate) if format in _COMPRESSED else None
+        muxer, codec, options = _ENCODERS[format]
+        self._streamed = streamed
+        self._buffer = io.BytesIO()
+        # Without `seek`, a muxer never goes back to bytes that are already sent.
+        output: Any = SimpleNamespace(write=self._buffer.write) if streamed else self._buffer
+        self._container = av.open(
+            output, "w", format=muxer, container_options={"flush_packets": "1", **options}
         )
-        if format == "wav":
-            self._output.write(_wav_header(rate, _UNKNOWN_SIZE))
+        self._track: Any = self._container.add_stream(
+            codec, rate=OUTPUT_RATE, layout="mono", bit_rate=_BIT_RATE
+        )
+        self._container.start_encoding()
+        self._quantiser = _Quantiser()
+        self._position = 0
 
     def feed(self, pcm: bytes) -> bytes:
-        samples = self._quantiser.samples(pcm)
-        if self._compressor:
-            self._compressor.feed(samples)
-        else:
-            self._output.write(samples.tobytes())
-        return self._output.take()
+        self._encode(self._quantiser.samples(pcm))
+        return self._take() if self._streamed else b""
 
     def finish(self) -> bytes:
-        if self._compressor:
-            self._compressor.finish()
-            self._compressor = None
-        return self._output.take()
+        if not self._position and self._track.codec_context.name != "pcm_s16le":
+            # With no frame at all, a compressed file is not one that a player opens.
+            self._encode(np.zeros(OUTPUT_RATE // 10, np.int16))
+        self._container.mux(self._track.encode(None))
+        self._container.close()
+        return self._take()
+
+    def _encode(self, samples: NDArray[np.int16]) -> None:
+        import av
+
+        if len(samples):
+            frame = av.AudioFrame.from_ndarray(samples[np.newaxis], format="s16", layout="mono")
+            frame.sample_rate, frame.pts = OUTPUT_RATE, self._position
+            self._position += len(samples)
+            self._container.mux(self._track.encode(frame))
+
+    def _take(self) -> bytes:
+        data = self._buffer.getvalue()
+        self._buffer.seek(0)
+        self._buffer.truncate()
+        return data
 
 
 class AudioWriter:
@@ -107,12 +140,6 @@ def audio_file(path: Path, rate: int = OUTPUT_RATE) -> Iterator[AudioWriter]:
             ) from error
 
 
-def _wav_header(rate: int, data_bytes: int) -> bytes:
-    riff = struct.pack("<4sI4s", b"RIFF", min(36 + data_bytes, _UNKNOWN_SIZE), b"WAVE")
-    mono_16_bit = struct.pack("<4sIHHIIHH", b"fmt ", 16, 1, 1, rate, 2 * rate, 2, 16)
-    return riff + mono_16_bit + struct.pack("<4sI", b"data", data_bytes)
-
-
 class _Quantiser:
     """Float32 bytes to 16-bit samples, also when a chunk ends inside a sample."""
 
@@ -124,50 +151,3 @@ class _Quantiser:
         floats = np.frombuffer(data, "<f4", len(data) // SAMPLE_BYTES)
         self._rest = data[floats.nbytes :]
         return np.asarray(np.rint(in_range(floats) * 32767), "<i2")
-
-
-class _Sink:
-    """Has no `seek`, so that a muxer never goes back to bytes that are already sent."""
-
-    def __init__(self) -> None:
-        self._chunks: list[bytes] = []
-
-    def write(self, data: bytes) -> int:
-        self._chunks.append(bytes(data))
-        return len(data)
-
-    def take(self) -> bytes:
-        chunks, self._chunks = self._chunks, []
-        return b"".join(chunks)
-
-
-class _Compressor:
-    def __init__(self, output: _Sink, format: str, rate: int) -> None:
-        import av
-
-        muxer, codec, options = _COMPRESSED[format]
-        self._container = av.open(
-            output, "w", format=muxer, container_options={"flush_packets": "1", **options}
-        )
-        self._track: Any = self._container.add_stream(
-            codec, rate=rate, layout="mono", bit_rate=_BIT_RATE
-        )
-        self._rate = rate
-        self._position = 0
-
-    def feed(self, samples: NDArray[np.int16]) -> None:
-        import av
-
-        if not len(samples):
-            return
-        frame = av.AudioFrame.from_ndarray(samples[np.newaxis], format="s16", layout="mono")
-        frame.sample_rate, frame.pts = self._rate, self._position
-        self._position += len(samples)
-        self._container.mux(self._track.encode(frame))
-
-    def finish(self) -> None:
-        if not self._position:
-            # With no frame at all, most of these formats are not a file that a player opens.
-            self.feed(np.zeros(self._rate // 10, np.int16))
-        self._container.mux(self._track.encode(None))
-        self._container.close()

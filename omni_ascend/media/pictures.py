@@ -8,8 +8,9 @@ from typing import BinaryIO
 
 import numpy as np
 import PIL.Image
+import PIL.ImageOps
 from PIL.Image import Image as PilImage
-from PIL.Image import Resampling, Transpose
+from PIL.Image import Resampling
 
 from omni_ascend.errors import MediaError, OmniError, RefusedError
 from omni_ascend.media.sources import PICTURE_KINDS, MediaInput, check_pixels, damaged, truncated
@@ -21,16 +22,6 @@ DETAIL_PIXELS = 9 * TILE_PIXELS
 # The engine works in 14-pixel patches, and a very thin strip crashes it.
 _MOST_ELONGATED = 32
 _SMALLEST_SIDE = 14
-_EXIF_ORIENTATION = 0x0112
-_UPRIGHT = {
-    2: Transpose.FLIP_LEFT_RIGHT,
-    3: Transpose.ROTATE_180,
-    4: Transpose.FLIP_TOP_BOTTOM,
-    5: Transpose.TRANSPOSE,
-    6: Transpose.ROTATE_270,
-    7: Transpose.TRANSVERSE,
-    8: Transpose.ROTATE_90,
-}
 
 
 def load_picture(image: MediaInput, max_pixels: int) -> Picture:
@@ -50,9 +41,10 @@ def load_picture(image: MediaInput, max_pixels: int) -> Picture:
             if "truncated" in str(error).lower():
                 raise truncated(image.name) from error
             raise damaged(image.name, error) from error
-        turn = _orientation(picture)
-        small = _in_srgb(_scaled(_in_eight_bits(picture)), picture.info.get("icc_profile"))
-    return encoded(small if turn is None else small.transpose(turn))
+        with suppress(Exception):  # Broken metadata is no reason to refuse good pixels.
+            PIL.ImageOps.exif_transpose(picture, in_place=True)
+        small = _scaled(_in_eight_bits(picture))
+    return encoded(_in_srgb(small, picture.info.get("icc_profile")))
 
 
 def fitted(width: float, height: float, most_pixels: int) -> tuple[int, int]:
@@ -101,12 +93,6 @@ def _header(file: BinaryIO, image: MediaInput) -> PilImage:
     # Image.open would apply Pillow's own process-wide size limit before ours.
     reader, _ = PIL.Image.OPEN[kind]
     return reader(file, "")
-
-
-def _orientation(picture: PilImage) -> Transpose | None:
-    with suppress(Exception):  # Broken metadata is no reason to refuse good pixels.
-        return _UPRIGHT.get(picture.getexif().get(_EXIF_ORIENTATION, 1))
-    return None
 
 
 def _in_eight_bits(picture: PilImage) -> PilImage:

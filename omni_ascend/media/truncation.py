@@ -1,4 +1,7 @@
-"""Tell from a file's framing that its end is missing; FFmpeg would just stop there in silence."""
+"""Tell from a file's framing that its end is missing, where FFmpeg may stop there in silence.
+
+AMR and FLAC are not here, because their decoders fail on a cut frame.
+"""
 
 import io
 from collections.abc import Callable
@@ -9,8 +12,6 @@ _UnitSize = Callable[[bytes], int | None]
 
 _PEEK_BYTES = 27 + 255  # the longest header, Ogg's
 _MOST_UNITS = 500_000
-_AMR_FRAMES = (13, 14, 16, 18, 20, 21, 27, 32, 6, 1, 1, 1, 1, 1, 1, 1)
-_AMR_WIDE_FRAMES = (18, 24, 33, 37, 41, 47, 51, 59, 61, 6, 1, 1, 1, 1, 1, 1)
 _MPEG1_KBITS = (0, 32, 40, 48, 56, 64, 80, 96, 112, 128, 160, 192, 224, 256, 320, 0)
 _MPEG2_KBITS = (0, 8, 16, 24, 32, 40, 48, 56, 64, 80, 96, 112, 128, 144, 160, 0)
 _MPEG1_RATES = (44_100, 48_000, 32_000, 0)
@@ -31,9 +32,6 @@ def is_truncated(file: BinaryIO, kind: str | None) -> bool:
             return _overruns(file, 0, length, _matroska_element)
         case "OGG":
             return _overruns(file, 0, length, _ogg_page)
-        case "AMR":
-            sizes = _AMR_WIDE_FRAMES if head.startswith(b"#!AMR-WB") else _AMR_FRAMES
-            return _overruns(file, head.index(b"\n") + 1, length, lambda at: sizes[at[0] >> 3 & 15])
         case "AVI" | "AIFF":
             size = int.from_bytes(head[4:8], "little" if kind == "AVI" else "big")
             return length < size + 7 < 0xFFFFFFFF

@@ -18,8 +18,8 @@ _TAGS = (b"ID3", b"TAG", b"APETAGEX", b"RIFF")
 _Order = Literal["little", "big"]
 
 
-class UnknownCodecError(Exception):
-    """The header is whole, but libsndfile cannot read what it describes."""
+class NeedsFFmpegError(Exception):
+    """The header is unfinished, or describes a codec that libsndfile lacks."""
 
 
 def seconds(recording: MediaInput) -> float:
@@ -47,18 +47,18 @@ def _opened(recording: MediaInput) -> Iterator[Any]:
     import soundfile
 
     with recording.open() as file:
-        readable: BinaryIO | _Patched | int = file
-        if patches := _repairs(file, recording.name):
-            readable = _Patched(file, patches)
+        if is_unfinished(file, recording.name):
+            raise NeedsFFmpegError
         file.seek(0)
+        readable: BinaryIO | int = file
         # Given a Python object, libsndfile reads through callbacks, which swallow Ctrl-C.
-        if not patches and isinstance(file, io.BufferedReader):
+        if isinstance(file, io.BufferedReader):
             file.raw.seek(0)
             readable = file.fileno()
         try:
             sound = soundfile.SoundFile(readable, closefd=False)
         except soundfile.LibsndfileError as error:
-            raise UnknownCodecError from error
+            raise NeedsFFmpegError from error
         with sound:
             check_layout(recording.name, sound.samplerate, sound.channels)
             try:
@@ -67,8 +67,8 @@ def _opened(recording: MediaInput) -> Iterator[Any]:
                 raise damaged(recording.name, error.error_string) from error
 
 
-def _repairs(file: BinaryIO, name: str) -> dict[int, bytes]:
-    """Header bytes to replace so that all samples are read. Refuses a file that is cut short."""
+def is_unfinished(file: BinaryIO, name: str) -> bool:
+    """Whether the samples run to the end, whatever the header says. Refuses a file that is cut."""
     length = file.seek(0, io.SEEK_END)
     file.seek(0)
     head = file.read(36)
@@ -77,13 +77,12 @@ def _repairs(file: BinaryIO, name: str) -> dict[int, bytes]:
     if head.startswith(b"RF64"):
         if start + int.from_bytes(head[28:], order) > length:
             raise truncated(name)
-        return {}
+        return False
     if start + size <= length:
-        unfinished = _samples_follow(file, start + size + size % 2, length, order)
-    elif not (unfinished := any(size in sizes for sizes in _PLACEHOLDERS)):
-        raise truncated(name)
-    # These two sizes are libsndfile's own mark for "up to the end of the file".
-    return {4: (8).to_bytes(4, order), start - 4: bytes(4)} if unfinished else {}
+        return _samples_follow(file, start + size + size % 2, length, order)
+    if any(size in sizes for sizes in _PLACEHOLDERS):
+        return True
+    raise truncated(name)
 
 
 def _find_data(file: BinaryIO, order: _Order, name: str) -> tuple[int, int]:
@@ -110,21 +109,3 @@ def _samples_follow(file: BinaryIO, position: int, length: int, order: _Order) -
         if len(header) < 8 or header.startswith(_TAGS) or (fits and re.match(rb"[\w ]{4}", header)):
             return False
     return True
-
-
-class _Patched:
-    """A view of a file in which a few bytes read differently."""
-
-    def __init__(self, file: BinaryIO, patches: dict[int, bytes]) -> None:
-        self._file = file
-        self._bytes = {at + i: byte for at, new in patches.items() for i, byte in enumerate(new)}
-        self.seek = file.seek
-        self.tell = file.tell
-
-    def read(self, size: int) -> bytes:
-        start = self._file.tell()
-        data = bytearray(self._file.read(size))
-        for position, byte in self._bytes.items():
-            if start <= position < start + len(data):
-                data[position - start] = byte
-        return bytes(data)

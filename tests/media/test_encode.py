@@ -92,3 +92,14 @@ def test_a_bad_destination_is_refused_on_entry(tmp_path, name, error):
     (tmp_path / "folder.wav").mkdir()
     with pytest.raises(error, match=name), audio_file(tmp_path / name):
         pytest.fail("the block ran")
+
+
+@pytest.mark.parametrize("format", ["wav", "flac"])
+def test_a_file_that_is_not_streamed_states_its_length(format):
+    encoder = AudioEncoder(format, streamed=False)
+    assert encoder.feed(SPEECH) == b""
+    assert soundfile.info(io.BytesIO(encoder.finish())).frames == 72_000
+
+
+def test_a_streamed_wav_has_the_plain_header():
+    assert b"".join(streamed("wav"))[44:] == b"".join(streamed("pcm"))

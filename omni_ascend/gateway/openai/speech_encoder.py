@@ -2,27 +2,22 @@
 
 import asyncio
 import math
-import struct
 from contextlib import suppress
 from functools import cached_property
 
 import numpy as np
 
 from omni_ascend.media.encode import AudioEncoder
-from omni_ascend.protocol.turn import OUTPUT_RATE, SAMPLE_BYTES
+from omni_ascend.protocol.turn import OUTPUT_RATE
 
-_WAV_HEADER_BYTES = 44
-# The low 32 bits of the count of samples, in the block that starts every FLAC file.
-_FLAC_LENGTH_AT = 22
 # Whole 16-bit samples, and whole groups of base64, so that pieces join before or after decoding.
 _PIECE_UNIT = 6
 
 
 class SpeechEncoder:
-    """What `feed` and `finish` return, joined, is the file.
+    """An `AudioEncoder` that can change the speed.
 
-    A file that is not `streamed` comes whole from `finish`, with its length in its header. FLAC is
-    never streamed, because libsndfile cannot read one without a length.
+    FLAC is never streamed, because libsndfile cannot read one without a length.
     """
 
     def __init__(self, format: str, *, streamed: bool, speed: float = 1) -> None:
@@ -30,36 +25,28 @@ class SpeechEncoder:
         self._streamed = streamed and format != "flac"
         self._speed = speed
         self._held = bytearray()
-        self._samples = 0
 
     async def feed(self, pcm: bytes) -> bytes:
         await asyncio.to_thread(self._encode, pcm)
-        ready = len(self._held) // _PIECE_UNIT * _PIECE_UNIT if self._streamed else 0
+        ready = len(self._held) // _PIECE_UNIT * _PIECE_UNIT
         piece = bytes(self._held[:ready])
         del self._held[:ready]
         return piece
 
     async def finish(self) -> bytes:
         await asyncio.to_thread(self._encode, None)
-        data = self._held
-        if self._format == "flac":
-            struct.pack_into(">I", data, _FLAC_LENGTH_AT, self._samples)
-        elif self._format == "wav" and not self._streamed:
-            struct.pack_into("<I", data, 4, len(data) - 8)
-            struct.pack_into("<I", data, _WAV_HEADER_BYTES - 4, len(data) - _WAV_HEADER_BYTES)
-        return bytes(data)
+        return bytes(self._held)
 
     def _encode(self, pcm: bytes | None) -> None:
         """None ends the sound."""
         paced = (pcm or b"") if self._speed == 1 else self._tempo.change(pcm)
-        self._samples += len(paced) // SAMPLE_BYTES
         self._held += self._encoder.feed(paced)
         if pcm is None:
             self._held += self._encoder.finish()
 
     @cached_property
     def _encoder(self) -> AudioEncoder:
-        return AudioEncoder(self._format)
+        return AudioEncoder(self._format, streamed=self._streamed)
 
     @cached_property
     def _tempo(self) -> "_Tempo":
