@@ -10,7 +10,7 @@ from omni_ascend.doctor.facts import Facts
 from omni_ascend.doctor.findings import Finding, error_if
 from omni_ascend.host.cann.toolkits import Toolkit, find_toolkits, toolkit_environment
 from omni_ascend.host.paths import matching
-from omni_ascend.support.processes import run_bounded
+from omni_ascend.support.processes import run
 from omni_ascend.toolchain.sources import GitRepository, name_source
 
 _TOOLKIT_PARTS = ("lib64/libascendcl.so", "lib64/libnnopbase.so", "include/acl/acl.h")
@@ -85,7 +85,7 @@ def _compiler(variable: str) -> Finding:
         message = f"No {'C++' if variable == 'CXX' else 'C'} compiler was found"
         message += f" at {variable}={chosen}." if chosen else "."
         return Finding("compiler", "error", message, _GET_COMPILER)
-    outcome = run_bounded([program, *words[1:], "-dumpversion"], os.environ, _COMPILER_SECONDS)
+    outcome = run([program, *words[1:], "-dumpversion"], os.environ, _COMPILER_SECONDS)
     if outcome.status != 0:
         message = f"The compiler {program} does not work. {outcome.excerpt}".strip()
         return Finding("compiler", "error", message, _GET_COMPILER)

@@ -9,7 +9,7 @@ from pathlib import Path
 from omni_ascend.errors import OmniError
 from omni_ascend.host.cann.toolkits import Toolkit, toolkit_environment
 from omni_ascend.host.npu.survey import VISIBLE_DEVICES, Device
-from omni_ascend.support.processes import Outcome, run_bounded
+from omni_ascend.support.processes import CannotRunError, Outcome, run
 
 _SECONDS = 10
 _SECRETS = ("OMNI_ASCEND_API_KEY", "HF_TOKEN", "MODELSCOPE_API_TOKEN", "NOTIFY_SOCKET")
@@ -54,9 +54,9 @@ def finds_no_device(binary: Path, environment: Mapping[str, str]) -> bool:
 
 def _ask(binary: Path, words: Sequence[str], environment: Mapping[str, str]) -> Outcome:
     try:
-        return run_bounded([str(binary), *words], environment, _SECONDS)
-    except OSError as error:
-        return Outcome(126, f"It cannot be run: {error.strerror}".encode())
+        return run([str(binary), *words], environment, _SECONDS)
+    except CannotRunError as error:
+        return Outcome(126, os.fsencode(error.cause))
 
 
 def version_line(outcome: Outcome) -> str:
@@ -68,6 +68,6 @@ def linked_libraries(binary: Path, environment: Mapping[str, str]) -> dict[str, 
     """Each shared library, and whether it is found. Empty for a script, or without ldd."""
     if not (ldd := shutil.which("ldd")):
         return {}
-    listing = run_bounded([ldd, str(binary)], {**environment, "LC_ALL": "C"}, _SECONDS).text
+    listing = run([ldd, str(binary)], {**environment, "LC_ALL": "C"}, _SECONDS).text
     found = re.findall(r"^\s*(\S+) => (.*)$", listing, re.MULTILINE)
     return {name: place.strip() != "not found" for name, place in found}

@@ -1,25 +1,34 @@
-"""Run a vendor's tool that may hang, leave children behind or be stuck in the kernel."""
+"""Run a tool so that it can neither prompt, nor hang, nor outlive an interrupt."""
 
+import math
 import os
+import re
 import selectors
 import signal
 import subprocess
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
 
+from omni_ascend.errors import OmniError
 from omni_ascend.support.printable import printable
 
 MAX_OUTPUT_BYTES = 4 << 20
-POLL_SECONDS = 0.02
-KILL_SECONDS = 0.5
+_POLL_SECONDS = 0.02
+_STOP_SECONDS = 5
+_KILL_SECONDS = 0.5
+
+
+class CannotRunError(OmniError):
+    """The program did not start."""
 
 
 @dataclass(frozen=True)
 class Outcome:
-    status: int | None  # None if the tool was given up
-    output: bytes  # stdout and stderr together
+    status: int | None  # None if the tool ran out of time
+    output: bytes  # the end of stdout and stderr together
 
     @property
     def text(self) -> str:
@@ -31,41 +40,76 @@ class Outcome:
         return " ".join(printable(self.text[:4000]).split())[:300]
 
 
-def run_bounded(command: Sequence[str], environment: Mapping[str, str], seconds: float) -> Outcome:
-    """Raises OSError if the command cannot start."""
-    process = subprocess.Popen(
-        command,
-        env=environment,
-        stdin=subprocess.DEVNULL,
-        stdout=subprocess.PIPE,
-        stderr=subprocess.STDOUT,
-        start_new_session=True,
-    )
-    assert process.stdout
+def run(
+    command: Sequence[str],
+    environment: Mapping[str, str] | None = None,
+    seconds: float = math.inf,
+    *,
+    silence: float = math.inf,
+    folder: Path | None = None,
+    on_line: Callable[[str], None] | None = None,
+) -> Outcome:
+    """Stop the command after `seconds`, or once it has printed nothing for `silence` seconds."""
     try:
-        return _collect(process, process.stdout.fileno(), time.monotonic() + seconds)
+        process = subprocess.Popen(
+            command,
+            env=environment,
+            cwd=folder,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            start_new_session=True,  # no terminal to ask for a password on
+        )
+    except OSError as error:
+        raise CannotRunError(
+            f"Cannot run {command[0]}: {error.strerror}.",
+            "Check that it is installed, and that its disk is not mounted noexec.",
+        ) from error
+    assert process.stdout
+    output, unfinished = bytearray(), b""
+    try:
+        for chunk in _read(process, seconds, silence):
+            output += chunk
+            del output[:-MAX_OUTPUT_BYTES]
+            if on_line:
+                # Progress meters end their lines with a bare carriage return.
+                *lines, unfinished = re.split(rb"\r\n?|\n", unfinished + chunk)
+                for line in lines:
+                    on_line(line.decode(errors="replace"))
+        if on_line and unfinished:
+            on_line(unfinished.decode(errors="replace"))
+        return Outcome(process.returncode, bytes(output))
     finally:
-        process.stdout.close()
         if process.returncode is None:
-            with suppress(OSError):
-                os.killpg(process.pid, signal.SIGKILL)
-            # A process inside a driver call outlives SIGKILL; it is left behind.
-            with suppress(subprocess.TimeoutExpired):
-                process.wait(KILL_SECONDS)
+            _stop(process, grace=_STOP_SECONDS if seconds == math.inf else 0)
+        process.stdout.close()
 
 
-def _collect(process: "subprocess.Popen[bytes]", pipe: int, deadline: float) -> Outcome:
+def _read(process: subprocess.Popen[bytes], seconds: float, silence: float) -> Iterator[bytes]:
     """Read until the process ends, not until the pipe does: a child may keep that open."""
-    output = bytearray()
+    assert process.stdout
+    started = heard = time.monotonic()
     with selectors.DefaultSelector() as selector:
-        selector.register(pipe, selectors.EVENT_READ)
-        while time.monotonic() < deadline:
-            status = process.poll()
-            if not selector.select(POLL_SECONDS if status is None else 0):
-                if status is not None:
-                    break
-            elif chunk := os.read(pipe, 1 << 16):
-                output += chunk[: MAX_OUTPUT_BYTES - len(output)]
+        selector.register(process.stdout, selectors.EVENT_READ)
+        while time.monotonic() < min(started + seconds, heard + silence):
+            running = process.poll() is None
+            if not selector.select(_POLL_SECONDS if running else 0):
+                if not running:
+                    return
+            elif chunk := os.read(process.stdout.fileno(), 65536):
+                yield chunk
+                heard = time.monotonic()
             else:
-                selector.unregister(pipe)
-    return Outcome(process.returncode, bytes(output))
+                selector.unregister(process.stdout)
+
+
+def _stop(process: subprocess.Popen[bytes], grace: float) -> None:
+    # Ninja keeps its compilers in groups of their own, and ends them only if it is asked to stop.
+    if grace:
+        with suppress(OSError, subprocess.TimeoutExpired):
+            os.killpg(process.pid, signal.SIGTERM)
+            process.communicate(timeout=grace)
+    # A process inside a driver call outlives SIGKILL; it is left behind.
+    with suppress(OSError, subprocess.TimeoutExpired):
+        os.killpg(process.pid, signal.SIGKILL)
+        process.wait(_KILL_SECONDS)

@@ -8,9 +8,9 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
+from omni_ascend.support.processes import run
 from omni_ascend.toolchain.failures import build_failure
 from omni_ascend.toolchain.plan import BuildPlan
-from omni_ascend.toolchain.processes import run
 from omni_ascend.toolchain.record import build_folder, read_stamp, write_stamp
 from omni_ascend.toolchain.reporter import Reporter
 from omni_ascend.toolchain.sources import Revision, short_key
@@ -80,5 +80,5 @@ def _step(
 
         status = {"NINJA_STATUS": "[%f/%t] "}
         outcome = run(command, environment=environment | status, on_line=follow)
-    if outcome.code != 0:
-        raise build_failure(stage, outcome.output, log)
+    if outcome.status != 0:
+        raise build_failure(stage, outcome.text, log)

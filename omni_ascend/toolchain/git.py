@@ -8,7 +8,7 @@ from pathlib import Path
 
 from omni_ascend.engine.diagnosis import diagnose
 from omni_ascend.errors import OmniError
-from omni_ascend.toolchain.processes import Outcome, run
+from omni_ascend.support.processes import Outcome, run
 from omni_ascend.toolchain.reporter import Reporter
 from omni_ascend.toolchain.revisions import is_full_hash
 
@@ -45,7 +45,7 @@ def _git(
     checkout: Path,
     *arguments: str,
     silence: float | None = None,
-    on_line: Callable[[str], None] = lambda _: None,
+    on_line: Callable[[str], None] | None = None,
 ) -> Outcome:
     return run(
         ["git", "-c", "gc.auto=0", "-c", "core.autocrlf=false", *arguments],
@@ -58,16 +58,16 @@ def _git(
 
 def resolve(checkout: Path, ref: str) -> str | None:
     outcome = _git(checkout, "rev-parse", "--verify", "--quiet", f"{ref}^{{commit}}")
-    commit = outcome.output.rpartition("\n")[2]
-    return commit if outcome.code == 0 and is_full_hash(commit) else None
+    commit = outcome.text.rstrip().rpartition("\n")[2]
+    return commit if outcome.status == 0 and is_full_hash(commit) else None
 
 
 def describe(checkout: Path) -> tuple[str | None, bool]:
     """The commit of a folder, if it is a checkout, and whether tracked files were edited."""
     if not (checkout / ".git").exists() or not shutil.which("git"):
         return None, False
-    status = _git(checkout, "status", "--porcelain", "--untracked-files=no")
-    return resolve(checkout, "HEAD"), status.code == 0 and bool(status.output)
+    edits = _git(checkout, "status", "--porcelain", "--untracked-files=no")
+    return resolve(checkout, "HEAD"), edits.status == 0 and bool(edits.output)
 
 
 def check_out(checkout: Path, addresses: Sequence[str], ref: str, reporter: Reporter) -> None:
@@ -105,20 +105,20 @@ def _fetch(checkout: Path, address: str, ref: str, reporter: Reporter) -> str:
         # Unpacking is silent without a terminal, and would pass for a stall.
         command = ("-c", "fetch.unpackLimit=1", "fetch", "--progress", "--no-tags")
         outcome = _git(checkout, *command, f"--depth={depth}", "--", address, *wanted, on_line=show)
-        if "does not support shallow" in outcome.output:  # a plain web server
+        if "does not support shallow" in outcome.text:  # a plain web server
             return _git(checkout, *command, "--", address, *wanted, on_line=show)
         return outcome
 
     probe = _git(checkout, "ls-remote", "--", address, "HEAD", silence=ANSWER_SECONDS)
-    if probe.code != 0:
+    if probe.status != 0:
         raise FetchError(_complaint(probe))
     outcome = fetch(1, ref)
     # A hash is looked up by its own name, so no server can pass off another commit for it.
     name = ref if is_full_hash(ref) else "FETCH_HEAD"
-    if outcome.code not in (0, None) and re.fullmatch(r"[0-9a-fA-F]{7,40}", ref):
+    if outcome.status not in (0, None) and re.fullmatch(r"[0-9a-fA-F]{7,40}", ref):
         # No server hands out a commit by a short hash, and some not by a full one.
         outcome, name = fetch(_SEARCH_DEPTH, "+refs/heads/*:refs/remotes/searched/*"), ref
-    if outcome.code != 0:
+    if outcome.status != 0:
         raise FetchError(_complaint(outcome))
     if commit := resolve(checkout, name):
         return commit
@@ -126,7 +126,7 @@ def _fetch(checkout: Path, address: str, ref: str, reporter: Reporter) -> str:
 
 
 def _succeed(outcome: Outcome) -> None:
-    if outcome.code != 0:
+    if outcome.status != 0:
         raise OmniError(
             f"git cannot write the source: {_complaint(outcome)}",
             "Check the free space and the permissions of OMNI_ASCEND_HOME.",
@@ -134,9 +134,9 @@ def _succeed(outcome: Outcome) -> None:
 
 
 def _complaint(outcome: Outcome) -> str:
-    if outcome.code is None:
+    if outcome.status is None:
         return "no answer in time"
-    if known := diagnose(outcome.output):
+    if known := diagnose(outcome.text):
         return f"{known.cause} {known.fix}"
-    error = re.search(r"^(?:fatal|error|ssh): (.*)", outcome.output, re.MULTILINE)
-    return without_credentials(error[1] if error else f"git exited with {outcome.code}")
+    error = re.search(r"(?:^|[\r\n])(?:fatal|error|ssh): ([^\r\n]*)", outcome.text)
+    return without_credentials(error[1] if error else f"git exited with {outcome.status}")

@@ -15,8 +15,8 @@ from omni_ascend.errors import OmniError
 from omni_ascend.host.npu.choice import die_to_probe
 from omni_ascend.host.npu.survey import Device, survey_npus
 from omni_ascend.host.programs import on_die
+from omni_ascend.support.processes import Outcome, run
 from omni_ascend.toolchain.plan import SERVER, TARGETS, BuildPlan
-from omni_ascend.toolchain.processes import Outcome, run
 from omni_ascend.toolchain.record import BuildRecord, build_folder, current_build, save_build
 from omni_ascend.toolchain.reporter import Reporter
 from omni_ascend.toolchain.sources import Revision, short_key
@@ -115,24 +115,24 @@ def _try_out(
             folder=Path(scratch),
             silence=_START_SECONDS,
         )
-    if outcome.code != 0:
+    if outcome.status != 0:
         raise _does_not_start(record, outcome, die)
-    if known := diagnose(outcome.output):
+    if known := diagnose(outcome.text):
         reporter.warn(str(known))
-    lines = outcome.output.strip().splitlines() or [""]
+    lines = outcome.text.strip().splitlines() or [""]
     return next((line for line in lines if line.startswith("version")), lines[0])
 
 
 def _does_not_start(record: BuildRecord, outcome: Outcome, die: Device | None) -> OmniError:
-    if outcome.code is None:
+    if outcome.status is None:
         ending = "hung"
-    elif outcome.code < 0:
-        ending = f"died: {signal.strsignal(-outcome.code)}"
+    elif outcome.status < 0:
+        ending = f"died: {signal.strsignal(-outcome.status)}"
     else:
-        ending = f"exited with {outcome.code}"
-    known = diagnose(f"{outcome.output}\n{ending}")
+        ending = f"exited with {outcome.status}"
+    known = diagnose(f"{outcome.text}\n{ending}")
     lines = [f"The engine was built, but `{SERVER} --version` {ending}."]
-    lines += [f"  {line}" for line in outcome.output.splitlines()[-8:]]
+    lines += [f"  {line}" for line in outcome.text.splitlines()[-8:]]
     if known:
         lines.append(known.cause)
     if record.toolkit_home:

@@ -14,7 +14,7 @@ from dataclasses import dataclass
 from omni_ascend.errors import OmniError
 from omni_ascend.host.npu.survey import Survey, survey_npus
 from omni_ascend.support import files
-from omni_ascend.toolchain.processes import run
+from omni_ascend.support.processes import run
 
 FAMILY_PRESETS = {"910C": "cann-910c", "910B": "cann-910b", "310P": "cann-310p"}
 TOOLKIT_VARIABLE = "ASCEND_TOOLKIT_HOME"
@@ -60,7 +60,7 @@ def choose_preset(wanted: str, survey: Survey | None = None) -> PresetChoice:
     survey = survey or survey_npus()
     if survey.present:
         return _for_ascend(survey)
-    if shutil.which("nvidia-smi") and run(["nvidia-smi", "-L"], silence=10).code == 0:
+    if shutil.which("nvidia-smi") and run(["nvidia-smi", "-L"], silence=10).status == 0:
         return PresetChoice("cuda", "there is an NVIDIA GPU and no Ascend device")
     return PresetChoice("cpu", "no Ascend device or NVIDIA GPU was found")
 

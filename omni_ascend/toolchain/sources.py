@@ -118,10 +118,10 @@ class Archive:
 
         path.parent.mkdir(parents=True, exist_ok=True)
         headers = {"If-None-Match": stamp["etag"]} if stamp.get("etag") else {}
-        patience = (git.ANSWER_SECONDS, git.STALL_SECONDS)
+        timeouts = (git.ANSWER_SECONDS, git.STALL_SECONDS)
         digest = hashlib.sha256()
         try:
-            with requests.get(url, headers=headers, stream=True, timeout=patience) as reply:
+            with requests.get(url, headers=headers, stream=True, timeout=timeouts) as reply:
                 if reply.status_code == 304 and stamp:
                     return stamp
                 if reply.status_code != 200:

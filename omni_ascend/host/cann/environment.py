@@ -10,7 +10,7 @@ from omni_ascend.errors import OmniError
 from omni_ascend.host.npu.driver import driver_library_folders
 from omni_ascend.host.paths import is_folder
 from omni_ascend.reasons import Reason
-from omni_ascend.support.processes import run_bounded
+from omni_ascend.support.processes import CannotRunError, run
 
 SOURCE_SECONDS = 20.0
 HOME_VARIABLES = ("ASCEND_TOOLKIT_HOME", "ASCEND_HOME_PATH")
@@ -64,9 +64,9 @@ def _source(script: Path, environment: dict[str, str]) -> dict[str, str]:
     command = [bash, "--norc", "-c", _SOURCE_AND_PRINT, "bash", str(script), env]
     before = without_shell_variables(environment)
     try:
-        outcome = run_bounded(command, before, SOURCE_SECONDS)
-    except OSError as error:
-        raise failure(f"bash does not start ({error.strerror}).") from error
+        outcome = run(command, before, SOURCE_SECONDS)
+    except CannotRunError as error:
+        raise failure(error.cause) from error
     if outcome.status is None:
         raise failure(f"it did not finish within {SOURCE_SECONDS:g} s.")
     printed, _, report = outcome.output.partition(_MARK)

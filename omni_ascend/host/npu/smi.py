@@ -16,7 +16,7 @@ from omni_ascend.host.npu.smi_tables import (
 )
 from omni_ascend.host.paths import host_path
 from omni_ascend.reasons import Reason
-from omni_ascend.support.processes import Outcome, run_bounded
+from omni_ascend.support.processes import CannotRunError, Outcome, run
 
 INFO_SECONDS = 10.0
 MAPPING_SECONDS = 5.0
@@ -74,10 +74,10 @@ def _run(command: list[str], seconds: float) -> Outcome:
     folders = [os.environ.get("LD_LIBRARY_PATH"), *map(str, driver_library_folders())]
     environment = os.environ | {"LD_LIBRARY_PATH": os.pathsep.join(filter(None, folders))}
     try:
-        outcome = run_bounded(command, environment, seconds)
-    except OSError as error:
+        outcome = run(command, environment, seconds)
+    except CannotRunError as error:
         raise OmniError(
-            f"Cannot run {command[0]}: {error.strerror}.",
+            error.cause,
             "Reinstall the driver, or mount the host's npu-smi into the container.",
             reason=Reason.NPU_SMI_FAILED,
         ) from error

@@ -4,12 +4,12 @@ import signal
 import psutil
 
 from omni_ascend.support import processes
-from omni_ascend.support.processes import Outcome, run_bounded
+from omni_ascend.support.processes import Outcome, run
 from tests.support.environment import PATIENCE, wait_until
 
 
 def shell(script, seconds=60):
-    return run_bounded(["/bin/sh", "-c", script], os.environ, seconds * PATIENCE)
+    return run(["/bin/sh", "-c", script], os.environ, seconds * PATIENCE)
 
 
 def alive(pid):
