@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from omni_ascend.client.api import Client
     from omni_ascend.client.chat.conversation import Conversation
     from omni_ascend.client.chat.inputs import Audio, Image, Video
-    from omni_ascend.client.chat.replies import Reply, ReplyStream
+    from omni_ascend.client.chat.replies import Reply, ReplyStream, Usage
     from omni_ascend.client.jobs.reading import Passage, Reading
     from omni_ascend.client.jobs.transcript import Transcript
     from omni_ascend.client.talk.call import Talk
@@ -59,6 +59,7 @@ __all__ = [
     "Transcript",
     "UnavailableError",
     "UnreachableError",
+    "Usage",
     "UsageError",
     "Video",
     "__version__",
@@ -70,7 +71,7 @@ _HOMES = {
     "client.chat.conversation": ("Conversation",),
     "client.transports.base": ("Prompt",),
     "client.chat.inputs": ("Audio", "Image", "Video"),
-    "client.chat.replies": ("Reply", "ReplyStream"),
+    "client.chat.replies": ("Reply", "ReplyStream", "Usage"),
     "client.jobs.reading": ("Passage", "Reading"),
     "speech.turn_taking": ("Moment",),
     "client.talk.call": ("Talk",),

@@ -1,5 +1,7 @@
 """The routes that never queue: health, status, close, and a look at a prompt."""
 
+from dataclasses import asdict
+
 from aiohttp import web
 
 from omni_ascend.errors import RefusedError
@@ -44,6 +46,7 @@ async def _status(request: web.Request) -> web.Response:
             "simulated": gateway.simulated,
             "draining": gateway.draining,
             "context": capabilities.context,
+            "max_message_mb": gateway.settings.max_message_mb,
             "speech": capabilities.speech,
             "speech_problem": capabilities.speech_problem or None,
             "vision": capabilities.vision,
@@ -67,7 +70,8 @@ async def _prompt(request: web.Request) -> web.Response:
     """Takes the `input` of a turn, and tells what the model would be given."""
     gateway = request.app[GATEWAY]
     capabilities = gateway.pool.capabilities
-    turn = await read_turn(gateway, await read_json(request), Turn(()))
+    turn, trimmed = await read_turn(gateway, await read_json(request), Turn(()))
     tokens = plan_turn(turn, capabilities).prompt_tokens
     text = render(turn, capabilities.vocabulary)
-    return web.json_response({"prompt": text, "tokens": tokens, "context": capabilities.context})
+    found = {"prompt": text, "tokens": tokens, "context": capabilities.context}
+    return web.json_response(found | {"trimmed": asdict(trimmed)} if trimmed.exchanges else found)

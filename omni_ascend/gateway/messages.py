@@ -1,13 +1,16 @@
 """A list of chat messages, in the engine's dialect or OpenAI's, as our own."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 
+from omni_ascend.errors import RefusedError
 from omni_ascend.gateway.media_reader import MediaReader, read_base64
 from omni_ascend.gateway.state import Gateway
 from omni_ascend.gateway.transport.fields import Fields
+from omni_ascend.protocol.events import Trimmed
+from omni_ascend.protocol.history import LIMITS, exchange_starts
 from omni_ascend.protocol.plan import too_long
-from omni_ascend.protocol.turn import INPUT_RATE, MAX_CLIP_SAMPLES, Clip, Message, Part, Text
+from omni_ascend.protocol.turn import INPUT_RATE, MAX_CLIP_SAMPLES, Clip, Message, Part, Role, Text
 from omni_ascend.reasons import Reason
 
 _PART_TYPES = "text, audio, input_audio, image, image_url and video"
@@ -20,17 +23,18 @@ class ParsedMessages:
     messages: tuple[Message, ...]
     # The model's own template has its voice sample inside the system message.
     voice: Clip | None = None
+    trimmed: Trimmed = field(default_factory=Trimmed)
 
 
 async def read_dialogue(
-    gateway: Gateway, request: Fields, *, detail: bool = False
+    gateway: Gateway, request: Fields, *, detail: bool = False, fit: bool = False
 ) -> ParsedMessages:
     """Read `request.messages`. Text is quick, and must not queue behind other clients' media."""
     context = gateway.settings.context
-    if (count := len(request.items("messages"))) > context:
+    if (count := len(request.items("messages"))) > context and not fit:
         raise too_long(f"more than {count}", context)
-    work = partial(_read, request, MediaReader(gateway.settings), detail)
-    parsed = await gateway.decode(work) if _has_media(request) else work()
+    work = partial(_read, request, MediaReader(gateway.settings), detail, fit)
+    parsed = await gateway.decode(work) if count > context or _has_media(request) else work()
     if not parsed.messages:
         raise request.refuse("messages", "has no message to answer.", reason=Reason.EMPTY_MESSAGES)
     return parsed
@@ -46,24 +50,41 @@ def _has_media(request: Fields) -> bool:
     return any(part.text("type") != "text" for each in messages for part in listed_parts(each))
 
 
-def _read(request: Fields, media: MediaReader, detail: bool) -> ParsedMessages:
+def _read(request: Fields, media: MediaReader, detail: bool, fit: bool) -> ParsedMessages:
+    """With `fit`, exchanges are decoded newest first, for as long as the limits on media allow."""
     system: list[Part] = []
     voice = None
-    messages: list[Message] = []
+    dialogue: list[tuple[Role, Fields]] = []
     for message in request.children("messages"):
         role = message.text("role", "user")
         if message.values.get("tool_calls") or message.values.get("function_call"):
             raise message.refuse("tool_calls", "cannot be used: the engine has no tools.")
-        parts = _content(message, media, detail)
         if role in ("system", "developer"):
+            parts = _content(message, media, detail)
             system += parts
             voice = _voice_sample(message, parts, voice)
         elif role in ("user", "assistant"):
-            messages.append(Message("user" if role == "user" else "assistant", tuple(parts)))
+            dialogue.append(("user" if role == "user" else "assistant", message))
         else:
             raise message.refuse("role", f"is {role!r}, not system, user or assistant.")
+    starts = exchange_starts([role for role, _ in dialogue]) if fit else [0]
+    messages: list[Message] = []
+    while starts:
+        exchange = dialogue[starts[-1] : len(dialogue) - len(messages)]
+        try:
+            messages[:0] = [
+                Message(role, tuple(_content(each, media, detail))) for role, each in exchange
+            ]
+        except RefusedError as error:
+            if not messages or error.reason not in LIMITS:
+                raise
+            trimmed = Trimmed(len(starts), error.reason)
+            break
+        starts.pop()
+    else:
+        trimmed = Trimmed()
     text = "\n".join(part.text for part in system if isinstance(part, Text))
-    return ParsedMessages(text if system else None, tuple(messages), voice)
+    return ParsedMessages(text if system else None, tuple(messages), voice, trimmed)
 
 
 def _voice_sample(message: Fields, parts: list[Part], earlier: Clip | None) -> Clip | None:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 # The engine's own figures, passed on as they are.
 Metrics = Mapping[str, Any]
@@ -30,6 +30,18 @@ class Listening:
 
 
 @dataclass(frozen=True)
+class Trimmed:
+    """How many of the oldest exchanges were left out, and the limit that the newest of them met."""
+
+    exchanges: int = 0
+    reason: str = ""
+    metrics: ClassVar[Metrics] = {}
+
+    def then(self, more: "Trimmed") -> "Trimmed":
+        return Trimmed(self.exchanges + more.exchanges, more.reason) if more.exchanges else self
+
+
+@dataclass(frozen=True)
 class Notice:
     """A warning about a reply that was delivered all the same."""
 
@@ -47,5 +59,5 @@ class Done:
     warnings: tuple[Notice, ...] = ()
 
 
-Event = TextDelta | AudioDelta | Listening | Done
+Event = TextDelta | AudioDelta | Listening | Trimmed | Done
 Emit = Callable[[Event], None]

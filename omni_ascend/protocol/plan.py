@@ -18,7 +18,7 @@ from typing import Literal
 from omni_ascend.errors import RefusedError
 from omni_ascend.protocol import prompt
 from omni_ascend.protocol.prompt import Header, PromptPiece
-from omni_ascend.protocol.tokens import Vocabulary
+from omni_ascend.protocol.tokens import SAMPLE_CHARACTERS, Vocabulary
 from omni_ascend.protocol.turn import MAX_CLIP_SAMPLES, Clip, Message, Mode, Picture, Text, Turn
 from omni_ascend.reasons import Reason
 
@@ -35,7 +35,6 @@ _CALL_RESERVE = 1536
 # The speech model has a context of the same size. A token takes one position there, and its third
 # of a second of sound about nine more.
 _SPEECH_POSITIONS_PER_TOKEN = 10
-_SAMPLE_CHARACTERS = 200_000
 _SILENCE = Clip(bytes(4 * 1600))
 
 
@@ -107,10 +106,15 @@ def plan_turn(
         if plan.prompt_tokens + _ENGINE_RESERVE < capabilities.context:
             return plan
     plan = _plan(turn, header, capabilities, recipe, None)
-    reserve = _ENGINE_RESERVE if len(plan.inputs) > 1 else _REPLY_RESERVE
+    reserve = reserve_for(len(plan.inputs))
     if plan.prompt_tokens + reserve > capabilities.context:
         raise too_long(str(plan.prompt_tokens), capabilities.context, reserve)
     return plan
+
+
+def reserve_for(inputs: int) -> int:
+    """The context that must stay free. Between inputs, the engine must not forget old turns."""
+    return _ENGINE_RESERVE if inputs > 1 else _REPLY_RESERVE
 
 
 def check_system(system: str, mode: Mode, capabilities: Capabilities) -> None:
@@ -137,11 +141,12 @@ def too_long(tokens: str, context: int, reserve: int = _REPLY_RESERVE) -> Refuse
 
 
 def _check_plausible_length(text: str, capabilities: Capabilities) -> None:
-    """Judge megabytes of text by a sample, since counting it all would hold up other users."""
-    if len(text) > _SAMPLE_CHARACTERS:
-        sampled = capabilities.vocabulary.count_plain(text[:_SAMPLE_CHARACTERS])
-        if (estimate := sampled * len(text) // _SAMPLE_CHARACTERS) > 2 * capabilities.context:
-            raise too_long(f"about {estimate}", capabilities.context)
+    context = capabilities.context
+    if (
+        len(text) > SAMPLE_CHARACTERS
+        and (tokens := capabilities.vocabulary.estimate(text)) > 2 * context
+    ):
+        raise too_long(f"about {tokens}", context)
 
 
 def _check(turn: Turn, capabilities: Capabilities) -> None:
@@ -205,11 +210,10 @@ def _plan(
         _by_prefill(header, body) if recipe == "A" else _by_socket(header, body, fresh=not held)
     )
 
-    empty_reply = vocabulary.count(prompt.reply_opening(False) + prompt.END + prompt.USER)
     positions = (
         (held.positions if held else prompt.header_positions(header, vocabulary))
         + prompt.body_positions(body, turn.max_slices, vocabulary)
-        + empty_reply * (len(inputs) - 1)
+        + prompt.empty_reply_positions(vocabulary) * (len(inputs) - 1)
         + vocabulary.count(prompt.reply_opening(turn.speak))
     )
     room = capabilities.context - positions - _OVERRUN

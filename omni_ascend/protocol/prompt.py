@@ -86,6 +86,10 @@ def reply_opening(speak: bool) -> str:
     return _REPLY + "<|tts_bos|>" if speak else _REPLY
 
 
+def empty_reply_positions(vocabulary: Vocabulary) -> int:
+    return vocabulary.count(_REPLY + END + USER)
+
+
 def header_positions(header: Header, vocabulary: Vocabulary) -> int:
     positions = vocabulary.count(SYSTEM + header.lead) + vocabulary.count(header.rest)
     if header.voice:

@@ -10,6 +10,7 @@ _USUAL_CONTROLS = (
     r"|answer|focus|line|perception|source_image|image_save_to|s|unk)>|<reserved_\d+>"
 )
 _PIECES = re.compile(r" ?[A-Za-z]{1,4}|\s+|(?s:.)")
+SAMPLE_CHARACTERS = 200_000
 ZERO_WIDTH_SPACE = "\u200b"
 
 
@@ -33,6 +34,11 @@ class Vocabulary:
     def count(self, markup: str) -> int:
         plain = self._control.split(markup)
         return len(plain) - 1 + sum(self.count_plain(text) for text in plain if text)
+
+    def estimate(self, text: str) -> int:
+        """Judge megabytes of text by a sample, since counting it all would hold up other users."""
+        sample = text[:SAMPLE_CHARACTERS]
+        return self.count_plain(sample) * len(text) // len(sample) if text else 0
 
     def count_plain(self, text: str) -> int:
         return len(_PIECES.findall(text))

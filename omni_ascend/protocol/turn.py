@@ -88,6 +88,8 @@ class Turn:
     # Above 0, each picture is also cut into up to this many tiles, for small print.
     max_slices: int = 0
     length_penalty: float | None = None
+    # Leave out the oldest exchanges rather than refuse a conversation that is too long.
+    fit_history: bool = False
 
     @property
     def parts(self) -> list[Part]:

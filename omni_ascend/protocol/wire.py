@@ -2,20 +2,36 @@
 
 import base64
 from collections.abc import Iterable, Mapping
+from dataclasses import asdict
 from typing import Any
 
 from omni_ascend.protocol.duplex import DEFAULT_CONFIG, Call, Chunk
-from omni_ascend.protocol.events import AudioDelta, Done, Event, Listening, Notice, TextDelta
+from omni_ascend.protocol.events import (
+    AudioDelta,
+    Done,
+    Event,
+    Listening,
+    Notice,
+    TextDelta,
+    Trimmed,
+)
 from omni_ascend.protocol.tokens import Vocabulary
 from omni_ascend.protocol.turn import Clip, Mode, Part, Picture, Text, Turn
 
 Json = dict[str, Any]
 # Every reply of the gateway carries this header; the engine's never do.
 GATEWAY_HEADER = "X-Omni-Ascend"
+# A gateway reads no JSON with more values than this.
+MOST_VALUES = 100_000
 
 
 def encode(data: bytes) -> str:
     return base64.b64encode(data).decode()
+
+
+def count_values(text: str) -> int:
+    """An upper bound, found without parsing the JSON."""
+    return sum(map(text.count, ",[{"))
 
 
 def session_init(
@@ -59,7 +75,10 @@ def gateway_input(turn: Turn) -> Json:
     messages: list[Json] = [{"role": "system", "content": turn.system}] if turn.system else []
     for message in turn.messages:
         messages.append({"role": message.role, "content": list(map(_part, message.parts))})
-    return turn_input(turn, messages, -1 if turn.max_tokens is None else turn.max_tokens)
+    whole = turn_input(turn, messages, -1 if turn.max_tokens is None else turn.max_tokens)
+    if turn.fit_history:
+        whole["input"]["fit_history"] = True
+    return whole
 
 
 def turn_input(turn: Turn, messages: list[Json], limit: int) -> Json:
@@ -97,6 +116,8 @@ def read_event(message: Json) -> Event | None:
             usage.get("completion_tokens", 0),
             read_notices(message),
         )
+    if message.get("type") == "history.trimmed":
+        return Trimmed(message["exchanges"], message["reason"])
     match message.get("kind"):
         case "text":
             return TextDelta(message["text"], metrics)
@@ -108,6 +129,8 @@ def read_event(message: Json) -> Event | None:
 
 
 def write_event(event: Event) -> Json:
+    if isinstance(event, Trimmed):
+        return {"type": "history.trimmed", **asdict(event)}
     delta = {"type": "response.output.delta", "metrics": event.metrics}
     match event:
         case TextDelta():

@@ -14,7 +14,7 @@ module_server, served = chatting.module_server, chatting.served
 
 PUBLIC = {
     *["Client", "Conversation", "Audio", "Image", "Video", "__version__"],
-    *["Reply", "ReplyStream", "TextDelta", "AudioDelta", "Notice", "Prompt"],
+    *["Reply", "ReplyStream", "TextDelta", "AudioDelta", "Notice", "Prompt", "Usage"],
     *["Transcript", "Segment", "Reading", "Passage", "Difference", "Talk", "Moment"],
     *["OmniError", "UsageError", "RefusedError", "MediaError", "EngineError"],
     *["UnavailableError", "BusyError", "LoadingError", "UnreachableError"],

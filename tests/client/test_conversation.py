@@ -157,3 +157,28 @@ def test_a_failed_answer_is_not_remembered(served):
     with pytest.raises(EngineError):
         conversation.chat("fatal")
     assert conversation.history == []
+
+
+def test_only_a_request_that_asks_for_it_loses_history(small):
+    roles = ["user", "assistant", "user"]
+    fields = {"messages": [{"role": role, "content": "x" * 900} for role in roles]}
+    assert small.post("/v1/prompt", fields).json()["error"]["code"] == "context_exceeded"
+    fitted = small.post("/v1/prompt", fields | {"fit_history": True}).json()
+    assert fitted["trimmed"] == {"exchanges": 1, "reason": "context_exceeded"}
+
+
+def test_legacy_history_is_trimmed_by_the_same_rule(small):
+    notices = []
+    conversation = Client(small.url, protocol="legacy").conversation(on_trim=notices.append)
+    replies = [conversation.chat(f"Q{number}" + "x" * 900) for number in range(2)]
+    assert questions_in(last_prompt(small)) == ["Q1"]
+    assert "the first exchange" in notices[0]
+    assert replies[1].usage is None
+
+
+def test_a_reply_tells_its_usage(small):
+    conversation = Client(small.url).conversation()
+    tokens = conversation.preview("Hello").tokens
+    usage = conversation.chat("Hello").usage
+    assert usage.prompt_tokens == tokens
+    assert usage.completion_tokens > 0

@@ -7,14 +7,14 @@ from dataclasses import replace
 from pathlib import Path
 from weakref import WeakSet
 
-from omni_ascend.client.chat import conversation_file, history
+from omni_ascend.client.chat import conversation_file
 from omni_ascend.client.chat.conversation_file import Record
 from omni_ascend.client.chat.inputs import Input, describe, to_parts
 from omni_ascend.client.chat.replies import Reply, ReplyStream
 from omni_ascend.client.transports.base import Prompt
 from omni_ascend.client.transports.server import Server
 from omni_ascend.errors import RefusedError, UsageError
-from omni_ascend.protocol.events import Done, Event, TextDelta
+from omni_ascend.protocol.events import Done, Event, TextDelta, Trimmed
 from omni_ascend.protocol.turn import MAX_SLICES, Message, Text, Turn
 from omni_ascend.reasons import Reason
 
@@ -57,10 +57,7 @@ class Conversation:
         if max_tokens is not None and (not isinstance(max_tokens, int) or max_tokens < 1):
             raise UsageError(f"max_tokens is {max_tokens!r}.", "It must be at least 1, or None.")
         self._stop()
-        turn, forgotten, notice = self._next_turn(inputs, speak)
-        if notice:
-            self._on_trim(notice)
-        stream = ReplyStream(self._answer(replace(turn, max_tokens=max_tokens), forgotten))
+        stream = ReplyStream(self._answer(self._next_turn(inputs, speak, max_tokens)))
         self._streams.add(stream)
         self._on_stream(stream)
         return stream
@@ -74,8 +71,7 @@ class Conversation:
 
     def preview(self, *inputs: Input, speak: bool = False) -> Prompt:
         """What the model would be given for this question. It is not asked."""
-        turn, _, _ = self._next_turn(inputs, speak)
-        return self._server.transport.preview(turn)
+        return self._server.transport.preview(self._next_turn(inputs, speak, MAX_TOKENS))
 
     def reset(self) -> None:
         """Forget the history. The system prompt and the voice stay."""
@@ -91,31 +87,34 @@ class Conversation:
         for stream in list(self._streams):
             stream.close()
 
-    def _next_turn(self, inputs: tuple[Input, ...], speak: bool) -> tuple[Turn, int, str]:
-        """The turn, the exchanges that it leaves out, and words for any newly left out."""
+    def _next_turn(self, inputs: tuple[Input, ...], speak: bool, max_tokens: int | None) -> Turn:
         record = self._record
         if not (parts := to_parts(inputs, detail=record.detail)):
             raise RefusedError("There is nothing to send.", reason=Reason.EMPTY_MESSAGES)
-        whole = Turn(
-            (*record.messages, Message("user", parts)),
+        return Turn(
+            (*record.messages[2 * self._forgotten :], Message("user", parts)),
             system=record.system,
+            max_tokens=max_tokens,
             speak=speak,
             voice=record.voice if speak else None,
-            max_slices=MAX_SLICES * record.detail,
+            max_slices=MAX_SLICES if record.detail else 0,
+            fit_history=True,
         )
-        remembered = history.without_oldest(whole, self._forgotten)
-        more, limit = history.excess(self._server, remembered)
-        forgotten = self._forgotten + more
-        which = "the first exchange" if forgotten == 1 else f"the first {forgotten} exchanges"
-        notice = f"History was trimmed to fit {limit}: the model no longer sees {which}."
-        return history.without_oldest(whole, forgotten), forgotten, notice * bool(more)
 
-    def _answer(self, turn: Turn, forgotten: int) -> Generator[Event, None, None]:
+    def _answer(self, turn: Turn) -> Generator[Event, None, None]:
         """An answer that the caller stops is kept as far as it came; a failed one is not."""
-        said = ""
+        said, forgotten, trimmed = "", self._forgotten, Trimmed()
         try:
             with closing(self._server.transport.answer(turn)) as events:
                 for event in events:
+                    if isinstance(event, Trimmed):
+                        trimmed = trimmed.then(event)
+                        continue
+                    # Told only once the answer begins, since a refused question costs no history.
+                    if trimmed.exchanges:
+                        forgotten += trimmed.exchanges
+                        self._on_trim(_trim_notice(forgotten, trimmed.reason))
+                        trimmed = Trimmed()
                     if isinstance(event, Done):
                         done = event
                     else:
@@ -132,3 +131,11 @@ class Conversation:
         exchange = (turn.messages[-1], Message("assistant", (Text(answer),)))
         self._record = replace(self._record, messages=self._record.messages + exchange)
         self._forgotten = forgotten
+
+
+def _trim_notice(forgotten: int, reason: str) -> str:
+    from omni_ascend.protocol.history import LIMITS
+
+    which = "the first exchange" if forgotten == 1 else f"the first {forgotten} exchanges"
+    limit = LIMITS.get(reason, reason)
+    return f"History was trimmed to fit {limit}: the model no longer sees {which}."

@@ -15,6 +15,12 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True)
+class Usage:
+    prompt_tokens: int
+    completion_tokens: int
+
+
+@dataclass(frozen=True)
 class Reply:
     text: str
     # Mono, as little-endian float32. Empty unless speech was asked for.
@@ -23,6 +29,8 @@ class Reply:
     finish_reason: Literal["stop", "length"]
     metrics: dict[str, Any]
     warnings: tuple[Notice, ...] = ()
+    # None from a bare engine or over the legacy protocol, which do not count tokens.
+    usage: Usage | None = None
     rate: ClassVar[int] = OUTPUT_RATE
 
     @property
@@ -53,7 +61,11 @@ class ReplyStream:
         for event in self._events:
             if isinstance(event, Done):
                 pcm, metrics = bytes(self._pcm), dict(event.metrics)
-                self._reply = Reply(event.text, pcm, event.finish_reason, metrics, event.warnings)
+                counts = event.prompt_tokens, event.completion_tokens
+                usage = Usage(*counts) if event.prompt_tokens else None
+                self._reply = Reply(
+                    event.text, pcm, event.finish_reason, metrics, event.warnings, usage
+                )
             elif isinstance(event, TextDelta | AudioDelta):
                 self._pcm += event.pcm if isinstance(event, AudioDelta) else b""
                 yield event

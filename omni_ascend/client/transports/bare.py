@@ -16,7 +16,8 @@ from omni_ascend.client.transports.server import Server
 from omni_ascend.errors import BusyError, EngineError, OmniError, RefusedError
 from omni_ascend.protocol import prompt, session, wire
 from omni_ascend.protocol.duplex import Call, Chunk
-from omni_ascend.protocol.events import AudioDelta, Done, Event, TextDelta
+from omni_ascend.protocol.events import AudioDelta, Done, Event, TextDelta, Trimmed
+from omni_ascend.protocol.history import fit_context
 from omni_ascend.protocol.plan import TOKENS_PER_BATCH, Capabilities, Plan, Recipe, plan_turn
 from omni_ascend.protocol.prefill import CONFIG_ROUTE, PREFILL_ROUTE, WAKE_SECONDS, warm_up_requests
 from omni_ascend.protocol.reply import ReplyTracker
@@ -45,6 +46,9 @@ class BareTransport(Transport):
     def answer(
         self, turn: Turn, *, on_open: Callable[[], object] = lambda: None, warm: bool = False
     ) -> Events:
+        turn, trimmed = self._fit(turn)
+        if trimmed.exchanges:
+            yield trimmed
         plan = plan_turn(turn, self.capabilities, self.recipe)
         use_tts = warm or self._warm_up(speak=turn.speak)
         with EngineSession(self.server) as engine:
@@ -66,9 +70,15 @@ class BareTransport(Transport):
             yield _BareCall(engine.connection, call)
 
     def preview(self, turn: Turn) -> Prompt:
+        turn, _ = self._fit(turn)
         tokens = plan_turn(turn, self.capabilities, self.recipe).prompt_tokens
         text = prompt.render(turn, Vocabulary())
         return Prompt(text, tokens, self.server.bare_context, estimated=True)
+
+    def _fit(self, turn: Turn) -> tuple[Turn, Trimmed]:
+        if not turn.fit_history:
+            return turn, Trimmed()
+        return fit_context(turn, self.capabilities, self.recipe)
 
     def _is_loaded(self) -> bool:
         return self.server.probe(CONFIG_ROUTE, {})[0] == 200

@@ -8,7 +8,7 @@ from omni_ascend.client.transports.base import Events, OpenCall, Prompt, Transpo
 from omni_ascend.client.transports.connection import Connection
 from omni_ascend.protocol import wire
 from omni_ascend.protocol.duplex import Call
-from omni_ascend.protocol.events import Done
+from omni_ascend.protocol.events import Done, Trimmed
 from omni_ascend.protocol.turn import Turn
 
 # Framing a clip takes ten times its size. Were threads to do it at once, the peak memory of a long
@@ -22,6 +22,9 @@ class GatewayTransport(Transport):
     def answer(
         self, turn: Turn, *, on_open: Callable[[], object] = lambda: None, warm: bool = False
     ) -> Events:
+        turn, trimmed = self._within_size_limit(turn)
+        if trimmed.exchanges:
+            yield trimmed
         with Connection(self.server) as connection:
             connection.open(wire.session_init("turn_based", voice=turn.voice))
             on_open()
@@ -46,11 +49,19 @@ class GatewayTransport(Transport):
             yield OpenCall(connection)
 
     def preview(self, turn: Turn) -> Prompt:
-        found = self._ask_for_prompt(turn)
+        found = self._ask_for_prompt(self._within_size_limit(turn)[0])
         return Prompt(found["prompt"], found["tokens"], found["context"], estimated=False)
 
     def status(self) -> wire.Json:
         return self.server.call("/status", timeout=min(_STATUS_SECONDS, self.server.timeout))
+
+    def _within_size_limit(self, turn: Turn) -> tuple[Turn, Trimmed]:
+        if not turn.fit_history or len(turn.messages) == 1:
+            return turn, Trimmed()
+        from omni_ascend.protocol.history import fit_message
+
+        # Older gateways do not tell their limit.
+        return fit_message(turn, self.status().get("max_message_mb", 32) * 2**20)
 
     def _ask_for_prompt(self, turn: Turn) -> wire.Json:
         fields = wire.gateway_input(turn)["input"]

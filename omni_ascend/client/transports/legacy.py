@@ -17,7 +17,8 @@ from omni_ascend.client.transports.server import Server
 from omni_ascend.client.transports.speech_folder import SpeechFolder
 from omni_ascend.errors import OmniError, RefusedError
 from omni_ascend.protocol import prompt, wire
-from omni_ascend.protocol.events import Done, Event, TextDelta
+from omni_ascend.protocol.events import Done, Event, TextDelta, Trimmed
+from omni_ascend.protocol.history import without_oldest
 from omni_ascend.protocol.plan import plan_turn
 from omni_ascend.protocol.prefill import PREFILL_ROUTE, WAKE_SECONDS, prefill_request
 from omni_ascend.protocol.prompt import PromptPiece
@@ -34,6 +35,11 @@ class LegacyGateway(GatewayTransport):
         server, status = self.server, self.status()
         if json.loads(server.probe("/health")[2])["status"] == "loading":
             raise server.loading()
+        if turn.fit_history and len(turn.messages) > 1:  # these routes cannot leave any out
+            sendable, trimmed = self._within_size_limit(turn)
+            trimmed = trimmed.then(Trimmed(**self._ask_for_prompt(sendable).get("trimmed", {})))
+            turn = without_oldest(turn, trimmed.exchanges)
+            yield trimmed
         with _shared_folder(server, turn, status["media_root"]) as folder:
             if not any(engine["state"] == "ready" for engine in status["engines"]):
                 server.on_wait("The server is busy. Waiting for an engine.")
@@ -59,6 +65,9 @@ class LegacyBare(BareTransport):
     def answer(
         self, turn: Turn, *, on_open: Callable[[], object] = lambda: None, warm: bool = False
     ) -> Events:
+        turn, trimmed = self._fit(turn)
+        if trimmed.exchanges:
+            yield trimmed
         server, plan = self.server, plan_turn(turn, self.capabilities)
         with _shared_folder(server, turn) as folder:
             if self._is_loaded():

@@ -1,6 +1,6 @@
 """What happens in a session once it has an engine, in each of the two modes."""
 
-from dataclasses import replace
+from dataclasses import asdict, replace
 from functools import partial
 from itertools import count
 
@@ -43,16 +43,19 @@ class BackendDialogue:
         turn = Turn((), system=self._init.call.system, voice=self._init.call.voice)
         while True:
             fields = input_of(await self._inbox.next(), "turn_based")
-            turn = await read_turn(self._gateway, fields, turn)
+            turn, trimmed = await read_turn(self._gateway, fields, turn)
             self._response_id = next(self._response_ids)
+            if trimmed.exchanges:
+                self._send(trimmed)
             held_back: list[Event] = []
             emit = self._send if fields.flag("streaming", True) else held_back.append
             done = await lease.answer(turn, emit)
             speech = b"".join(event.pcm for event in held_back if isinstance(event, AudioDelta))
-            self._send(done, audio=wire.encode(speech) or None)
-            reply = Message("assistant", (Text(done.text),))
-            # A turn of zero tokens only adds to the prompt; it has no reply.
-            turn = replace(turn, messages=turn.messages + (reply,) * (turn.max_tokens != 0))
+            told = {"trimmed": asdict(trimmed)} if trimmed.exchanges else {}
+            self._send(done, audio=wire.encode(speech) or None, **told)
+            if turn.max_tokens != 0:  # a turn of zero tokens only adds to the prompt
+                reply = Message("assistant", (Text(done.text),))
+                turn = replace(turn, messages=(*turn.messages, reply))
 
     async def _next_chunk(self) -> Chunk:
         fields = input_of(await self._inbox.next(), "full_duplex")

@@ -1,5 +1,6 @@
 """The two messages that a client sends on `/backend`."""
 
+import asyncio
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -11,8 +12,9 @@ from omni_ascend.gateway.state import Gateway
 from omni_ascend.gateway.transport.fields import Fields
 from omni_ascend.media.parts import contact_sheet
 from omni_ascend.protocol.duplex import OPENING_CONFIG, Call, Chunk
-from omni_ascend.protocol.events import AudioDelta, Done, Event
-from omni_ascend.protocol.plan import check_system
+from omni_ascend.protocol.events import AudioDelta, Done, Event, Trimmed
+from omni_ascend.protocol.history import fit_context
+from omni_ascend.protocol.plan import Recipe, check_system
 from omni_ascend.protocol.turn import DEFAULT_MAX_TOKENS, Clip, Message, Mode, Text, Turn
 from omni_ascend.reasons import Reason
 
@@ -74,19 +76,20 @@ def input_of(message: Fields, mode: Mode) -> Fields:
     return fields
 
 
-async def read_turn(gateway: Gateway, fields: Fields, so_far: Turn) -> Turn:
-    """The session's conversation `so_far`, continued by this input."""
+async def read_turn(gateway: Gateway, fields: Fields, so_far: Turn) -> tuple[Turn, Trimmed]:
+    """The session's conversation `so_far`, continued by this input, and what was left out."""
     for key in (*_AUDIO_KEYS, *FRAME_KEYS):
         if fields.values.get(key):
             raise fields.refuse(key, "belongs to full duplex.", "Put it in a message's content.")
     if fields.flag("enable_thinking"):
         raise fields.refuse("enable_thinking", "is not offered by this engine.")
     slices = _slices(fields)
-    dialogue = await read_dialogue(gateway, fields, detail=bool(slices))
-    history = so_far.messages
+    fit = fields.flag("fit_history")
+    dialogue = await read_dialogue(gateway, fields, detail=bool(slices), fit=fit)
+    history = () if fit else so_far.messages
     resent = _trimmed(dialogue.messages[: len(history)]) == _trimmed(history)
     generation, tts = fields.child("generation"), fields.child("tts")
-    return replace(
+    turn = replace(
         so_far,
         messages=history + (dialogue.messages[len(history) :] if resent else dialogue.messages),
         system=so_far.system if dialogue.system is None else dialogue.system,
@@ -96,6 +99,12 @@ async def read_turn(gateway: Gateway, fields: Fields, so_far: Turn) -> Turn:
         max_slices=slices or so_far.max_slices,
         length_penalty=options.read_length_penalty(generation),
     )
+    if not fit:
+        return turn, Trimmed()
+    # Any engine may get the turn, and the WebSocket alone (B) needs more of the context.
+    recipe: Recipe = "B" if any(each["recipe"] == "B" for each in gateway.pool.describe()) else "A"
+    turn, trimmed = await asyncio.to_thread(fit_context, turn, gateway.pool.capabilities, recipe)
+    return turn, dialogue.trimmed.then(trimmed)
 
 
 def read_chunk(gateway: Gateway, fields: Fields) -> Chunk:

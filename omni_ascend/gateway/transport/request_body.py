@@ -10,11 +10,11 @@ from aiohttp import web
 from omni_ascend.errors import OmniError, RefusedError
 from omni_ascend.gateway.state import GATEWAY
 from omni_ascend.gateway.transport.fields import Fields
+from omni_ascend.protocol.wire import MOST_VALUES, count_values
 from omni_ascend.reasons import Reason
 from omni_ascend.settings import Settings
 
 # Parsed, each value takes dozens of times its size on the wire.
-_MOST_VALUES = 100_000
 
 
 def too_large(settings: Settings) -> RefusedError:
@@ -52,9 +52,9 @@ def parse_json(text: str, settings: Settings) -> Fields:
         f"The JSON is nested deeper than {settings.max_json_depth} levels (--max-json-depth).",
         reason=Reason.JSON_TOO_DEEP,
     )
-    if sum(map(text.count, ",[{")) > _MOST_VALUES:
+    if count_values(text) > MOST_VALUES:
         raise RefusedError(
-            f"The JSON has more than {_MOST_VALUES} values, or is nested too deep.",
+            f"The JSON has more than {MOST_VALUES} values, or is nested too deep.",
             "Send media as base64, not as lists of numbers.",
             reason=Reason.JSON_TOO_COMPLEX,
         )

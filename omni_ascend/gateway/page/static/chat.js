@@ -11,8 +11,6 @@ import { clearProblem, showProblem } from "./views/problem.js";
 import { server } from "./views/status.js";
 import { Reply, addNote, addQuestion, clearTranscript, fade } from "./views/transcript.js";
 
-const TOO_MUCH = ["context_exceeded", "message_too_large", "audio_too_long"];
-
 let history = new History();
 let composer;
 let running = null;
@@ -65,23 +63,19 @@ async function send(draft) {
 }
 
 async function askWithWhatFits(turn, content) {
-  turn.skipped = turn.history.toSkip(server.context);
-  for (;;) {
-    const messages = [...turn.history.messages(turn.skipped), { role: "user", content }];
-    try {
-      return await ask(turn, messages);
-    } catch (error) {
-      if (!TOO_MUCH.includes(error.reason) || turn.skipped === turn.history.length) {
-        throw namingFiles(error, messages.length - 1, turn.draft.attachments);
-      }
-      turn.skipped = turn.history.skipMore(turn.skipped);
-    }
+  const { messages, skipped } = turn.history.upTo(content, server.max_message_mb * 2 ** 20);
+  turn.skipped = skipped;
+  try {
+    return await ask(turn, messages);
+  } catch (error) {
+    throw namingFiles(error, messages.length - 1, turn.draft.attachments);
   }
 }
 
 // Returns `response.done`, or nothing if the user stopped the turn.
-async function ask({ draft, reply, signal }, messages) {
-  const input = { messages, streaming: true, tts: { enabled: draft.speak } };
+async function ask(turn, messages) {
+  const { draft, reply, signal } = turn;
+  const input = { messages, fit_history: true, streaming: true, tts: { enabled: draft.speak } };
   for await (const event of events("turn_based", byId("instructions").value, signal)) {
     if (event.type === "session.queued") reply.showWait(`queued.${event.state}`, event);
     else if (event.type === "session.created") {
@@ -89,13 +83,14 @@ async function ask({ draft, reply, signal }, messages) {
       event.append(input);
     } else if (event.kind === "text") reply.addText(event.text);
     else if (event.kind === "audio") reply.addSpeech(decodePcm(event.audio));
+    else if (event.type === "history.trimmed") turn.skipped += event.exchanges;
     else if (event.type === "response.done") return event;
   }
 }
 
 function keep({ reply, skipped }, exchange, done) {
   reply.finish(...remarksOn(done));
-  const forgotten = history.add({ ...exchange, reply, answer: reply.text }, skipped, done?.usage);
+  const forgotten = history.add({ ...exchange, reply, answer: reply.text }, skipped);
   for (const old of forgotten) fade(old.question, old.reply.element);
   if (skipped) addNote("forgotten", { count: skipped }, exchange.question);
 }

@@ -1,36 +1,33 @@
-// The conversation so far. The server keeps none of it, so each turn carries all that fits.
+// The conversation so far. Each turn carries it, and the server says how much of it fits.
 
-// Tokens to keep free, since the server cuts a reply short when the context is nearly full.
-const REPLY_ROOM = 512;
+// For the rest of the request.
+const ENVELOPE_BYTES = 1024;
 
 export class History {
   #exchanges = [];
-  #tokens = 0;
 
-  get length() {
-    return this.#exchanges.length;
-  }
-
-  // How many of the oldest exchanges to leave out at the first try.
-  toSkip(context) {
-    return this.#tokens + REPLY_ROOM > context ? this.skipMore(0) : 0;
-  }
-
-  // A quarter at a time, since each try waits for an engine again.
-  skipMore(skipped) {
-    return skipped + Math.ceil((this.length - skipped) / 4);
-  }
-
-  messages(skipped) {
-    return this.#exchanges.slice(skipped).flatMap(({ content, answer }) => [
-      { role: "user", content },
-      { role: "assistant", content: answer },
-    ]);
+  // The messages up to `content`, and how many of the oldest exchanges are not among them: the
+  // server cannot shorten a request that is too large for it to read.
+  upTo(content, maxBytes) {
+    const size = (messages) => new Blob([JSON.stringify(messages)]).size;
+    const messages = [{ role: "user", content }];
+    let bytes = ENVELOPE_BYTES + size(messages);
+    let skipped = this.#exchanges.length;
+    for (; skipped; skipped--) {
+      const earlier = this.#exchanges[skipped - 1];
+      const pair = [
+        { role: "user", content: earlier.content },
+        { role: "assistant", content: earlier.answer },
+      ];
+      bytes += size(pair);
+      if (bytes > maxBytes) break;
+      messages.unshift(...pair);
+    }
+    return { messages, skipped };
   }
 
   // Returns the exchanges that are now forgotten.
-  add(exchange, skipped, usage) {
-    this.#tokens = usage ? usage.prompt_tokens + usage.completion_tokens : 0;
+  add(exchange, skipped) {
     this.#exchanges.push(exchange);
     return this.#exchanges.splice(0, skipped);
   }

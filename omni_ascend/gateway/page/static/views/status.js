@@ -9,7 +9,7 @@ const POLL_MS = 2000;
 const BEST_FIRST = ["ready", "busy", "starting", "restarting", "failed", "stopped"];
 
 // The last status. Until there is one, nothing is ruled out.
-export const server = { speech: true, vision: true, context: Infinity };
+export const server = { speech: true, vision: true, max_message_mb: Infinity };
 let shown = "";
 
 export async function watchStatus() {

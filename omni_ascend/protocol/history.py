@@ -1,0 +1,114 @@
+"""Which of a conversation's history goes with its last message: the newest exchanges that fit."""
+
+import json
+from bisect import bisect_left
+from collections.abc import Sequence
+from dataclasses import replace
+
+from omni_ascend.errors import RefusedError
+from omni_ascend.protocol import prompt, wire
+from omni_ascend.protocol.events import Trimmed
+from omni_ascend.protocol.plan import Capabilities, Plan, Recipe, plan_turn, reserve_for
+from omni_ascend.protocol.turn import Clip, Picture, Text, Turn
+from omni_ascend.reasons import Reason
+
+# History gives way before a reply has less room than this, or than half of what is free.
+_REPLY_ROOM = 1000
+# The room that a suggested length leaves.
+_SHORT_REPLY = 256
+# What a shorter history can cure, in words.
+LIMITS: dict[str, str] = {
+    Reason.CONTEXT_EXCEEDED: "the model's context",
+    Reason.AUDIO_TOO_LONG: "the server's limit on audio (--max-audio-seconds)",
+    Reason.MESSAGE_TOO_LARGE: "the server's limit on message size (--max-message-mb)",
+    Reason.JSON_TOO_COMPLEX: "the server's limit on the parts of a message",
+}
+
+
+def exchange_starts(roles: Sequence[str]) -> list[int]:
+    """An exchange is what the user sent in a row, and the answer to it."""
+    later = range(1, len(roles))
+    return [
+        0,
+        *(index for index in later if (roles[index - 1], roles[index]) == ("assistant", "user")),
+    ]
+
+
+def without_oldest(turn: Turn, exchanges: int) -> Turn:
+    return replace(turn, messages=turn.messages[_starts(turn)[exchanges] :])
+
+
+def fit_context(turn: Turn, capabilities: Capabilities, recipe: Recipe) -> tuple[Turn, Trimmed]:
+    """Refuses a last message that is too large even alone."""
+
+    def plan_without(exchanges: int) -> Plan | None:
+        try:
+            return plan_turn(without_oldest(turn, exchanges), capabilities, recipe)
+        except RefusedError as error:
+            if error.reason != Reason.CONTEXT_EXCEEDED:
+                raise
+            return None
+
+    def fits_without(exchanges: int) -> bool:
+        return bool((plan := plan_without(exchanges)) and plan.reply_limit >= wanted)
+
+    earlier = len(_starts(turn)) - 1
+    if not (alone := plan_without(earlier)):
+        raise _too_large(without_oldest(turn, earlier), capabilities, recipe)
+    free = capabilities.context - alone.prompt_tokens
+    wanted = min(alone.reply_limit, _REPLY_ROOM, max(free // 2, _SHORT_REPLY))
+    count = bisect_left(range(earlier), True, key=fits_without)
+    return without_oldest(turn, count), Trimmed(count, Reason.CONTEXT_EXCEEDED)
+
+
+def fit_message(turn: Turn, max_bytes: int) -> tuple[Turn, Trimmed]:
+    """For the sender, since a gateway cannot shorten what it refuses to read."""
+    starts = _starts(turn)
+    size, values = 2 * len(turn.voice.pcm) if turn.voice else 0, 0
+    end = len(turn.messages)
+    for index, start in reversed(list(enumerate(starts))):
+        is_last = index == len(starts) - 1
+        exchange = turn if is_last else Turn(())
+        text = json.dumps(wire.gateway_input(replace(exchange, messages=turn.messages[start:end])))
+        size, values, end = size + len(text), values + wire.count_values(text), start
+        if not is_last and (size > max_bytes or values > wire.MOST_VALUES):
+            reason = Reason.MESSAGE_TOO_LARGE if size > max_bytes else Reason.JSON_TOO_COMPLEX
+            return without_oldest(turn, index + 1), Trimmed(index + 1, reason)
+    return turn, Trimmed()
+
+
+def _starts(turn: Turn) -> list[int]:
+    return exchange_starts([message.role for message in turn.messages])
+
+
+def _too_large(turn: Turn, capabilities: Capabilities, recipe: Recipe) -> RefusedError:
+    """Name the costliest kind of part, and how much of it would fit beside the others."""
+    vocabulary, context = capabilities.vocabulary, capabilities.context
+    text = "".join(part.text for part in turn.parts if isinstance(part, Text))
+    clips = [part for part in turn.parts if isinstance(part, Clip)]
+    pictures = [part for part in turn.parts if isinstance(part, Picture)]
+    # A line break follows each clip or picture or, by the WebSocket alone, an empty reply.
+    gap = prompt.empty_reply_positions(vocabulary) if recipe == "B" else 1
+    audio_tokens = prompt.body_positions(clips, 0, vocabulary) + gap * len(clips)
+    picture_tokens = prompt.body_positions(pictures, turn.max_slices, vocabulary)
+    picture_tokens += gap * len(pictures)
+    kinds = [
+        (vocabulary.estimate(text), "the text", len(text), "characters"),
+        (vocabulary.estimate(turn.system), "the system prompt", len(turn.system), "characters"),
+        (audio_tokens, "the audio", round(sum(clip.seconds for clip in clips)), "s"),
+        (picture_tokens, "the pictures", len(pictures), "pictures or frames"),
+    ]
+    tokens, name, length, unit = max(kinds)
+    total = sum(kind[0] for kind in kinds)
+    total += prompt.header_positions(
+        prompt.header_of(replace(turn, system=""), vocabulary), vocabulary
+    )
+    reserve = reserve_for(len(clips) + len(pictures) if recipe == "B" else 1) + _SHORT_REPLY
+    fitting = length * (context - reserve - (total - tokens)) // max(tokens, 1)
+    fix = f"About {fitting} {unit} would fit" if 0 < fitting < length else "Shorten all its parts"
+    return RefusedError(
+        f"The message takes about {total} tokens, {tokens} of them for {name} ({length} {unit}), "
+        f"but the context holds {context}, and the reply needs room too.",
+        f"{fix}; or start the server with a larger --context.",
+        reason=Reason.CONTEXT_EXCEEDED,
+    )

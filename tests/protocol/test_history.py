@@ -1,0 +1,69 @@
+import json
+import random
+import re
+from dataclasses import replace
+
+import pytest
+
+from omni_ascend.errors import RefusedError
+from omni_ascend.protocol import wire
+from omni_ascend.protocol.history import fit_context, fit_message, without_oldest
+from omni_ascend.protocol.plan import Capabilities, plan_turn
+from omni_ascend.protocol.tokens import Vocabulary
+from omni_ascend.protocol.turn import SILENT_SECOND, Clip, Message, Picture, Text, Turn
+
+SERVER = Capabilities(Vocabulary(), 4096)
+PICTURE = Picture(b"jpeg", 100, 100)
+RECIPES = pytest.mark.parametrize("recipe", ["A", "B"])
+
+
+def conversation(*questions, **options):
+    answer = Message("assistant", (Text("ok"),))
+    messages = [each for parts in questions for each in (Message("user", tuple(parts)), answer)]
+    return Turn(tuple(messages[:-1]), **options)
+
+
+@RECIPES
+@pytest.mark.parametrize("seed", range(20))
+def test_just_enough_is_left_out_for_the_reply_to_have_room(recipe, seed):
+    pick = random.Random(seed)
+    parts = [PICTURE, SILENT_SECOND, Text("7" * 40), Text("7" * 600)]
+    turn = conversation(*(pick.choices(parts, k=2) for _ in range(20)), max_tokens=None)
+    fitted, trimmed = fit_context(turn, SERVER, recipe)
+    assert fitted.messages == turn.messages[2 * trimmed.exchanges :]
+    assert plan_turn(fitted, SERVER, recipe).reply_limit >= 1000
+    roomy = replace(SERVER, context=10**6)
+    one_more = plan_turn(without_oldest(turn, trimmed.exchanges - 1), roomy, recipe)
+    assert one_more.prompt_tokens > 4096 - 1032
+
+
+def test_a_picture_stays_beside_a_long_question():
+    turn = conversation([PICTURE], [Text("7" * 3200)], max_tokens=2048)
+    assert fit_context(turn, SERVER, "A")[0] == turn
+
+
+@RECIPES
+@pytest.mark.parametrize(
+    ("name", "length", "make"),
+    [
+        ("the text", 9000, lambda n: [Text("7" * n)]),
+        ("the audio", 600, lambda n: [Clip(SILENT_SECOND.pcm * 20)] * (n // 20)),
+        ("the pictures", 90, lambda n: [PICTURE] * n),
+    ],
+)
+def test_a_last_message_too_large_is_told_a_length_that_fits(recipe, name, length, make):
+    with pytest.raises(RefusedError, match=rf"{name} \({length} ") as raised:
+        fit_context(conversation([Text("Hi")], make(length)), SERVER, recipe)
+    fitting = int(re.search(r"About (\d+)", raised.value.fix)[1])
+    assert 2000 < plan_turn(conversation(make(fitting)), SERVER, recipe).prompt_tokens < 3900
+
+
+@pytest.mark.parametrize(
+    ("part", "reason"),
+    [(Text("x" * 300_000), "message_too_large"), (Text("," * 30_000), "json_too_complex")],
+    ids=["size", "values"],
+)
+def test_the_sender_keeps_what_the_gateway_will_read(part, reason):
+    fitted, trimmed = fit_message(conversation(*[[part]] * 5), 2**20)
+    assert (trimmed.exchanges, trimmed.reason) == (2, reason)
+    assert len(json.dumps(wire.gateway_input(fitted))) < 2**20
