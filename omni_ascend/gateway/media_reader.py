@@ -43,7 +43,7 @@ def read_base64(fields: Fields, key: str) -> bytes:
 
 
 @contextmanager
-def _naming_the_flag() -> Iterator[None]:
+def _errors_name_the_flag() -> Iterator[None]:
     try:
         yield
     except RefusedError as error:
@@ -59,22 +59,22 @@ class MediaReader:
         self._seconds = seconds_so_far
         self._positions = 0
 
-    @_naming_the_flag()
+    @_errors_name_the_flag()
     def pcm(self, data: bytes, name: str) -> list[Clip]:
         limit = self._settings.max_audio_seconds
         return self._clips(audio.from_pcm(data, name=name, max_seconds=limit), name)
 
-    @_naming_the_flag()
+    @_errors_name_the_flag()
     def sound_file(self, data: bytes, name: str) -> list[Clip]:
         limit = self._settings.max_audio_seconds
         return self._clips(audio.load_audio(data, name=name, max_seconds=limit), name)
 
-    @_naming_the_flag()
+    @_errors_name_the_flag()
     def picture(self, data: bytes, name: str) -> Picture:
-        self._spend(_LEAST_POSITIONS_PER_PICTURE, 0, name)
+        self._count(_LEAST_POSITIONS_PER_PICTURE, 0, name)
         return parts.image_part(data, name=name, max_pixels=self._settings.max_image_pixels)
 
-    @_naming_the_flag()
+    @_errors_name_the_flag()
     def video(self, data: bytes, name: str, *, detail: bool = False) -> list[Part]:
         settings = self._settings
         found: list[Part] = []
@@ -85,15 +85,17 @@ class MediaReader:
             max_pixels=settings.max_image_pixels,
             detail=detail,
         ):
-            self._spend(_LEAST_POSITIONS_PER_PICTURE, 1, name)
-            found += [frame, *([] if sound is None else parts.audio_parts(sound))]
+            self._count(_LEAST_POSITIONS_PER_PICTURE, 1, name)
+            found.append(frame)
+            if sound is not None:
+                found += parts.audio_parts(sound)
         return found
 
     def _clips(self, samples: Samples, name: str) -> list[Clip]:
-        self._spend(_LEAST_POSITIONS_PER_CLIP, len(samples) / INPUT_RATE, name)
+        self._count(_LEAST_POSITIONS_PER_CLIP, len(samples) / INPUT_RATE, name)
         return parts.audio_parts(samples)
 
-    def _spend(self, positions: int, seconds: float, name: str) -> None:
+    def _count(self, positions: int, seconds: float, name: str) -> None:
         """Stop decoding as soon as it is plain that the whole cannot be used."""
         settings = self._settings
         self._positions += positions

@@ -48,6 +48,21 @@ def test_oversized_input(served, content, reason, named):
     assert named in text
 
 
+@pytest.mark.parametrize(("extra", "reason"), [(0, "invalid_json"), (1, "message_too_large")])
+def test_the_limit_on_a_message_is_exact(served, extra, reason):
+    with served.session() as wire:
+        wire.send("x" * (2**21 + extra))
+        assert refusal(wire.receive())[0] == reason
+
+
+def test_input_that_piles_up_behind_a_wait_is_refused(served):
+    with served.session(), served.wire() as waiter:
+        waiter.send(INIT)
+        for _ in range(3):
+            waiter.ask("x" * 1_500_000)
+        assert refusal(waiter.receive())[0] == "input_backlog"
+
+
 @pytest.mark.parametrize(
     ("body", "status", "reason"),
     [

@@ -18,7 +18,8 @@ from omni_ascend.protocol.turn import Turn
 from omni_ascend.reasons import Reason
 
 COOKIE = "omni_session"
-_Look = tuple[str | None, str | None]
+# A caller's address and User-Agent.
+_Fingerprint = tuple[str | None, str | None]
 _SEND_AN_ID = 'Send "session_id": "new" to omni_init, and the id that it returns with later calls.'
 
 
@@ -26,17 +27,18 @@ class Callers:
     def __init__(self, gateway: Gateway) -> None:
         self._gateway = gateway
         self._by_id: dict[str, LegacyConversation] = {}
-        self._by_look: dict[_Look, LegacyConversation] = {}
+        self._anonymous: dict[_Fingerprint, LegacyConversation] = {}
 
     def find(
         self, request: web.Request, body: Fields, *, adding: bool = False
     ) -> LegacyConversation:
         session_id = _claimed_id(request, body)
-        found = self._by_id.get(session_id) if session_id else self._by_look.get(_look(request))
+        anonymous = self._anonymous.get(_fingerprint(request))
+        found = self._by_id.get(session_id) if session_id else anonymous
         if not found or not found.opened:
             raise no_conversation()
         if session_id:
-            self._forget_look(session_id)
+            self._forget_anonymous(session_id)
         elif found.contested and adding:
             found.end()
             raise _in_use("has called too, and the two cannot be told apart")
@@ -61,7 +63,7 @@ class Callers:
         try:
             async with conversation.call():
                 if not session_id:
-                    await self._take_over(_look(request), conversation)
+                    await self._take_over(_fingerprint(request), conversation)
                 lease = await conversation.lease()
                 if live:
                     await lease.ready()  # callers allow for a load here, and not later
@@ -71,12 +73,12 @@ class Callers:
         conversation.opened = True
         return conversation
 
-    async def _take_over(self, look: _Look, newcomer: LegacyConversation) -> None:
+    async def _take_over(self, fingerprint: _Fingerprint, newcomer: LegacyConversation) -> None:
         settings = self._gateway.settings
         try:
             async with asyncio.timeout(settings.max_wait):
-                while (other := self._by_look.get(look)) and not other.resting.is_set():
-                    await other.resting.wait()
+                while (other := self._anonymous.get(fingerprint)) and not other.idle.is_set():
+                    await other.idle.wait()
         except TimeoutError:
             if other:
                 other.contested = True
@@ -87,28 +89,28 @@ class Callers:
             raise _in_use(f"has a question open, for at most {settings.idle_timeout:g} s")
         if other:
             other.end()
-        self._by_look[look] = newcomer
+        self._anonymous[fingerprint] = newcomer
 
     def _make_room(self) -> None:
         gateway = self._gateway
         gateway.pool.queue.check_room()
         if len(self._by_id) < gateway.settings.max_queue + len(gateway.pool.engines):
             return
-        resting = next((c for c in self._by_id.values() if c.resting.is_set()), None)
-        if not resting:
+        idle = next((c for c in self._by_id.values() if c.idle.is_set()), None)
+        if not idle:
             raise BusyError(
                 "The server is busy, and its queue is full (--max-queue).",
                 "Try again shortly.",
                 reason=Reason.QUEUE_FULL,
             )
-        resting.end()
+        idle.end()
 
     def _forget(self, session_id: str) -> None:
         del self._by_id[session_id], self._gateway.sessions[session_id]
-        self._forget_look(session_id)
+        self._forget_anonymous(session_id)
 
-    def _forget_look(self, session_id: str) -> None:
-        self._by_look = {look: c for look, c in self._by_look.items() if c.id != session_id}
+    def _forget_anonymous(self, session_id: str) -> None:
+        self._anonymous = {key: c for key, c in self._anonymous.items() if c.id != session_id}
 
 
 def _claimed_id(request: web.Request, body: Fields) -> str:
@@ -116,7 +118,7 @@ def _claimed_id(request: web.Request, body: Fields) -> str:
     return body.text("session_id") or header or request.cookies.get(COOKIE, "")
 
 
-def _look(request: web.Request) -> _Look:
+def _fingerprint(request: web.Request) -> _Fingerprint:
     return request.remote, request.headers.get("User-Agent")
 
 

@@ -27,7 +27,7 @@ def no_conversation() -> RefusedError:
 
 
 class LegacyConversation:
-    """After a short silence it yields its engine; after a long one it is forgotten."""
+    """After a short silence it releases its engine; after a long one it is forgotten."""
 
     def __init__(
         self,
@@ -49,16 +49,16 @@ class LegacyConversation:
         self.round = 0
         self.opened = False
         # Set while it holds no engine and no call is under way.
-        self.resting = asyncio.Event()
+        self.idle = asyncio.Event()
         self._gateway = gateway
         self._on_end = on_end
         self._began = time.monotonic()
         self._lease: Lease | None = None
-        self._holding = AsyncExitStack()
+        self._lease_stack = AsyncExitStack()
         self._one_call = asyncio.Lock()
         self._work: asyncio.Task[object] | None = None
         self._ended: OmniError | None = None
-        self._keeper: asyncio.Task[None] | None = None
+        self._expiry: asyncio.Task[None] | None = None
 
     @asynccontextmanager
     async def call(self) -> AsyncIterator[None]:
@@ -68,14 +68,14 @@ class LegacyConversation:
                 self.end(session_too_long(self._gateway.settings))
             if self._ended:
                 raise self._ended
-            if self._keeper:
-                self._keeper.cancel()
-            self.resting.clear()
+            if self._expiry:
+                self._expiry.cancel()
+            self.idle.clear()
             try:
                 yield
             finally:
                 if not self._ended:
-                    self._keeper = asyncio.create_task(self._expire())
+                    self._expiry = asyncio.create_task(self._expire())
 
     def hold(self, size: int) -> None:
         if self._ended:
@@ -85,9 +85,9 @@ class LegacyConversation:
     async def lease(self) -> Lease:
         if not self._lease:
             lease = self._gateway.pool.lease("full_duplex" if self.live else "turn_based")
-            self._lease = await self._holding.enter_async_context(lease)
+            self._lease = await self._lease_stack.enter_async_context(lease)
         if self._ended:
-            await self._yield_engine()
+            await self._release_engine()
             raise self._ended
         return self._lease
 
@@ -113,7 +113,7 @@ class LegacyConversation:
         try:
             live.hang_up()
         finally:
-            await self._yield_engine()
+            await self._release_engine()
 
     @contextmanager
     def _working(self) -> Iterator[None]:
@@ -132,12 +132,12 @@ class LegacyConversation:
         if self._ended:
             return
         self._ended = error or no_conversation()
-        for task in filter(None, (self._work, self._keeper)):
+        for task in filter(None, (self._work, self._expiry)):
             task.cancel()
         if self.live:
             with suppress(OmniError):  # nobody is left to tell
                 self.live.hang_up()
-        self._keeper = asyncio.create_task(self._yield_engine())
+        self._expiry = asyncio.create_task(self._release_engine())
         self._gateway.waiting_room.release(self)
         shutil.rmtree(self._own_output, ignore_errors=True)
         self._on_end(self.id)
@@ -147,11 +147,11 @@ class LegacyConversation:
         await asyncio.sleep(min(settings.legacy_idle, settings.idle_timeout))
         # A call cannot be replayed, so it keeps its engine to the end.
         if not (self.live and self.live.is_open):
-            await self._yield_engine()
+            await self._release_engine()
         await asyncio.sleep(settings.idle_timeout - settings.legacy_idle)
         self.end()
 
-    async def _yield_engine(self) -> None:
+    async def _release_engine(self) -> None:
         self._lease = None
-        await self._holding.aclose()
-        self.resting.set()
+        await self._lease_stack.aclose()
+        self.idle.set()

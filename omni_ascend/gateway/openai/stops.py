@@ -25,12 +25,12 @@ class StopFilter:
         if found:
             self.held, self.stopped = "", True
             return text[: min(found)[1]]
-        doubt = next(
+        hold_from = next(
             (at for at in range(len(text)) if any(s.startswith(text[at:]) for s in self._stops)),
             len(text),
         )
-        self.held = text[doubt:]
-        return text[:doubt]
+        self.held = text[hold_from:]
+        return text[:hold_from]
 
 
 async def answer_until(
