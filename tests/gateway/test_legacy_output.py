@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from omni_ascend.errors import OmniError
-from omni_ascend.gateway.legacy.events import ending
+from omni_ascend.gateway.legacy.routes import ending
 from omni_ascend.gateway.legacy.speech_files import SpeechFiles
 from omni_ascend.protocol.events import Done, Notice
 

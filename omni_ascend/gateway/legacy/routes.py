@@ -43,6 +43,10 @@ _LISTEN = _TEXT | {"is_listen": True, "end_of_turn": True}
 _STOP = _TEXT | {"stop": True, "end_of_turn": True}
 
 
+def ending(done: Done) -> Json:
+    return {"finish_reason": done.finish_reason, **warnings_field(done)}
+
+
 class LegacyApi:
     def __init__(self, gateway: Gateway) -> None:
         self._gateway = gateway
@@ -153,8 +157,7 @@ class LegacyApi:
             if not isinstance(error, FieldError):
                 conversation.transcript.withdraw_question()  # or every later one is refused too
             raise
-        last = _STOP | {"finish_reason": done.finish_reason} | warnings_field(done)
-        return done.text, last, done.metrics
+        return done.text, _STOP | ending(done), done.metrics
 
     async def _add(self, conversation: LegacyConversation, body: Fields) -> None:
         count, role = body.integer("cnt", 0), body.text("role")
