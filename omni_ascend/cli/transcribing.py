@@ -9,7 +9,7 @@ from pathlib import Path
 import click
 
 from omni_ascend.cli.destinations import check_destination, names_in_folder
-from omni_ascend.cli.job_display import JobDisplay, clock, shown
+from omni_ascend.cli.progress import JobDisplay, clock, shown
 from omni_ascend.cli.output import note, warn
 from omni_ascend.client.jobs.transcript import EXTENSIONS, Transcript, format_of
 from omni_ascend.client.jobs.transcription import Batch, Finished, Resumed

@@ -52,7 +52,7 @@ def command(
     and what still differs is reported.
     """
     from omni_ascend.cli.destinations import check_destination
-    from omni_ascend.cli.job_display import JobDisplay, clock, shown
+    from omni_ascend.cli.progress import JobDisplay, clock, shown
     from omni_ascend.client.jobs.reading import Passage, Reader
     from omni_ascend.client.talk.sound_devices import Player
     from omni_ascend.media.encode import audio_file

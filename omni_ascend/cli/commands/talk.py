@@ -62,7 +62,7 @@ def command(
     It hears the microphone until Ctrl-C, or else FILE, a recording or a video, in real time.
     """
     from omni_ascend.cli.destinations import check_destination
-    from omni_ascend.cli.job_display import shown
+    from omni_ascend.cli.progress import shown
     from omni_ascend.client.talk.call import Talk
 
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the recording is saved

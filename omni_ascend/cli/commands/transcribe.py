@@ -61,7 +61,7 @@ def command(
 
     If a run is interrupted, the same command goes on from where it stopped.
     """
-    from omni_ascend.cli.job_display import JobDisplay
+    from omni_ascend.cli.progress import JobDisplay
     from omni_ascend.cli.transcribing import Outputs, run_batch
     from omni_ascend.client.jobs.transcription import Batch, TranscribeOptions
     from omni_ascend.settings import load_settings
