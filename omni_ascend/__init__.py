@@ -24,11 +24,12 @@ if TYPE_CHECKING:
     from omni_ascend.client.chat.conversation import Conversation
     from omni_ascend.client.chat.inputs import Audio, Image, Video
     from omni_ascend.client.chat.replies import Reply, ReplyStream, Usage
-    from omni_ascend.client.jobs.reading import Passage, Reading
+    from omni_ascend.client.jobs.reading import Reading
     from omni_ascend.client.jobs.transcript import Transcript
     from omni_ascend.client.talk.call import Talk
     from omni_ascend.client.transports.base import Prompt
     from omni_ascend.protocol.events import AudioDelta, Notice, TextDelta
+    from omni_ascend.speech.reading import Passage
     from omni_ascend.speech.subtitles import Segment
     from omni_ascend.speech.text_diff import Difference
     from omni_ascend.speech.turn_taking import Moment
@@ -72,7 +73,8 @@ _HOMES = {
     "client.transports.base": ("Prompt",),
     "client.chat.inputs": ("Audio", "Image", "Video"),
     "client.chat.replies": ("Reply", "ReplyStream", "Usage"),
-    "client.jobs.reading": ("Passage", "Reading"),
+    "client.jobs.reading": ("Reading",),
+    "speech.reading": ("Passage",),
     "speech.turn_taking": ("Moment",),
     "client.talk.call": ("Talk",),
     "client.jobs.transcript": ("Transcript",),

@@ -1,18 +1,22 @@
-"""The flags of every command that talks to a server."""
-
-from typing import TYPE_CHECKING, Any
+"""The flags that chat, transcribe, speak and talk share."""
 
 import click
 
 from omni_ascend.cli.options import Function, setting_options
-from omni_ascend.cli.output import note
 
-if TYPE_CHECKING:
-    from omni_ascend.client.api import Client
+server_options = setting_options("url", "api_key")
+voice_option = click.option(
+    "--voice",
+    metavar="FILE",
+    help="5 to 10 s of speech whose manner to follow. This engine does not change its timbre.",
+)
+output_device_option = click.option(
+    "--output-device", metavar="NAME", help="The loudspeaker, by its number or part of its name."
+)
 
 
 def client_options(function: Function) -> Function:
-    """Pass what they collect on to `make_client`."""
+    """What they collect are arguments of `Client`."""
     function = click.option(
         "--bare-context",
         type=click.IntRange(2048),
@@ -27,10 +31,4 @@ def client_options(function: Function) -> Function:
         show_default=True,
         help="The WebSocket /backend, or the legacy HTTP API.",
     )(function)
-    return setting_options("url", "api_key")(function)
-
-
-def make_client(**flags: Any) -> "Client":
-    from omni_ascend.client.api import Client
-
-    return Client(on_wait=note, **flags)
+    return server_options(function)

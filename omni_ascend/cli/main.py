@@ -1,9 +1,9 @@
 """Find the command, run it, and turn its outcome into a message and an exit code."""
 
-import gc
 import importlib
 import os
 import sys
+import traceback
 from pathlib import Path
 
 import click
@@ -77,12 +77,9 @@ def main() -> None:
         code = 1
     except Exception as error:
         if state.get("debug"):
-            import traceback
-
             traceback.print_exc()
         click.echo(_explain(error), err=True)
         code = 2 if isinstance(error, UsageError) else 1
-    gc.freeze()  # spares the collections at exit, a seventh of a short command's time
     sys.exit(code)
 
 

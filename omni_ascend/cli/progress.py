@@ -1,4 +1,4 @@
-"""How far a long job is: a bar on a terminal, a plain line now and then anywhere else."""
+"""How far a command is: bars on a terminal, a plain line now and then anywhere else."""
 
 import re
 import sys
@@ -6,101 +6,136 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from datetime import timedelta
-from typing import Self
+from functools import cached_property
+from typing import TYPE_CHECKING
 
-import click
+from omni_ascend.cli import output
+from omni_ascend.models.download.progress import Progress, format_size
 
-from omni_ascend.cli.output import note
-from omni_ascend.cli.transfer_display import LINE_SECONDS
+if TYPE_CHECKING:  # a download with nothing to do never needs rich
+    from rich import live, progress
+
+_LINE_SECONDS = 10
 
 
-class JobDisplay:
+class ProgressDisplay:
+    """Shows one stage at a time, on stderr. Close it to take the bars away."""
+
     def __init__(self) -> None:
-        self._label = ""
-        self._total: float | None = None
+        self._live: live.Live | None = None
         self._last_line = time.monotonic()
         self._told: set[str] = set()
         self._lock = threading.RLock()
-        self._bar = _Bar() if sys.stderr.isatty() else None
 
-    def __enter__(self) -> Self:
-        return self
+    def _figures(self) -> list["progress.ProgressColumn"]:
+        from rich.progress import TextColumn
 
-    def __exit__(self, *_: object) -> None:
-        with self._lock:
-            if self._bar:
-                self._bar.progress.stop()
-            self._bar = None
+        return [TextColumn("{task.fields[detail]}", markup=False)]
 
-    def begin(self, label: str, total: float | None) -> None:
-        self._label, self._total = label, total
-        if self._bar:
-            self._bar.begin(label, total)
+    @cached_property
+    def _bars(self) -> "progress.Progress":
+        from rich import progress, table
 
-    def update(self, done: float, detail: str) -> None:
-        if self._bar:
-            self._bar.update(done, detail)
-        elif time.monotonic() - self._last_line >= LINE_SECONDS:
-            self._last_line = time.monotonic()
-            share = f"{min(1, done / self._total):.0%}, " if self._total else ""
-            note(f"{self._label}: {share}{detail}")
-
-    def tell_once(self, message: str) -> None:
-        """For what any of many pieces may meet, such as the queue. Any thread may call this."""
-        gist = re.sub(r"\d+", "", message)
-        with self._lock:
-            if gist not in self._told:
-                self._told.add(gist)
-                with self.aside():
-                    note(message)
-
-    @contextmanager
-    def aside(self) -> Iterator[None]:
-        """Take the bar away while the block prints."""
-        with self._lock:
-            shown = self._bar.progress if self._bar and self._bar.progress.task_ids else None
-            if shown:
-                shown.stop()
-            yield
-            if shown:
-                shown.start()
-
-
-class _Bar:
-    def __init__(self) -> None:
-        from rich import progress
-        from rich.console import Console
-        from rich.table import Column
-
-        label = Column(no_wrap=True, max_width=32)
-        self.progress = progress.Progress(
+        label = table.Column(no_wrap=True, max_width=40)
+        return progress.Progress(
             progress.TextColumn("{task.description}", markup=False, table_column=label),
             progress.BarColumn(bar_width=None),
-            progress.TextColumn("{task.fields[detail]}", markup=False),
+            *self._figures(),
             progress.TimeRemainingColumn(),
-            console=Console(stderr=True),
-            redirect_stdout=False,
-            redirect_stderr=False,
-            refresh_per_second=4,
-            speed_estimate_period=120,
-            transient=True,
+            speed_estimate_period=60,
         )
 
-    def begin(self, label: str, total: float | None) -> None:
-        for task in self.progress.task_ids:
-            self.progress.remove_task(task)
-        self._task = self.progress.add_task(label, total=total, detail="")
-        self.progress.start()
+    def start(self, stage: str, total: float | None, done: float = 0) -> None:
+        for task in self._bars.task_ids:
+            self._bars.remove_task(task)
+        self._bars.add_task(stage, total=total, completed=int(done), detail="")
+        self._show()
 
-    def update(self, done: float, detail: str) -> None:
-        self.progress.update(self._task, completed=done, detail=detail)
+    def advance_to(self, done: float, detail: str = "") -> None:
+        stage = self._bars.tasks[0]
+        self._bars.update(stage.id, completed=done, detail=detail)
+        if not sys.stderr.isatty() and time.monotonic() - self._last_line >= _LINE_SECONDS:
+            self._last_line = time.monotonic()
+            share = f"{stage.percentage:.0f}%, " if stage.total else ""
+            figures = ", ".join(str(column.render(stage)) for column in self._figures())
+            left = f", {output.clock(stage.time_remaining)} left" if stage.time_remaining else ""
+            output.note(f"{stage.description}: {share}{figures}{left}")
+
+    def progress(self, stage: str, done: int, total: int) -> None:
+        """As a build reports it, which does not announce its stages."""
+        if [(task.description, task.total) for task in self._bars.tasks] != [(stage, total)]:
+            self.start(stage, total)
+        self.advance_to(done, f"{done}/{total}")
+
+    def note(self, message: str) -> None:
+        with self.paused():
+            output.note(message)
+
+    def warn(self, message: str) -> None:
+        with self.paused():
+            output.warn(message)
+
+    def note_once(self, message: str) -> None:
+        """For what any of many pieces may meet, such as the queue. Any thread may call this."""
+        without_numbers = re.sub(r"\d+", "", message)
+        with self._lock:
+            if without_numbers not in self._told:
+                self._told.add(without_numbers)
+                self.note(message)
+
+    @contextmanager
+    def paused(self) -> Iterator[None]:
+        """Take the bars away while the block prints."""
+        with self._lock:
+            was_shown = self._live is not None
+            self.close()
+            yield
+            if was_shown:
+                self._show()
+
+    def close(self) -> None:
+        with self._lock:
+            if self._live:
+                self._live.stop()
+            self._live = None
+
+    def _show(self) -> None:
+        """A new `Live` each time, since a restarted one erases what was printed meanwhile."""
+        from rich import console, live
+
+        with self._lock:
+            if not self._live and sys.stderr.isatty():
+                self._live = live.Live(
+                    self._bars,
+                    console=console.Console(stderr=True),
+                    transient=True,
+                    redirect_stdout=False,
+                    redirect_stderr=False,
+                )
+                self._live.start(refresh=True)
 
 
-def clock(seconds: float) -> str:
-    return str(timedelta(seconds=round(seconds)))
+class DownloadDisplay(ProgressDisplay, Progress):
+    """Counts bytes, and has a bar for each file below the stage's."""
 
+    def _figures(self) -> list["progress.ProgressColumn"]:
+        from rich.progress import DownloadColumn, TransferSpeedColumn
 
-def shown(path: object) -> str:
-    """A file's name, even if it is in another encoding than the terminal's."""
-    return click.format_filename(str(path))
+        return [DownloadColumn(), TransferSpeedColumn()]
+
+    def begin(self, action: str, sizes: dict[str, int], done: dict[str, int]) -> None:
+        total, here = sum(sizes.values()), sum(done.values())
+        kept = f", {format_size(here)} already here" if here else ""
+        self.note(f"{action} {output.counted(len(sizes), 'file')} ({format_size(total)}{kept})")
+        self.start(action, total, here)
+        self._files = {
+            path: self._bars.add_task(path, total=size, completed=done.get(path, 0))
+            for path, size in sizes.items()
+        }
+
+    def update(self, path: str, done: int) -> None:
+        self._bars.update(self._files[path], completed=done)
+        self.advance_to(sum(file.completed for file in self._bars.tasks[1:]))
+
+    def notice(self, message: str) -> None:
+        self.note(message)

@@ -94,6 +94,6 @@ def _print_view(view: "View") -> None:
     for section in view.sections:
         if section.rows and not section.page_only:
             print_table([section.header, *section.rows])
-            click.echo(section.note + "\n" * bool(section.note))
+            click.echo(f"{section.note}\n" if section.note else "")
     if view.verdict:
         click.echo(printable(view.verdict))

@@ -2,20 +2,22 @@
 
 import json
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import closing
 from pathlib import Path
+from typing import Any
 
 import click
+from click import format_filename as shown
 
 from omni_ascend.cli.destinations import check_destination, names_in_folder
-from omni_ascend.cli.progress import JobDisplay, clock, shown
-from omni_ascend.cli.output import note, warn
+from omni_ascend.cli.output import clock, note, warn
+from omni_ascend.cli.progress import ProgressDisplay
+from omni_ascend.client.api import Client
 from omni_ascend.client.jobs.transcript import EXTENSIONS, Transcript, format_of
-from omni_ascend.client.jobs.transcription import Batch, Finished, Resumed
 from omni_ascend.errors import OmniError, UsageError
 from omni_ascend.media.audio import audio_seconds
-from omni_ascend.speech.transcription import Heard
+from omni_ascend.speech.subtitles import Segment
 from omni_ascend.support import files
 
 
@@ -23,7 +25,7 @@ class Outputs:
     """One file for one recording, a folder for any number, or else stdout."""
 
     def __init__(self, recordings: Sequence[Path], output: str | None, format: str | None) -> None:
-        self._recordings = recordings
+        self.recordings = recordings
         self._several = len(recordings) > 1
         self._paths: list[Path] = []
         self._format = format or "text"
@@ -35,7 +37,7 @@ class Outputs:
             )
 
     def write(self, index: int, transcript: Transcript) -> None:
-        name, text = shown(self._recordings[index]), transcript.render(self._format)
+        name, text = shown(self.recordings[index]), transcript.render(self._format)
         if self._paths:
             files.write_text(self._paths[index], text)
             note(f"Saved {shown(self._paths[index])}.")
@@ -53,7 +55,7 @@ class Outputs:
                 path.mkdir(parents=True, exist_ok=True)
             except OSError as error:
                 raise OmniError(f"Cannot create the folder {path}: {error.strerror}.") from error
-            self._paths = names_in_folder(path, self._recordings, EXTENSIONS[self._format])
+            self._paths = names_in_folder(path, self.recordings, EXTENSIONS[self._format])
             check_destination(self._paths[0], [])
         elif self._several:
             raise UsageError(
@@ -61,47 +63,42 @@ class Outputs:
                 "Give --output a folder, ending in /.",
             )
         else:
-            check_destination(path, self._recordings)
+            check_destination(path, self.recordings)
             self._paths, self._format = [path], format or format_of(path)
 
 
-def run_batch(
-    batch: Batch, recordings: Sequence[Path], outputs: Outputs, display: JobDisplay
+def transcribe_files(
+    client: Client, outputs: Outputs, display: ProgressDisplay, **options: Any
 ) -> list[Path]:
-    """The recordings that failed, in whole or in part."""
-    failed, journals = [], []
-    with closing(batch.run(recordings)) as events:
+    """Returns the recordings that failed, in whole or in part."""
+    recordings, failed, all_saved = outputs.recordings, [], True
+
+    def show_progress(segment: Segment) -> None:
+        done = clock(segment.end)
+        display.advance_to(segment.end, f"{done} of {clock(seconds)}" if seconds else done)
+
+    results = client.transcribe_each(recordings, on_segment=show_progress, **options)
+    with closing(results):
         for index, recording in enumerate(recordings):
-            place = f"[{index + 1}/{len(recordings)}] " * (len(recordings) > 1)
-            outcome = _follow(events, recording, place, display)
-            with display.aside():
-                if isinstance(outcome, Finished) and _deliver(outcome, index, recording, outputs):
-                    journals.append(outcome.journal)
+            place = f"[{index + 1}/{len(recordings)}] " if len(recordings) > 1 else ""
+            seconds = audio_seconds(recording)
+            display.start(place + shown(recording.name), seconds)
+            result = next(results)
+            with display.paused():
+                if isinstance(result, OmniError):
+                    _report(recording, result)
+                elif not _save(result, index, outputs):
+                    all_saved = False
+                elif not result.missing_seconds:
                     continue
-                if isinstance(outcome, OmniError):
-                    _report(recording, outcome)
                 failed.append(recording)
-    # Only now, so that a batch that is run again also skips the files that it had finished.
-    for journal in journals:
-        journal.discard()
+        if all_saved:
+            next(results, None)  # reaching the end removes the journals
     return failed
 
 
-def _follow(
-    events: Iterator[Heard | Finished | OmniError], recording: Path, place: str, display: JobDisplay
-) -> Finished | OmniError:
-    total = audio_seconds(recording)
-    display.begin(place + shown(recording.name), total)
-    while isinstance(event := next(events), Heard):
-        if isinstance(event, Resumed):
-            display.tell_once("Resuming: the pieces that an earlier run finished are kept.")
-        done = event.segment.end
-        display.update(done, f"{clock(done)} of {clock(total)}" if total else clock(done))
-    return event
-
-
-def _deliver(finished: Finished, index: int, recording: Path, outputs: Outputs) -> bool:
-    transcript = finished.transcript
+def _save(transcript: Transcript, index: int, outputs: Outputs) -> bool:
+    recording = outputs.recordings[index]
     try:
         outputs.write(index, transcript)
     except BrokenPipeError:
@@ -113,7 +110,7 @@ def _deliver(finished: Finished, index: int, recording: Path, outputs: Outputs) 
         warn(f"{shown(recording)}: {warning}")
     if not transcript.segments and not transcript.warnings:
         warn(f"{shown(recording)}: No speech was found; it may be silent.")
-    return not transcript.missing_seconds
+    return True
 
 
 def _report(recording: Path, error: Exception) -> None:

@@ -2,7 +2,8 @@
 
 import os
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Generator, Iterable
+from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
@@ -14,7 +15,8 @@ from omni_ascend.client.chat.conversation_file import Record
 from omni_ascend.client.chat.inputs import Audio, File, Input, Video, to_voice
 from omni_ascend.client.chat.replies import Reply, ReplyStream
 from omni_ascend.client.transports.server import BARE_CONTEXT, Protocol, Server
-from omni_ascend.errors import UsageError
+from omni_ascend.errors import OmniError, UsageError
+from omni_ascend.protocol.events import AudioDelta
 from omni_ascend.settings import load_settings
 from omni_ascend.settings.serve_record import locate
 from omni_ascend.support.addresses import base_url
@@ -23,8 +25,10 @@ if TYPE_CHECKING:  # these load numpy, which a text question does not need
     from omni_ascend.client.jobs.reading import Reading
     from omni_ascend.client.jobs.transcript import Transcript
     from omni_ascend.client.talk.call import Talk
-    from omni_ascend.protocol.events import AudioDelta
+    from omni_ascend.speech.reading import Passage
     from omni_ascend.speech.subtitles import Segment
+
+_MOST_JOBS = 256
 
 
 class Client:
@@ -119,23 +123,47 @@ class Client:
         language: str | None = None,
         translate: bool = False,
         hint: str = "",
+        jobs: int | None = None,
         resume_folder: str | os.PathLike[str] | None = None,
         on_segment: Callable[["Segment"], object] = lambda _: None,
     ) -> "Transcript":
         """Write down a recording of any length. `on_segment` gets each piece, in order."""
-        from omni_ascend.client.jobs.transcription import transcribe
-
-        with transcribe(
-            self._server_for("transcribe"),
-            audio,
+        (result,) = self.transcribe_each(
+            [audio],
             language=language,
             translate=translate,
             hint=hint,
+            jobs=jobs,
             resume_folder=resume_folder,
-        ) as segments:
-            for segment in segments:
-                on_segment(segment)
-            return segments.result()
+            on_segment=on_segment,
+        )
+        if isinstance(result, OmniError):
+            raise result
+        return result
+
+    def transcribe_each(
+        self,
+        recordings: Iterable[Audio | File],
+        *,
+        language: str | None = None,
+        translate: bool = False,
+        hint: str = "",
+        jobs: int | None = None,
+        resume_folder: str | os.PathLike[str] | None = None,
+        on_segment: Callable[["Segment"], object] = lambda _: None,
+    ) -> Generator["Transcript | OmniError", None, None]:
+        """Each recording's transcript, or its own error. An error that all would meet is raised."""
+        from omni_ascend.client.jobs.transcription import Batch
+        from omni_ascend.client.jobs.workers import Workers
+        from omni_ascend.speech.prompts import language_code
+        from omni_ascend.speech.transcription import Question
+
+        if jobs is not None and not 1 <= jobs <= _MOST_JOBS:
+            raise UsageError(f"jobs is {jobs!r}.", f"It must be from 1 to {_MOST_JOBS}.")
+        server = self._server_for("transcribe")
+        question = Question(language_code(language), translate, hint)
+        folder = None if resume_folder is None else Path(resume_folder)
+        return Batch(server, question, Workers(server, jobs), folder, on_segment).run(recordings)
 
     def speak(
         self,
@@ -143,17 +171,33 @@ class Client:
         *,
         voice: Audio | File | None = None,
         style: str = "",
-        on_audio: Callable[["AudioDelta"], object] | None = None,
+        on_audio: Callable[[AudioDelta], object] | None = None,
     ) -> "Reading":
         """Read `text` aloud. `on_audio` gets the speech as it is made."""
-        from omni_ascend.client.jobs.reading import read_aloud
+        from omni_ascend.client.jobs.reading import Reading
 
-        server, live = self._server_for("speak"), on_audio is not None
-        with read_aloud(server, text, voice=voice, style=style, live=live) as speech:
-            for delta in speech:
-                if on_audio is not None:
-                    on_audio(delta)
-            return speech.result()
+        passages, pcm = [], bytearray()
+        speech = self.stream_speech(text, voice=voice, style=style, live=on_audio is not None)
+        with closing(speech):
+            for part in speech:
+                if isinstance(part, AudioDelta):
+                    pcm += part.pcm
+                    if on_audio is not None:
+                        on_audio(part)
+                else:
+                    passages.append(part)
+        return Reading(tuple(passages), bytes(pcm))
+
+    def stream_speech(
+        self, text: str, *, voice: Audio | File | None = None, style: str = "", live: bool = True
+    ) -> Generator["AudioDelta | Passage", None, None]:
+        """As `speak`, but keep nothing: give each piece's speech, and then its `Passage`."""
+        from omni_ascend.client.jobs.reading import read_aloud
+        from omni_ascend.speech.reading import ReadAloud
+
+        server = self._server_for("speak")
+        sample = None if voice is None else to_voice(voice, server.on_wait)
+        return read_aloud(server, ReadAloud(text, sample, style, live=live))
 
     def talk(
         self,
@@ -164,6 +208,7 @@ class Client:
         output: str | os.PathLike[str] | None = None,
         play: bool | None = None,
         seconds: float | None = None,
+        max_reply: float = 30,
         input_device: str | int | None = None,
         output_device: str | int | None = None,
     ) -> "Talk":
@@ -178,6 +223,7 @@ class Client:
             output=output,
             play=play,
             seconds=seconds,
+            max_reply=max_reply,
             input_device=input_device,
             output_device=output_device,
         )

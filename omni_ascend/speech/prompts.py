@@ -58,13 +58,14 @@ def transcription_prompt(language: str | None, *, translate: bool = False, hint:
     """`hint` holds names and terms that the recording may contain."""
     code, hint = language_code(language), hint.strip()
     if code == "zh" and not translate:
-        return f"录音中可能出现的内容：{hint}\n" * bool(hint) + _TRANSCRIBE_CHINESE
+        terms = f"录音中可能出现的内容：{hint}\n" if hint else ""
+        return terms + _TRANSCRIBE_CHINESE
     prompt = _TRANSLATE if translate else _TRANSCRIBE
     if code and code != "en":
         prompt += f" The speech is in {_LANGUAGES[code]}."
     if code != "en" and not translate:
         prompt += " Write it in the language that is spoken, without translating."
-    return f"The recording may mention: {hint}\n" * bool(hint) + prompt
+    return f"The recording may mention: {hint}\n{prompt}" if hint else prompt
 
 
 def transcription_turn(

@@ -5,9 +5,10 @@ import unicodedata
 from dataclasses import dataclass
 from difflib import SequenceMatcher
 
-_UNSPACED = "\u3040-\u30ff\u3400-\u9fff\U00020000-\U0003ffff"
-_WORD = re.compile(rf"[{_UNSPACED}]|[^\s{_UNSPACED}]+")
-_GAP_IN_UNSPACED = re.compile(rf"(?<=[{_UNSPACED}]) (?=[{_UNSPACED}])")
+# Han and kana are written without spaces, so each character counts as a word.
+UNSPACED = "\u3007\u3040-\u30ff\u3400-\u9fff\uf900-\ufaff\U00020000-\U0003ffff"
+_WORD = re.compile(rf"[{UNSPACED}]|[^\s{UNSPACED}]+")
+_GAP_IN_UNSPACED = re.compile(rf"(?<=[{UNSPACED}]) (?=[{UNSPACED}])")
 
 
 @dataclass(frozen=True)
@@ -20,24 +21,28 @@ class Difference:
 
 def differences(expected: str, said: str) -> tuple[Difference, ...]:
     """Case, spacing and punctuation do not count."""
-    wanted, got = _words(expected), _words(said)
+    wanted, got = _audible_words(expected), _audible_words(said)
     matcher = SequenceMatcher(None, _folded(wanted), _folded(got), autojunk=False)
     return tuple(
-        Difference(_phrase(wanted[start:end]), _phrase(got[said_start:said_end]))
+        Difference(join_words(wanted[start:end]), join_words(got[said_start:said_end]))
         for change, start, end, said_start, said_end in matcher.get_opcodes()
         if change != "equal"
     )
 
 
-def _words(text: str) -> list[str]:
+def _audible_words(text: str) -> list[str]:
     plain = unicodedata.normalize("NFKC", text)
     audible = (char if unicodedata.category(char)[0] in "LMN" else " " for char in plain)
-    return _WORD.findall("".join(audible))
+    return split_words("".join(audible))
 
 
 def _folded(words: list[str]) -> list[str]:
     return [word.casefold() for word in words]
 
 
-def _phrase(words: list[str]) -> str:
+def split_words(text: str) -> list[str]:
+    return _WORD.findall(text)
+
+
+def join_words(words: list[str]) -> str:
     return _GAP_IN_UNSPACED.sub("", " ".join(words))

@@ -86,9 +86,11 @@ class PieceTranscription:
         return self._question.about(self._waiting[0].piece) if self._waiting else None
 
     def take(self, outcome: Done | OmniError) -> None:
-        """A piece's failure that halving cannot cure is raised again, with its times."""
+        """A failure that halving cannot cure is raised again; the piece's own, with its times."""
         attempt = self._waiting.pop(0)
         if isinstance(outcome, OmniError):
+            if not is_piece_failure(outcome):
+                raise outcome
             if outcome.reason != Reason.DEGENERATE_OUTPUT:
                 span = _span(attempt.piece.start, attempt.piece.end)
                 cause = f"The piece {span} failed. {outcome.cause}"

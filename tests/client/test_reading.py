@@ -1,10 +1,9 @@
 import json
+from contextlib import closing
 
 import pytest
 
-from omni_ascend.client.chat.inputs import Audio
-from omni_ascend.client.jobs.reading import read_aloud
-from omni_ascend.client.transports.server import Server
+from omni_ascend import Audio, Client, Passage
 from omni_ascend.errors import EngineError
 from omni_ascend.speech.text_diff import Difference, differences
 from tests.support import chatting, samples
@@ -74,12 +73,20 @@ def test_a_long_file_is_read_whole_in_passages(served, tmp_path, encoding):
 def test_a_wrong_reading_is_replaced_by_the_retry(served, live):
     served.script({"say": f"Certainly, {live}. I will gladly read it.", "once": True}, ECHO)
     text = MARK + "Good morning."
-    with read_aloud(Server(served.url), text, live=live) as stream:
-        streamed = b"".join(delta.pcm for delta in stream)
-    reading = stream.result()
+    deltas = []
+    reading = Client(served.url).speak(text, on_audio=deltas.append if live else None)
+    streamed = b"".join(delta.pcm for delta in deltas) if live else reading.pcm
     assert (reading.said, reading.differences, reading.passages[0].attempts) == (text, (), 2)
     assert streamed == reading.pcm
     assert len(streamed) / 96_000 == seconds_of(text)
+
+
+def test_a_stream_gives_only_the_kept_speech_and_then_its_passage(served):
+    served.script({"say": "Certainly. I will gladly read that.", "once": True}, ECHO)
+    text = MARK + "Good night."
+    *deltas, passage = Client(served.url).stream_speech(text, live=False)
+    assert isinstance(passage, Passage) and (passage.said, passage.attempts) == (text, 2)
+    assert sum(len(delta.pcm) for delta in deltas) / 96_000 == seconds_of(text)
 
 
 def test_the_closer_of_two_wrong_readings_is_kept_and_reported(served):
@@ -92,7 +99,7 @@ def test_a_looping_reading_loses_to_any_other(served):
     text = MARK + "Good morning."
     loop = {"say": "Good morning." + "?" * 100, "once": True}
     served.script(loop, {"say": "Good evening."})
-    reading = read_aloud(Server(served.url), text).result()
+    reading = Client(served.url).speak(text)
     assert (reading.said, reading.warnings) == (MARK + "Good evening.", ())
 
 
@@ -109,14 +116,14 @@ def test_live_speech_flows_before_the_engine_has_finished(tmp_path):
     with start_serve(tmp_path / "home", env={"OMNI_SIMULATOR_VOCODER_RTF": 0.5}) as served:
         served.script(ECHO)
         text = MARK + " ".join(f"word{letter}" for letter in "abcdefghijklmnopqrstuvwxyz")
-        with read_aloud(Server(served.url), text, live=True) as stream:
+        with closing(Client(served.url).stream_speech(text)) as stream:
             assert next(stream).pcm
             assert served.engines("state") == ["busy"]
 
 
 def test_the_voice_and_the_style_reach_the_model(served):
     voice = Audio(samples.tone(3, 550), 16_000)
-    read_aloud(Server(served.url), MARK + "Hi", voice=voice, style="Whisper").result()
+    Client(served.url).speak(MARK + "Hi", voice=voice, style="Whisper")
     last = served.journal()[-1]
     assert "Whisper" in last["prompt"]
     assert [part["hertz"] for part in last["context"] if part["kind"] == "audio"] == [550]
@@ -125,7 +132,7 @@ def test_the_voice_and_the_style_reach_the_model(served):
 def test_a_reading_without_speech_is_an_error(served):
     served.script(ECHO | {"speech": "none"})
     with pytest.raises(EngineError, match=r"speech|speak"):
-        read_aloud(Server(served.url), MARK + "Hi").result()
+        Client(served.url).speak(MARK + "Hi")
 
 
 def test_it_plays_through_portaudio(served, tmp_path):

@@ -3,16 +3,15 @@ import os
 import re
 import signal
 import subprocess
+from contextlib import closing
 
 import numpy as np
 import pytest
 import soundfile
 
-from omni_ascend.client.chat.inputs import Audio
+from omni_ascend import Audio, Client
 from omni_ascend.client.jobs.recordings import Recording
 from omni_ascend.client.jobs.transcript_journal import journal_path
-from omni_ascend.client.jobs.transcription import transcribe
-from omni_ascend.client.transports.server import Server
 from omni_ascend.errors import MediaError, UsageError
 from omni_ascend.speech.transcription import Question
 from tests.support import samples
@@ -66,11 +65,12 @@ def test_pieces_get_fresh_sessions_on_all_engines_and_come_back_in_order(served)
 
 def test_silence_is_skipped_and_keeps_its_time(served):
     sound = np.concatenate([samples.silence(60, 44_100), samples.tone(5, rate=44_100)])
-    with transcribe(Server(served.url), Audio(sound, 44_100)) as stream:
-        (segment,) = stream
+    segments = []
+    transcript = Client(served.url).transcribe(Audio(sound, 44_100), on_segment=segments.append)
+    (segment,) = segments
     assert (pitches(segment.text), segment.end) == ([440], pytest.approx(65))
     assert 37 <= segment.start <= 60
-    assert stream.result().text == segment.text
+    assert transcript.text == segment.text
 
 
 @pytest.mark.parametrize(
@@ -162,13 +162,23 @@ def test_an_interrupted_run_resumes_by_content_and_prompt(served, home, tmp_path
     assert not journal.exists()
 
 
+def test_one_job_takes_the_pieces_one_after_another(served):
+    served.script(PITCH | {"when": "at (300) Hz", "tokens_per_second": 8}, PITCH)
+    before, client = len(served.journal()), Client(served.url)
+    client.transcribe(write("a.wav", 20, 20), jobs=1)
+    heard = " ".join(entry["heard"] for entry in served.journal()[before:])
+    assert re.findall(r"at (\d+) Hz", heard) == ["300", "400"]
+    with pytest.raises(UsageError, match="from 1 to 256"):
+        client.transcribe("a.wav", jobs=0)
+
+
 def test_a_damaged_journal_only_costs_time(served, tmp_path):
     name = write("a.wav", 20, 20)
-    with transcribe(Server(served.url), name, resume_folder="kept") as stream:
+    with closing(Client(served.url).transcribe_each([name], resume_folder="kept")) as stream:
         next(stream)
     (journal,) = (tmp_path / "kept").iterdir()
     journal.write_text('{"version": 1, "pieces": {"0.000-1.000": 5}}')
-    transcript = transcribe(Server(served.url), name, resume_folder="kept").result()
+    transcript = Client(served.url).transcribe(name, resume_folder="kept")
     assert pitches(transcript.text) == [300, 400]
 
 
@@ -233,7 +243,7 @@ def test_a_journal_of_longer_pieces_resumes_whatever_else_it_holds(served, tmp_p
         "0.000-inf": {"text": "Damaged.", "cut": False},
     }
     journal_of(name, tmp_path, version=1, pieces=pieces, written_by="a later release")
-    transcript = transcribe(Server(served.url), name, resume_folder="kept").result()
+    transcript = Client(served.url).transcribe(name, resume_folder="kept")
     assert transcript.text == "First. [simulated] 400 [simulated] 400 Last."
     assert "from 0:00:55 to 0:01:00 was cut" in transcript.warnings[0]
     assert sum(seconds_asked(served, earlier)) == pytest.approx(27.6, abs=0.15)
@@ -243,8 +253,8 @@ def test_a_newer_journal_is_neither_overwritten_nor_removed(served, tmp_path):
     name, told = write("a.wav", 1), []
     journal = journal_of(name, tmp_path, version=2, pieces=[])
     os.utime(journal, (0, 0))
-    server = Server(served.url, on_wait=told.append)
-    assert pitches(transcribe(server, name, resume_folder="kept").result().text) == [300]
+    client = Client(served.url, on_wait=told.append)
+    assert pitches(client.transcribe(name, resume_folder="kept").text) == [300]
     assert json.loads(journal.read_text()) == {"version": 2, "pieces": []}
     assert "newer release" in told[0]
 
@@ -258,8 +268,8 @@ def test_a_piece_that_keeps_crashing_fails_only_its_recording(served):
 
 def test_a_full_queue_is_waited_out(tmp_path):
     with start_serve(tmp_path / "home", "--max-queue", 0) as served, served.session() as holder:
-        server = Server(served.url, on_wait=lambda _: holder.close())
-        assert "at 440 Hz" in transcribe(server, Audio(samples.tone(), 16_000)).result().text
+        client = Client(served.url, on_wait=lambda _: holder.close())
+        assert "at 440 Hz" in client.transcribe(Audio(samples.tone(), 16_000)).text
 
 
 def test_a_piece_that_kills_a_bare_engine_is_tried_again_once_it_is_back(tmp_path):
@@ -277,13 +287,13 @@ def test_a_piece_that_kills_a_bare_engine_is_tried_again_once_it_is_back(tmp_pat
 
 def test_a_missing_server_ends_the_batch_but_a_bad_file_is_named_first(tmp_path):
     names = [tmp_path / "gone.wav", write(tmp_path / "a.wav", 1), write(tmp_path / "b.wav", 1)]
-    stderr = cli(Server(f"http://127.0.0.1:{free_port()}"), *names, code=1).stderr
+    stderr = cli(Client(f"http://127.0.0.1:{free_port()}"), *names, code=1).stderr
     assert stderr.index("gone.wav does not exist") < stderr.index("Cannot connect")
     assert stderr.count("Cannot connect") == 1
 
 
 def test_the_library_raises_typed_errors(served):
     with pytest.raises(MediaError, match="empty"):
-        transcribe(Server(served.url), b"").result()
+        Client(served.url).transcribe(b"")
     with pytest.raises(UsageError, match="rate"):
-        transcribe(Server(served.url), samples.tone()).result()
+        Client(served.url).transcribe(samples.tone())

@@ -63,11 +63,20 @@ def test_a_silent_half_is_neither_sent_nor_missed():
     assert (len(sent), len(heard), warnings_about(heard)) == (2, 2, [])
 
 
-@pytest.mark.parametrize("kind", [EngineError, RefusedError])
-def test_another_failure_keeps_its_kind_and_gains_the_times(kind):
+@pytest.mark.parametrize(
+    ("kind", "reason"), [(EngineError, "engine_crashed"), (RefusedError, "input_crashes_engine")]
+)
+def test_another_failure_keeps_its_kind_and_gains_the_times(kind, reason):
     with pytest.raises(kind, match=r"from 0:00:00 to 0:00:10 failed\. Down\. Look\.") as raised:
-        run([LOOP, kind("Down.", "Look.", reason="engine_crashed")])
-    assert raised.value.reason == "engine_crashed"
+        run([LOOP, kind("Down.", "Look.", reason=reason)])
+    assert raised.value.reason == reason
+
+
+def test_a_failure_that_every_piece_would_meet_is_raised_as_it_is():
+    error = RefusedError("Wrong key.", reason="invalid_api_key")
+    with pytest.raises(RefusedError) as raised:
+        run([error])
+    assert raised.value is error
 
 
 @given(st.lists(st.sampled_from([WORDS, EMPTY, CUT, LOOP, BROKEN]), min_size=1, max_size=14))

@@ -62,11 +62,11 @@ class ChatLoop:
     def take(self, line: str) -> None:
         name, argument = _command_in(line)
         if name:
-            self._obey(name, argument)
+            self._run_command(name, argument)
         elif line.strip() or self.attached:
             self._ask(line.strip())
 
-    def _obey(self, name: str, argument: str) -> None:
+    def _run_command(self, name: str, argument: str) -> None:
         if name not in COMMANDS:
             raise UsageError(
                 f"There is no command {name}.",
@@ -98,14 +98,15 @@ class ChatLoop:
         if others:
             raise UsageError("/save takes one file.", "Put a name with spaces in quotes.")
         self._conversation.save(Path(path))
-        unsent = " Attachments not yet sent are not in it." * bool(self.attached)
+        unsent = " Attachments not yet sent are not in it." if self.attached else ""
         note(f"Saved.{unsent} Continue with: omni-ascend chat --resume {shlex.quote(path)}")
 
     def _reset(self) -> None:
         self._conversation.reset()
         self.attached = []
         left, self._answerer.conversation_file = self._answerer.conversation_file, None
-        note("Started afresh." + f" {left} keeps the earlier conversation." * bool(left))
+        kept = f" {left} keeps the earlier conversation." if left else ""
+        note(f"Started afresh.{kept}")
 
     def _ask(self, text: str) -> None:
         inputs: list[Input] = [*self.attached, text]

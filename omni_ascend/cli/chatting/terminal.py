@@ -20,10 +20,7 @@ def converse(dialogue: ChatLoop, url: str, history: list[tuple[str, str]]) -> No
     _enable_editing()
     note(f"Talking to {url}. /help lists the commands, Ctrl-C stops an answer, Ctrl-D leaves.")
     if history:
-        question, answer = (
-            text[:_RECAP_CHARACTERS] + "..." * (len(text) > _RECAP_CHARACTERS)
-            for text in history[-1]
-        )
+        question, answer = map(_shortened, history[-1])
         note(harmless(f"Resumed after exchange {len(history)}:\n\n> {question}\n{answer}"))
     while not dialogue.ended:
         try:
@@ -32,6 +29,10 @@ def converse(dialogue: ChatLoop, url: str, history: list[tuple[str, str]]) -> No
             note("\nCtrl-D or /exit leaves.")
     if dialogue.attached:
         warn("The last attachments were never sent.")
+
+
+def _shortened(text: str) -> str:
+    return f"{text[:_RECAP_CHARACTERS]}..." if len(text) > _RECAP_CHARACTERS else text
 
 
 def _take_turn(dialogue: ChatLoop) -> None:
@@ -96,5 +97,5 @@ def _completions(typed: str) -> list[str]:
         word = rest.rpartition(" ")[2]
         start = str(Path.home()) + word[1:] if word.startswith("~/") else word
         found = sorted(glob.glob(glob.escape(start) + "*"))  # noqa: PTH207 - keeps it as typed
-        return [path + "/" * Path(path).is_dir() for path in found]
+        return [f"{path}/" if Path(path).is_dir() else path for path in found]
     return []

@@ -1,5 +1,6 @@
 """`build`: compile and install the engine."""
 
+import shlex
 import signal
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
@@ -26,21 +27,19 @@ def command(dry_run: bool, **flags: Any) -> None:
     """
     settings = load_settings(flags)
     if dry_run:
-        from omni_ascend.cli.build_display import print_plan
-
-        print_plan(_plan(settings))
+        _print_plan(_plan(settings))
     else:
         click.echo(run_build(settings).binary)
 
 
 def run_build(settings: Settings) -> "BuildRecord":
     """Bring the engine up to date, with progress on stderr. Call it from the main thread."""
-    from omni_ascend.cli.build_display import BuildDisplay, summary
+    from omni_ascend.cli.progress import ProgressDisplay
     from omni_ascend.toolchain.builder import build_engine
 
     plan = _plan(settings)
-    output.note("\n".join(summary(plan)))
-    with closing(BuildDisplay()) as display, _signals_interrupt():
+    output.note("\n".join(_summary(plan)))
+    with closing(ProgressDisplay()) as display, _signals_interrupt():
         return build_engine(plan, display)
 
 
@@ -51,6 +50,29 @@ def _plan(settings: Settings) -> "BuildPlan":
     for warning in plan.warnings:
         output.warn(warning)
     return plan
+
+
+def _summary(plan: "BuildPlan") -> list[str]:
+    lines = [f"Preset: {plan.choice.preset}, because {plan.choice.reason}"]
+    if plan.toolkit:
+        lines.append(f"Toolkit: CANN {plan.toolkit.version or '(unknown)'} in {plan.toolkit.home}")
+    return [*lines, f"Source: {plan.source}", f"Jobs: {plan.jobs}"]
+
+
+def _print_plan(plan: "BuildPlan") -> None:
+    from omni_ascend.toolchain.git import without_credentials
+    from omni_ascend.toolchain.sources import GitRepository
+
+    lines = _summary(plan)
+    if isinstance(plan.source, GitRepository):
+        lines += [f"Mirror: {without_credentials(url)}" for url in plan.source.usable_mirrors]
+    lines += ["", "CMake variables:"]
+    lines += [f"  {name}={value}" for name, value in plan.variables.items()]
+    lines += ["", "Commands:"]
+    lines += [f"  {shlex.join(step)}" for step in (plan.configure_command, plan.build_command)]
+    click.echo("\n".join(lines))
+    if plan.toolkit_problem:
+        output.warn(f"{plan.toolkit_problem} The paths above are assumed.")
 
 
 @contextmanager

@@ -3,7 +3,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from omni_ascend.cli.connecting import client_options, make_client
+from omni_ascend.cli.connecting import client_options
 from omni_ascend.cli.output import note, warn
 from omni_ascend.errors import UsageError
 
@@ -80,10 +80,11 @@ def command(
     from omni_ascend.cli.chatting import text_input
     from omni_ascend.cli.chatting.answering import Answerer
     from omni_ascend.cli.chatting.dialogue import MEDIA
+    from omni_ascend.client.api import Client
 
     if voice and not speak:
         raise UsageError("--voice has no effect on a written reply.", "Add --speak OUT.wav.")
-    client = make_client(**connection)
+    client = Client(on_wait=note, **connection)
     conversation = client.conversation(
         resume=resume,
         system=system and text_input.as_typed(system, "--system"),

@@ -1,8 +1,10 @@
+from contextlib import closing
 from typing import Any
 
 import click
 
 from omni_ascend.cli.options import setting_options
+from omni_ascend.cli.output import counted
 from omni_ascend.errors import OmniError, UsageError
 from omni_ascend.settings import Settings, load_settings
 
@@ -24,28 +26,28 @@ def command(no_speech: bool, verify: bool, dry_run: bool, **flags: Any) -> None:
 
 
 def run_download(settings: Settings, *, speech: bool = True) -> None:
-    from omni_ascend.cli.transfer_display import count_files, transfer_display
+    from omni_ascend.cli.progress import DownloadDisplay
     from omni_ascend.models.download.run import DownloadSource, download
     from omni_ascend.models.lockfile import load_lock
 
     lock = load_lock(settings.lock)
     files = lock.select(settings.variant, speech=speech)
     source = DownloadSource(lock, settings.hub, settings.endpoint, settings.download_jobs)
-    with transfer_display() as progress:
+    with closing(DownloadDisplay()) as progress:
         fetched = download(settings.models, files, source, progress)
     news = f"{len(fetched)} fetched" if fetched else "up to date"
     click.echo(
-        f"{files[0].variant}: {count_files(len(files))} ready in {settings.models} ({news})."
+        f"{files[0].variant}: {counted(len(files), 'file')} ready in {settings.models} ({news})."
     )
 
 
 def _verify(settings: Settings, *, speech: bool) -> None:
-    from omni_ascend.cli.transfer_display import count_files, transfer_display
+    from omni_ascend.cli.progress import DownloadDisplay
     from omni_ascend.models.download.run import find_faults
     from omni_ascend.models.lockfile import load_lock
 
     files = load_lock(settings.lock).select(settings.variant, speech=speech)
-    with transfer_display() as progress:
+    with closing(DownloadDisplay()) as progress:
         faults = find_faults(settings.models, files, progress, reread=True)
     if faults:
         lines = [f"{file.path} {fault}." for file, fault in faults.items()]
@@ -53,11 +55,10 @@ def _verify(settings: Settings, *, speech: bool) -> None:
             "\n  ".join([f"{settings.models} does not match the lock:", *lines]),
             "Copy these files again, or run the same command without --verify to fetch them.",
         )
-    click.echo(f"{files[0].variant}: {count_files(len(files))} verified in {settings.models}.")
+    click.echo(f"{files[0].variant}: {counted(len(files), 'file')} verified in {settings.models}.")
 
 
 def _list_files(settings: Settings, *, speech: bool) -> None:
-    from omni_ascend.cli.transfer_display import count_files
     from omni_ascend.models.download.progress import format_size
     from omni_ascend.models.download.run import size_fault
     from omni_ascend.models.lockfile import load_lock
@@ -68,7 +69,7 @@ def _list_files(settings: Settings, *, speech: bool) -> None:
         state = "fetch" if file in wanted else "present"
         click.echo(f"{state:<8}{format_size(file.size):>9}  {file.path}")
     click.echo(
-        f"{count_files(len(files))}, {format_size(sum(file.size for file in files))}; "
+        f"{counted(len(files), 'file')}, {format_size(sum(file.size for file in files))}; "
         f"{format_size(sum(file.size for file in wanted))} to fetch from {settings.hub} "
         f"into {settings.models}"
     )

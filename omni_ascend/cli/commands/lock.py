@@ -4,7 +4,7 @@ from typing import Any
 import click
 
 from omni_ascend.cli.options import setting_options
-from omni_ascend.cli.output import note, warn
+from omni_ascend.cli.output import counted, note, warn
 from omni_ascend.errors import UsageError
 from omni_ascend.settings import load_settings
 
@@ -23,7 +23,6 @@ def command(revision: str | None, output: Path, **flags: Any) -> None:
 
     Give the result to `download --lock`.
     """
-    from omni_ascend.cli.transfer_display import count_files
     from omni_ascend.models.download.pinning import differences, pin
     from omni_ascend.models.lockfile import load_lock, write_lock
 
@@ -40,4 +39,5 @@ def command(revision: str | None, output: Path, **flags: Any) -> None:
             warn(f"The hub does not list {file.path}, which {file.role} needs.")
         else:
             note(f"{change:<8}{file.path}")
-    click.echo(f"Pinned {count_files(len(lock.files))} in {output}: {', '.join(lock.variants)}.")
+    pinned = counted(len(lock.files), "file")
+    click.echo(f"Pinned {pinned} in {output}: {', '.join(lock.variants)}.")

@@ -7,17 +7,12 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from omni_ascend.cli.job_options import (
-    make_server,
-    output_device_option,
-    server_options,
-    voice_option,
-)
-from omni_ascend.cli.output import note, print_json, warn
+from omni_ascend.cli.connecting import output_device_option, server_options, voice_option
+from omni_ascend.cli.output import clock, note, print_json, warn
 from omni_ascend.errors import MediaError, UsageError
 
 if TYPE_CHECKING:
-    from omni_ascend.client.jobs.reading import Passage
+    from omni_ascend.speech.reading import Passage
 
 _TEXT_EXTENSIONS = (".txt", ".md")
 # Speech is made this far ahead of the loudspeaker, and no further.
@@ -52,10 +47,11 @@ def command(
     and what still differs is reported.
     """
     from omni_ascend.cli.destinations import check_destination
-    from omni_ascend.cli.progress import JobDisplay, clock, shown
-    from omni_ascend.client.jobs.reading import Passage, Reader
+    from omni_ascend.cli.progress import ProgressDisplay
+    from omni_ascend.client.api import Client
     from omni_ascend.client.talk.sound_devices import Player
     from omni_ascend.media.encode import audio_file
+    from omni_ascend.speech.reading import Passage, pieces_to_read
 
     if text is not None and file is None and _names_a_file(text):
         text, file = None, text
@@ -64,14 +60,15 @@ def command(
         check_destination(output, [file, voice])
     play = play or not output
     passages: list[Passage] = []
+    total = len(pieces_to_read(words))
     with ExitStack() as stack:
-        display = stack.enter_context(JobDisplay())
-        server = make_server(connection, display.tell_once)
-        reader = Reader(server, words, voice=voice, style=style, live=play)
+        display = stack.enter_context(closing(ProgressDisplay()))
+        client = Client(on_wait=display.note_once, **connection)
+        speech = client.stream_speech(words, voice=voice, style=style, live=play)
         player = stack.enter_context(closing(Player(output_device))) if play else None
         recording = stack.enter_context(audio_file(output)) if output else None
-        display.begin("Reading", len(reader.pieces))
-        for event in stack.enter_context(closing(reader.run())):
+        display.start("Reading", total)
+        for event in stack.enter_context(closing(speech)):
             if not isinstance(event, Passage):
                 if recording:
                     recording.write(event.pcm)
@@ -79,13 +76,13 @@ def command(
                     player.write(event.pcm)
                 continue
             passages.append(event)
-            display.update(len(passages), f"{len(passages)} of {len(reader.pieces)} passages")
-            with display.aside():
+            display.advance_to(len(passages), f"{len(passages)} of {total} passages")
+            with display.paused():
                 _report(event, clock(event.start))
             if player:
-                player.wait_until_within(_AHEAD_SECONDS * (len(passages) < len(reader.pieces)))
+                player.wait_until_within(_AHEAD_SECONDS if len(passages) < total else 0)
     if output:
-        note(f"Saved {passages[-1].end:.1f} s of speech to {shown(output)}.")
+        note(f"Saved {passages[-1].end:.1f} s of speech to {click.format_filename(output)}.")
     if as_json:
         exact = not any(passage.differences or passage.cut for passage in passages)
         listed = [asdict(passage) for passage in passages]
@@ -127,7 +124,8 @@ def _report(passage: "Passage", time: str) -> None:
         warn(f"The passage at {time} was cut by the token limit.")
     if not passage.differences:
         return
-    warn(f"The passage at {time} differs from the text{' after a retry' * (passage.attempts > 1)}:")
+    retried = " after a retry" if passage.attempts > 1 else ""
+    warn(f"The passage at {time} differs from the text{retried}:")
     for change in passage.differences[:_DIFFERENCES_SHOWN]:
         if change.expected and change.said:
             note(f'  said "{change.said}" for "{change.expected}"')

@@ -4,13 +4,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
+from click import format_filename as shown
 
-from omni_ascend.cli.job_options import (
-    make_server,
-    output_device_option,
-    server_options,
-    voice_option,
-)
+from omni_ascend.cli.connecting import output_device_option, server_options, voice_option
 from omni_ascend.cli.output import note, warn
 
 if TYPE_CHECKING:
@@ -62,16 +58,15 @@ def command(
     It hears the microphone until Ctrl-C, or else FILE, a recording or a video, in real time.
     """
     from omni_ascend.cli.destinations import check_destination
-    from omni_ascend.cli.progress import shown
-    from omni_ascend.client.talk.call import Talk
+    from omni_ascend.client.api import Client
 
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the recording is saved
     output = output or _unused_name()
     check_destination(output, [file, options["voice"]])
     timeline = timeline or output.with_suffix(".timeline.json")
     check_destination(timeline, [file, options["voice"], output])
-    server = make_server({"url": url, "api_key": api_key}, note)
-    conversation, began = Talk(server, file, output=output, **options), False
+    client = Client(url, api_key=api_key, on_wait=note)
+    conversation, began = client.talk(file, output=output, **options), False
     try:
         with conversation:
             began = True

@@ -1,9 +1,10 @@
+from contextlib import closing
 from pathlib import Path
 from typing import Any
 
 import click
 
-from omni_ascend.cli.job_options import make_server, server_options
+from omni_ascend.cli.connecting import server_options
 from omni_ascend.cli.output import note
 from omni_ascend.errors import OmniError, RefusedError
 
@@ -50,34 +51,29 @@ def command(
     recordings: tuple[Path, ...],
     output: str | None,
     format: str | None,
-    language: str | None,
-    translate: bool,
-    hint: str,
-    jobs: int | None,
     no_resume: bool,
-    **connection: Any,
+    url: str | None,
+    api_key: str | None,
+    **options: Any,
 ) -> None:
     """Write down recordings or videos of any length, as text or subtitles.
 
     If a run is interrupted, the same command goes on from where it stopped.
     """
-    from omni_ascend.cli.progress import JobDisplay
-    from omni_ascend.cli.transcribing import Outputs, run_batch
-    from omni_ascend.client.jobs.transcription import Batch, TranscribeOptions
+    from omni_ascend.cli.progress import ProgressDisplay
+    from omni_ascend.cli.transcribing import Outputs, transcribe_files
+    from omni_ascend.client.api import Client
     from omni_ascend.settings import load_settings
-    from omni_ascend.speech.transcription import Question
 
     outputs = Outputs(recordings, output, format)
-    folder = None if no_resume else load_settings(connection).home / "transcribe"
+    folder = None if no_resume else load_settings().home / "transcribe"
     try:
-        with JobDisplay() as display:
-            server = make_server(connection, display.tell_once)
-            batch = Batch(
-                server, TranscribeOptions(Question(language, translate, hint), jobs, folder)
-            )
-            failed = run_batch(batch, recordings, outputs, display)
+        with closing(ProgressDisplay()) as display:
+            client = Client(url, api_key=api_key, on_wait=display.note_once)
+            failed = transcribe_files(client, outputs, display, resume_folder=folder, **options)
     except KeyboardInterrupt:
-        note("Interrupted." + " Run the same command again to go on from here." * bool(folder))
+        advice = " Run the same command again to go on from here." if folder else ""
+        note(f"Interrupted.{advice}")
         raise
     if failed and len(recordings) > 1:
         names = ", ".join(click.format_filename(path) for path in failed)

@@ -1,46 +1,74 @@
-"""Which failures of one piece a long job sits out."""
+"""One turn among the many of a long job, and the failures that it is asked again after."""
 
 import threading
 import time
+from collections.abc import Callable, Generator
+from contextlib import closing
 
 from omni_ascend.client.transports.server import Server
 from omni_ascend.errors import BusyError, EngineError, LoadingError, OmniError, UnavailableError
+from omni_ascend.protocol.events import Event
+from omni_ascend.protocol.turn import Turn
 from omni_ascend.reasons import Reason
 
 _FIRST_PAUSE_SECONDS = 0.25
 _LONGEST_PAUSE_SECONDS = 4
 _RESTART_SECONDS = 15
+_SHORT_WAIT_SECONDS = 3
 # A second try would only take as long again.
-_HOPELESS = (Reason.TIMEOUT, Reason.CRASH_LOOP, Reason.OMNI_INIT_FAILED)
+_NOT_RETRIED = (Reason.TIMEOUT, Reason.CRASH_LOOP, Reason.OMNI_INIT_FAILED)
 
 
-class Retries:
-    """A full queue is waited for. A failed engine gets one more try: the piece may be the cause."""
+def answer_with_retries(
+    server: Server,
+    turn: Turn,
+    *,
+    stop: threading.Event | None = None,
+    not_retried: tuple[Reason, ...] = (),
+    on_retry: Callable[[], None] = lambda: None,
+) -> Generator[Event, None, None]:
+    """A full queue is waited for. A failed engine gets one more try: the turn may be the cause."""
+    stop = stop or threading.Event()
+    began, failed_at, pause = time.monotonic(), None, _FIRST_PAUSE_SECONDS
+    while True:
+        try:
+            yield from _answer_quietly(server, turn)
+            return
+        except OmniError as error:
+            now = time.monotonic()
+            if isinstance(error, BusyError | LoadingError):
+                retry = now - began < server.timeout
+            elif failed_at is not None:
+                retry = isinstance(error, UnavailableError) and now - failed_at < _RESTART_SECONDS
+            else:
+                failed_at = now
+                final = error.reason in _NOT_RETRIED + not_retried
+                retry = isinstance(error, EngineError) and not final
+            if retry:
+                server.on_wait(f"Trying again after this: {error.cause}")
+            if not retry or stop.wait(pause):
+                raise
+        pause = min(2 * pause, _LONGEST_PAUSE_SECONDS)
+        on_retry()
 
-    def __init__(
-        self, server: Server, stop: threading.Event | None = None, final: tuple[str, ...] = ()
-    ) -> None:
-        """An engine's failure with a reason in `final` is not tried again."""
-        self._final = (*_HOPELESS, *final)
-        self._server = server
-        self._stop = stop or threading.Event()
-        self._began = time.monotonic()
-        self._failed_at: float | None = None
-        self._pause = _FIRST_PAUSE_SECONDS
 
-    def wait_or_raise(self, error: OmniError) -> None:
-        if not self._may_pass(error):
-            raise error
-        self._server.on_wait(f"Trying again after this: {error.cause}")
-        if self._stop.wait(self._pause):
-            raise error
-        self._pause = min(2 * self._pause, _LONGEST_PAUSE_SECONDS)
+def _answer_quietly(server: Server, turn: Turn) -> Generator[Event, None, None]:
+    """As `Transport.answer`, but silent about a short wait, as between two pieces."""
+    notices: list[threading.Timer] = []
 
-    def _may_pass(self, error: OmniError) -> bool:
-        now = time.monotonic()
-        if isinstance(error, BusyError | LoadingError):
-            return now - self._began < self._server.timeout
-        if self._failed_at is not None:
-            return isinstance(error, UnavailableError) and now - self._failed_at < _RESTART_SECONDS
-        self._failed_at = now
-        return isinstance(error, EngineError) and error.reason not in self._final
+    def tell_later(message: str) -> None:
+        notices.append(threading.Timer(_SHORT_WAIT_SECONDS, server.on_wait, [message]))
+        notices[-1].daemon = True
+        notices[-1].start()
+
+    def withdraw() -> None:
+        while notices:
+            notices.pop().cancel()
+
+    try:
+        with closing(server.transport.telling(tell_later).answer(turn)) as events:
+            for event in events:
+                withdraw()
+                yield event
+    finally:
+        withdraw()

@@ -1,8 +1,7 @@
 """Recordings of any length to text: cut at pauses, a fresh session a piece, on every engine."""
 
-import os
 from collections import deque
-from collections.abc import Generator, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future
 from contextlib import closing
 from dataclasses import dataclass, field
@@ -10,11 +9,9 @@ from functools import partial
 from pathlib import Path
 
 from omni_ascend.client.chat.inputs import Audio, File
-from omni_ascend.client.jobs.job_stream import JobStream
-from omni_ascend.client.jobs.job_turn import answer_piece
 from omni_ascend.client.jobs.recordings import Recording
-from omni_ascend.client.jobs.retries import Retries
-from omni_ascend.client.jobs.transcript import Transcript as Transcript
+from omni_ascend.client.jobs.retries import answer_with_retries
+from omni_ascend.client.jobs.transcript import Transcript
 from omni_ascend.client.jobs.transcript_journal import Journal, discard_abandoned, journal_path
 from omni_ascend.client.jobs.workers import Workers
 from omni_ascend.client.transports.server import Server
@@ -36,31 +33,8 @@ from omni_ascend.speech.transcription import (
 
 # How far the reading runs ahead of the oldest unfinished piece. This is what bounds memory.
 _PIECES_PER_WORKER = 2
-
-
-class TranscriptStream(JobStream[Segment, Transcript]):
-    """Iterate for the segments in order; `result()` is the whole."""
-
-
-@dataclass(frozen=True)
-class TranscribeOptions:
-    question: Question
-    # Pieces in progress at once. None means one for each engine.
-    jobs: int | None = None
-    resume_folder: Path | None = None
-
-
-@dataclass(frozen=True)
-class Resumed(Heard):
-    """A piece that an earlier run finished."""
-
-
-@dataclass(frozen=True)
-class Finished:
-    """One recording is done. Discard the journal once the transcript is safe."""
-
-    transcript: Transcript
-    journal: Journal
+# Halving the piece is the cure for this, not asking again.
+_NOT_RETRIED = (Reason.DEGENERATE_OUTPUT,)
 
 
 @dataclass
@@ -74,77 +48,65 @@ class _Job:
 _Step = tuple[_Job, list[Heard] | Future[list[Heard]] | None]
 
 
-def transcribe(
-    server: Server,
-    audio: Audio | File,
-    *,
-    language: str | None = None,
-    translate: bool = False,
-    hint: str = "",
-    resume_folder: str | os.PathLike[str] | None = None,
-) -> TranscriptStream:
-    """With a `resume_folder`, an interrupted run leaves a journal there and the next goes on."""
-    folder = None if resume_folder is None else Path(resume_folder)
-    batch = Batch(
-        server, TranscribeOptions(Question(language, translate, hint), resume_folder=folder)
-    )
-
-    def segments() -> Generator[Segment, None, Transcript]:
-        with closing(batch.run([audio])) as events:
-            while isinstance(event := next(events), Heard):
-                if event.segment.text:
-                    yield event.segment
-        if isinstance(event, OmniError):
-            raise event
-        if not event.transcript.missing_seconds:
-            event.journal.discard()
-        return event.transcript
-
-    return TranscriptStream(segments())
-
-
+@dataclass
 class Batch:
     """Pieces of the next recording start while the last is finishing, so no engine idles."""
 
-    def __init__(self, server: Server, options: TranscribeOptions) -> None:
-        self._server = server
-        self._options = options
-        self._prompt = options.question.prompt
-        self._workers = Workers(server, options.jobs)
+    server: Server
+    question: Question
+    workers: Workers
+    resume_folder: Path | None
+    on_segment: Callable[[Segment], object]
 
     def run(
         self, recordings: Iterable[Audio | File]
-    ) -> Generator[Heard | Finished | OmniError, None, None]:
-        """For each recording in turn: its pieces, then `Finished` or the error that it met.
+    ) -> Generator[Transcript | OmniError, None, None]:
+        if self.resume_folder:
+            discard_abandoned(self.resume_folder)
+        complete = []
+        with closing(self.workers):
+            for job, step in self._with_lookahead(recordings):
+                if step is not None:
+                    self._collect(job, step.result() if isinstance(step, Future) else step)
+                    continue
+                yield job.error or _transcript(job.heard)
+                if not job.error and not missing_seconds(job.heard):
+                    complete.append(job.journal)
+        # Only now, so that a batch that is run again also skips the files that it had finished.
+        for journal in complete:
+            journal.discard()
 
-        What no other recording could escape, such as a server that is gone, is raised instead.
-        """
-        if self._options.resume_folder:
-            discard_abandoned(self._options.resume_folder)
+    def _collect(self, job: _Job, heard: list[Heard]) -> None:
+        job.heard += heard
+        for one in heard:
+            if one.segment.text and not job.error:
+                self.on_segment(one.segment)
+
+    def _with_lookahead(self, recordings: Iterable[Audio | File]) -> Iterator[_Step]:
         pending: deque[_Step] = deque()
-        with closing(self._workers):
-            for recording in recordings:
-                for step in self._steps(recording):
-                    pending.append(step)
-                    while pending and self._oldest_is_due(pending):
-                        yield from _settle(*pending.popleft())
-            while pending:
-                yield from _settle(*pending.popleft())
+        for recording in recordings:
+            for step in self._steps(recording):
+                pending.append(step)
+                while pending and self._oldest_is_due(pending):
+                    yield pending.popleft()
+        yield from pending
 
     def _oldest_is_due(self, pending: deque[_Step]) -> bool:
         oldest = pending[0][1]
         if not isinstance(oldest, Future) or oldest.done():
             return True
         under_way = sum(isinstance(step, Future) for _, step in pending)
-        return under_way > _PIECES_PER_WORKER * len(self._workers)
+        return under_way > _PIECES_PER_WORKER * len(self.workers)
 
     def _steps(self, given: Audio | File) -> Iterator[_Step]:
-        job = _Job(Journal(None, self._server.on_wait))
+        job = _Job(Journal(None, self.server.on_wait))
         try:
             recording = Recording(given)
-            if folder := self._options.resume_folder:
-                path = journal_path(folder, recording.digest(), self._prompt)
-                job.journal = Journal(path, self._server.on_wait)
+            if folder := self.resume_folder:
+                path = journal_path(folder, recording.digest(), self.question.prompt)
+                job.journal = Journal(path, self.server.on_wait)
+            if job.journal.times():
+                self.server.on_wait("Resuming: the pieces that an earlier run finished are kept.")
             for piece in split_at_pauses(recording.blocks(), keep=job.journal.times()):
                 if job.error:
                     break
@@ -156,56 +118,39 @@ class Batch:
     def _start(self, job: _Job, piece: Piece) -> list[Heard] | Future[list[Heard]]:
         if found := job.journal.find(piece.start, piece.end):
             text, cut = found
-            return [Resumed(Segment(piece.start, piece.end, text), Fault.CUT if cut else None)]
+            return [Heard(Segment(piece.start, piece.end, text), Fault.CUT if cut else None)]
         if piece.silent:
             return [Heard(Segment(piece.start, piece.end, ""))]
-        return self._workers.submit(partial(self._hear, job, piece))
+        return self.workers.submit(partial(self._hear, job, piece))
 
     def _hear(self, job: _Job, piece: Piece) -> list[Heard]:
-        work = PieceTranscription(piece, self._options.question)
-        while turn := work.next_turn():
-            if not (outcome := self._answer(job, turn)):
-                return []
-            try:
+        work = PieceTranscription(piece, self.question)
+        try:
+            while not job.error and (turn := work.next_turn()):
+                if not (outcome := self._answer(turn)):
+                    return []
                 work.take(outcome)
-            except OmniError as error:
-                job.error = error
-                break
+        except OmniError as error:
+            if not is_piece_failure(error):
+                raise
+            job.error = error
         for one in work.heard:
             if one.segment.text:
                 job.journal.add(one.segment, cut=one.fault is Fault.CUT)
         return work.heard
 
-    def _answer(self, job: _Job, turn: Turn) -> Done | OmniError | None:
+    def _answer(self, turn: Turn) -> Done | OmniError | None:
         """None if the answer is no longer wanted."""
-        stop = self._workers.stop
-        retries = Retries(self._server, stop, final=(Reason.DEGENERATE_OUTPUT,))
+        stop = self.workers.stop
+        events = answer_with_retries(self.server, turn, stop=stop, not_retried=_NOT_RETRIED)
         try:
-            while not job.error and not stop.is_set():
-                try:
-                    with closing(answer_piece(self._server, turn)) as events:
-                        for event in events:
-                            if isinstance(event, Done):
-                                return event
-                            if stop.is_set():
-                                return None
-                except OmniError as error:
-                    retries.wait_or_raise(error)
+            with closing(events):
+                while not stop.is_set():
+                    if isinstance(event := next(events), Done):
+                        return event
         except OmniError as error:
-            if not is_piece_failure(error):
-                raise
             return error
         return None
-
-
-def _settle(
-    job: _Job, step: list[Heard] | Future[list[Heard]] | None
-) -> Iterator[Heard | Finished | OmniError]:
-    if step is None:
-        yield job.error or Finished(_transcript(job.heard), job.journal)
-    elif (heard := step.result() if isinstance(step, Future) else step) and not job.error:
-        job.heard += heard
-        yield from heard
 
 
 def _transcript(heard: list[Heard]) -> Transcript:

@@ -7,12 +7,11 @@ from itertools import zip_longest
 
 import jiwer
 
+from omni_ascend.speech.text_diff import UNSPACED, join_words, split_words
+
 PASS_MARK = 0.01
-# Han and kana are written without spaces, so each character counts as a word.
-_UNSPACED = "\u3007\u3040-\u30ff\u3400-\u9fff\uf900-\ufaff\U00020000-\U000323af"
-_UNSPACED_CHARACTER = re.compile(f"[{_UNSPACED}]")
 # Punctuation that changes a number: its sign, its separators and its per cent.
-_IN_NUMBER = re.compile(rf"(?<![^\W{_UNSPACED}])[-.](?=\d)|(?<=\d)[-.,:/](?=\d)|(?<=\d)%")
+_IN_NUMBER = re.compile(rf"(?<![^\W{UNSPACED}])[-.](?=\d)|(?<=\d)[-.,:/](?=\d)|(?<=\d)%")
 _CONTEXT = 20
 
 
@@ -34,11 +33,11 @@ class ErrorRates:
 
 def words(text: str) -> list[str]:
     """Without case, width or punctuation, which do not make an answer wrong."""
-    return _UNSPACED_CHARACTER.sub(r" \g<0> ", _normalised(text)).split()
+    return split_words(_normalised(text))
 
 
 def unspaced_characters(text: str) -> int:
-    return len(_UNSPACED_CHARACTER.findall(text))
+    return len(re.findall(f"[{UNSPACED}]", text))
 
 
 def contains(answer: str, expected: str) -> bool:
@@ -51,7 +50,7 @@ def error_rates(reference: str, answer: str) -> ErrorRates:
     return ErrorRates(
         float(jiwer.cer("".join(wanted), "".join(got))),
         float(jiwer.wer(" ".join(wanted), " ".join(got))),
-        None if wanted == got else _first_difference(_joined(wanted), _joined(got)),
+        None if wanted == got else _first_difference(join_words(wanted), join_words(got)),
     )
 
 
@@ -62,10 +61,6 @@ def _normalised(text: str) -> str:
         " " if unicodedata.category(character)[0] == "P" and index not in kept else character
         for index, character in enumerate(text)
     )
-
-
-def _joined(parts: list[str]) -> str:
-    return re.sub(f"(?<=[{_UNSPACED}]) (?=[{_UNSPACED}])", "", " ".join(parts))
 
 
 def _first_difference(reference: str, answer: str) -> Distance:

@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections import deque
-from collections.abc import AsyncGenerator, Callable, Coroutine, Iterable
+from collections.abc import AsyncGenerator, Callable, Coroutine
 from contextlib import aclosing
 from typing import Any, TypeVar
 
@@ -21,21 +21,33 @@ Result = TypeVar("Result")
 _RETRY_SECONDS = 0.05
 
 
-async def answer_piece(gateway: Gateway, turn: Turn, *, first: bool) -> AsyncGenerator[Event, None]:
-    """As `answer_once`, but only a job's `first` piece is turned away by a full queue."""
-    deadline = time.monotonic() + gateway.settings.max_wait
-    while True:
-        started = False
-        try:
-            async with aclosing(answer_once(gateway, turn)) as events:
-                async for event in events:
-                    started = True
-                    yield event
-            return
-        except BusyError:
-            if first or started or time.monotonic() > deadline:
-                raise
-        await asyncio.sleep(_RETRY_SECONDS)
+class LongJob:
+    def __init__(self, gateway: Gateway) -> None:
+        self._gateway = gateway
+        self._begun = False
+        self._tokens = {"input_tokens": 0, "output_tokens": 0}
+
+    async def answer(self, turn: Turn) -> AsyncGenerator[Event, None]:
+        """As `answer_once`, but only the job's first turn is refused by a full queue."""
+        may_wait, self._begun = self._begun, True
+        deadline = time.monotonic() + self._gateway.settings.max_wait
+        while True:
+            try:
+                async with aclosing(answer_once(self._gateway, turn)) as events:
+                    async for event in events:
+                        may_wait = False
+                        if isinstance(event, Done):
+                            self._tokens["input_tokens"] += event.prompt_tokens
+                            self._tokens["output_tokens"] += event.completion_tokens
+                        yield event
+                return
+            except BusyError:
+                if not may_wait or time.monotonic() > deadline:
+                    raise
+            await asyncio.sleep(_RETRY_SECONDS)
+
+    def usage(self) -> Json:
+        return {**self._tokens, "total_tokens": sum(self._tokens.values())}
 
 
 async def spread(
@@ -65,14 +77,6 @@ async def spread(
         for task in running:
             if not task.cancel() and not task.cancelled():
                 task.exception()
-
-
-def token_usage(replies: Iterable[Done]) -> Json:
-    counts = {"input_tokens": 0, "output_tokens": 0}
-    for done in replies:
-        counts["input_tokens"] += done.prompt_tokens
-        counts["output_tokens"] += done.completion_tokens
-    return {**counts, "total_tokens": sum(counts.values())}
 
 
 async def _either(task: asyncio.Task[Any], wait: Coroutine[Any, Any, None]) -> None:

@@ -68,6 +68,10 @@ def ignored_header(names: Iterable[str]) -> dict[str, str]:
     return {_IGNORED_HEADER: ", ".join(shown), _EXPOSE_HEADER: _IGNORED_HEADER}
 
 
+def warnings_field(warnings: list[str]) -> dict[str, list[str]]:
+    return {"warnings": warnings} if warnings else {}
+
+
 def with_warnings(headers: Mapping[str, str], warnings: Sequence[str]) -> dict[str, str]:
     """`warnings` are our own sentences. Proxies refuse a long header, so only the first fit."""
     if not warnings:

@@ -5,21 +5,23 @@ from contextlib import aclosing
 
 from aiohttp import web
 
-from omni_ascend.errors import EngineError
-from omni_ascend.gateway.openai.long_jobs import answer_piece, token_usage
-from omni_ascend.gateway.openai.parameters import ignored_header, one_of, sort_parameters
+from omni_ascend.gateway.openai.long_jobs import LongJob
+from omni_ascend.gateway.openai.parameters import (
+    ignored_header,
+    one_of,
+    sort_parameters,
+    warnings_field,
+)
 from omni_ascend.gateway.openai.speech_encoder import SpeechEncoder
 from omni_ascend.gateway.state import GATEWAY, Gateway
 from omni_ascend.gateway.transport.fields import Fields
 from omni_ascend.gateway.transport.request_body import read_json
 from omni_ascend.gateway.transport.streaming import send_bytes, send_events
 from omni_ascend.media.encode import CONTENT_TYPES
-from omni_ascend.protocol.events import AudioDelta, Done, Notice, TextDelta
-from omni_ascend.protocol.turn import Turn
 from omni_ascend.protocol.wire import Json, encode
 from omni_ascend.reasons import Reason
-from omni_ascend.speech.prompts import reading_turn
-from omni_ascend.speech.sentences import pronounceable, split_for_reading
+from omni_ascend.speech.reading import Passage, ReadAloud
+from omni_ascend.speech.sentences import pronounceable
 
 _HONOURED = ("input", "model", "instructions", "response_format", "speed", "stream_format")
 # OpenAI's limit, which also bounds what a FLAC reply holds in memory.
@@ -29,13 +31,13 @@ _MOST_CHARACTERS = 4096
 async def speak(request: web.Request) -> web.StreamResponse:
     gateway = request.app[GATEWAY]
     gateway.admit()
-    reading = _Reading(gateway, await read_json(request))
-    if reading.as_events:
-        return await send_events(request, reading.events(), reading.headers)
-    return await send_bytes(request, reading.chunks(), reading.content_type, reading.headers)
+    speech = _Speech(gateway, await read_json(request))
+    if speech.as_events:
+        return await send_events(request, speech.events(), speech.headers)
+    return await send_bytes(request, speech.chunks(), speech.content_type, speech.headers)
 
 
-class _Reading:
+class _Speech:
     def __init__(self, gateway: Gateway, body: Fields) -> None:
         self.headers = ignored_header(sort_parameters(body, _HONOURED, {}))
         self.as_events = one_of(body, "stream_format", ("audio", "sse"), "audio") == "sse"
@@ -44,60 +46,36 @@ class _Reading:
         self._sound = SpeechEncoder(
             audio_format, streamed=True, speed=body.number("speed", 0.25, 4) or 1
         )
-        pieces = filter(pronounceable, split_for_reading(_bounded_text(body, "input")))
-        style = _bounded_text(body, "instructions")
-        self._turns = [reading_turn(piece, style=style) for piece in pieces]
-        if not self._turns:
+        text, style = _bounded_text(body, "input"), _bounded_text(body, "instructions")
+        if not pronounceable(text):
             raise body.refuse("input", "has nothing to pronounce.")
-        self._gateway = gateway
-        self._replies: list[Done] = []
+        # Sound has no place for a warning, so a reading that is not whole must fail.
+        self._reading = ReadAloud(text, None, style, live=True, strict=True)
+        self._job = LongJob(gateway)
+        self._warnings: list[str] = []
 
     async def chunks(self) -> AsyncGenerator[bytes, None]:
-        for turn in self._turns:
-            async with aclosing(self._speech(turn)) as speech:
-                async for pcm in speech:
-                    if chunk := await self._sound.feed(pcm):
-                        yield chunk
+        while turn := self._reading.next_turn():
+            async with aclosing(self._job.answer(turn)) as events:
+                async for event in events:
+                    for part in self._reading.take(event):
+                        if isinstance(part, Passage):
+                            self._note_differences(part)
+                        elif chunk := await self._sound.feed(part.pcm):
+                            yield chunk
         if chunk := await self._sound.finish():
             yield chunk
-
-    async def _speech(self, turn: Turn) -> AsyncGenerator[bytes, None]:
-        """A piece that gave no speech has sent nothing, so it can be asked for once more."""
-        for _ in range(2):
-            has_text = spoken = False
-            answer = answer_piece(self._gateway, turn, first=not self._replies)
-            async with aclosing(answer) as events:
-                async for event in events:
-                    if isinstance(event, Done):
-                        self._replies.append(event)
-                    elif isinstance(event, TextDelta):
-                        has_text = True
-                    # Even an empty reply has a moment of sound.
-                    elif isinstance(event, AudioDelta) and has_text:
-                        spoken = True
-                        yield event.pcm
-            if spoken:
-                break
-        if failure := _failure(self._replies[-1], spoken=spoken):
-            raise EngineError(failure.message, "Try again.", reason=failure.reason)
 
     async def events(self) -> AsyncGenerator[Json, None]:
         async with aclosing(self.chunks()) as chunks:
             async for chunk in chunks:
                 yield {"type": "speech.audio.delta", "audio": encode(chunk)}
-        yield {"type": "speech.audio.done", "usage": token_usage(self._replies)}
+        done = {"type": "speech.audio.done", "usage": self._job.usage()}
+        yield done | warnings_field(self._warnings)
 
-
-def _failure(done: Done, *, spoken: bool) -> Notice | None:
-    """Sound has no place for a warning, so a reading that is not whole must fail."""
-    notices = {notice.reason: notice for notice in done.warnings}
-    if Reason.DEGENERATE_OUTPUT in notices:
-        return notices[Reason.DEGENERATE_OUTPUT]
-    if done.finish_reason == "length":
-        return Notice(Reason.RUNAWAY_REPLY, "The model ran on far past the length of its task.")
-    if not spoken:
-        return Notice(Reason.NO_SPEECH, "The model left a part of the text unspoken.")
-    return notices.get(Reason.SPEECH_INCOMPLETE)
+    def _note_differences(self, passage: Passage) -> None:
+        if passage.differences:
+            self._warnings.append(f"The model said {passage.said!r} for {passage.text!r}.")
 
 
 def _bounded_text(body: Fields, key: str) -> str:

@@ -5,18 +5,18 @@ import threading
 import zlib
 from collections.abc import AsyncGenerator, Generator
 from contextlib import aclosing
-from dataclasses import dataclass
 
 from aiohttp import web
 
 from omni_ascend.errors import OmniError, RefusedError
-from omni_ascend.gateway.openai.long_jobs import answer_piece, spread, token_usage
+from omni_ascend.gateway.openai.long_jobs import LongJob, spread
 from omni_ascend.gateway.openai.parameters import (
     Unsupported,
     cannot_honour,
     ignored_header,
     one_of,
     sort_parameters,
+    warnings_field,
     with_warnings,
 )
 from omni_ascend.gateway.openai.uploads import Spool, Upload
@@ -26,17 +26,10 @@ from omni_ascend.gateway.transport.streaming import send_events
 from omni_ascend.media.audio import stream_audio
 from omni_ascend.media.pauses import Piece, split_at_pauses
 from omni_ascend.protocol.events import Done
-from omni_ascend.protocol.turn import Turn
 from omni_ascend.protocol.wire import Json
 from omni_ascend.speech.prompts import language_code
 from omni_ascend.speech.subtitles import Segment, join_text, to_srt, to_vtt
-from omni_ascend.speech.transcription import (
-    Heard,
-    PieceTranscription,
-    Question,
-    is_piece_failure,
-    warnings_about,
-)
+from omni_ascend.speech.transcription import Heard, PieceTranscription, Question, warnings_about
 
 _HONOURED = ("model", "language", "prompt", "keywords", "response_format", "stream")
 _NO_SPEAKERS = "the model does not tell speakers apart"
@@ -47,14 +40,7 @@ _UNSUPPORTED = {
     "known_speaker_references": Unsupported(_NO_SPEAKERS),
 }
 _FORMATS = ("json", "text", "verbose_json", "srt", "vtt")
-
-
-@dataclass(frozen=True)
-class _Options:
-    question: Question
-    format: str
-    stream: bool
-    headers: dict[str, str]
+_BOOLEANS = ("true", "false", "True", "False")
 
 
 async def transcribe(request: web.Request, *, spool: Spool, translate: bool) -> web.StreamResponse:
@@ -62,64 +48,56 @@ async def transcribe(request: web.Request, *, spool: Spool, translate: bool) -> 
     gateway.admit()
     gateway.pool.queue.check_room()
     async with spool.receive(request) as upload:
-        options = _read_options(upload.fields, translate)
-        job = _Transcription(gateway, upload, options)
-        if options.stream:
-            return await send_events(request, job.events(), options.headers)
+        job = _Transcription(gateway, upload, translate)
+        if job.stream:
+            return await send_events(request, job.events(), job.headers)
         async with aclosing(job.segments()) as results:
             segments = [segment async for segment in results]
-    headers = with_warnings(options.headers, job.warnings())
-    warnings = _warnings_field(job.warnings())
-    if options.format == "json":
+    headers = with_warnings(job.headers, job.warnings())
+    warnings = warnings_field(job.warnings())
+    if job.format == "json":
         usage = {} if translate else {"usage": job.usage()}
         return web.json_response(
             {"text": join_text(segments), **usage, **warnings}, headers=headers
         )
-    if options.format == "verbose_json":
-        verbose = _verbose(segments, job.seconds, options.question)
+    if job.format == "verbose_json":
+        verbose = _verbose(segments, job.seconds, job.question)
         return web.json_response(verbose | warnings, headers=headers)
-    write = {"srt": to_srt, "vtt": to_vtt}.get(options.format)
+    write = {"srt": to_srt, "vtt": to_vtt}.get(job.format)
     return web.Response(
         text=write(segments) if write else join_text(segments) + "\n",
-        content_type="text/vtt" if options.format == "vtt" else "text/plain",
+        content_type="text/vtt" if job.format == "vtt" else "text/plain",
         headers=headers,
     )
 
 
-def _warnings_field(warnings: list[str]) -> Json:
-    return {"warnings": warnings} if warnings else {}
-
-
-def _read_options(form: Fields, translate: bool) -> _Options:
-    ignored = sort_parameters(form, _HONOURED, _UNSUPPORTED)
-    response_format = one_of(form, "response_format", _FORMATS, "json")
-    stream = one_of(form, "stream", ("true", "false", "True", "False"), "false").lower() == "true"
-    if stream and response_format not in ("json", "text"):
-        raise cannot_honour(form, "stream", f"{response_format} is sent whole")
+def _read_question(form: Fields, translate: bool) -> Question:
     try:
         language = language_code(form.text("language"))
     except RefusedError as error:
         raise form.refuse("language", "is not known.", error.fix, error.reason) from None
     hint = " ".join(filter(None, [form.text("prompt"), ", ".join(form.items("keywords"))]))
-    return _Options(
-        Question(language, translate, hint), response_format, stream, ignored_header(ignored)
-    )
+    return Question(language, translate, hint)
 
 
 class _Transcription:
-    def __init__(self, gateway: Gateway, upload: Upload, options: _Options) -> None:
+    def __init__(self, gateway: Gateway, upload: Upload, translate: bool) -> None:
+        form = upload.fields
+        self.headers = ignored_header(sort_parameters(form, _HONOURED, _UNSUPPORTED))
+        self.format = one_of(form, "response_format", _FORMATS, "json")
+        self.stream = one_of(form, "stream", _BOOLEANS, "false").lower() == "true"
+        if self.stream and self.format not in ("json", "text"):
+            raise cannot_honour(form, "stream", f"{self.format} is sent whole")
+        self.question = _read_question(form, translate)
         self.seconds = 0.0
         self._gateway = gateway
         self._upload = upload
-        self._options = options
-        self._begun = False
-        self._replies: list[Done] = []
+        self._job = LongJob(gateway)
         self._heard: list[Heard] = []
 
     async def segments(self) -> AsyncGenerator[Segment, None]:
-        async with aclosing(
-            spread(self._gateway.pool, self._audible_pieces(), self._hear)
-        ) as results:
+        results = spread(self._gateway.pool, self._audible_pieces(), self._hear)
+        async with aclosing(results):
             async for heard in results:
                 self._heard += heard
                 for one in heard:
@@ -129,7 +107,7 @@ class _Transcription:
         return warnings_about(self._heard)
 
     def usage(self) -> Json:
-        return {"type": "tokens", **token_usage(self._replies)}
+        return {"type": "tokens", **self._job.usage()}
 
     async def events(self) -> AsyncGenerator[Json, None]:
         text = ""
@@ -140,7 +118,7 @@ class _Transcription:
                     yield {"type": "transcript.text.delta", "delta": delta}
                 text = longer
         done = {"type": "transcript.text.done", "text": text, "usage": self.usage()}
-        yield done | _warnings_field(self.warnings())
+        yield done | warnings_field(self.warnings())
 
     async def _audible_pieces(self) -> AsyncGenerator[Piece, None]:
         """One piece at a time, so that memory stays flat and others' media get their turn."""
@@ -165,23 +143,16 @@ class _Transcription:
             await asyncio.to_thread(close)
 
     async def _hear(self, piece: Piece) -> list[Heard]:
-        work = PieceTranscription(piece, self._options.question)
+        work = PieceTranscription(piece, self.question)
         while turn := work.next_turn():
-            work.take(await self._answer(turn))
+            try:
+                async with aclosing(self._job.answer(turn)) as events:
+                    (done,) = [event async for event in events if isinstance(event, Done)]
+            except OmniError as error:
+                work.take(error)
+            else:
+                work.take(done)
         return work.heard
-
-    async def _answer(self, turn: Turn) -> Done | OmniError:
-        first, self._begun = not self._begun, True
-        try:
-            async with aclosing(answer_piece(self._gateway, turn, first=first)) as events:
-                *_, done = [event async for event in events]
-        except OmniError as error:
-            if not is_piece_failure(error):
-                raise
-            return error
-        assert isinstance(done, Done)
-        self._replies.append(done)
-        return done
 
 
 def _pieces_of(upload: Upload) -> Generator[Piece, None, None]:

@@ -115,7 +115,8 @@ def test_a_job_that_has_begun_outlasts_a_full_queue(tmp_path):
             assert transcribe(client) == TONES
             served.wait_for("ready")
             client.audio.speech.create(model="m", voice="v", input="A few words. " * 40)
-        assert sum("A few words" in turn["heard"] for turn in served.journal()) == 2
+        # Two pieces, and each is read twice because the simulator says other words.
+        assert sum("A few words" in turn["heard"] for turn in served.journal()) == 4
 
 
 def test_a_client_that_leaves_frees_the_engines_and_the_disk(served, client):

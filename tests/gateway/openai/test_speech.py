@@ -10,10 +10,12 @@ import soundfile
 from tests.gateway.openai.calls import IGNORED, refused, strict_events
 from tests.support import samples
 
-SAY = {"model": "tts-1", "voice": "alloy", "input": "Hello there."}
-ECHO = {"when": 'aloud. (.*)"', "say": "\\1"}
+# The simulator begins each reply so, and a text must too if it is to be read exactly.
+MARK = "[simulated] "
+SAY = {"model": "tts-1", "voice": "alloy", "input": MARK + "Hello there."}
+ECHO = {"when": r'aloud. \[simulated\] (.*)"', "say": "\\1"}
 SECONDS = len("[simulated] Hello there.") * 0.04
-SENTENCES = [f"Sentence {name} {'goes on and on, ' * 11}and ends." for name in ("one", "two")]
+SENTENCES = [f"{MARK}Sentence {n} {'goes on and on, ' * 11}and ends." for n in ("one", "two")]
 
 
 @pytest.fixture(autouse=True)
@@ -60,7 +62,7 @@ def test_a_long_text_is_read_in_order_and_in_its_style(served, client):
     turns = [turn for turn in served.journal()[earlier:] if turn["speech"]]
     for sentence, turn in zip(SENTENCES, turns, strict=True):
         assert sentence in turn["heard"] and "Whisper" in turn["prompt"]
-    characters = sum(len(f"[simulated] {sentence}") for sentence in SENTENCES)
+    characters = sum(map(len, SENTENCES))
     assert len(data) / 48_000 == pytest.approx(characters * 0.04, abs=0.1)
 
 
@@ -80,6 +82,19 @@ def test_sound_is_sent_as_it_is_made_and_a_late_failure_breaks_it_off(served):
     assert response.status_code == 200 and next(chunks)
     with pytest.raises(requests.exceptions.ChunkedEncodingError):
         list(chunks)
+
+
+def test_a_wrong_reading_is_replaced_by_the_retry(served, client):
+    served.script({"say": "Certainly. I will gladly read it for you.", "once": True}, ECHO)
+    data = client.audio.speech.create(**SAY, response_format="pcm").content
+    assert len(data) / 48_000 == pytest.approx(SECONDS, abs=0.1)
+
+
+def test_a_reading_that_stays_wrong_is_named_in_the_last_event(served):
+    served.script({"say": "Hello you."})
+    response = served.post("/v1/audio/speech", SAY | {"stream_format": "sse"})
+    (warning,) = strict_events(None, response.text)[-1]["warnings"]
+    assert "said '[simulated] Hello you.' for '[simulated] Hello there.'" in warning
 
 
 def test_an_empty_reading_is_asked_for_again(served, client):
