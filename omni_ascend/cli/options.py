@@ -1,4 +1,4 @@
-"""Click options made from the settings' own descriptions."""
+"""The flags that commands share, most of them made from the settings' own descriptions."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -37,3 +37,14 @@ def _attributes(spec: Spec) -> dict[str, Any]:
         kind = click.Path()
     shown = "" if spec.default in (None, ()) else f" [default: {spec.default}]"
     return {"type": kind, "multiple": spec.repeats, "help": spec.help + shown}
+
+
+server_options = setting_options("url", "api_key")
+voice_option = click.option(
+    "--voice",
+    metavar="FILE",
+    help="5 to 10 s of speech whose manner to follow. This engine does not change its timbre.",
+)
+output_device_option = click.option(
+    "--output-device", metavar="NAME", help="The loudspeaker, by its number or part of its name."
+)

@@ -65,6 +65,8 @@ class ProgressDisplay:
         """As a build reports it, which does not announce its stages."""
         if [(task.description, task.total) for task in self._bars.tasks] != [(stage, total)]:
             self.start(stage, total)
+            if not sys.stderr.isatty():
+                output.note(f"{stage} [{done}/{total}]")
         self.advance_to(done, f"{done}/{total}")
 
     def note(self, message: str) -> None:

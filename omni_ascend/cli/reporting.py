@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from omni_ascend.cli.options import Function, setting_options
+from omni_ascend.cli.options import Function, server_options
 from omni_ascend.cli.output import note, print_json, warn
 from omni_ascend.settings import Settings
 from omni_ascend.support.printable import printable
@@ -36,7 +36,7 @@ def target_options(function: Function) -> Function:
         show_default=True,
         help="Seconds of silence after which a turn has failed.",
     )(function)
-    return setting_options("url", "api_key")(function)
+    return server_options(function)
 
 
 def reach(url: str, key: str | None, timeout: float) -> "Target":

@@ -1,4 +1,4 @@
-"""The course of a live conversation: who has the floor, what is still to play, when it is over.
+"""A live conversation: who has the floor, what is still to play, when it is over.
 
 No I/O and no clock: the caller gives the time, in seconds since the conversation began.
 """
@@ -17,7 +17,7 @@ _BEHIND_CHUNKS = 3
 _FINAL_ANSWERS = 3
 _ALIKE = 0.9
 _QUIET_SECONDS = 1.5
-_SPEECH_PATIENCE_SECONDS = 15
+_SPEECH_TIMEOUT_SECONDS = 15
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,7 @@ class Moment:
     pcm: bytes = field(default=b"", repr=False)
 
 
-class Course:
+class TurnTaking:
     def __init__(self) -> None:
         self.speaking = False
         # How much speech is left to play after the latest `dropped`.
@@ -94,12 +94,12 @@ class Course:
 
     def speech_is_over(self, now: float) -> bool:
         """No event marks the last audio, so this goes by the silence after it."""
-        least = _SPEECH_PATIENCE_SECONDS if self._speech_owed else _QUIET_SECONDS
-        patience = max(least, 1.5 * self._longest_gap)
-        return self._last_speech is None or now - self._last_speech > patience
+        least = _SPEECH_TIMEOUT_SECONDS if self._speech_owed else _QUIET_SECONDS
+        timeout = max(least, 1.5 * self._longest_gap)
+        return self._last_speech is None or now - self._last_speech > timeout
 
     def finish(self, now: float) -> list[Moment]:
-        return [Moment(now, "cut", self._answered)] * self.speaking
+        return [Moment(now, "cut", self._answered)] if self.speaking else []
 
     def _answer(self, chunk: int, text: str) -> None:
         self._answered = max(self._answered, chunk)

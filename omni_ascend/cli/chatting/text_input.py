@@ -37,9 +37,8 @@ def offered_by_pipe(files: Iterable[str]) -> str:
     if not sys.stdin or on_terminal() or any(map(_is_stdin, files)):
         return ""
     inherited = _is_stdin(f"/proc/{os.getppid()}/fd/0")
-    if not select.select([sys.stdin], [], [], _INHERITED_SECONDS if inherited else _PIPE_SECONDS)[
-        0
-    ]:
+    seconds = _INHERITED_SECONDS if inherited else _PIPE_SECONDS
+    if not select.select([sys.stdin], [], [], seconds)[0]:
         note("Standard input is idle and was left out. To wait for it, add - as an argument.")
         return ""
     try:

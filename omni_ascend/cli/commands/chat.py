@@ -3,7 +3,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from omni_ascend.cli.connecting import client_options
+from omni_ascend.cli.options import server_options
 from omni_ascend.cli.output import note, warn
 from omni_ascend.errors import UsageError
 
@@ -57,7 +57,21 @@ class _MediaInOrder(click.Command):
     "In a conversation, show it before each answer.",
 )
 @click.option("--json", "as_json", is_flag=True, help="Print one object with text and metrics.")
-@client_options
+@server_options
+@click.option(
+    "--protocol",
+    type=click.Choice(["ws", "legacy"], case_sensitive=False),
+    default="ws",
+    show_default=True,
+    help="The WebSocket /backend, or the legacy HTTP API.",
+)
+@click.option(
+    "--bare-context",
+    type=click.IntRange(2048),
+    default=4096,
+    show_default=True,
+    help="The -c of a bare engine, which cannot be asked. A gateway knows its own.",
+)
 def command(
     words: tuple[str, ...],
     media: list[tuple[str, str]],

@@ -63,15 +63,12 @@ def systemd(for_user: bool, simulate: bool, engine_flags: tuple[str, ...], **fla
         if name in flags and (flags[name] not in (None, ()) or os.environ.get(spec.variable))
     }
     key_file = settings.home / "serve.env" if given.pop("api_key", None) else None
-    words = [
-        sys.executable,
-        "-P",
-        "-m",
-        "omni_ascend",
-        "serve",
-        *(["--simulate"] if simulate else []),
-    ]
-    words += [*flags_for(settings, given), *["--"] * bool(engine_flags), *engine_flags]
+    words = [sys.executable, "-P", "-m", "omni_ascend", "serve"]
+    if simulate:
+        words.append("--simulate")
+    words += flags_for(settings, given)
+    if engine_flags:
+        words += ["--", *engine_flags]
     environment = {name: os.environ[name] for name in _INHERITED if name in os.environ}
     # No flag turns a switch off.
     environment |= {given[name]: "false" for name in given if getattr(settings, name) is False}

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from omni_ascend.cli.connecting import output_device_option, server_options, voice_option
+from omni_ascend.cli.options import output_device_option, server_options, voice_option
 from omni_ascend.cli.output import clock, note, print_json, warn
 from omni_ascend.errors import MediaError, UsageError
 

@@ -2,7 +2,7 @@ from typing import Any
 
 import click
 
-from omni_ascend.cli.options import setting_options
+from omni_ascend.cli.options import server_options
 from omni_ascend.cli.output import print_json
 from omni_ascend.errors import LoadingError, OmniError, UnreachableError
 from omni_ascend.settings import Settings, load_settings
@@ -13,7 +13,7 @@ _RECIPES = {"A": "input kept in order (recipe A)", "B": "text before media (reci
 
 @click.command("status")
 @click.option("--json", "as_json", is_flag=True, help="Print the server's /status as it is.")
-@setting_options("url", "api_key")
+@server_options
 def command(as_json: bool, **flags: Any) -> None:
     """Show the server's queue and engines. Exits 1 if none is running."""
     url, status = _fetch(load_settings(flags))

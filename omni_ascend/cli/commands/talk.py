@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import click
 from click import format_filename as shown
 
-from omni_ascend.cli.connecting import output_device_option, server_options, voice_option
+from omni_ascend.cli.options import output_device_option, server_options, voice_option
 from omni_ascend.cli.output import note, warn
 
 if TYPE_CHECKING:

@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from omni_ascend.cli.connecting import server_options
+from omni_ascend.cli.options import server_options
 from omni_ascend.cli.output import note
 from omni_ascend.errors import OmniError, RefusedError
 

@@ -10,7 +10,7 @@ from omni_ascend.client.talk.sound_devices import Player
 from omni_ascend.client.transports.base import OpenCall
 from omni_ascend.protocol.duplex import OPENING_LISTENS, Chunk
 from omni_ascend.protocol.events import Listening
-from omni_ascend.speech.turn_taking import Course, Moment
+from omni_ascend.speech.turn_taking import Moment, TurnTaking
 
 _POLL_SECONDS = 0.05
 # More input than this waits here rather than on the server, which limits its backlog.
@@ -31,7 +31,7 @@ class Line:
         self._chunks = chunks
         self._player = player
         self._tail = tail
-        self._course = Course()
+        self._turns = TurnTaking()
         self._changed = threading.Condition()
         self._over = threading.Event()
         self._began = time.monotonic()
@@ -76,20 +76,20 @@ class Line:
             self._transmit(self._call.padding, 0)
             due = sent = sent + 1
         with self._changed:
-            self._course.end_input()
+            self._turns.end_input()
         # The model speaks only in answer to a chunk, so it needs silence to finish on.
         for _ in range(int(self._tail)):
             due = max(due + 1, self._now())
-            if not self._wait_for_turn(due, 1) or self._course.concluded:
+            if not self._wait_for_turn(due, 1) or self._turns.concluded:
                 break
             self._transmit(SILENCE, 0)
         self._wait_for_turn(0, 0)
-        while not self._course.speech_is_over(self._now()) and not self._over.wait(_POLL_SECONDS):
+        while not self._turns.speech_is_over(self._now()) and not self._over.wait(_POLL_SECONDS):
             pass
         if self._player and not self._over.is_set():
             self._player.wait_until_within(0)
         with self._changed:
-            self._publish(self._course.finish(self._now()))
+            self._publish(self._turns.finish(self._now()))
         self._end(None)
 
     def _wait_for_turn(self, due: float, most_unanswered: int) -> bool:
@@ -97,8 +97,8 @@ class Line:
         self._over.wait(max(0, due - self._now()))
         server = self._call.server
         with self._changed:
-            while self._course.unanswered > most_unanswered and not self._over.is_set():
-                maybe_lost = self._course.unanswered <= self._call.losable_answers
+            while self._turns.unanswered > most_unanswered and not self._over.is_set():
+                maybe_lost = self._turns.unanswered <= self._call.losable_answers
                 if self._changed.wait(_LOST_ANSWER_SECONDS if maybe_lost else server.timeout):
                     continue
                 if not maybe_lost:
@@ -108,9 +108,9 @@ class Line:
 
     def _transmit(self, chunk: Chunk, late_by: float) -> None:
         with self._changed:
-            self._publish(self._course.send(self._now(), voiced=has_voice(chunk), late_by=late_by))
-            if self._course.sent <= self._call.assumed_listens:
-                self._publish(self._course.receive(self._now(), Listening(), self._course.sent))
+            self._publish(self._turns.send(self._now(), voiced=has_voice(chunk), late_by=late_by))
+            if self._turns.sent <= self._call.assumed_listens:
+                self._publish(self._turns.receive(self._now(), Listening(), self._turns.sent))
         self._call.send(chunk)
 
     def _receive(self) -> None:
@@ -119,7 +119,7 @@ class Line:
             assumed = isinstance(event, Listening) and chunk and chunk <= self._call.assumed_listens
             if event and not assumed:
                 with self._changed:
-                    self._publish(self._course.receive(self._now(), event, chunk))
+                    self._publish(self._turns.receive(self._now(), event, chunk))
                     self._changed.notify_all()
 
     def _publish(self, moments: list[Moment]) -> None:
@@ -132,4 +132,4 @@ class Line:
             if self._player and moment.pcm and not dropped:
                 self._player.write(moment.pcm)
         if self._player and dropped:
-            self._player.drop(self._course.kept_seconds)
+            self._player.drop(self._turns.kept_seconds)
