@@ -68,6 +68,11 @@ def test_a_damaged_file_stops_serve_but_not_a_download(doctor, pinned):
     assert not doctor(**pinned, will_download=True).checks("error")
 
 
+def test_a_git_lfs_pointer_is_named(doctor, pinned):
+    (pinned["model_dir"] / AUDIO).write_text("version https://git-lfs.github.com/spec/v1\n")
+    assert f"{AUDIO} is a Git LFS pointer" in doctor(**pinned).about("models", "error")
+
+
 def test_a_checksum_known_to_be_wrong(doctor, pinned):
     audio = pinned["model_dir"] / AUDIO
     audio.write_bytes(audio.read_bytes()[:-1] + b"x")

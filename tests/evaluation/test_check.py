@@ -92,7 +92,6 @@ def test_the_long_prompt_passes_1000_tokens_even_if_each_word_is_one():
         ({"when": "aloud", "say": "Good day.", "speech": "short"}, "speech", "speech too short"),
         ({"when": "aloud", "say": "Good day.", "speech": "none"}, "speech", "no speech"),
         ({"when": "bread", "say": "Bake", "tokens_per_second": 5}, "speed", "slow"),
-        ({"when": "France", "then": "crash"}, "english", "crash"),
         ({"when": "France", "then": "crash", "once": True}, "english", "crash"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
@@ -101,6 +100,17 @@ def test_each_kind_of_damage_is_named_and_spoils_nothing_else(served, target, ru
     served.script(rule, *RIGHT)
     report = check(target, None, None, quiet)
     assert (damages(report), report["passed"]) == ({name: kind}, False)
+
+
+def test_an_input_that_always_crashes_is_named_and_spoils_nothing_else(tmp_path):
+    # A server of its own, since it refuses that input from then on.
+    with start_serve(tmp_path) as served:
+        served.script({"when": "France", "then": "crash"}, *RIGHT)
+        target = Target.reach(Server(served.url))
+        report = check(target, None, 0, quiet)
+        again = check(target, probes.known_answers()[:1], None, quiet)
+    assert (damages(report), report["passed"]) == ({"english": "crash"}, False)
+    assert damages(again) == {"english": "crash"}
 
 
 def test_a_hung_engine_is_named(tmp_path):
@@ -150,7 +160,7 @@ def test_a_reply_with_the_servers_warning_is_damaged(target, monkeypatch, reason
     assert not (faults.in_text(timed) or faults.in_speech(timed))
     timed.done = replace(timed.done, warnings=(Notice(reason, "Told."),))
     assert (faults.in_text(timed) or faults.in_speech(timed)) == faults.AnswerFault(kind, "Told.")
-    monkeypatch.setattr(timing, "measure", lambda *_: timed)
+    monkeypatch.setattr(timing, "ask", lambda *_, **__: timed)
     with pytest.raises(EngineError, match="Told"):
         timing.measure_reply(target, probes.SPEECH)
 

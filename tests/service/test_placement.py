@@ -237,7 +237,7 @@ def test_error_strings_are_explained_by_serve_and_build(plan, monkeypatch, home,
     (launch,) = plan(f'echo "{line}"; exit 0').launches
     engine = supervisor.Engine("0", launch, load_settings())
     asyncio.run(engine.run())
-    assert engine.state == "failed"
+    assert engine.state is supervisor.State.FAILED
     for error in (engine.last_error, build_failure("Configuring", line, home / "build.log")):
         assert words in error.cause
         assert diagnose(line).fix in error.fix

@@ -22,6 +22,7 @@ _BY_REASON: dict[str, str] = {
     Reason.DEGENERATE_OUTPUT: "looping",
     Reason.ENGINE_CRASHED: "crash",
     Reason.CRASH_LOOP: "crash",
+    Reason.INPUT_CRASHES_ENGINE: "crash",
     Reason.CONNECTION_LOST: "crash",
     Reason.ENGINE_STALLED: "stalled",
     Reason.TIMEOUT: "stalled",

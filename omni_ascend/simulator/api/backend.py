@@ -22,7 +22,7 @@ from omni_ascend.simulator.model import prompts
 from omni_ascend.simulator.model.audio import float_wav
 from omni_ascend.simulator.model.decoding import Decode, DecodeOutcome
 from omni_ascend.simulator.model.speech import leave_file
-from omni_ascend.simulator.model.state import AUDIO_ONLY, OMNI, Model, Prefill, Setup
+from omni_ascend.simulator.model.state import AUDIO_ONLY, OMNI, Model, PrefillRequest, Setup
 from omni_ascend.simulator.process import log
 from omni_ascend.simulator.process.crashes import NativeError, abort, segfault
 from omni_ascend.simulator.process.engine import Session, SimulatedEngine
@@ -100,7 +100,7 @@ class BackendHandler:
         voice = self._save_audio(self._init.voice)
         if self._init.voice and not voice:
             raise RefusalError("voice_audio_decode_failed")
-        model.prefill(Prefill(audio_path=voice, index=0))
+        model.prefill(PrefillRequest(audio_path=voice, index=0))
         if voice:
             self._input_files.pop().unlink(missing_ok=True)
             self._inputs += 1
@@ -143,7 +143,7 @@ class BackendHandler:
                     else prompts.text_template(system_text(request.messages))
                 )
             if not model.has_system_prompt:
-                model.prefill(Prefill(index=0))
+                model.prefill(PrefillRequest(index=0))
             before = len(model.context)
             if not model.prefill(part):
                 raise RefusalError("prefill_failed")
@@ -162,7 +162,7 @@ class BackendHandler:
             time.sleep(engine.knobs.speech_idle_seconds)
         response.finish(tokens=len(model.context) - before, speech=request.speech)
 
-    def _last_user_part(self, messages: list[ChatMessage], slice_limit: int) -> Prefill:
+    def _last_user_part(self, messages: list[ChatMessage], slice_limit: int) -> PrefillRequest:
         question = next(
             (each for each in reversed(messages) if each.role == "user"), ChatMessage("")
         )
@@ -171,7 +171,7 @@ class BackendHandler:
         if question.has_video:
             raise RefusalError("video_decode_failed")  # as on a machine without ffmpeg
         image_path = image_paths[-1] if image_paths else ""
-        return Prefill(
+        return PrefillRequest(
             audio_path, image_path, user_text(messages, question), self._inputs, slice_limit
         )
 
@@ -183,7 +183,9 @@ class BackendHandler:
         audio_path = self._save_audio(request.audio)
         image_path = self._save_image(request.frames[0]) if request.frames else ""
         with self._engine.model_lock:
-            model.prefill(Prefill(audio_path, image_path, b"", self._inputs, request.slice_limit))
+            model.prefill(
+                PrefillRequest(audio_path, image_path, b"", self._inputs, request.slice_limit)
+            )
         response.start_generating(has_image=bool(request.frames))
         if request.force_listen:
             response.listen(decoded=False)  # the chunk stays queued, and delays all later ones

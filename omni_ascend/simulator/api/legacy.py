@@ -10,7 +10,7 @@ from omni_ascend.simulator import layout
 from omni_ascend.simulator.api.fields import lenient, strict
 from omni_ascend.simulator.control.knobs import InjectedFault
 from omni_ascend.simulator.model.decoding import Decode, DecodeOutcome
-from omni_ascend.simulator.model.state import OMNI, Model, Prefill, Setup
+from omni_ascend.simulator.model.state import OMNI, Model, PrefillRequest, Setup
 from omni_ascend.simulator.process import log
 from omni_ascend.simulator.process.crashes import NativeError, abort
 from omni_ascend.simulator.process.engine import SimulatedEngine
@@ -68,7 +68,7 @@ def prefill(engine: SimulatedEngine, body: Body) -> Body:
     if type(index) is not int:
         raise RequestError('"cnt" must be provided as integer')
     model = _loaded(engine, _CALL_INIT)
-    request = Prefill(
+    request = PrefillRequest(
         audio_path=audio_path,
         image_path=strict(body, "img_path_prefix", ""),
         text=strict(body, "text", "").encode(),

@@ -34,7 +34,7 @@ class Setup:
 
 
 @dataclass(frozen=True)
-class Prefill:
+class PrefillRequest:
     audio_path: str = ""
     image_path: str = ""
     text: bytes = b""
@@ -114,7 +114,7 @@ class Model:
     def default_voice(self) -> HeardClip | None:
         return hear(read_file(layout.DEFAULT_VOICE))
 
-    def prefill(self, request: Prefill) -> bool:
+    def prefill(self, request: PrefillRequest) -> bool:
         """Write the system turn, or queue one input. False if an image cannot be read."""
         if self.freed:
             segfault()
@@ -159,7 +159,7 @@ class Model:
             log.flush_notes()
         self.has_system_prompt = self.reading = True
 
-    def _queue_part(self, request: Prefill) -> bool:
+    def _queue_part(self, request: PrefillRequest) -> bool:
         """Text counts only when it comes without media."""
         cells = self._image_cells(request)
         if request.image_path and self.has_vision and not cells:
@@ -169,14 +169,14 @@ class Model:
         self.waiting.append(cells or request.text)
         return True
 
-    def _queue_chunk(self, request: Prefill) -> None:
+    def _queue_chunk(self, request: PrefillRequest) -> None:
         try:
             sound = encode_audio(request.audio_path) if request.audio_path else []
         except NativeError as error:
             abort(error)
         self.waiting.append([b"<unit>", *self._image_cells(request), *sound])
 
-    def _image_cells(self, request: Prefill) -> list[Cell]:
+    def _image_cells(self, request: PrefillRequest) -> list[Cell]:
         if not request.image_path:
             return []
         if not self.has_vision:
