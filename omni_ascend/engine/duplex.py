@@ -5,7 +5,6 @@ from collections.abc import Awaitable, Callable
 from dataclasses import replace
 from typing import Any
 
-from omni_ascend.engine.carry_over import without_carry_over
 from omni_ascend.engine.driver import Driver
 from omni_ascend.engine.link import PONG, Socket, stalled
 from omni_ascend.errors import EngineError
@@ -15,6 +14,7 @@ from omni_ascend.protocol.duplex import Call, Chunk
 from omni_ascend.protocol.events import AudioDelta, Emit, Listening, TextDelta
 from omni_ascend.protocol.plan import require
 from omni_ascend.protocol.prefill import CONFIG_ROUTE
+from omni_ascend.protocol.session import without_carry_over
 from omni_ascend.protocol.turn import SILENT_SECOND
 from omni_ascend.reasons import Reason
 

@@ -3,7 +3,6 @@
 import time
 from contextlib import suppress
 
-from omni_ascend.engine.carry_over import without_carry_over
 from omni_ascend.engine.link import RETRY_ADVICE, Link, Socket, stalled
 from omni_ascend.engine.scratch import Scratch
 from omni_ascend.errors import EngineError
@@ -11,7 +10,7 @@ from omni_ascend.protocol import wire
 from omni_ascend.protocol.events import AudioDelta, Done, Emit, Event, TextDelta
 from omni_ascend.protocol.prefill import PREFILL_ROUTE
 from omni_ascend.protocol.reply import ReplyTracker
-from omni_ascend.protocol.session import ReplyProgress
+from omni_ascend.protocol.session import ReplyProgress, without_carry_over
 from omni_ascend.reasons import Reason
 
 _FLAG_POLL_SECONDS = 0.02

@@ -4,17 +4,21 @@ The gateway's driver and the clients of a bare engine each carry this out with t
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from omni_ascend.protocol import wire
 from omni_ascend.protocol.events import AudioDelta, Done, Event, TextDelta
 from omni_ascend.protocol.plan import Plan
 from omni_ascend.protocol.prompt import PromptPiece
-from omni_ascend.protocol.turn import Turn
+from omni_ascend.protocol.turn import SAMPLE_BYTES, Turn
 
 # During a spoken reply this prefill empties the queue between text and speech, after up to 5 s.
 _EMPTY_SPEECH_QUEUE: wire.Json = {"audio_path_prefix": "", "cnt": 0}
 _LEAST_REST_SECONDS = 1.0
+# The vocoder is never reset, so new speech opens with the last 0.16 s of the speech before.
+_CARRIED_BYTES = 3840 * SAMPLE_BYTES
+# A second, less the end that is held back: only the first piece of a process has nothing carried.
+_FRESH_BYTES = 20_160 * SAMPLE_BYTES
 
 
 @dataclass(frozen=True)
@@ -68,6 +72,13 @@ def last_input(plan: Plan, turn: Turn) -> wire.Json:
     return wire.turn_input(
         turn, wire.engine_messages(plan.header.lead, plan.inputs[-1]), plan.engine_limit
     )
+
+
+def without_carry_over(first: AudioDelta) -> AudioDelta:
+    """Silence that part of a reply's first piece: it may be another user's."""
+    if len(first.pcm) == _FRESH_BYTES or len(first.pcm) <= _CARRIED_BYTES:
+        return first
+    return replace(first, pcm=bytes(_CARRIED_BYTES) + first.pcm[_CARRIED_BYTES:])
 
 
 class ReplyProgress:

@@ -105,13 +105,16 @@ def describe(parts: Sequence[turn.Part]) -> str:
     pictures = sum(isinstance(part, turn.Picture) for part in parts)
     seconds = sum(part.seconds for part in parts if isinstance(part, turn.Clip))
     words = [part.text for part in parts if isinstance(part, turn.Text)]
-    words += [f"[{pictures} picture{'s' * (pictures > 1)}]"] * bool(pictures)
-    return " ".join(words + [f"[{seconds:.1f} s of audio]"] * bool(seconds))
+    if pictures:
+        words.append("[1 picture]" if pictures == 1 else f"[{pictures} pictures]")
+    if seconds:
+        words.append(f"[{seconds:.1f} s of audio]")
+    return " ".join(words)
 
 
 def _parts(item: Input, detail: bool) -> Sequence[turn.Part]:
     if isinstance(item, str):
-        return [turn.Text(item)] * bool(item)
+        return [turn.Text(item)] if item else []
     if isinstance(item, Decoded):
         return item.parts
     from omni_ascend.media import parts

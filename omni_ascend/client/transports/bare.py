@@ -43,12 +43,7 @@ class BareTransport(Transport):
     def capabilities(self) -> Capabilities:
         return Capabilities(Vocabulary(), self.server.bare_context)
 
-    def answer(
-        self, turn: Turn, *, on_open: Callable[[], object] = lambda: None, warm: bool = False
-    ) -> Events:
-        turn, trimmed = self._fit(turn)
-        if trimmed.exchanges:
-            yield trimmed
+    def _answer(self, turn: Turn, on_open: Callable[[], object], warm: bool) -> Events:
         plan = plan_turn(turn, self.capabilities, self.recipe)
         use_tts = warm or self._warm_up(speak=turn.speak)
         with EngineSession(self.server) as engine:
@@ -69,15 +64,12 @@ class BareTransport(Transport):
             engine.open(wire.call_init(call, Vocabulary()))
             yield _BareCall(engine.connection, call)
 
-    def preview(self, turn: Turn) -> Prompt:
-        turn, _ = self._fit(turn)
+    def _preview(self, turn: Turn) -> Prompt:
         tokens = plan_turn(turn, self.capabilities, self.recipe).prompt_tokens
         text = prompt.render(turn, Vocabulary())
         return Prompt(text, tokens, self.server.bare_context, estimated=True)
 
     def _fit(self, turn: Turn) -> tuple[Turn, Trimmed]:
-        if not turn.fit_history:
-            return turn, Trimmed()
         return fit_context(turn, self.capabilities, self.recipe)
 
     def _is_loaded(self) -> bool:

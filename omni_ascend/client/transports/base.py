@@ -11,7 +11,7 @@ from omni_ascend.client.transports.connection import Connection
 from omni_ascend.client.transports.server import Server
 from omni_ascend.protocol import wire
 from omni_ascend.protocol.duplex import Call, Chunk
-from omni_ascend.protocol.events import Event
+from omni_ascend.protocol.events import Event, Trimmed
 from omni_ascend.protocol.turn import SILENT_SECOND, Turn
 
 Events = Generator[Event, None, None]
@@ -59,7 +59,6 @@ class Transport(ABC):
     def telling(self, on_wait: Callable[[str], None]) -> Self:
         return replace(self, server=replace(self.server, on_wait=on_wait))
 
-    @abstractmethod
     def answer(
         self, turn: Turn, *, on_open: Callable[[], object] = lambda: None, warm: bool = False
     ) -> Events:
@@ -68,13 +67,17 @@ class Transport(ABC):
         `on_open` is called when the wait for an engine is over. `warm` promises that the engine
         has answered before, which spares a bare one its warm-up.
         """
+        if turn.fit_history:
+            turn, trimmed = self._fit(turn)
+            yield trimmed
+        yield from self._answer(turn, on_open, warm)
 
     @abstractmethod
     def open_call(self, call: Call) -> AbstractContextManager[OpenCall]: ...
 
-    @abstractmethod
     def preview(self, turn: Turn) -> Prompt:
         """Takes no engine, so it never waits in the queue."""
+        return self._preview(self._fit(turn)[0] if turn.fit_history else turn)
 
     def status(self) -> wire.Json | None:
         """The server's `/status`, if it has one."""
@@ -83,3 +86,13 @@ class Transport(ABC):
     def count_engines(self) -> int:
         engines = (self.status() or {}).get("engines", ())
         return max(1, sum(engine["state"] != "failed" for engine in engines))
+
+    @abstractmethod
+    def _fit(self, turn: Turn) -> tuple[Turn, Trimmed]:
+        """Leave out the history that the server will not leave out by itself."""
+
+    @abstractmethod
+    def _answer(self, turn: Turn, on_open: Callable[[], object], warm: bool) -> Events: ...
+
+    @abstractmethod
+    def _preview(self, turn: Turn) -> Prompt: ...

@@ -19,12 +19,7 @@ _STATUS_SECONDS = 30
 
 
 class GatewayTransport(Transport):
-    def answer(
-        self, turn: Turn, *, on_open: Callable[[], object] = lambda: None, warm: bool = False
-    ) -> Events:
-        turn, trimmed = self._within_size_limit(turn)
-        if trimmed.exchanges:
-            yield trimmed
+    def _answer(self, turn: Turn, on_open: Callable[[], object], warm: bool) -> Events:
         with Connection(self.server) as connection:
             connection.open(wire.session_init("turn_based", voice=turn.voice))
             on_open()
@@ -48,15 +43,15 @@ class GatewayTransport(Transport):
             connection.open(init)
             yield OpenCall(connection)
 
-    def preview(self, turn: Turn) -> Prompt:
-        found = self._ask_for_prompt(self._within_size_limit(turn)[0])
+    def _preview(self, turn: Turn) -> Prompt:
+        found = self._ask_for_prompt(turn)
         return Prompt(found["prompt"], found["tokens"], found["context"], estimated=False)
 
     def status(self) -> wire.Json:
         return self.server.call("/status", timeout=min(_STATUS_SECONDS, self.server.timeout))
 
-    def _within_size_limit(self, turn: Turn) -> tuple[Turn, Trimmed]:
-        if not turn.fit_history or len(turn.messages) == 1:
+    def _fit(self, turn: Turn) -> tuple[Turn, Trimmed]:
+        if len(turn.messages) == 1:
             return turn, Trimmed()
         from omni_ascend.protocol.history import fit_message
 

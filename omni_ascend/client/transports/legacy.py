@@ -29,17 +29,17 @@ from omni_ascend.reasons import Reason
 
 
 class LegacyGateway(GatewayTransport):
-    def answer(
-        self, turn: Turn, *, on_open: Callable[[], object] = lambda: None, warm: bool = False
-    ) -> Events:
+    def _fit(self, turn: Turn) -> tuple[Turn, Trimmed]:
+        """These routes cannot leave history out, so the gateway is asked beforehand."""
+        sendable, trimmed = super()._fit(turn)
+        if len(sendable.messages) > 1:
+            trimmed = trimmed.then(Trimmed(**self._ask_for_prompt(sendable).get("trimmed", {})))
+        return without_oldest(turn, trimmed.exchanges), trimmed
+
+    def _answer(self, turn: Turn, on_open: Callable[[], object], warm: bool) -> Events:
         server, status = self.server, self.status()
         if json.loads(server.probe("/health")[2])["status"] == "loading":
             raise server.loading()
-        if turn.fit_history and len(turn.messages) > 1:  # these routes cannot leave any out
-            sendable, trimmed = self._within_size_limit(turn)
-            trimmed = trimmed.then(Trimmed(**self._ask_for_prompt(sendable).get("trimmed", {})))
-            turn = without_oldest(turn, trimmed.exchanges)
-            yield trimmed
         with _shared_folder(server, turn, status["media_root"]) as folder:
             if not any(engine["state"] == "ready" for engine in status["engines"]):
                 server.on_wait("The server is busy. Waiting for an engine.")
@@ -62,12 +62,7 @@ class LegacyGateway(GatewayTransport):
 class LegacyBare(BareTransport):
     recipe = "A"
 
-    def answer(
-        self, turn: Turn, *, on_open: Callable[[], object] = lambda: None, warm: bool = False
-    ) -> Events:
-        turn, trimmed = self._fit(turn)
-        if trimmed.exchanges:
-            yield trimmed
+    def _answer(self, turn: Turn, on_open: Callable[[], object], warm: bool) -> Events:
         server, plan = self.server, plan_turn(turn, self.capabilities)
         with _shared_folder(server, turn) as folder:
             if self._is_loaded():
