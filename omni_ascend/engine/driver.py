@@ -46,6 +46,8 @@ class Driver:
         # Constant for the process: a change makes the engine reload every model.
         self.use_tts = capabilities.speech
         self.degenerate_calls = 0
+        # Who holds the lease.
+        self.caller = ""
         self._output = output
         self._socket: Socket | None = None
         self._answered: _Answered | None = None
@@ -68,6 +70,17 @@ class Driver:
         self._empty_replies = self._empty_replies + 1 if tracker.empty else 0
         self._in_doubt = tracker.degenerate or self._empty_replies >= _MOST_EMPTY_REPLIES
         return tracker.done()
+
+    def continues(self, caller: str, turn: Turn) -> bool:
+        """Whether the open session holds the start of this caller's turn."""
+        answered = self._answered
+        if not answered or caller != self.caller:
+            return False
+        return turn.messages[: len(answered.turn.messages)] == answered.turn.messages
+
+    async def wind_down(self) -> None:
+        """At the end of a lease: return when the engine is ready for anyone."""
+        await self.reset()
 
     async def reset(self) -> None:
         """Return when the engine is really free and sound, with nothing of the last session."""

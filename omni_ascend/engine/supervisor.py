@@ -89,8 +89,9 @@ class Engine:
             self._process_gone.set()
             self._take(Trigger.STOP)
 
-    def lease(self) -> Driver:
+    def lease(self, caller: str) -> Driver:
         assert self._driver
+        self._driver.caller = caller
         self._start_succeeded = True
         self._take(Trigger.LEASE)
         return self._driver
@@ -125,7 +126,7 @@ class Engine:
             await asyncio.wait([work])
         if driver is self.driver:
             with suppress(OmniError):  # nobody is left to tell
-                await self.guard(driver, driver.reset())
+                await self.guard(driver, driver.wind_down())
         if driver is self.driver and not self._recycle():
             self._take(Trigger.WOUND_DOWN)
 

@@ -4,6 +4,7 @@ import asyncio
 import secrets
 from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeVar
@@ -11,8 +12,13 @@ from typing import Any, TypeVar
 from aiohttp import web
 
 from omni_ascend.errors import UnavailableError
+from omni_ascend.gateway.caller import CALLER
 from omni_ascend.gateway.waiting_room import WaitingRoom
+from omni_ascend.pool.lease import Lease
+from omni_ascend.pool.policy import Demand
 from omni_ascend.pool.pool import Pool
+from omni_ascend.pool.queue import OnPosition
+from omni_ascend.protocol.turn import Mode, Turn
 from omni_ascend.reasons import Reason
 from omni_ascend.settings import Settings
 
@@ -51,6 +57,15 @@ class Gateway:
     def admit(self) -> None:
         if self.closed_to_newcomers:
             raise shutting_down()
+
+    def lease(
+        self,
+        mode: Mode = "turn_based",
+        on_position: OnPosition | None = None,
+        turn: Turn | None = None,
+    ) -> AbstractAsyncContextManager[Lease]:
+        """An engine for this request's caller. Given the `turn`, one that holds its start wins."""
+        return self.pool.lease(Demand(CALLER.get(), mode, turn), on_position)
 
     async def decode(self, work: Callable[[], Result]) -> Result:
         """Run slow media work without holding up other clients."""

@@ -3,6 +3,7 @@
 import asyncio
 import time
 from collections.abc import Awaitable, Callable, Coroutine
+from dataclasses import replace
 from typing import Any, TypeVar
 
 from omni_ascend.engine.driver import Driver
@@ -14,7 +15,7 @@ from omni_ascend.pool.quarantine import Quarantine
 from omni_ascend.pool.queue import EngineQueue, Grant, OnPosition
 from omni_ascend.protocol.duplex import Call, Chunk
 from omni_ascend.protocol.events import AudioDelta, Done, Emit, Event, Metrics
-from omni_ascend.protocol.turn import Mode, Turn
+from omni_ascend.protocol.turn import Turn
 from omni_ascend.reasons import Reason
 
 Result = TypeVar("Result")
@@ -27,9 +28,9 @@ class Lease:
     """Its methods may be cancelled at any moment: the engine's work is then wound down safely."""
 
     def __init__(
-        self, mode: Mode, queue: EngineQueue, quarantine: Quarantine, on_latency: OnLatency
+        self, demand: Demand, queue: EngineQueue, quarantine: Quarantine, on_latency: OnLatency
     ) -> None:
-        self._mode = mode
+        self._demand = demand
         self._queue = queue
         self._quarantine = quarantine
         self._on_latency = on_latency
@@ -37,14 +38,16 @@ class Lease:
         self._work: asyncio.Task[Any] | None = None
 
     async def acquire(self, on_position: OnPosition | None) -> None:
-        self._grant = await self._queue.acquire(Demand(self._mode), on_position)
+        self._grant = await self._queue.acquire(self._demand, on_position)
 
     async def ready(self, *, suspect: bool = False) -> Grant:
         """Wait for a working engine in our mode, changing engines if ours has gone."""
         if self._work:
             await asyncio.wait([self._work])
         while not self._grant or self._grant[1] is not self._grant[0].driver:
-            self._grant = await self._queue.acquire(Demand(self._mode, suspect), again=True)
+            self._grant = await self._queue.acquire(
+                replace(self._demand, suspect=suspect), again=True
+            )
         return self._grant
 
     def release(self) -> None:

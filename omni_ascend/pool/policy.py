@@ -4,12 +4,14 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from omni_ascend.engine.states import LOADED, State
-from omni_ascend.protocol.turn import Mode
+from omni_ascend.protocol.turn import Mode, Turn
 
 
 @dataclass(frozen=True)
 class Demand:
-    mode: Mode
+    caller: str
+    mode: Mode = "turn_based"
+    turn: Turn | None = None
     # Its engine died under it, perhaps because of it.
     suspect: bool = False
 

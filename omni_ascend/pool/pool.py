@@ -12,10 +12,10 @@ from omni_ascend.engine.states import LOADED, PUBLIC_NAMES, State
 from omni_ascend.engine.supervisor import Engine
 from omni_ascend.errors import EngineError
 from omni_ascend.pool.lease import Lease
+from omni_ascend.pool.policy import Demand
 from omni_ascend.pool.quarantine import Quarantine
 from omni_ascend.pool.queue import EngineQueue, OnPosition
 from omni_ascend.protocol.plan import Capabilities
-from omni_ascend.protocol.turn import Mode
 from omni_ascend.settings import Settings
 
 
@@ -68,11 +68,11 @@ class Pool:
 
     @asynccontextmanager
     async def lease(
-        self, mode: Mode = "turn_based", on_position: OnPosition | None = None
+        self, demand: Demand, on_position: OnPosition | None = None
     ) -> AsyncIterator[Lease]:
         """Wait for an engine. Leaving is instant; the engine winds down in the background."""
         began = time.monotonic()
-        lease = Lease(mode, self.queue, self.quarantine, self._timed)
+        lease = Lease(demand, self.queue, self.quarantine, self._timed)
         await lease.acquire(on_position)
         self.on_latency("queue_wait", time.monotonic() - began)
         try:

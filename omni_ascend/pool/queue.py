@@ -93,11 +93,12 @@ class EngineQueue:
 
     def _finish_reloads(self) -> None:
         for engine in [each for each in self._reloads if each.state is not State.RELOADING]:
-            granted = self._reloads.pop(engine).granted
+            waiter = self._reloads.pop(engine)
+            granted = waiter.granted
             if granted.done():
                 continue
             if engine.state is State.IDLE:
-                granted.set_result((engine, engine.lease()))
+                granted.set_result((engine, engine.lease(waiter.demand.caller)))
             else:
                 granted.set_exception(engine.last_error or _no_engine())
 
@@ -114,7 +115,7 @@ class EngineQueue:
             waiter, engine = waiters[place], self._engines[index]
             self._waiters.remove(waiter)
             if engine.mode == waiter.demand.mode:
-                waiter.granted.set_result((engine, engine.lease()))
+                waiter.granted.set_result((engine, engine.lease(waiter.demand.caller)))
             else:
                 if not waiter.deadline.expired():
                     waiter.deadline.reschedule(None)  # a load has its own limit

@@ -20,7 +20,7 @@ class BackendSession(SocketSession):
         voice = init.call.voice
         self.inbox.keep(len(init.call.system) + (len(voice.pcm) if voice else 0))
         on_position = self._tell_position if init.wants_positions else None
-        async with gateway.pool.lease(init.mode, on_position) as lease:
+        async with gateway.lease(init.mode, on_position) as lease:
             self.inbox.stop_waiting()
             async with time_limit(settings.max_session, session_too_long(settings)):
                 await BackendDialogue(gateway, self.id, init, self.inbox, self.outbox).run(lease)

@@ -84,7 +84,7 @@ class LegacyConversation:
 
     async def lease(self) -> Lease:
         if not self._lease:
-            lease = self._gateway.pool.lease("full_duplex" if self.live else "turn_based")
+            lease = self._gateway.lease("full_duplex" if self.live else "turn_based")
             self._lease = await self._lease_stack.enter_async_context(lease)
         if self._ended:
             await self._release_engine()

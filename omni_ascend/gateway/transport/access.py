@@ -11,6 +11,7 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from omni_ascend.errors import RefusedError
+from omni_ascend.gateway.caller import CALLER
 from omni_ascend.gateway.state import GATEWAY
 from omni_ascend.reasons import Reason
 from omni_ascend.settings import Settings
@@ -26,6 +27,7 @@ SUBPROTOCOL = "omni-ascend"
 @web.middleware
 async def guard(request: web.Request, handler: Handler) -> web.StreamResponse:
     settings = request.app[GATEWAY].settings
+    CALLER.set(request.remote or "")
     if request.path in HEALTH_PATHS:
         return await handler(request)
     _check_host(request, settings)

@@ -47,7 +47,7 @@ def answer_once(gateway: Gateway, turn: Turn) -> AsyncGenerator[Event, None]:
         gateway.pool.quarantine.check(turn)
         gateway.waiting_room.hold(answer, size_of(turn.parts))
         try:
-            async with gateway.pool.lease() as lease:
+            async with gateway.lease(turn=turn) as lease:
                 gateway.waiting_room.release(answer)
                 return await lease.answer(turn, emit)
         finally:
