@@ -22,6 +22,7 @@ from omni_ascend.reasons import Reason
 _CLOSE_SECONDS = 5
 # Counted for each queued message, so that a flood of empty ones is bounded too.
 _MESSAGE_OVERHEAD = 2**10
+_OUTBOX_ROOM = 4 * 2**20
 
 
 class Connection(web.RequestHandler):
@@ -41,6 +42,10 @@ class _Socket(web.WebSocketResponse):
         return code != WSCloseCode.MESSAGE_TOO_BIG and await super().close(code=code, **options)
 
 
+def _binary_frame() -> RefusedError:
+    return RefusedError("Binary frames are not used.", "Send JSON as text.")
+
+
 class Inbox:
     """What the client has sent and we have not yet used, counted from the first byte."""
 
@@ -50,29 +55,38 @@ class Inbox:
         self._gateway = gateway
         self._connection = connection
         self._refuse = refuse
-        self._messages: asyncio.Queue[str] = asyncio.Queue()
+        self._messages: asyncio.Queue[str | bytes] = asyncio.Queue()
         self._arriving = self._queued = self._kept = 0
         self._waiting = True
+        # Otherwise `next` refuses such a frame in its turn.
+        self.binary_is_fatal = True
+        self.last_arrival = time.monotonic()
         connection.on_data = self._count
 
     async def fill(self, socket: web.WebSocketResponse) -> None:
         """Until the client leaves. aiohttp answers pings only while this runs."""
         async for frame in socket:
-            if frame.type is WSMsgType.TEXT:
+            if frame.type is WSMsgType.BINARY and self.binary_is_fatal:
+                self._refuse(_binary_frame())
+            elif frame.type in (WSMsgType.TEXT, WSMsgType.BINARY):
                 self._arriving = 0
                 self._queued += len(frame.data) + _MESSAGE_OVERHEAD
                 self._messages.put_nowait(frame.data)
                 self._count()
-            elif frame.type is WSMsgType.BINARY:
-                self._refuse(RefusedError("Binary frames are not used.", "Send JSON as text."))
             elif socket.close_code == WSCloseCode.MESSAGE_TOO_BIG:
                 self._refuse(too_large(self._gateway.settings))
                 await asyncio.Future()  # aiohttp drops the rest, and cancels us at the hang-up
 
     async def next(self) -> Fields:
         async with idle_limit(self._gateway.settings):
-            text = await self._messages.get()
+            return await self.next_whenever()
+
+    async def next_whenever(self) -> Fields:
+        """For a session that watches `last_arrival` itself."""
+        text = await self._messages.get()
         self._queued -= len(text) + _MESSAGE_OVERHEAD
+        if isinstance(text, bytes):
+            raise _binary_frame()
         return parse_json(text, self._gateway.settings)
 
     def keep(self, size: int) -> None:
@@ -86,6 +100,8 @@ class Inbox:
 
     def _count(self, arrived: int = 0) -> None:
         self._arriving += arrived
+        if arrived:
+            self.last_arrival = time.monotonic()
         megabytes = self._gateway.settings.max_message_mb
         try:
             if self._arriving + self._queued > 2 * megabytes * 2**20:
@@ -109,10 +125,19 @@ class Outbox:
         self._timeout = send_timeout
         self._stamp = stamp
         self._messages: asyncio.Queue[tuple[float, str] | None] = asyncio.Queue()
+        self._unsent = 0
+        self._sent = asyncio.Event()
 
     def put(self, message: Json) -> None:
-        deadline = time.monotonic() + self._timeout
-        self._messages.put_nowait((deadline, json.dumps(message | self._stamp())))
+        text = json.dumps(message | self._stamp())
+        self._unsent += len(text) + _MESSAGE_OVERHEAD
+        self._messages.put_nowait((time.monotonic() + self._timeout, text))
+
+    async def has_room(self) -> None:
+        """Wait for it before taking input whose answers could otherwise pile up unread."""
+        while self._unsent > _OUTBOX_ROOM:
+            self._sent.clear()
+            await self._sent.wait()
 
     def finish(self) -> None:
         self._messages.put_nowait(None)
@@ -127,6 +152,8 @@ class Outbox:
             deadline, text = entry
             async with time_limit(deadline - time.monotonic(), too_slow):
                 await socket.send_str(text)
+            self._unsent -= len(text) + _MESSAGE_OVERHEAD
+            self._sent.set()
 
 
 class SocketSession(ABC):
@@ -150,7 +177,7 @@ class SocketSession(ABC):
         """The fields that every outgoing message gets."""
 
     @abstractmethod
-    def last_message(self, error: OmniError | None) -> Json:
+    def last_message(self, error: OmniError | None) -> Json | None:
         """What the client is told at the end. There is no error if it ended the session itself."""
 
     @classmethod
@@ -176,7 +203,8 @@ class SocketSession(ABC):
         try:
             error = await self._ending
             talking.cancel()
-            self.outbox.put(self.last_message(error))
+            if message := self.last_message(error):
+                self.outbox.put(message)
             self.outbox.finish()
             await asyncio.wait([delivering])
             await self._close(socket, error.reason if error else "client_closed", filling)

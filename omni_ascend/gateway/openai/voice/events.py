@@ -1,0 +1,80 @@
+"""What both voice APIs do with events: give each an id, and survive a bad one."""
+
+import asyncio
+import secrets
+from collections.abc import Awaitable, Callable, Mapping
+
+from aiohttp import web
+
+from omni_ascend.errors import OmniError
+from omni_ascend.gateway.openai.parameters import one_of
+from omni_ascend.gateway.transport.fields import Fields
+from omni_ascend.gateway.transport.websocket import SocketSession
+from omni_ascend.protocol.failures import kind_of
+from omni_ascend.protocol.wire import Json
+from omni_ascend.reasons import Reason
+
+Handler = Callable[[Fields], Awaitable[None] | None]
+# OpenAI's limit. An id is repeated in answers, so it must stay small.
+_LONGEST_EVENT_ID = 512
+
+
+def new_id(prefix: str) -> str:
+    """At most 32 characters, since clients send ids back to servers that take no more."""
+    return f"{prefix}_{secrets.token_hex(12)}"
+
+
+def error_details(error: OmniError) -> Json:
+    field = getattr(error, "field", None)
+    return {"type": kind_of(error), "code": error.reason, "message": str(error), "param": field}
+
+
+class VoiceSession(SocketSession):
+    """A subclass's `talk` calls `answer_events` with a handler for each type of event."""
+
+    # The field of an error that repeats the id of the event at fault.
+    cause_field = "event_id"
+
+    def __init__(self, request: web.Request) -> None:
+        super().__init__(request)
+        self.inbox.binary_is_fatal = False
+
+    def send(self, kind: str, /, **fields: object) -> None:
+        self.outbox.put({"type": kind, **fields})
+
+    def send_error(self, error: OmniError, client_event_id: str | None = None) -> None:
+        self.outbox.put(self.error_event(error, client_event_id))
+
+    def error_event(self, error: OmniError, client_event_id: str | None = None) -> Json:
+        details = error_details(error) | {self.cause_field: client_event_id}
+        return {"type": "error", "error": details}
+
+    async def answer_events(self, handlers: Mapping[str, Handler]) -> None:
+        """One at a time, until the client is idle for too long. A refusal is an `error` event."""
+        while True:
+            await self.answer_event(handlers)
+
+    async def answer_event(self, handlers: Mapping[str, Handler]) -> None:
+        await asyncio.sleep(0)  # a backlog of events must not hold up other clients
+        await self.outbox.has_room()
+        event_id = None
+        try:
+            event = await self.next_event()
+            event_id = event.text("event_id")[:_LONGEST_EVENT_ID] or None
+            if not event.text("type"):
+                raise event.refuse("type", "is missing.")
+            if work := handlers[one_of(event, "type", handlers, "")](event):
+                await work
+        except OmniError as error:
+            if error.reason == Reason.IDLE_TIMEOUT:
+                raise
+            self.send_error(error, event_id)
+
+    async def next_event(self) -> Fields:
+        return await self.inbox.next()
+
+    def stamp(self) -> Json:
+        return {"event_id": new_id("event")}
+
+    def last_message(self, error: OmniError | None) -> Json | None:
+        return self.error_event(error) if error else None
