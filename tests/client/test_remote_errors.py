@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from omni_ascend.client.transports.connection import Connection
+from omni_ascend.client.transports.connection import BackendSocket
 from omni_ascend.client.transports.server import Server
 from omni_ascend.errors import BusyError, RefusedError
 from tests.support import chatting
@@ -22,7 +22,7 @@ def test_over_http(module_server):
 
 
 def test_over_a_websocket(module_server):
-    with Connection(Server(module_server.url)) as connection:
+    with BackendSocket(Server(module_server.url)) as connection:
         connection.open({"type": "session.init", "payload": {"mode": "turn_based"}})
         connection.send({"type": "input.append", "input": {"messages": [], "audio": "AAAA"}})
         with pytest.raises(RefusedError) as raised:

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import ClassVar
 
 from omni_ascend.client.transports.base import Events, OpenCall, Prompt, Transport
-from omni_ascend.client.transports.connection import Connection, TurnedAwayError
+from omni_ascend.client.transports.connection import BackendSocket, TurnedAwayError
 from omni_ascend.client.transports.server import Server
 from omni_ascend.errors import BusyError, EngineError, OmniError, RefusedError
 from omni_ascend.protocol import prompt, session, wire
@@ -99,7 +99,7 @@ class BareTransport(Transport):
 class EngineSession:
     """One session after another. Leaving `with` leaves the engine free."""
 
-    connection: Connection
+    connection: BackendSocket
 
     def __init__(self, server: Server) -> None:
         self._server = server
@@ -115,7 +115,7 @@ class EngineSession:
         server, deadline = self._server, time.monotonic() + _BUSY_SECONDS
         while True:
             self.end()
-            self.connection, self._is_open = Connection(server), True
+            self.connection, self._is_open = BackendSocket(server), True
             self.connection.send(init)
             if not self.connection.readable(_ANNOUNCE_LOADING_SECONDS):
                 server.on_wait("The engine is loading the model.")
@@ -154,7 +154,7 @@ def bare_tracker(plan: Plan) -> ReplyTracker:
 
 
 class BareReply:
-    def __init__(self, connection: Connection, plan: Plan, turn: Turn) -> None:
+    def __init__(self, connection: BackendSocket, plan: Plan, turn: Turn) -> None:
         self._connection = connection
         self._plan = plan
         self._turn = turn
@@ -243,7 +243,7 @@ class _BareCall(OpenCall):
 
     losable_answers = 3
 
-    def __init__(self, connection: Connection, call: Call) -> None:
+    def __init__(self, connection: BackendSocket, call: Call) -> None:
         super().__init__(connection)
         self.assumed_listens = int(call.config.get("force_listen_count", 0))
         self._frames: list[bool] = []

@@ -7,7 +7,7 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from typing import Self
 
-from omni_ascend.client.transports.connection import Connection
+from omni_ascend.client.transports.connection import BackendSocket
 from omni_ascend.client.transports.server import Server
 from omni_ascend.protocol import wire
 from omni_ascend.protocol.duplex import Call, Chunk
@@ -36,7 +36,7 @@ class OpenCall:
     # The opening chunks whose answer is `listen` whether or not it arrives.
     assumed_listens = 0
 
-    def __init__(self, connection: Connection) -> None:
+    def __init__(self, connection: BackendSocket) -> None:
         self._connection = connection
         self.server = connection.server
         # What to send when the input was too short to be answered.

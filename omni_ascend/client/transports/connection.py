@@ -23,7 +23,7 @@ class TurnedAwayError(EngineError):
     reason = Reason.CONNECTION_LOST
 
 
-class Connection:
+class BackendSocket:
     def __init__(self, server: Server) -> None:
         self.server = server
         self.session_id = ""

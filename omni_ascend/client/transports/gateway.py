@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from omni_ascend.client.transports.base import Events, OpenCall, Prompt, Transport
-from omni_ascend.client.transports.connection import Connection
+from omni_ascend.client.transports.connection import BackendSocket
 from omni_ascend.protocol import wire
 from omni_ascend.protocol.duplex import Call
 from omni_ascend.protocol.events import Done, Trimmed
@@ -20,7 +20,7 @@ _STATUS_SECONDS = 30
 
 class GatewayTransport(Transport):
     def _answer(self, turn: Turn, on_open: Callable[[], object], warm: bool) -> Events:
-        with Connection(self.server) as connection:
+        with BackendSocket(self.server) as connection:
             connection.open(wire.session_init("turn_based", voice=turn.voice))
             on_open()
             alone = _UPLOADING.acquire(timeout=_UPLOAD_WAIT_SECONDS)
@@ -39,7 +39,7 @@ class GatewayTransport(Transport):
         init = wire.session_init(
             "full_duplex", system_prompt=call.system, voice=call.voice, config=call.config
         )
-        with Connection(self.server) as connection:
+        with BackendSocket(self.server) as connection:
             connection.open(init)
             yield OpenCall(connection)
 

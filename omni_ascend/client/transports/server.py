@@ -64,6 +64,10 @@ class Server:
         with requests.Session() as session:
             # A proxy for the outside world cannot reach this machine's loopback.
             session.trust_env = not self.local
+            if self.url.startswith("https"):
+                from omni_ascend.client.transports.tls import SystemTrustAdapter
+
+                session.mount("https://", SystemTrustAdapter())
             try:
                 method = "GET" if body is None else "POST"
                 return session.request(
