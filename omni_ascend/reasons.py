@@ -44,6 +44,7 @@ class Reason(StrEnum):
     INPUT_CRASHES_ENGINE = auto(), 400, FINAL, "This input has just crashed the engine twice."
     NO_SHARED_DISK = auto(), 400, FINAL, "Legacy calls need the server's disk for media."
     LEGACY_NOT_BALANCED = auto(), 400, FINAL, "Legacy calls cannot pass the load balancer."
+    MEDIA_MISSING = auto(), 409, FINAL, "A part named by `media_id` must be sent again."
     NO_CONVERSATION = auto(), 409, FINAL, "A legacy caller must call `omni_init` first."
     NOT_FOUND = auto(), 404, FINAL, "There is no such route or session."
     METHOD_NOT_ALLOWED = auto(), 405, FINAL, "The route takes another HTTP method."

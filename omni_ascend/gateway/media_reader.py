@@ -4,19 +4,29 @@ The engine aborts on bad base64 and long clips, so it never sees a client's own 
 """
 
 import base64
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass, replace
 
 from omni_ascend.errors import MediaError, RefusedError
 from omni_ascend.gateway.transport.fields import Fields
+from omni_ascend.gateway.waiting_room import size_of
 from omni_ascend.media import audio, parts
 from omni_ascend.media.mixing import Samples
 from omni_ascend.protocol.plan import too_long
-from omni_ascend.protocol.turn import INPUT_RATE, MAX_CLIP_SAMPLES, Clip, Part, Picture
+from omni_ascend.protocol.turn import (
+    INPUT_RATE,
+    MAX_CLIP_SAMPLES,
+    POSITIONS_PER_TILE,
+    Clip,
+    Part,
+    Picture,
+    Text,
+)
 from omni_ascend.reasons import Reason
 from omni_ascend.settings import Settings
 
-_LEAST_POSITIONS_PER_PICTURE = 66
 _LEAST_POSITIONS_PER_CLIP = 4
 _FLAGS = {
     Reason.AUDIO_TOO_LONG: "--max-audio-seconds",
@@ -53,62 +63,76 @@ def _errors_name_the_flag() -> Iterator[None]:
         raise RefusedError(cause, error.fix, reason=error.reason) from None
 
 
+@dataclass(frozen=True)
+class DecodedMedium:
+    parts: tuple[Part, ...]
+    # What it counts towards a turn's limits.
+    positions: int = 0
+    seconds: float = 0
+
+    @property
+    def size(self) -> int:
+        """In memory, where a character can take four bytes."""
+        return sum(
+            sys.getsizeof(part.text) if isinstance(part, Text) else size_of([part])
+            for part in self.parts
+        )
+
+
+@dataclass
 class MediaReader:
-    def __init__(self, settings: Settings, seconds_so_far: float = 0) -> None:
-        self._settings = settings
-        self._seconds = seconds_so_far
-        self._positions = 0
+    settings: Settings
+    seconds: float = 0
+    positions: int = 0
 
     @_errors_name_the_flag()
     def pcm(self, data: bytes, name: str) -> list[Clip]:
-        limit = self._settings.max_audio_seconds
+        limit = self.settings.max_audio_seconds
         return self._clips(audio.from_pcm(data, name=name, max_seconds=limit), name)
 
     @_errors_name_the_flag()
     def sound_file(self, data: bytes, name: str) -> list[Clip]:
-        limit = self._settings.max_audio_seconds
+        limit = self.settings.max_audio_seconds
         return self._clips(audio.load_audio(data, name=name, max_seconds=limit), name)
 
     @_errors_name_the_flag()
     def picture(self, data: bytes, name: str) -> Picture:
-        self._count(_LEAST_POSITIONS_PER_PICTURE, 0, name)
-        return parts.image_part(data, name=name, max_pixels=self._settings.max_image_pixels)
+        self.count(POSITIONS_PER_TILE, 0, name)
+        return parts.image_part(data, name=name, max_pixels=self.settings.max_image_pixels)
 
-    @_errors_name_the_flag()
-    def video(self, data: bytes, name: str, *, detail: bool = False) -> list[Part]:
-        settings = self._settings
-        found: list[Part] = []
-        for frame, sound in parts.video_seconds(
-            data,
-            name=name,
-            max_seconds=settings.max_audio_seconds,
-            max_pixels=settings.max_image_pixels,
-            detail=detail,
-        ):
-            self._count(_LEAST_POSITIONS_PER_PICTURE, 1, name)
-            found.append(frame)
-            if sound is not None:
-                found += parts.audio_parts(sound)
-        return found
+    def video(self, data: bytes, name: str, *, detail: bool = False) -> Iterator[list[Part]]:
+        """Each second's frame and sound."""
+        settings, so_far = self.settings, replace(self)
+        with _errors_name_the_flag():
+            for frame, sound in parts.video_seconds(
+                data,
+                name=name,
+                max_seconds=settings.max_audio_seconds,
+                max_pixels=settings.max_image_pixels,
+                detail=detail,
+                check_length=lambda frames: so_far.count(frames * POSITIONS_PER_TILE, frames, name),
+            ):
+                self.count(POSITIONS_PER_TILE, 1, name)
+                yield [frame] if sound is None else [frame, *parts.audio_parts(sound)]
 
     def _clips(self, samples: Samples, name: str) -> list[Clip]:
-        self._count(_LEAST_POSITIONS_PER_CLIP, len(samples) / INPUT_RATE, name)
+        self.count(_LEAST_POSITIONS_PER_CLIP, len(samples) / INPUT_RATE, name)
         return parts.audio_parts(samples)
 
-    def _count(self, positions: int, seconds: float, name: str) -> None:
+    def count(self, positions: int, seconds: float, name: str) -> None:
         """Stop decoding as soon as it is plain that the whole cannot be used."""
-        settings = self._settings
-        self._positions += positions
-        self._seconds += seconds
-        if self._seconds > settings.max_audio_seconds:
+        settings = self.settings
+        self.positions += positions
+        self.seconds += seconds
+        if self.seconds > settings.max_audio_seconds:
             raise RefusedError(
-                f"With {name} the turn holds {self._seconds:.1f} s of audio; the limit is "
+                f"With {name} the turn holds {self.seconds:.1f} s of audio; the limit is "
                 f"{settings.max_audio_seconds} s.",
                 "Send it in several turns, or use `omni-ascend transcribe`.",
                 reason=Reason.AUDIO_TOO_LONG,
             )
-        if self._positions > settings.context:
-            raise too_long(f"more than {self._positions}", settings.context)
+        if self.positions > settings.context:
+            raise too_long(f"more than {self.positions}", settings.context)
 
 
 def one_clip(clips: list[Clip], name: str) -> Clip:

@@ -1,10 +1,10 @@
 """A list of chat messages, in the engine's dialect or OpenAI's, as our own."""
 
+import asyncio
 from dataclasses import dataclass, field
-from functools import partial
 
 from omni_ascend.errors import RefusedError
-from omni_ascend.gateway.media_reader import MediaReader, read_base64
+from omni_ascend.gateway.part_reader import PartReader
 from omni_ascend.gateway.state import Gateway
 from omni_ascend.gateway.transport.fields import Fields
 from omni_ascend.protocol.events import Trimmed
@@ -29,12 +29,13 @@ class ParsedMessages:
 async def read_dialogue(
     gateway: Gateway, request: Fields, *, detail: bool = False, fit: bool = False
 ) -> ParsedMessages:
-    """Read `request.messages`. Text is quick, and must not queue behind other clients' media."""
+    """Read `request.messages`. Only media wait for the decoder, and each part waits by itself."""
     context = gateway.settings.context
     if (count := len(request.items("messages"))) > context and not fit:
         raise too_long(f"more than {count}", context)
-    work = partial(_read, request, MediaReader(gateway.settings), detail, fit)
-    parsed = await gateway.decode(work) if count > context or _has_media(request) else work()
+    reader = PartReader(gateway, detail=detail)
+    parsed = await _read(request, reader, fit)
+    reader.check_found()
     if not parsed.messages:
         raise request.refuse("messages", "has no message to answer.", reason=Reason.EMPTY_MESSAGES)
     return parsed
@@ -45,12 +46,7 @@ def listed_parts(message: Fields) -> list[Fields]:
     return message.children("content") if isinstance(message.values.get("content"), list) else []
 
 
-def _has_media(request: Fields) -> bool:
-    messages = request.children("messages")
-    return any(part.text("type") != "text" for each in messages for part in listed_parts(each))
-
-
-def _read(request: Fields, media: MediaReader, detail: bool, fit: bool) -> ParsedMessages:
+async def _read(request: Fields, reader: PartReader, fit: bool) -> ParsedMessages:
     """With `fit`, exchanges are decoded newest first, for as long as the limits on media allow."""
     system: list[Part] = []
     voice = None
@@ -60,7 +56,7 @@ def _read(request: Fields, media: MediaReader, detail: bool, fit: bool) -> Parse
         if message.values.get("tool_calls") or message.values.get("function_call"):
             raise message.refuse("tool_calls", "cannot be used: the engine has no tools.")
         if role in ("system", "developer"):
-            parts = _content(message, media, detail)
+            parts = await _content(message, reader)
             system += parts
             voice = _voice_sample(message, parts, voice)
         elif role in ("user", "assistant"):
@@ -73,7 +69,7 @@ def _read(request: Fields, media: MediaReader, detail: bool, fit: bool) -> Parse
         exchange = dialogue[starts[-1] : len(dialogue) - len(messages)]
         try:
             messages[:0] = [
-                Message(role, tuple(_content(each, media, detail))) for role, each in exchange
+                Message(role, tuple(await _content(each, reader))) for role, each in exchange
             ]
         except RefusedError as error:
             if not messages or error.reason not in LIMITS:
@@ -97,34 +93,32 @@ def _voice_sample(message: Fields, parts: list[Part], earlier: Clip | None) -> C
     return voice
 
 
-def _content(message: Fields, media: MediaReader, detail: bool) -> list[Part]:
+async def _content(message: Fields, reader: PartReader) -> list[Part]:
+    await asyncio.sleep(0)  # thousands of messages must not hold up other clients
     if not isinstance(message.values.get("content"), list):
         return [Text(message.text("content"))]
-    parts = [part for item in message.children("content") for part in _parts(item, media, detail)]
+    parts = [part for item in message.children("content") for part in await _parts(item, reader)]
     return [part for part in parts if part != Text("")] or [Text("")]
 
 
-def _parts(item: Fields, media: MediaReader, detail: bool) -> list[Part]:
+async def _parts(item: Fields, reader: PartReader) -> list[Part]:
     match kind := item.text("type"):
         case "text":
-            if "text" not in item:
-                raise item.refuse("text", "is missing.")
-            return [Text(item.text("text"))]
+            return reader.text(item)
         case "audio":
             if item.number("sample_rate", 1) not in (None, INPUT_RATE):
                 raise item.refuse("sample_rate", f"must be {INPUT_RATE}.", "Resample the audio.")
             key = item.first("data", "base64", "audio_base64", "audio_data", "audio")
-            return [*media.pcm(read_base64(item, key), item.path)]
+            return await reader.medium("pcm", item, key, item.path)
         case "input_audio":
-            return [*media.sound_file(read_base64(item.child(kind), "data"), item.path)]
+            return await reader.medium("sound_file", item.child(kind), "data", item.path)
         case "image":
             key = item.first("data", "base64", "image_base64", "image")
-            return [media.picture(read_base64(item, key), item.path)]
+            return await reader.medium("picture", item, key, item.path)
         case "image_url":
-            return [media.picture(read_base64(item.child(kind), "url"), item.path)]
+            return await reader.medium("picture", item.child(kind), "url", item.path)
         case "video":
-            data = read_base64(item, item.first("data", "base64"))
-            return media.video(data, item.path, detail=detail)
+            return await reader.medium("video", item, item.first("data", "base64"), item.path)
     raise item.refuse(
         "type", f"is {kind!r}.", f"The types are {_PART_TYPES}.", Reason.UNSUPPORTED_PART
     )

@@ -2,7 +2,8 @@
 
 import asyncio
 import secrets
-from collections.abc import Callable, Mapping
+import time
+from collections.abc import Callable, Hashable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, field
@@ -13,6 +14,9 @@ from aiohttp import web
 
 from omni_ascend.errors import UnavailableError
 from omni_ascend.gateway.caller import CALLER
+from omni_ascend.gateway.decoder import Decoder
+from omni_ascend.gateway.media_cache import MediaCache
+from omni_ascend.gateway.media_reader import DecodedMedium
 from omni_ascend.gateway.waiting_room import WaitingRoom
 from omni_ascend.pool.lease import Lease
 from omni_ascend.pool.policy import Demand
@@ -25,6 +29,9 @@ from omni_ascend.settings import Settings
 Result = TypeVar("Result")
 # A large picture takes hundreds of megabytes while it is decoded.
 _DECODERS = 2
+# A call holds an engine and decodes one chunk at a time, so there is a thread for each.
+_CALL_DECODERS = 64
+_MEDIA_CACHE_SECONDS = 30 * 60
 
 
 @dataclass
@@ -45,7 +52,12 @@ class Gateway:
 
     def __post_init__(self) -> None:
         self.waiting_room = WaitingRoom(self.settings.max_waiting_mb)
-        self._decoders = ThreadPoolExecutor(_DECODERS, thread_name_prefix="decode")
+        self._decoder = Decoder(_DECODERS)
+        self._call_decoders = ThreadPoolExecutor(_CALL_DECODERS, thread_name_prefix="call")
+        self._media = MediaCache[DecodedMedium](
+            self.settings.media_cache_mb * 2**20, _MEDIA_CACHE_SECONDS
+        )
+        self._media_expiry: asyncio.TimerHandle | None = None
 
     @property
     def media_folder(self) -> Path:
@@ -68,8 +80,26 @@ class Gateway:
         return self.pool.lease(Demand(CALLER.get(), mode, turn), on_position)
 
     async def decode(self, work: Callable[[], Result]) -> Result:
-        """Run slow media work without holding up other clients."""
-        return await asyncio.get_running_loop().run_in_executor(self._decoders, work)
+        """Decode one picture, clip or second of video, in this caller's turn."""
+        return await self._decoder.run(CALLER.get(), work)
+
+    async def decode_for_call(self, work: Callable[[], Result]) -> Result:
+        """Decode a call's chunk at once: a call cannot wait for others' media."""
+        return await asyncio.get_running_loop().run_in_executor(self._call_decoders, work)
+
+    def find_medium(self, key: Hashable) -> DecodedMedium | None:
+        return self._media.get(CALLER.get(), key, time.monotonic())
+
+    def keep_medium(self, key: Hashable, medium: DecodedMedium) -> None:
+        self._media.put(CALLER.get(), key, medium, medium.size, time.monotonic())
+        if not self._media_expiry:
+            self._expire_media()
+
+    def _expire_media(self) -> None:
+        """On a timer, so that an idle server forgets too."""
+        now, loop = time.monotonic(), asyncio.get_running_loop()
+        due = self._media.expire(now)
+        self._media_expiry = loop.call_later(due - now + 1, self._expire_media) if due else None
 
 
 def shutting_down() -> UnavailableError:

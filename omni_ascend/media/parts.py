@@ -1,6 +1,6 @@
 """Sound, pictures and video as the parts of a turn."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 
 import numpy as np
@@ -53,12 +53,18 @@ def video_seconds(
     max_seconds: float | None = None,
     max_pixels: int = DEFAULT_MAX_PIXELS,
     detail: bool = False,
+    check_length: Callable[[int], object] = lambda _: None,
 ) -> Iterator[tuple[Picture, Samples | None]]:
-    """Each second's frame and sound. The last sound may be short; None means there is none."""
+    """Each second's frame and sound. The last sound may be short; None means there is none.
+
+    Before any is decoded, `check_length` gets the least number of frames that the header promises.
+    """
     from omni_ascend.media import pictures, video
 
     frame_pixels = pictures.DETAIL_PIXELS if detail else pictures.TILE_PIXELS
-    yield from video.seconds(checked(source, name), max_seconds, max_pixels, frame_pixels)
+    yield from video.seconds(
+        checked(source, name), max_seconds, max_pixels, frame_pixels, check_length
+    )
 
 
 def video_parts(
@@ -68,11 +74,17 @@ def video_parts(
     max_seconds: float | None = None,
     max_pixels: int = DEFAULT_MAX_PIXELS,
     detail: bool = False,
+    check_length: Callable[[int], object] = lambda _: None,
 ) -> list[Part]:
     """Frame, sound, frame, sound."""
     parts: list[Part] = []
     for frame, sound in video_seconds(
-        source, name=name, max_seconds=max_seconds, max_pixels=max_pixels, detail=detail
+        source,
+        name=name,
+        max_seconds=max_seconds,
+        max_pixels=max_pixels,
+        detail=detail,
+        check_length=check_length,
     ):
         parts += [frame] if sound is None else [frame, *audio_parts(sound)]
     return parts

@@ -1,6 +1,6 @@
 """A video as one picture a second, each with that second's sound."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, suppress
 from itertools import zip_longest
 
@@ -25,14 +25,21 @@ def has_video_track(media: MediaInput) -> bool:
 
 
 def seconds(
-    video: MediaInput, max_seconds: float | None, max_pixels: int, frame_pixels: int
+    video: MediaInput,
+    max_seconds: float | None,
+    max_pixels: int,
+    frame_pixels: int,
+    check_length: Callable[[int], object],
 ) -> Iterator[tuple[Picture, Samples | None]]:
     with ExitStack() as stack:
         container = stack.enter_context(containers.opened(video, "video", max_pixels))
         track = containers.video_track(container)
         if track is None:
             raise MediaError(f"{video.name} has no video track.", "Send it as audio.")
-        check_stated_seconds(video.name, containers.stated_seconds(container), max_seconds)
+        stated = containers.stated_seconds(container)
+        check_stated_seconds(video.name, stated, max_seconds)
+        # Some headers count from zero, although the recording starts later.
+        check_length(max(0, int((stated or 0) - containers.start_seconds(container) - 0.5)))
         sounds: Iterator[Samples] = iter(())
         if containers.sound_track(container):
             # A reader of its own keeps memory flat however the tracks are interleaved.

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from itertools import groupby
 
 from omni_ascend.protocol.tokens import Vocabulary
-from omni_ascend.protocol.turn import Clip, Message, Part, Picture, Text, Turn
+from omni_ascend.protocol.turn import POSITIONS_PER_TILE, Clip, Message, Part, Picture, Text, Turn
 
 END = "<|im_end|>\n"
 SYSTEM = "<|im_start|>system\n"
@@ -23,7 +23,6 @@ DEFAULT_PERSONA = (
 )
 
 _SAMPLES_PER_POSITION = 1600
-_POSITIONS_PER_TILE = 66
 _TILE_SIDE = 448
 # The engine's own voice sample lasts 6.1 s.
 _DEFAULT_VOICE_POSITIONS = 61
@@ -106,7 +105,7 @@ def body_positions(segments: Iterable[PromptPiece], max_slices: int, vocabulary:
             positions += _audio_positions(segment) + 2
         else:
             tiles = _tiles(segment, max_slices)
-            positions += _POSITIONS_PER_TILE * (1 + tiles) + bool(tiles)
+            positions += POSITIONS_PER_TILE * (1 + tiles) + bool(tiles)
     return positions
 
 

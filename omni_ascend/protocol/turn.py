@@ -14,6 +14,8 @@ MAX_CLIP_SAMPLES = 30 * INPUT_RATE
 SAFE_CLIP_SAMPLES = 24 * INPUT_RATE
 DEFAULT_MAX_TOKENS = 512
 MAX_SLICES = 9
+# A picture is at least one tile.
+POSITIONS_PER_TILE = 66
 
 Mode = Literal["turn_based", "full_duplex"]
 Role = Literal["user", "assistant"]

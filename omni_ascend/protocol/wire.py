@@ -1,6 +1,7 @@
 """The JSON of the `/backend` protocol, as sent to an engine or gateway and as read from one."""
 
 import base64
+import hashlib
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict
 from typing import Any
@@ -23,15 +24,23 @@ Json = dict[str, Any]
 GATEWAY_HEADER = "X-Omni-Ascend"
 # A gateway reads no JSON with more values than this.
 MOST_VALUES = 100_000
+DIGEST_PREFIX = "sha256:"
 
 
 def encode(data: bytes) -> str:
     return base64.b64encode(data).decode()
 
 
+def media_id(data: bytes) -> str:
+    return DIGEST_PREFIX + hashlib.sha256(data).hexdigest()
+
+
 def count_values(text: str) -> int:
-    """An upper bound, found without parsing the JSON."""
-    return sum(map(text.count, ",[{"))
+    """The commas and opening brackets outside strings. Counting may stop past `MOST_VALUES`."""
+    unescaped = text.replace("\\\\", "").replace('\\"', "")
+    # A value and its key have at most four quotes between them.
+    outside = "".join(unescaped.split('"', 4 * (MOST_VALUES + 2))[::2])
+    return sum(map(outside.count, ",[{"))
 
 
 def session_init(

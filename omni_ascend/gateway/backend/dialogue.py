@@ -61,7 +61,7 @@ class BackendDialogue:
         fields = input_of(await self._inbox.next(), "full_duplex")
         read = partial(read_chunk, self._gateway, fields)
         has_frame = any(key in fields for key in FRAME_KEYS)
-        chunk = await self._gateway.decode(read) if has_frame else read()
+        chunk = await self._gateway.decode_for_call(read) if has_frame else read()
         self._response_id = next(self._response_ids)
         return chunk
 

@@ -96,7 +96,7 @@ class LegacyConversation:
             return await (await self.lease()).answer(turn, emit)
 
     async def step(self, live: LiveCall, speech_folder: Path | None) -> Step:
-        chunk = await self._gateway.decode(live.next_step().chunk)
+        chunk = await self._gateway.decode_for_call(live.next_step().chunk)
         lease = await self.lease()
         if not live.is_open:
             live.open(lease, speech_folder)

@@ -173,7 +173,8 @@ class LegacyApi:
                 "Send only the caller's sound and pictures.",
             )
         media = MediaReader(self._gateway.settings, transcript.unanswered_seconds)
-        parts = await self._gateway.decode(partial(self._parts, body, media))
+        decode = self._gateway.decode_for_call if live and live.is_open else self._gateway.decode
+        parts = await decode(partial(self._parts, body, media))
         size = size_of([*(live.waiting_parts if live else transcript.parts), *parts])
         if size > 4 * self._gateway.settings.max_message_mb * 2**20:
             raise body.refuse("text", "makes the conversation too large.", "Start a new one.")

@@ -14,8 +14,6 @@ from omni_ascend.protocol.wire import MOST_VALUES, count_values
 from omni_ascend.reasons import Reason
 from omni_ascend.settings import Settings
 
-# Parsed, each value takes dozens of times its size on the wire.
-
 
 def too_large(settings: Settings) -> RefusedError:
     return RefusedError(
@@ -52,6 +50,7 @@ def parse_json(text: str, settings: Settings) -> Fields:
         f"The JSON is nested deeper than {settings.max_json_depth} levels (--max-json-depth).",
         reason=Reason.JSON_TOO_DEEP,
     )
+    # Parsed, each value takes dozens of times its size on the wire.
     if count_values(text) > MOST_VALUES:
         raise RefusedError(
             f"The JSON has more than {MOST_VALUES} values, or is nested too deep.",
