@@ -41,6 +41,7 @@ class Reason(StrEnum):
     UNKNOWN_LANGUAGE = auto(), 400, FINAL, "There is no prompt for that language."
     SPEECH_UNAVAILABLE = auto(), 400, FINAL, "This server cannot speak."
     VISION_UNAVAILABLE = auto(), 400, FINAL, "The server or engine cannot see pictures."
+    CALLS_DISABLED = auto(), 400, FINAL, "This server takes no calls (`--no-calls`)."
     INPUT_CRASHES_ENGINE = auto(), 400, FINAL, "This input has just crashed the engine twice."
     NO_SHARED_DISK = auto(), 400, FINAL, "Legacy calls need the server's disk for media."
     LEGACY_NOT_BALANCED = auto(), 400, FINAL, "Legacy calls cannot pass the load balancer."

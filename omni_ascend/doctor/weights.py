@@ -12,15 +12,13 @@ from omni_ascend.models.folder import inspect_folder
 from omni_ascend.models.gguf_header import file_fault, read_header
 from omni_ascend.models.lockfile import LockedFile
 from omni_ascend.models.stamps import known_digest
+from omni_ascend.service.assignment import WORKING_MB, engine_megabytes
 from omni_ascend.settings import Settings
 
 # The quantised types that the NPU can multiply, although a 310P cannot.
 _NPU_QUANTS = {"Q8_0": "slower than F16", "Q4_0": "slower than F16, and its output is unusable"}
-# Keys and values of 36 layers with 8 heads of 128 halves.
-_CACHE_BYTES_PER_TOKEN = 2 * 36 * 8 * 128 * 2
 # The token embeddings stay in host memory.
 _LEAST_SHARE_ON_DIE = 0.9
-_WORKING_MB = 2000
 
 
 def check_files(facts: Facts) -> Iterator[Finding]:
@@ -102,16 +100,18 @@ def check_hbm(facts: Facts) -> Iterator[Finding]:
     dies = [die for die in facts.assignment.dies if die.memory_total_mb]
     if not dies or any(map(facts.is_ours, dies)):
         return
-    rooms = {die.logical_id: die.memory_total_mb - die.memory_used_mb for die in dies}
+    rooms = {die.logical_id: die.memory_free_mb for die in dies}
     tightest = min(rooms, key=rooms.__getitem__)
     free, place = rooms[tightest], f"die {tightest}"
     if settings.split_mode:
         free, place = sum(rooms.values()), "the dies together"
-    weights, cache = facts.model_bytes >> 20, settings.context * _CACHE_BYTES_PER_TOKEN >> 20
-    needed = weights + cache + _WORKING_MB
+    count = settings.engines_per_device or 1
+    needed = count * engine_megabytes(facts.model_bytes, settings.context)
     message = f"The model needs about {needed} MB; {free} MB is free on {place}."
     if free >= needed:
         yield Finding("hbm", "ok", message)
     else:
         fix = "Choose a freer die with --devices, or a smaller --context or --variant."
-        yield Finding("hbm", error_if(free < _LEAST_SHARE_ON_DIE * weights + cache), message, fix)
+        on_die = int(_LEAST_SHARE_ON_DIE * facts.model_bytes)
+        least = engine_megabytes(on_die, settings.context) - WORKING_MB
+        yield Finding("hbm", error_if(count > 1 or free < least), message, fix)

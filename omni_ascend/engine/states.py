@@ -9,10 +9,14 @@ class State(Enum):
     LEASED = auto()
     # Its user has left, and it will be idle as soon as it has wound down.
     RELEASING = auto()
-    # Loading anew because we want another mode: freeing the models in place crashes on CANN.
+    # Loading anew because we want another profile: freeing the models in place crashes on CANN.
     RELOADING = auto()
     # Loading anew because it crashed, hung, broke or leaked.
     RESTARTING = auto()
+    # A second engine for its die, which runs only when it is wanted.
+    SPARE = auto()
+    # A spare one that has just failed to start, or found no memory.
+    RESTING = auto()
     FAILED = auto()
     STOPPED = auto()
 
@@ -24,6 +28,8 @@ class Trigger(Enum):
     WOUND_DOWN = auto()
     RELOAD = auto()
     FAULT = auto()
+    RETIRE = auto()
+    RESTED = auto()
     GIVE_UP = auto()
     STOP = auto()
 
@@ -36,9 +42,11 @@ TRANSITIONS: dict[Trigger, dict[State, State]] = {
     Trigger.LEASE: {State.IDLE: State.LEASED},
     Trigger.RELEASE: {State.LEASED: State.RELEASING},
     Trigger.WOUND_DOWN: {State.RELEASING: State.IDLE},
-    Trigger.RELOAD: {State.IDLE: State.RELOADING},
+    Trigger.RELOAD: {State.IDLE: State.RELOADING, State.SPARE: State.RELOADING},
     Trigger.FAULT: dict.fromkeys(LOADED + LOADING, State.RESTARTING)
     | {State.STARTING: State.STARTING},
+    Trigger.RETIRE: {State.RELOADING: State.RESTING, State.RESTARTING: State.RESTING},
+    Trigger.RESTED: {State.RESTING: State.SPARE},
     Trigger.GIVE_UP: {State.STARTING: State.FAILED, State.RESTARTING: State.FAILED},
     Trigger.STOP: dict.fromkeys(State, State.STOPPED) | {State.FAILED: State.FAILED},
 }
@@ -51,6 +59,8 @@ PUBLIC_NAMES = {
     State.RELEASING: "busy",
     State.RELOADING: "restarting",
     State.RESTARTING: "restarting",
+    State.SPARE: "stopped",
+    State.RESTING: "stopped",
     State.FAILED: "failed",
     State.STOPPED: "stopped",
 }

@@ -19,11 +19,12 @@ from omni_ascend.engine.states import LOADED, TRANSITIONS, State, Trigger
 from omni_ascend.engine.watchdog import WATCH_SECONDS, Result
 from omni_ascend.errors import EngineError, OmniError, RefusedError, UnavailableError
 from omni_ascend.host.limits import read_limits
-from omni_ascend.protocol.turn import Mode
+from omni_ascend.protocol.profile import Profile
 from omni_ascend.reasons import Reason
 from omni_ascend.settings import Settings
 from omni_ascend.support import disk
 
+_FIRST_PROFILE = Profile("turn_based", "")
 _STARTS_ALLOWED = 5
 # These causes rarely pass, and each try takes a whole load.
 _STARTS_ALLOWED_FOR = {Reason.CPU_FALLBACK: 1, Reason.DEGENERATE_OUTPUT: 3}
@@ -35,12 +36,16 @@ logger = logging.getLogger(__name__)
 
 
 class Engine:
+    is_spare = False
+
     def __init__(self, name: str, launch: Launch, settings: Settings) -> None:
         self.name = name
         self.launch = launch
-        self.mode: Mode = "turn_based"
+        self.profile = _FIRST_PROFILE
         self.pid: int | None = None
-        self.restarts = 0
+        # For any reason; `reloads` counts those that we chose.
+        self.restarts = self.reloads = 0
+        self.load_seconds = self.used_at = 0.0
         self.last_error: OmniError | None = None
         # Why it cannot be started for now.
         self.blocked_by: OmniError | None = None
@@ -69,25 +74,28 @@ class Engine:
     async def run(self) -> None:
         """Until cancelled, or until the engine has failed for good."""
         log = RotatingLog(self.launch.log)
-        failures = 0
         try:
-            while True:
-                await self._wait_for_room()
-                error = await self._run_once(log)
-                if not error or self._start_succeeded:
-                    failures = 0
-                elif error.reason != Reason.DISK_FULL:
-                    failures += 1
-                    if failures >= _STARTS_ALLOWED_FOR.get(error.known_reason, _STARTS_ALLOWED):
-                        self._give_up(error, failures)
-                        return
-                if error and not self._start_succeeded:
-                    await asyncio.sleep(_FIRST_BACKOFF_SECONDS * 2 ** (failures - 1))
-                self.restarts += 1
+            await self._keep_running(log)
         finally:
             log.close()
             self._process_gone.set()
             self._take(Trigger.STOP)
+
+    async def _keep_running(self, log: RotatingLog) -> None:
+        failures = 0
+        while True:
+            await self._wait_for_room()
+            error = await self._run_once(log)
+            if not error or self._start_succeeded:
+                failures = 0
+            elif error.reason != Reason.DISK_FULL:
+                failures += 1
+                if failures >= _STARTS_ALLOWED_FOR.get(error.known_reason, _STARTS_ALLOWED):
+                    self._give_up(error, failures)
+                    return
+            if error and not self._start_succeeded:
+                await asyncio.sleep(_FIRST_BACKOFF_SECONDS * 2 ** (failures - 1))
+            self.restarts += 1
 
     def lease(self, caller: str) -> Driver:
         assert self._driver
@@ -99,12 +107,15 @@ class Engine:
     def release(self, driver: Driver, work: asyncio.Future[Any] | None = None) -> None:
         """Instant. The engine becomes idle once `work` has wound down and it is really free."""
         if driver is self.driver:
+            self.used_at = time.monotonic()
             self._take(Trigger.RELEASE)
             self._winding_down = asyncio.create_task(self._wind_down(driver, work))
 
-    def reload(self, mode: Mode) -> None:
-        logger.info("Engine %s restarts to serve %s sessions.", self.name, mode)
-        self.mode = mode
+    def reload(self, wanted: Profile) -> None:
+        self.profile = self.profile.changed_for(wanted)
+        if self._state is State.IDLE:
+            self.reloads += 1
+        logger.info("Engine %s loads to serve %s sessions.", self.name, self.profile.mode)
         self._end_process(Trigger.RELOAD)
 
     async def guard(self, driver: Driver, work: Awaitable[Result]) -> Result:
@@ -164,8 +175,8 @@ class Engine:
         self.pid = self._driver = None
         if error:
             if not self._start_succeeded:
-                # Were it to stay in a mode that will not load, one request could end the server.
-                self.mode = "turn_based"
+                # Staying in a profile that will not load would let one request end the server.
+                self.profile = _FIRST_PROFILE
             logger.warning("Engine %s: %s", self.name, error.cause)
             self.last_error = error
             self._take(Trigger.FAULT)
@@ -173,10 +184,11 @@ class Engine:
         return error
 
     async def _serve(self, process: EngineProcess, link: Link) -> OmniError | None:
+        began = time.monotonic()
         scratch = Scratch(self.launch.scratch)
         driver = Driver(link, scratch, process.output, self.launch.capabilities)
         try:
-            establishing = self._readiness.establish(driver, process, self.mode)
+            establishing = self._readiness.establish(driver, process, self.profile.mode)
             self.findings = await watchdog.unless_exit(process, establishing)
         except EngineError as error:
             return await watchdog.explain(process, error, loading=True)
@@ -184,6 +196,7 @@ class Engine:
             logger.warning("Engine %s: %s", self.name, warning)
         self._ending = asyncio.get_running_loop().create_future()
         self._driver, self._leak = driver, None
+        self.load_seconds = time.monotonic() - began
         self._take(Trigger.LOADED)
         watching = asyncio.create_task(self._watch(process, link))
         try:
@@ -204,8 +217,11 @@ class Engine:
                 self._end_process(Trigger.FAULT, frozen)
             self._start_succeeded |= time.monotonic() - born > _STABLE_SECONDS
             self._leak = growth.reason_to_recycle(fresh, growth.measure(process), read_limits())
-            if self._state is State.IDLE:
-                self._recycle()
+            if self._state is State.IDLE and not self._recycle():
+                self._check_idle(time.monotonic() - max(born, self.used_at))
+
+    def _check_idle(self, seconds: float) -> None:
+        """An ordinary engine stays, however long it is idle."""
 
     def _recycle(self) -> bool:
         if self._leak:

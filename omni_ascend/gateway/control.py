@@ -41,6 +41,8 @@ async def _status(request: web.Request) -> web.Response:
         {
             "node": gateway.node,
             "queue": len(gateway.pool.queue),
+            "waiting": gateway.pool.describe_waiting(),
+            "calls": not gateway.settings.no_calls,
             "engines": gateway.pool.describe(),
             "version": VERSION,
             "simulated": gateway.simulated,

@@ -12,16 +12,16 @@ from typing import Any, TypeVar
 
 from aiohttp import web
 
-from omni_ascend.errors import UnavailableError
+from omni_ascend.errors import OmniError, UnavailableError
 from omni_ascend.gateway.caller import CALLER
 from omni_ascend.gateway.decoder import Decoder
 from omni_ascend.gateway.media_cache import MediaCache
 from omni_ascend.gateway.media_reader import DecodedMedium
 from omni_ascend.gateway.waiting_room import WaitingRoom
 from omni_ascend.pool.lease import Lease
-from omni_ascend.pool.policy import Demand
 from omni_ascend.pool.pool import Pool
-from omni_ascend.pool.queue import OnPosition
+from omni_ascend.pool.queue import Demand, OnPosition
+from omni_ascend.protocol.profile import Profile, profile_of
 from omni_ascend.protocol.turn import Mode, Turn
 from omni_ascend.reasons import Reason
 from omni_ascend.settings import Settings
@@ -48,7 +48,7 @@ class Gateway:
     draining: bool = False
     closed_to_newcomers: bool = False
     # How to end each open session, by its id: with an error, or None at the client's wish.
-    sessions: dict[str, Callable[[UnavailableError | None], None]] = field(default_factory=dict)
+    sessions: dict[str, Callable[[OmniError | None], None]] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         self.waiting_room = WaitingRoom(self.settings.max_waiting_mb)
@@ -77,7 +77,8 @@ class Gateway:
         turn: Turn | None = None,
     ) -> AbstractAsyncContextManager[Lease]:
         """An engine for this request's caller. Given the `turn`, one that holds its start wins."""
-        return self.pool.lease(Demand(CALLER.get(), mode, turn), on_position)
+        profile = profile_of(turn) if turn else Profile(mode)
+        return self.pool.lease(Demand(CALLER.get(), profile, turn), on_position)
 
     async def decode(self, work: Callable[[], Result]) -> Result:
         """Decode one picture, clip or second of video, in this caller's turn."""

@@ -10,18 +10,19 @@ from typing import Any
 
 from omni_ascend.engine.states import LOADED, PUBLIC_NAMES, State
 from omni_ascend.engine.supervisor import Engine
-from omni_ascend.errors import EngineError
+from omni_ascend.errors import EngineError, RefusedError
 from omni_ascend.pool.lease import Lease
-from omni_ascend.pool.policy import Demand
 from omni_ascend.pool.quarantine import Quarantine
-from omni_ascend.pool.queue import EngineQueue, OnPosition
+from omni_ascend.pool.queue import Demand, EngineQueue, OnPosition
 from omni_ascend.protocol.plan import Capabilities
+from omni_ascend.reasons import Reason
 from omni_ascend.settings import Settings
 
 
 class Pool:
     def __init__(self, engines: Sequence[Engine], settings: Settings) -> None:
-        self.engines = engines
+        self._all_engines = engines
+        self._settings = settings
         self.queue = EngineQueue(engines, settings)
         self.quarantine = Quarantine()
         # Takes "queue_wait", "first_text", "first_audio" or "turn", and the seconds.
@@ -35,9 +36,16 @@ class Pool:
     async def run(self) -> None:
         """Supervise the engines until cancelled. Raises when the last has failed for good."""
         async with asyncio.TaskGroup() as group:
-            for engine in self.engines:
-                group.create_task(engine.run())
+            tasks = {engine: group.create_task(engine.run()) for engine in self._all_engines}
+            await asyncio.wait([task for engine, task in tasks.items() if not engine.is_spare])
+            for task in tasks.values():
+                task.cancel()
         raise self.engines[0].last_error or EngineError("Every engine has failed.")
+
+    @property
+    def engines(self) -> list[Engine]:
+        """Without the spare ones that do not run."""
+        return [e for e in self._all_engines if e.state not in (State.SPARE, State.RESTING)]
 
     @property
     def capabilities(self) -> Capabilities:
@@ -48,8 +56,8 @@ class Pool:
 
     @property
     def warm(self) -> bool:
-        """Whether a client would be served without a wait for a broken engine."""
-        return self.has(*LOADED, State.RELOADING)
+        """Whether a client could be served without a wait for a load."""
+        return self.has(*LOADED)
 
     @property
     def reason_to_wait(self) -> str:
@@ -71,11 +79,15 @@ class Pool:
         self, demand: Demand, on_position: OnPosition | None = None
     ) -> AsyncIterator[Lease]:
         """Wait for an engine. Leaving is instant; the engine winds down in the background."""
-        began = time.monotonic()
+        if demand.profile.mode == "full_duplex" and self._settings.no_calls:
+            raise RefusedError(
+                "This server takes no full-duplex calls (--no-calls).",
+                "Use turns, or another server.",
+                reason=Reason.CALLS_DISABLED,
+            )
         lease = Lease(demand, self.queue, self.quarantine, self._timed)
-        await lease.acquire(on_position)
-        self.on_latency("queue_wait", time.monotonic() - began)
         try:
+            await lease.ready(on_position)
             yield lease
         finally:
             lease.release()
@@ -83,15 +95,26 @@ class Pool:
     def describe(self) -> list[dict[str, Any]]:
         return [self._describe(engine) for engine in self.engines]
 
+    def describe_waiting(self) -> list[dict[str, Any]]:
+        now = time.monotonic()
+        return [
+            {"caller": each.caller, "mode": each.profile.mode, "seconds": round(now - each.since)}
+            for each in self.queue.in_turn()
+        ]
+
     def _describe(self, engine: Engine) -> dict[str, Any]:
         recent, error = self._recent[engine], engine.last_error
+        holder = engine.driver if engine.state is State.LEASED else None
         return {
             "name": engine.name,
             "state": PUBLIC_NAMES[engine.state],
             "device": engine.launch.device,
             "pid": engine.pid,
             "restarts": engine.restarts,
-            "mode": engine.mode,
+            "reloads": engine.reloads,
+            "spare": engine.is_spare,
+            "mode": engine.profile.mode,
+            "caller": holder and holder.caller,
             "recipe": engine.driver.recipe if engine.driver else None,
             "placement": engine.findings.placement,
             "first_text_ms": round(1000 * median(recent), 1) if recent else None,

@@ -1,66 +1,98 @@
 """Those who wait for an engine, and the carrying out of the policy's choices."""
 
 import asyncio
+import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from omni_ascend.engine.driver import Driver
-from omni_ascend.engine.states import State
+from omni_ascend.engine.states import LOADED, LOADING, State
 from omni_ascend.engine.supervisor import Engine
 from omni_ascend.errors import BusyError, OmniError, UnavailableError
-from omni_ascend.pool.policy import Demand, EngineView, assign
+from omni_ascend.pool.observer import Observer
+from omni_ascend.pool.policy import EngineView, Policy, Waiter, displaced_by
+from omni_ascend.protocol.profile import Profile
+from omni_ascend.protocol.turn import Turn
 from omni_ascend.reasons import Reason
 from omni_ascend.settings import Settings
 
 OnPosition = Callable[[int], None]
 Grant = tuple[Engine, Driver]
+# The policy's preferences run out with time alone.
+_REVIEW_SECONDS = 0.25
 
 
-@dataclass(eq=False)
-class _Waiter:
+@dataclass(frozen=True)
+class Demand:
+    caller: str
+    profile: Profile
+    turn: Turn | None = None
+    observer: Observer = field(default_factory=Observer)
+
+
+@dataclass
+class _Ticket:
     demand: Demand
     granted: asyncio.Future[Grant]
     deadline: asyncio.Timeout
     on_position: OnPosition | None
     position: int = 0
 
+    def set_deadline(self, seconds: float | None) -> None:
+        if not self.deadline.expired():
+            now = asyncio.get_running_loop().time()
+            self.deadline.reschedule(None if seconds is None else now + seconds)
+
 
 class EngineQueue:
     def __init__(self, engines: Sequence[Engine], settings: Settings) -> None:
+        self.policy = Policy()
         self._engines = engines
         self._settings = settings
-        self._waiters: list[_Waiter] = []
-        # Those for whom an engine is being reloaded have left the queue.
-        self._reloads: dict[Engine, _Waiter] = {}
+        self._tickets: dict[Waiter, _Ticket] = {}
+        # Those for whom an engine is being loaded have left the queue.
+        self._loads: dict[Engine, tuple[Waiter, _Ticket]] = {}
         self._dispatching = False
+        self._review: asyncio.TimerHandle | None = None
+        self._somebody_waits = asyncio.Event()
 
     def __len__(self) -> int:
-        return len(self._waiters)
+        return len(self._tickets)
 
-    def check_room(self) -> None:
-        """Raise at once what a newcomer would be told."""
+    def in_turn(self) -> list[Waiter]:
+        return self.policy.in_turn(list(self._tickets))
+
+    async def until_somebody_waits(self) -> None:
+        while not self:
+            await self._somebody_waits.wait()
+
+    def check_room(self, caller: str) -> Waiter | None:
+        """Raise at once what a newcomer would be told, or return who would give way to it."""
         if error := self._refusal():
             raise error
         places = self._settings.max_queue + self._count(State.RELEASING)
-        if len(self) >= places and not self._count(State.IDLE):
-            raise BusyError(
-                f"The server is busy, and its queue of {self._settings.max_queue} is full "
-                "(--max-queue).",
-                "Try again shortly.",
-                reason=Reason.QUEUE_FULL,
-            )
+        if len(self) < places or (self._count(State.IDLE) and not self):
+            return None
+        if displaced := displaced_by(caller, list(self._tickets)):
+            return displaced
+        raise self._full()
 
     async def acquire(
-        self, demand: Demand, on_position: OnPosition | None = None, *, again: bool = False
+        self,
+        demand: Demand,
+        on_position: OnPosition | None = None,
+        *,
+        returning: bool = False,
+        suspect: bool = False,
     ) -> Grant:
-        """One who had an engine and asks `again` goes to the head of the queue."""
-        if not again:
-            self.check_room()
+        self.dispatch()  # drops those who have left
+        if not returning and (displaced := self.check_room(demand.caller)):
+            self._tickets.pop(displaced).granted.set_exception(self._full())
+        waiter = Waiter(demand.caller, demand.profile, time.monotonic(), suspect, returning)
         granted: asyncio.Future[Grant] = asyncio.get_running_loop().create_future()
         try:
             async with asyncio.timeout(self._settings.max_wait) as deadline:
-                waiter = _Waiter(demand, granted, deadline, on_position)
-                self._waiters.insert(0 if again else len(self), waiter)
+                self._tickets[waiter] = _Ticket(demand, granted, deadline, on_position)
                 self.dispatch()
                 return await granted
         except (asyncio.CancelledError, TimeoutError) as error:
@@ -76,59 +108,95 @@ class EngineQueue:
                 ) from None
             raise
 
+    def idle_holder(self, demand: Demand) -> Engine | None:
+        """A free engine that holds the start of the demand's turn."""
+        free = (e for e in self._engines if e.state in (State.IDLE, State.RELEASING))
+        return next((engine for engine in free if _continues(engine, demand)), None)
+
     def dispatch(self) -> None:
         if self._dispatching:
             return  # the engines report the changes that we make
         self._dispatching = True
         try:
-            self._finish_reloads()
+            self._finish_loads()
             self._serve_waiters()
         finally:
             self._dispatching = False
-        # One whose engine is only winding down has nobody ahead, and need not hear of a queue.
-        for position, waiter in enumerate(self._waiters, 1 - self._count(State.RELEASING)):
-            if waiter.on_position and 0 < position != waiter.position:
-                waiter.position = position
-                waiter.on_position(position)
+        self._tell_positions()
+        if self._review:
+            self._review.cancel()
+        if self:
+            self._review = asyncio.get_running_loop().call_later(_REVIEW_SECONDS, self.dispatch)
+            self._somebody_waits.set()
+        else:
+            self._somebody_waits.clear()
 
-    def _finish_reloads(self) -> None:
-        for engine in [each for each in self._reloads if each.state is not State.RELOADING]:
-            waiter = self._reloads.pop(engine)
-            granted = waiter.granted
-            if granted.done():
+    def _finish_loads(self) -> None:
+        for engine in [each for each in self._loads if each.state is not State.RELOADING]:
+            waiter, ticket = self._loads.pop(engine)
+            if ticket.granted.done():
                 continue
             if engine.state is State.IDLE:
-                granted.set_result((engine, engine.lease(waiter.demand.caller)))
+                ticket.granted.set_result((engine, engine.lease(waiter.caller)))
+            elif engine.is_spare:
+                self._tickets[waiter] = ticket  # another engine can still be reloaded for it
+                ticket.set_deadline(self._settings.max_wait)
             else:
-                granted.set_exception(engine.last_error or _no_engine())
+                ticket.granted.set_exception(engine.last_error or _no_engine())
 
     def _serve_waiters(self) -> None:
-        waiters = [waiter for waiter in self._waiters if not waiter.granted.done()]
-        self._waiters = list(waiters)
+        self._tickets = {w: each for w, each in self._tickets.items() if not each.granted.done()}
         if error := self._refusal():
-            for waiter in waiters:
-                waiter.granted.set_exception(error)
-            self._waiters.clear()
-            return
-        views = [EngineView(engine.state, engine.mode) for engine in self._engines]
-        for place, index in assign([waiter.demand for waiter in waiters], views):
-            waiter, engine = waiters[place], self._engines[index]
-            self._waiters.remove(waiter)
-            if engine.mode == waiter.demand.mode:
-                waiter.granted.set_result((engine, engine.lease(waiter.demand.caller)))
+            while self._tickets:
+                self._tickets.popitem()[1].granted.set_exception(error)
+        while self._tickets and (self._count(State.IDLE) or self._count(State.SPARE)):
+            views = {self._view(engine): engine for engine in self._engines}
+            choice = self.policy.choose(list(self._tickets), list(views), time.monotonic())
+            if not choice:
+                return
+            waiter, engine = choice[0], views[choice[1]]
+            ticket = self._tickets.pop(waiter)
+            if engine.state is State.IDLE and engine.profile.serves(waiter.profile):
+                ticket.granted.set_result((engine, engine.lease(waiter.caller)))
             else:
-                if not waiter.deadline.expired():
-                    waiter.deadline.reschedule(None)  # a load has its own limit
-                self._reloads[engine] = waiter
-                engine.reload(waiter.demand.mode)
+                ticket.set_deadline(None)  # a load has its own limit
+                self._loads[engine] = waiter, ticket
+                engine.reload(waiter.profile)
+
+    def _view(self, engine: Engine) -> EngineView:
+        continued = (w for w, ticket in self._tickets.items() if _continues(engine, ticket.demand))
+        return EngineView(
+            engine.state, engine.profile, engine.load_seconds, engine.used_at, frozenset(continued)
+        )
+
+    def _tell_positions(self) -> None:
+        # One whose engine is only winding down has nobody ahead, and need not hear of a queue.
+        for position, waiter in enumerate(self.in_turn(), 1 - self._count(State.RELEASING)):
+            ticket = self._tickets[waiter]
+            if ticket.on_position and 0 < position != ticket.position:
+                ticket.position = position
+                ticket.on_position(position)
 
     def _count(self, state: State) -> int:
         return sum(engine.state is state for engine in self._engines)
 
+    def _full(self) -> BusyError:
+        return BusyError(
+            f"The server is busy, and its queue of {self._settings.max_queue} is full "
+            "(--max-queue).",
+            "Try again shortly.",
+            reason=Reason.QUEUE_FULL,
+        )
+
     def _refusal(self) -> OmniError | None:
-        if alive := [e for e in self._engines if e.state not in (State.FAILED, State.STOPPED)]:
+        if alive := [engine for engine in self._engines if engine.state in LOADED + LOADING]:
             return alive[0].blocked_by if all(engine.blocked_by for engine in alive) else None
         return _no_engine()
+
+
+def _continues(engine: Engine, demand: Demand) -> bool:
+    driver = engine.driver
+    return bool(driver and demand.turn and driver.continues(demand.caller, demand.turn))
 
 
 def _no_engine() -> UnavailableError:

@@ -2,13 +2,16 @@
 
 import re
 import socket
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 from omni_ascend.engine.launch import Launch
+from omni_ascend.engine.spare import SpareEngine
+from omni_ascend.engine.supervisor import Engine
 from omni_ascend.errors import UsageError
 from omni_ascend.host.limits import read_limits
 from omni_ascend.host.npu.claims import claim
@@ -19,6 +22,10 @@ from omni_ascend.service.assignment import (
     SPLIT_RISK,
     assign_cpus,
     assign_dies,
+    check_engines_fit,
+    engine_megabytes,
+    engines_that_fit,
+    has_room_now,
     may_use_cpu_instead,
     thread_count,
 )
@@ -45,6 +52,14 @@ class Assembly:
     launches: list[Launch]
     warnings: tuple[str, ...]
     environment: dict[str, Any]
+    # A second engine for each die that has the memory, and how to ask whether it still has.
+    spares: list[tuple[Launch, Callable[[], bool]]]
+
+    def engines(self, settings: Settings) -> list[Engine]:
+        engines = [Engine(str(at), launch, settings) for at, launch in enumerate(self.launches)]
+        for launch, has_memory in self.spares:
+            engines.append(SpareEngine(str(len(engines)), launch, settings, has_memory))
+        return engines
 
 
 def check_flags(flags: Sequence[str]) -> None:
@@ -73,6 +88,10 @@ def assemble(
     capabilities = Capabilities(
         load_vocabulary(models.llm), settings.context, models.speech, models.vision
     )
+    megabytes = engine_megabytes(models.size_bytes, settings.context)
+    for dies in groups:
+        check_engines_fit(dies, settings.engines_per_device or 1, megabytes)
+    groups *= settings.engines_per_device or 1
     fixed = set_by_user(settings, installation, flags)
     tunings = [find_tuning(settings.home, key_of(installation, dies), fixed) for dies in groups]
     launches = []
@@ -91,8 +110,8 @@ def assemble(
                 model=models.llm,
                 capabilities=capabilities,
                 threads=threads,
-                folder=settings.home / "run" / f"engine-{index}",
-                log=settings.home / "logs" / f"engine-{index}.log",
+                folder=_folder(settings, index),
+                log=_log(settings, index),
                 environment=environment,
                 flags=(*_our_flags(settings, dies, tuning, "flash_attention" in fixed), *flags),
                 assets=installation.assets,
@@ -105,7 +124,21 @@ def assemble(
     facts = describe_environment(settings, installation, survey, groups[0], launches[0])
     facts |= {"tuning": tunings[0].applied, "tuning_overridden": tunings[0].overridden}
     warnings += dict.fromkeys(warning for tuning in tunings for warning in tuning.warnings)
-    return Assembly(launches, (*installation.warnings, *warnings), facts)
+    spares: list[tuple[Launch, Callable[[], bool]]] = []
+    for dies, launch in zip(groups, launches, strict=True):
+        if not settings.engines_per_device and (engines_that_fit(dies, megabytes) or 0) > 1:
+            index = len(launches) + len(spares)
+            spare = replace(launch, folder=_folder(settings, index), log=_log(settings, index))
+            spares.append((spare, partial(has_room_now, dies, megabytes)))
+    return Assembly(launches, (*installation.warnings, *warnings), facts, spares)
+
+
+def _folder(settings: Settings, index: int) -> Path:
+    return settings.home / "run" / f"engine-{index}"
+
+
+def _log(settings: Settings, index: int) -> Path:
+    return settings.home / "logs" / f"engine-{index}.log"
 
 
 def _claim_dies(

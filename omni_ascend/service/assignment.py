@@ -7,12 +7,15 @@ from omni_ascend.errors import OmniError
 from omni_ascend.host.limits import Limits
 from omni_ascend.host.npu.choice import Obtain, choose_dies
 from omni_ascend.host.npu.driver import cpus_near
-from omni_ascend.host.npu.survey import Device, Survey
+from omni_ascend.host.npu.survey import Device, Survey, survey_npus
 from omni_ascend.settings import Settings
 from omni_ascend.toolchain.presets import FAMILY_PRESETS
 
 # Each of the engine's HTTP threads keeps a team of this many; hundreds exhaust a container.
 _MOST_THREADS = 16
+# Keys and values of 36 layers with 8 heads of 128 halves.
+_CACHE_BYTES_PER_TOKEN = 2 * 36 * 8 * 128 * 2
+WORKING_MB = 2000
 SPLIT_RISK = "Others have seen that crash or garble text, and none a gain."
 
 
@@ -66,3 +69,32 @@ def thread_count(
     """Never more than an engine's share of the CPUs, even if it was tuned with all of them."""
     share = min(limits.cpus // engines, len(cpus or limits.cpu_set))
     return max(1, min(share, wanted or _MOST_THREADS))
+
+
+def engine_megabytes(model_bytes: int, context: int) -> int:
+    """An estimate of what one engine takes of its die."""
+    return (model_bytes + context * _CACHE_BYTES_PER_TOKEN) // 2**20 + WORKING_MB
+
+
+def engines_that_fit(dies: Sequence[Device], megabytes: int) -> int | None:
+    """None if there is no die, or it does not tell its memory."""
+    if not dies or not all(die.memory_total_mb for die in dies):
+        return None
+    return sum(die.memory_free_mb for die in dies) // megabytes
+
+
+def check_engines_fit(dies: Sequence[Device], count: int, megabytes: int) -> None:
+    fit = engines_that_fit(dies, megabytes)
+    if count > 1 and fit is not None and fit < count:
+        raise OmniError(
+            f"{count} engines need about {count * megabytes} MB, and {dies[0].memory_free_mb} MB "
+            f"is free on die {dies[0].logical_id}.",
+            "Lower --engines-per-device or --context, or choose a smaller --variant.",
+        )
+
+
+def has_room_now(dies: Sequence[Device], megabytes: int) -> bool:
+    """Others may have taken the memory since the server started."""
+    ours = {die.logical_id for die in dies}
+    now = [die for die in survey_npus().devices if die.logical_id in ours]
+    return bool(engines_that_fit(now, megabytes))

@@ -14,7 +14,6 @@ import filelock
 
 from omni_ascend.engine.log import RotatingLog
 from omni_ascend.engine.states import State
-from omni_ascend.engine.supervisor import Engine
 from omni_ascend.errors import OmniError
 from omni_ascend.gateway.listener import Listener, check_exposure
 from omni_ascend.gateway.state import Gateway
@@ -59,13 +58,9 @@ def serve(
             assembly = assemble(settings, installation, flags, held)
             for warning in assembly.warnings:
                 logger.warning("%s", warning)
-            engines = [
-                Engine(str(index), launch, settings)
-                for index, launch in enumerate(assembly.launches)
-            ]
             gateway = Gateway(
                 settings,
-                Pool(engines, settings),
+                Pool(assembly.engines(settings), settings),
                 node_name(settings),
                 simulate,
                 installation.assets,

@@ -80,6 +80,10 @@ class Settings:
         str, None, "Logical NPU ids such as 0,1, or all: one engine each [default: first free]."
     )
     replicas: int | None = _count(None, "Engines to run on the CPU or the simulator.")
+    engines_per_device: int | None = _count(
+        None, "Engines on each die [default: 1, and a second for calls if memory allows]."
+    )
+    no_calls: bool = _setting(bool, False, "Refuse full-duplex calls.")
     split_mode: str | None = _setting(
         str, None, "Split one engine over all of --devices (risky).", choices=("layer", "row")
     )
@@ -109,6 +113,8 @@ class Settings:
     max_wait: float = _seconds(600, "Longest wait for an engine, in seconds.")
     max_session: float = _seconds(3600, "Longest session, in seconds.")
     idle_timeout: float = _seconds(120, "Seconds of silence that end a session.")
+    yield_after: float = _seconds(2, "Seconds for which a session may keep others waiting.")
+    spare_idle: float = _seconds(600, "Idle seconds after which a die's second engine stops.")
     legacy_idle: float = _seconds(10, "Seconds of silence after which a legacy caller yields.")
     send_timeout: float = _seconds(30, "Seconds that a client may leave output unread.")
     stall_timeout: float = _seconds(120, "Seconds without progress that mean a hung engine.")

@@ -16,6 +16,8 @@ from tests.support.wire import Wire
 
 # The engine idles for 3 s after speech. Only tests of that wait need the simulator to.
 QUICK = {"OMNI_SIMULATOR_SPEECH_IDLE_SECONDS": "0.1", "OMP_THREAD_LIMIT": "2"}
+# A test that holds the engine with an idle session must not lose it on a slow machine.
+QUICK["OMNI_ASCEND_YIELD_AFTER"] = "600"
 
 
 @dataclass

@@ -1,9 +1,13 @@
 """What happens in a session once it has an engine, in each of the two modes."""
 
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from dataclasses import asdict, replace
 from functools import partial
 from itertools import count
 
+from omni_ascend.errors import BusyError
 from omni_ascend.gateway.backend.requests import (
     FRAME_KEYS,
     SessionInit,
@@ -13,6 +17,7 @@ from omni_ascend.gateway.backend.requests import (
 )
 from omni_ascend.gateway.state import Gateway
 from omni_ascend.gateway.transport.websocket import Inbox, Outbox
+from omni_ascend.gateway.waiting_room import size_of
 from omni_ascend.pool.lease import Lease
 from omni_ascend.protocol import wire
 from omni_ascend.protocol.duplex import Chunk
@@ -25,6 +30,7 @@ class BackendDialogue:
         self, gateway: Gateway, session_id: str, init: SessionInit, inbox: Inbox, outbox: Outbox
     ) -> None:
         self._gateway = gateway
+        self._session_id = session_id
         self._init = init
         self._inbox = inbox
         self._outbox = outbox
@@ -42,8 +48,9 @@ class BackendDialogue:
     async def _take_turns(self, lease: Lease) -> None:
         turn = Turn((), system=self._init.call.system, voice=self._init.call.voice)
         while True:
-            fields = input_of(await self._inbox.next(), "turn_based")
-            turn, trimmed = await read_turn(self._gateway, fields, turn)
+            async with self._between_turns(lease, turn):
+                fields = input_of(await self._inbox.next(), "turn_based")
+                turn, trimmed = await read_turn(self._gateway, fields, turn)
             self._response_id = next(self._response_ids)
             if trimmed.exchanges:
                 self._send(trimmed)
@@ -56,6 +63,26 @@ class BackendDialogue:
             if turn.max_tokens != 0:  # a turn of zero tokens only adds to the prompt
                 reply = Message("assistant", (Text(done.text),))
                 turn = replace(turn, messages=(*turn.messages, reply))
+
+    @asynccontextmanager
+    async def _between_turns(self, lease: Lease, so_far: Turn) -> AsyncIterator[None]:
+        """Others may have the engine meanwhile, and the conversation then waits like any input."""
+        room = self._gateway.waiting_room
+
+        async def step_aside() -> None:
+            await lease.yield_to_waiters(self._gateway.settings.yield_after)
+            try:
+                room.hold(self, size_of(so_far.parts))
+            except BusyError as full:
+                self._gateway.sessions[self._session_id](full)
+
+        yielding = asyncio.create_task(step_aside())
+        try:
+            await asyncio.sleep(0)  # a client that sends without pause must yield too
+            yield
+        finally:
+            yielding.cancel()
+            room.release(self)
 
     async def _next_chunk(self) -> Chunk:
         fields = input_of(await self._inbox.next(), "full_duplex")

@@ -10,6 +10,7 @@ from pathlib import Path
 from aiohttp import web
 
 from omni_ascend.errors import BusyError
+from omni_ascend.gateway.caller import CALLER
 from omni_ascend.gateway.legacy.conversation import LegacyConversation, no_conversation
 from omni_ascend.gateway.legacy.live_call import LiveCall
 from omni_ascend.gateway.state import Gateway
@@ -93,7 +94,8 @@ class Callers:
 
     def _make_room(self) -> None:
         gateway = self._gateway
-        gateway.pool.queue.check_room()
+        if gateway.pool.queue.check_room(CALLER.get()):
+            return  # one of another caller's flood gives way
         if len(self._by_id) < gateway.settings.max_queue + len(gateway.pool.engines):
             return
         idle = next((c for c in self._by_id.values() if c.idle.is_set()), None)

@@ -9,6 +9,7 @@ from contextlib import aclosing
 from aiohttp import web
 
 from omni_ascend.errors import OmniError, RefusedError
+from omni_ascend.gateway.caller import CALLER
 from omni_ascend.gateway.openai.long_jobs import LongJob, spread
 from omni_ascend.gateway.openai.parameters import (
     Unsupported,
@@ -46,7 +47,7 @@ _BOOLEANS = ("true", "false", "True", "False")
 async def transcribe(request: web.Request, *, spool: Spool, translate: bool) -> web.StreamResponse:
     gateway = request.app[GATEWAY]
     gateway.admit()
-    gateway.pool.queue.check_room()
+    gateway.pool.queue.check_room(CALLER.get())
     async with spool.receive(request) as upload:
         job = _Transcription(gateway, upload, translate)
         if job.stream:

@@ -11,6 +11,7 @@ from aiohttp import BodyPartReader, web
 from aiohttp.http import HttpProcessingError
 
 from omni_ascend.errors import BusyError, RefusedError, UnavailableError
+from omni_ascend.gateway.caller import CALLER
 from omni_ascend.gateway.state import GATEWAY
 from omni_ascend.gateway.transport.fields import Fields
 from omni_ascend.gateway.transport.request_body import idle_limit, session_too_long, time_limit
@@ -39,7 +40,9 @@ class Spool:
         if (request.content_length or 0) > settings.max_upload_mb * 2**20 + 2 * _FIELD_BYTES:
             raise _too_large(settings)
         # Each holds a decoder and a piece of sound, in the queue or not.
-        if len(self._uploads) >= (most := settings.max_queue + len(gateway.pool.engines)):
+        most = settings.max_queue + len(gateway.pool.engines)
+        is_first = all(upload.caller != CALLER.get() for upload in self._uploads)
+        if len(self._uploads) >= (2 * most if is_first else most):
             raise _busy(f"it already has {most} recordings (--max-queue)", Reason.QUEUE_FULL)
         with _disk_errors(settings.home):
             # A file with no name is private, and goes even if the process is killed.
@@ -61,6 +64,7 @@ class Upload:
     ) -> None:
         self._kept_free = engines * disk.KEPT_FOR_AN_ENGINE
         self.path = Path(f"/proc/self/fd/{file.fileno()}")
+        self.caller = CALLER.get()
         self.name = ""
         self.size = 0
         # Strings; a name that ends in [] holds a list of them.
@@ -105,7 +109,10 @@ class Upload:
             self.size += len(chunk)
             if self.size > megabytes * 2**20:
                 raise _too_large(self._settings)
-            if sum(upload.size for upload in self._all_uploads) > room * 2**20:
+            own = sum(each.size for each in self._all_uploads if each.caller == self.caller)
+            total = sum(each.size for each in self._all_uploads)
+            # One largest upload's room is kept for callers that have none here yet.
+            if total > (room + megabytes if own == self.size else room) * 2**20:
                 raise _busy(f"uploads already take {room} MiB (--max-upload-mb)", Reason.SPOOL_FULL)
             await asyncio.to_thread(self._write, chunk)
 

@@ -11,6 +11,7 @@ from typing import Any
 from aiohttp import WSCloseCode, WSMsgType, web
 
 from omni_ascend.errors import OmniError, RefusedError
+from omni_ascend.gateway.caller import CALLER
 from omni_ascend.gateway.state import GATEWAY, Gateway
 from omni_ascend.gateway.transport.access import SUBPROTOCOL
 from omni_ascend.gateway.transport.failures import named
@@ -56,6 +57,7 @@ class Inbox:
         self._connection = connection
         self._refuse = refuse
         self._messages: asyncio.Queue[str | bytes] = asyncio.Queue()
+        self._caller = CALLER.get()
         self._arriving = self._queued = self._kept = 0
         self._waiting = True
         # Otherwise `next` refuses such a frame in its turn.
@@ -112,7 +114,8 @@ class Inbox:
                     reason=Reason.INPUT_BACKLOG,
                 )
             if self._waiting:
-                self._gateway.waiting_room.hold(self, self._arriving + self._queued + self._kept)
+                size = self._arriving + self._queued + self._kept
+                self._gateway.waiting_room.hold(self, size, self._caller)
         except OmniError as error:
             self._connection.close()  # the rest is read and dropped, so the refusal gets through
             self._refuse(error)

@@ -54,6 +54,10 @@ class Device:
         return self.memory_total_mb > 0 and self.memory_used_mb < FREE_BELOW_MB
 
     @property
+    def memory_free_mb(self) -> int:
+        return self.memory_total_mb - self.memory_used_mb
+
+    @property
     def label(self) -> str:
         if self.card_id is None:
             return f"{self.name} (logical {self.logical_id})"

@@ -1,0 +1,49 @@
+"""A second engine for a die: started when another profile is wanted, and stopped when idle."""
+
+import asyncio
+import logging
+from collections.abc import Callable
+
+from omni_ascend.engine.launch import Launch
+from omni_ascend.engine.log import RotatingLog
+from omni_ascend.engine.states import State, Trigger
+from omni_ascend.engine.supervisor import Engine
+from omni_ascend.protocol.profile import Profile
+from omni_ascend.settings import Settings
+
+_REST_AFTER_FAILURE_SECONDS = 600
+logger = logging.getLogger(__name__)
+
+
+class SpareEngine(Engine):
+    is_spare = True
+
+    def __init__(
+        self, name: str, launch: Launch, settings: Settings, has_memory: Callable[[], bool]
+    ) -> None:
+        super().__init__(name, launch, settings)
+        self._state = State.SPARE
+        self._has_memory = has_memory
+        self._wanted = asyncio.Event()
+
+    def reload(self, wanted: Profile) -> None:
+        self._wanted.set()
+        super().reload(wanted)
+
+    async def _keep_running(self, log: RotatingLog) -> None:
+        while await self._wanted.wait():
+            usable = await asyncio.to_thread(self._has_memory)
+            if not usable:
+                logger.info("Engine %s does not start: its die lacks the memory.", self.name)
+            while usable and self._state is State.RELOADING:
+                usable = not await self._run_once(log) or self._start_succeeded
+            self._wanted.clear()
+            self._take(Trigger.RETIRE)
+            if not usable:
+                await asyncio.sleep(_REST_AFTER_FAILURE_SECONDS)
+            self._take(Trigger.RESTED)
+
+    def _check_idle(self, seconds: float) -> None:
+        if seconds > self._settings.spare_idle:
+            logger.info("Engine %s stops after %.0f idle seconds.", self.name, seconds)
+            self._end_process(Trigger.FAULT)
