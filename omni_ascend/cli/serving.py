@@ -13,7 +13,7 @@ from omni_ascend.settings import Settings
 
 _SETTINGS = (
     "host port engine model_dir variant lock toolkit devices replicas split_mode "
-    "allow_cpu_fallback context threads node_name media_root api_key no_auth allow_host "
+    "allow_cpu_fallback context no_tools threads node_name media_root api_key no_auth allow_host "
     "allow_origin tls_cert tls_key max_message_mb max_upload_mb max_json_depth max_audio_seconds "
     "max_image_pixels max_queue max_waiting_mb max_wait max_session idle_timeout legacy_idle "
     "media_cache_mb send_timeout stall_timeout start_timeout drain_timeout drain_grace "

@@ -6,7 +6,16 @@ from dataclasses import dataclass
 from itertools import groupby
 
 from omni_ascend.protocol.tokens import Vocabulary
-from omni_ascend.protocol.turn import POSITIONS_PER_TILE, Clip, Message, Part, Picture, Text, Turn
+from omni_ascend.protocol.turn import (
+    POSITIONS_PER_TILE,
+    Clip,
+    Markup,
+    Message,
+    Part,
+    Picture,
+    Text,
+    Turn,
+)
 
 END = "<|im_end|>\n"
 SYSTEM = "<|im_start|>system\n"
@@ -50,9 +59,12 @@ class Header:
 
 def header_of(turn: Turn, vocabulary: Vocabulary) -> Header:
     system = vocabulary.escape(turn.system)
+    system = system or (DEFAULT_PERSONA if turn.speak else DEFAULT_SYSTEM)
+    if turn.guide:
+        system += "\n\n" + vocabulary.escape_around_tool_tags(turn.guide)
     if turn.speak:
-        return Header(system or DEFAULT_PERSONA, True, turn.voice and turn.voice.as_voice())
-    return Header(system or DEFAULT_SYSTEM)
+        return Header(system, True, turn.voice and turn.voice.as_voice())
+    return Header(system)
 
 
 def body_of(messages: Sequence[Message], vocabulary: Vocabulary) -> list[PromptPiece]:
@@ -64,8 +76,14 @@ def body_of(messages: Sequence[Message], vocabulary: Vocabulary) -> list[PromptP
         for position, part in enumerate(_with_safe_clips(message.parts)):
             if position:
                 segments.append("\n")
-            segments.append(vocabulary.escape(part.text) if isinstance(part, Text) else part)
+            segments.append(_escaped(part, vocabulary) if isinstance(part, Text) else part)
     return joined(segments)
+
+
+def _escaped(part: Text, vocabulary: Vocabulary) -> str:
+    if isinstance(part, Markup):
+        return vocabulary.escape_around_tool_tags(part.text)
+    return vocabulary.escape(part.text)
 
 
 def _with_safe_clips(parts: Iterable[Part]) -> Iterator[Part]:

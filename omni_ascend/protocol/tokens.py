@@ -12,6 +12,12 @@ _USUAL_CONTROLS = (
 _PIECES = re.compile(r" ?[A-Za-z]{1,4}|\s+|(?s:.)")
 SAMPLE_CHARACTERS = 200_000
 ZERO_WIDTH_SPACE = "\u200b"
+TOOL_TAGS = ("<tool_call>", "</tool_call>", "<tool_response>", "</tool_response>")
+TOOL_TAG = re.compile(f"({'|'.join(TOOL_TAGS)})")
+
+
+def break_tool_tags(text: str) -> str:
+    return TOOL_TAG.sub(lambda tag: f"<{ZERO_WIDTH_SPACE}{tag[0][1:]}", text)
 
 
 class Vocabulary:
@@ -30,6 +36,10 @@ class Vocabulary:
         """Break each control string, and the NUL at which the engine would stop reading."""
         text = text.replace("\0", "\u2400")
         return self._control_start.sub(lambda first: first[0] + ZERO_WIDTH_SPACE, text)
+
+    def escape_around_tool_tags(self, markup: str) -> str:
+        pieces = TOOL_TAG.split(markup)
+        return "".join(piece if piece in TOOL_TAGS else self.escape(piece) for piece in pieces)
 
     def count(self, markup: str) -> int:
         plain = self._control.split(markup)

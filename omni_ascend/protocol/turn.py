@@ -4,6 +4,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Literal
 
+from omni_ascend.protocol.tokens import TOOL_TAG
+
 INPUT_RATE = 16_000
 OUTPUT_RATE = 24_000
 SAMPLE_BYTES = 4
@@ -24,6 +26,11 @@ Role = Literal["user", "assistant"]
 @dataclass(frozen=True)
 class Text:
     text: str
+
+
+@dataclass(frozen=True)
+class Markup(Text):
+    """Text whose tool tags are real, as we or the model wrote them. See `protocol.tools`."""
 
 
 @dataclass(frozen=True)
@@ -77,6 +84,11 @@ class Message:
     parts: tuple[Part, ...]
 
 
+def reply_message(text: str) -> Message:
+    """A reply as the session that wrote it holds it."""
+    return Message("assistant", (Markup(text) if TOOL_TAG.search(text) else Text(text),))
+
+
 @dataclass(frozen=True)
 class Turn:
     """A whole conversation up to the message that wants an answer."""
@@ -92,6 +104,8 @@ class Turn:
     length_penalty: float | None = None
     # Leave out the oldest exchanges rather than refuse a conversation that is too long.
     fit_history: bool = False
+    # Follows the system prompt, as `Markup`: the tools, and the form that the reply must have.
+    guide: str = ""
 
     @property
     def parts(self) -> list[Part]:

@@ -89,6 +89,7 @@ class Settings:
     )
     allow_cpu_fallback: bool = _setting(bool, False, "Go on if the model lands on the CPU.")
     context: int = _setting(int, 8192, "Context length in tokens.", minimum=2048)
+    no_tools: bool = _setting(bool, False, "Leave out the tools that clients offer to the model.")
     threads: int | None = _count(None, "CPU threads per engine [default: its share, at most 16].")
     node_name: str | None = _setting(str, None, "Prefix of session ids [default: the host name].")
     media_root: tuple[Path, ...] = _many(Path, "A further folder that legacy calls may use.")

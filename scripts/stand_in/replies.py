@@ -36,6 +36,15 @@ DUPLEX_SENTENCE = words("Yes, I am still here.")
 # newlines, which here would also be found in prompts.
 UNCOUNTED_ID, UNCOUNTED = 271, "\n\n\n"
 _REFRAIN = words(" Round we go once more.")
+TOOL_CALL = [
+    "<tool_call>",
+    '\n{"name":',
+    ' "get_time",',
+    ' "arguments":',
+    ' {"city":',
+    ' "Xi\'an"}}',
+]
+TOOL_CALL += ["\n</tool_call>"]
 _LONG = invented_words(1700)
 
 # The character that asks for a reply, and that reply. No two replies continue a token differently.
@@ -50,6 +59,7 @@ TRIGGERED = {
     "silent-flood": ("❽", [UNCOUNTED, UNCOUNTED]),
     "400-words": ("❾", [*_LONG[-400:], END]),
     "1700-tokens": ("❿", [*_LONG, END]),
+    "tool-call": ("➀", [*TOOL_CALL, END]),
 }
 # As the reply to every turn, these also take the place of the duplex sentence.
 BROKEN = ("question-marks", "nothing", "silent-flood")

@@ -4,7 +4,7 @@ import random
 from dataclasses import replace
 
 from omni_ascend.simulator.model.vocabulary import WORDS
-from scripts.stand_in.replies import SENTENCE, TRIGGERED
+from scripts.stand_in.replies import SENTENCE, TOOL_CALL, TRIGGERED
 from tests.support.engines import make_stand_in
 
 _PAST_ANY_LIMIT = 10000
@@ -27,6 +27,7 @@ _RULES = {
     "silent-flood": {"then": "flood"},
     "400-words": {"say": _words(400)},
     "1700-tokens": {"say": _words(1700)},
+    "tool-call": {"say": "".join(TOOL_CALL)},
 }
 RULES = [_RULES[name] | {"when": trigger, "bare": True} for name, (trigger, _) in TRIGGERED.items()]
 

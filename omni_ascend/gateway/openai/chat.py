@@ -4,9 +4,11 @@ import secrets
 import time
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
+from functools import partial
 
 from aiohttp import web
 
+from omni_ascend.errors import RefusedError
 from omni_ascend.gateway.openai.chat_request import ChatRequest, read_chat
 from omni_ascend.gateway.openai.models import model_id
 from omni_ascend.gateway.openai.parameters import ignored_header
@@ -14,15 +16,30 @@ from omni_ascend.gateway.openai.speech_encoder import SpeechEncoder
 from omni_ascend.gateway.openai.stops import answer_until
 from omni_ascend.gateway.options import warnings_field
 from omni_ascend.gateway.state import GATEWAY, Gateway
+from omni_ascend.gateway.tool_turns import answer_with_tools
 from omni_ascend.gateway.transport.request_body import read_json
 from omni_ascend.gateway.transport.streaming import send_events
 from omni_ascend.protocol.events import AudioDelta, Done, Event, TextDelta
+from omni_ascend.protocol.tools import ToolCall
 from omni_ascend.protocol.wire import Json, encode
+from omni_ascend.reasons import Reason
 
 
 async def complete(request: web.Request) -> web.StreamResponse:
     gateway = request.app[GATEWAY]
     gateway.admit()
+    try:
+        return await _complete(gateway, request)
+    except RefusedError as error:
+        if error.reason != Reason.CONTEXT_EXCEEDED:
+            raise
+        # LiteLLM knows an overflow by OpenAI's words, and LangChain by OpenAI's code.
+        known = f"This model's maximum context length is {gateway.settings.context} tokens"
+        cause = f"{known} (context_length_exceeded). {error.cause}"
+        raise RefusedError(cause, error.fix, reason=error.reason) from None
+
+
+async def _complete(gateway: Gateway, request: web.Request) -> web.StreamResponse:
     chat = await read_chat(gateway, await read_json(request))
     completion, headers = _Completion(gateway, chat), ignored_header(chat.ignored)
     if chat.stream:
@@ -33,7 +50,13 @@ async def complete(request: web.Request) -> web.StreamResponse:
 class _Completion:
     def __init__(self, gateway: Gateway, chat: ChatRequest) -> None:
         self._chat = chat
-        self._events = answer_until(gateway, chat.turn, chat.stops)
+        answer = partial(answer_until, stops=chat.stops)
+        self._events: AsyncGenerator[Event | ToolCall, None] = (
+            answer_with_tools(gateway, chat.turn, chat.rules, answer)
+            if chat.rules
+            else answer(gateway, chat.turn)
+        )
+        self._calls: list[Json] = []
         self._sound = (
             SpeechEncoder(chat.audio_format, streamed=chat.stream) if chat.audio_format else None
         )
@@ -50,9 +73,13 @@ class _Completion:
             async for event in events:
                 if isinstance(event, AudioDelta) and self._sound:
                     await self._sound.feed(event.pcm)
+                elif isinstance(event, ToolCall):
+                    self._calls.append(_call(event))
         assert isinstance(event, Done)
         message: Json = {"role": "assistant", "content": event.text, "refusal": None}
-        if self._sound:
+        if self._calls:
+            message |= {"content": event.text or None, "tool_calls": self._calls}
+        if self._sound and message["content"] is not None:
             message["audio"] = {
                 "id": self._audio_id,
                 "data": encode(await self._sound.finish()),
@@ -60,7 +87,7 @@ class _Completion:
                 # At once: no speech is kept for later turns.
                 "expires_at": self._created,
             }
-        choice = _choice(event.finish_reason, message=message)
+        choice = _choice(self._finish_reason(event), message=message)
         completion = {**self._head, "object": "chat.completion", "choices": [choice]}
         return completion | _usage(event) | warnings_field(event)
 
@@ -79,11 +106,18 @@ class _Completion:
         if sound:
             last = {"data": encode(await sound.finish()), "expires_at": self._created}
             yield self._delta({"audio": last})
-        yield self._chunk([_choice(event.finish_reason, delta={})]) | warnings_field(event)
+        ending = _choice(self._finish_reason(event), delta={})
+        yield self._chunk([ending]) | warnings_field(event)
         if self._chat.include_usage:
             yield self._chunk([]) | _usage(event)
 
-    async def _delta_of(self, event: Event) -> Json | None:
+    def _finish_reason(self, done: Done) -> str:
+        return "tool_calls" if self._calls else done.finish_reason
+
+    async def _delta_of(self, event: Event | ToolCall) -> Json | None:
+        if isinstance(event, ToolCall):
+            self._calls.append({"index": len(self._calls), **_call(event)})
+            return {"tool_calls": self._calls[-1:]}
         if isinstance(event, TextDelta):
             return {"audio": {"transcript": event.text}} if self._sound else {"content": event.text}
         if isinstance(event, AudioDelta) and self._sound:
@@ -101,6 +135,11 @@ class _Completion:
 
 def _choice(finish_reason: str | None, **content: Json) -> Json:
     return {"index": 0, **content, "logprobs": None, "finish_reason": finish_reason}
+
+
+def _call(call: ToolCall) -> Json:
+    function = {"name": call.name, "arguments": call.arguments}
+    return {"id": call.id, "type": "function", "function": function}
 
 
 def _usage(done: Done) -> Json:

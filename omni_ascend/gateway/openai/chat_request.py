@@ -1,6 +1,7 @@
 """The body of `/v1/chat/completions`, as a turn and the form of its answer."""
 
-from dataclasses import dataclass
+import asyncio
+from dataclasses import dataclass, replace
 
 from omni_ascend.gateway.messages import listed_parts, read_dialogue
 from omni_ascend.gateway.openai.parameters import (
@@ -9,24 +10,29 @@ from omni_ascend.gateway.openai.parameters import (
     one_of,
     sort_parameters,
 )
+from omni_ascend.gateway.openai.tool_messages import ToolUse, take_tool_use, with_tool_use
 from omni_ascend.gateway.state import Gateway
+from omni_ascend.gateway.tool_fields import crowded_out, read_schema, read_tools
 from omni_ascend.gateway.transport.fields import Fields
+from omni_ascend.protocol.tools import ReplyRules
 from omni_ascend.protocol.turn import MAX_SLICES, Turn
+from omni_ascend.protocol.wire import Json
 from omni_ascend.reasons import Reason
 
 _LIMITS = ("max_completion_tokens", "max_tokens")
-_HONOURED = ("messages", "model", "modalities", "stop", "stream", "stream_options", *_LIMITS)
-_NO_TOOLS = "the engine has no tools"
-_NO_FORMAT = "the engine cannot hold a reply to a format"
+_RULES = ("tools", "tool_choice", "parallel_tool_calls", "response_format")
+_HONOURED = (
+    *("messages", "model", "modalities", "stop", "stream", "stream_options"),
+    *_LIMITS,
+    *_RULES,
+)
+_OLD_TOOLS = "functions are offered as `tools` here"
 _NO_PROBABILITIES = "the engine gives no probabilities"
 _UNSUPPORTED = {
-    "tools": Unsupported(_NO_TOOLS, ([],)),
-    "tool_choice": Unsupported(_NO_TOOLS, ("none", "auto")),
-    "functions": Unsupported(_NO_TOOLS, ([],)),
-    "function_call": Unsupported(_NO_TOOLS, ("none", "auto")),
-    "web_search_options": Unsupported(_NO_TOOLS),
+    "functions": Unsupported(_OLD_TOOLS, ([],)),
+    "function_call": Unsupported(_OLD_TOOLS, ("none", "auto")),
+    "web_search_options": Unsupported("this server searches nothing"),
     "n": Unsupported("a request gets one reply", (1,)),
-    "response_format": Unsupported(_NO_FORMAT, ({"type": "text"}, {})),
     "logprobs": Unsupported(_NO_PROBABILITIES, (False,)),
     "top_logprobs": Unsupported(_NO_PROBABILITIES, (0,)),
     "logit_bias": Unsupported("the engine cannot favour or ban tokens", ({},)),
@@ -34,7 +40,7 @@ _UNSUPPORTED = {
     # What vLLM and llama.cpp call a response format.
     **dict.fromkeys(
         ("grammar", "json_schema", "structured_outputs", "guided_json", "guided_choice"),
-        Unsupported(_NO_FORMAT, ("",)),
+        Unsupported("a format is asked for with `response_format` here", ("",)),
     ),
 }
 _AUDIO_FORMATS = ("wav", "mp3", "flac", "opus", "aac", "pcm16")
@@ -45,6 +51,8 @@ _MOST_STOPS = 32
 @dataclass(frozen=True)
 class ChatRequest:
     turn: Turn
+    # None for plain chat.
+    rules: ReplyRules | None
     stops: tuple[str, ...]
     # None if the reply is not spoken.
     audio_format: str | None
@@ -59,7 +67,7 @@ async def read_chat(gateway: Gateway, body: Fields) -> ChatRequest:
     stream, stream_options = body.flag("stream"), body.child("stream_options")
     include_usage = stream_options.flag("include_usage")
     ignored += sort_parameters(stream_options, ("include_usage",), {})
-    limits = [limit for key in _LIMITS if (limit := body.integer(key, 1))]
+    limits = [limit for key in _LIMITS if (limit := _token_limit(body, key))]
     stops, audio_format = _stops(body), None
     if speak := _wants_speech(body):
         if stops:
@@ -70,7 +78,9 @@ async def read_chat(gateway: Gateway, body: Fields) -> ChatRequest:
         ignored += sort_parameters(audio, ("format",), {})
 
     detail = False
-    for message in body.children("messages"):
+    messages = body.children("messages")
+    uses = take_tool_use(messages)
+    for message in messages:
         _restore_reply(message)
         detail |= _wants_detail(message)
         if "name" in message:
@@ -79,13 +89,48 @@ async def read_chat(gateway: Gateway, body: Fields) -> ChatRequest:
     if dialogue.voice:
         raise body.refuse("messages", "may hold only text in a system message.")
     turn = Turn(
-        dialogue.messages,
+        with_tool_use(dialogue.messages, uses),
         dialogue.system or "",
         max_tokens=min(limits, default=None),
         speak=speak,
         max_slices=MAX_SLICES if detail else 0,
     )
-    return ChatRequest(turn, stops, audio_format, stream, include_usage, tuple(ignored))
+    rules = await _rules(gateway, body, turn, uses, ignored)
+    return ChatRequest(turn, rules, stops, audio_format, stream, include_usage, tuple(ignored))
+
+
+async def _rules(
+    gateway: Gateway, body: Fields, turn: Turn, uses: list[ToolUse], ignored: list[str]
+) -> ReplyRules | None:
+    """Adds what it leaves out to `ignored`."""
+    rules, left_out = await read_tools(gateway, body)
+    schema = await _json_schema(body.child("response_format"))
+    if schema is not None and turn.speak:
+        raise cannot_honour(body, "response_format", "JSON cannot be spoken")
+    knows_tools = bool(body.items("tools")) or any(use != ToolUse() for use in uses)
+    rules = replace(rules, json_schema=schema, hides_markup=knows_tools)
+    if crowded_out(gateway, turn, rules):
+        rules, left_out = replace(rules, tools=()), ["tools"]
+    ignored += left_out
+    return rules if knows_tools or schema is not None else None
+
+
+async def _json_schema(form: Fields) -> Json | None:
+    kind = one_of(form, "type", ("text", "json_object", "json_schema"), "text")
+    if kind == "text":
+        return None
+    # llama.cpp has the schema beside the type.
+    holder = form.child("json_schema") if kind == "json_schema" else form
+    if "schema" in holder:
+        return await asyncio.to_thread(read_schema, holder, "schema")
+    if kind == "json_schema":
+        raise holder.refuse("schema", "is missing.")
+    return {}
+
+
+def _token_limit(body: Fields, key: str) -> int | None:
+    """To llama.cpp and LM Studio, and so to their clients, -1 means no limit."""
+    return None if body.values.get(key) == -1 else body.integer(key, 1)
 
 
 def _wants_speech(body: Fields) -> bool:
@@ -129,6 +174,6 @@ def _wants_detail(message: Fields) -> bool:
     details = [
         one_of(part.child("image_url"), "detail", ("auto", "low", *_SLICED), "auto")
         for part in listed_parts(message)
-        if part.text("type") == "image_url"
+        if part.text("type") == "image_url" and not isinstance(part.values.get("image_url"), str)
     ]
     return any(detail in _SLICED for detail in details)

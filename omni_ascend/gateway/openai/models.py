@@ -24,4 +24,6 @@ async def retrieve(request: web.Request) -> web.Response:
 
 def _card(gateway: Gateway) -> Json:
     owner = "omni-ascend simulator" if gateway.simulated else "openbmb"
-    return {"id": model_id(gateway), "object": "model", "created": _STARTED, "owned_by": owner}
+    card = {"id": model_id(gateway), "object": "model", "created": _STARTED, "owned_by": owner}
+    # OpenAI has no field for it, so clients look for vLLM's or OpenRouter's.
+    return card | dict.fromkeys(("max_model_len", "context_length"), gateway.settings.context)

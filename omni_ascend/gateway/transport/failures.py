@@ -1,6 +1,7 @@
 """Every HTTP failure in one shape."""
 
 import logging
+import re
 
 from aiohttp import web
 from aiohttp.typedefs import Handler
@@ -11,6 +12,9 @@ from omni_ascend.reasons import Reason
 
 _RETRY_AFTER_SECONDS = 2
 _HTTP_REASONS = {404: Reason.NOT_FOUND, 405: Reason.METHOD_NOT_ALLOWED}
+_OPENAI_PATH = re.compile(
+    r"(|/v1|/v1/v1)(/(?:chat/completions|models|realtime|audio/(?:speech|trans\w+|voices)))"
+)
 logger = logging.getLogger(__name__)
 
 
@@ -25,6 +29,13 @@ def named(error: BaseException) -> OmniError:
     )
 
 
+def _hint(request: web.Request) -> str:
+    """Apps differ on whether they add /v1 to the address that they are given."""
+    if not (found := _OPENAI_PATH.fullmatch(request.path)) or found[1] == "/v1":
+        return ""
+    return f"The route is /v1{found[2]}: the client's base URL must lead to /v1, once."
+
+
 @web.middleware
 async def answer_failures(request: web.Request, handler: Handler) -> web.StreamResponse:
     try:
@@ -32,7 +43,7 @@ async def answer_failures(request: web.Request, handler: Handler) -> web.StreamR
     except web.HTTPClientError as error:
         reason = _HTTP_REASONS.get(error.status) or error.reason.lower().replace(" ", "_")
         failure: OmniError = RefusedError(
-            f"{error.reason}: {request.method} {request.path}.", reason=reason
+            f"{error.reason}: {request.method} {request.path}.", _hint(request), reason=reason
         )
     except ConnectionError:
         return web.Response(status=499)  # the client has gone

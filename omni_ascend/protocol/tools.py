@@ -1,0 +1,114 @@
+"""Tools, calls and results as the model reads them, in the format of Qwen3's chat template.
+
+Only `Markup` keeps its tool tags in a prompt, and only this module makes it from what a client
+sent, after breaking every tag in that. So no user's text and no result can pose as a call.
+"""
+
+import json
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
+
+from omni_ascend.protocol.tokens import break_tool_tags
+from omni_ascend.protocol.turn import Markup, Message, Part, Text, Turn
+from omni_ascend.protocol.wire import Json
+
+CALL_START, CALL_END = "<tool_call>", "</tool_call>"
+_CALL_FORM = f'{CALL_START}\n{{"name": <tool-name>, "arguments": <json-object>}}\n{CALL_END}'
+
+
+@dataclass(frozen=True)
+class Tool:
+    name: str
+    description: str = ""
+    # A JSON Schema that `json_schemas.schema_problem` has passed.
+    parameters: Json = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class ToolCall:
+    id: str
+    name: str
+    # A JSON object, as text.
+    arguments: str
+
+
+@dataclass(frozen=True)
+class ReplyRules:
+    """What a reply may and must be. With no tools, its markup is only kept from the listener."""
+
+    tools: tuple[Tool, ...] = ()
+    must_call: bool = False
+    parallel: bool = True
+    # A reply that makes no call must be JSON that fits this. Empty means any object.
+    json_schema: Json | None = None
+    # False for a request that knows nothing of tools, to which the tags are ordinary text.
+    hides_markup: bool = True
+
+    @property
+    def allows_prose(self) -> bool:
+        return not self.must_call and self.json_schema is None
+
+
+def with_rules(turn: Turn, rules: ReplyRules) -> Turn:
+    """`turn` as it goes to the model. Calls and JSON are not for the ear."""
+    sections = [tool_guide(rules)] if rules.tools else []
+    if rules.json_schema is not None and not rules.must_call:
+        sections.append(_json_guide(rules.json_schema))
+    return replace(turn, guide="\n\n".join(sections), speak=turn.speak and rules.allows_prose)
+
+
+def tool_guide(rules: ReplyRules) -> str:
+    listed = "".join(map(tool_line, rules.tools))
+    when = "You must call a tool now." if rules.must_call else "Call a tool only if it helps."
+    count = "You can make several calls." if rules.parallel else "Make at most one call."
+    return (
+        f"# Tools\n\nThese tools are at hand:\n<tools>\n{listed}</tools>\n\n"
+        f"{when} {count} Write each call in exactly this form:\n{_CALL_FORM}"
+    )
+
+
+def tool_line(tool: Tool) -> str:
+    return _dump({"type": "function", "function": vars(tool)}) + "\n"
+
+
+def _json_guide(schema: Json) -> str:
+    shape = f"JSON that fits this JSON Schema:\n{_dump(schema)}" if schema else "one JSON object."
+    return f"# Answer format\n\nWrite no explanation and no code fence. Answer with only {shape}"
+
+
+def calling_message(parts: Sequence[Part], calls: Iterable[ToolCall]) -> Message:
+    """An earlier reply with calls, spelt as the model writes one, so that its session can go on."""
+    said = break_tool_tags("\n".join(part.text for part in parts if isinstance(part, Text)))
+    if said and not said.endswith("\n"):
+        said += "\n"
+    media = (part for part in parts if not isinstance(part, Text))
+    return Message("assistant", (*media, Markup(said + "\n".join(map(_written, calls)))))
+
+
+def results_message(results: Iterable[Sequence[Part]]) -> Message:
+    """The model sees no ids, so `results` must be in the order of their calls."""
+    start, end = Markup("<tool_response>"), Markup("</tool_response>")
+    return Message("user", tuple(part for result in results for part in (start, *result, end)))
+
+
+def _written(call: ToolCall) -> str:
+    arguments: object
+    try:  # clients write the arguments anew, each with its own spacing and escapes
+        arguments = read_json(call.arguments or "{}")
+    except ValueError:
+        arguments = call.arguments
+    return f"{CALL_START}\n{_dump({'name': call.name, 'arguments': arguments})}\n{CALL_END}"
+
+
+def _dump(value: object) -> str:
+    return break_tool_tags(json.dumps(value, ensure_ascii=False))
+
+
+def read_json(text: str) -> object:
+    """Raises ValueError also for what only Python takes for JSON: NaN, half a surrogate pair."""
+    try:
+        value = json.loads(text)
+        json.dumps(value, ensure_ascii=False, allow_nan=False).encode()
+    except RecursionError:
+        raise ValueError("it is nested too deeply") from None
+    return value
