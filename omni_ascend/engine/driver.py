@@ -7,6 +7,7 @@ reads a prompt. A caller that loses interest sets `leave`, which is honoured at 
 import asyncio
 from dataclasses import dataclass
 
+from omni_ascend.engine.expiry import Expiry
 from omni_ascend.engine.link import RETRY_ADVICE, Link, Socket
 from omni_ascend.engine.log import RecentOutput
 from omni_ascend.engine.reply_reader import ReplyReader, SpeechReader
@@ -15,9 +16,10 @@ from omni_ascend.errors import EngineError, MediaError, UnavailableError
 from omni_ascend.protocol import session, wire
 from omni_ascend.protocol.degeneration import find_damage
 from omni_ascend.protocol.events import Done, Emit
-from omni_ascend.protocol.plan import Capabilities, Held, Plan, Recipe, keeps_history, plan_turn
+from omni_ascend.protocol.plan import Capabilities, Held, Plan, Recipe, plan_follow_up, plan_turn
 from omni_ascend.protocol.prefill import PREFILL_ROUTE, prefill_request
 from omni_ascend.protocol.reply import ReplyTracker
+from omni_ascend.protocol.reuse import CacheTotals, held_after
 from omni_ascend.protocol.turn import Message, Picture, Text, Turn
 from omni_ascend.reasons import Reason
 
@@ -26,10 +28,12 @@ _TEST_QUESTION = Turn(
 )
 # A sound model gives an empty reply now and then, but not this many in a row.
 _MOST_EMPTY_REPLIES = 3
+_HOLD_SECONDS = 600.0
 
 
 @dataclass(frozen=True)
 class _Answered:
+    caller: str
     turn: Turn
     plan: Plan
     reader: ReplyReader
@@ -48,9 +52,13 @@ class Driver:
         self.degenerate_calls = 0
         # Who holds the lease.
         self.caller = ""
+        self.cache_totals = CacheTotals()
         self._output = output
         self._socket: Socket | None = None
         self._answered: _Answered | None = None
+        # What the session was found to hold, once the engine had finished with `_answered`.
+        self._held: Held | None = None
+        self._expiry = Expiry(self._end_session)
         self._remembered_system: str | None = None
         self._empty_replies = 0
         # A reply gave cause to ask the test question before the engine serves again.
@@ -58,6 +66,7 @@ class Driver:
 
     async def answer(self, turn: Turn, emit: Emit, leave: asyncio.Event) -> Done | None:
         """Stream the reply's deltas to `emit`. None means that the caller left first."""
+        await self._expiry.call_off()
         if self._in_doubt:
             await self.reset()
         try:
@@ -69,21 +78,32 @@ class Driver:
             return None
         self._empty_replies = self._empty_replies + 1 if tracker.empty else 0
         self._in_doubt = tracker.degenerate or self._empty_replies >= _MOST_EMPTY_REPLIES
-        return tracker.done()
+        done = tracker.done()
+        self.cache_totals.add(done)
+        return done
 
     def continues(self, caller: str, turn: Turn) -> bool:
-        """Whether the open session holds the start of this caller's turn."""
-        answered = self._answered
-        if not answered or caller != self.caller:
+        """Between leases: whether this caller's turn would go on in the open session."""
+        if not self._answered or not self._held or caller != self._answered.caller:
             return False
-        return turn.messages[: len(answered.turn.messages)] == answered.turn.messages
+        return bool(plan_follow_up(turn, self.capabilities, self.recipe, self._held))
 
     async def wind_down(self) -> None:
-        """At the end of a lease: return when the engine is ready for anyone."""
-        await self.reset()
+        """At the end of a lease: return when the engine is ready for anyone.
+
+        A session that its caller could continue is kept for a while.
+        """
+        await self._expiry.call_off()
+        if self._in_doubt or not await self._find_held():
+            await self.reset()
+            return
+        assert self._socket
+        self.scratch.clear_files()
+        self._expiry.start(self._socket, _HOLD_SECONDS)
 
     async def reset(self) -> None:
         """Return when the engine is really free and sound, with nothing of the last session."""
+        await self._expiry.call_off()
         await self._end_session()
         if self._in_doubt:
             await self.ask_test_question()
@@ -108,12 +128,12 @@ class Driver:
         )
 
     async def _answer(self, turn: Turn, emit: Emit, leave: asyncio.Event) -> ReplyTracker | None:
-        plan = plan_turn(turn, self.capabilities, self.recipe, await self._held())
+        plan = plan_turn(turn, self.capabilities, self.recipe, await self._find_held())
         if turn.speak or not all(isinstance(part, Text) for part in turn.parts):
             self.scratch.require_room()
         if plan.opening:
             await self._end_session()
-        self._answered = None
+        self._answered = self._held = None
         remembered, self._remembered_system = self._remembered_system, None
         for step in session.opening_steps(plan, use_tts=self.use_tts, remembered=remembered):
             await self._run(step)
@@ -140,12 +160,12 @@ class Driver:
         if self._output.unspoken_chunks > unspoken_before:
             reader.tracker.note_unspoken("the speech model ran out of context (--context)")
         self._remembered_system = plan.header.lead
-        self._answered = _Answered(turn, plan, reader)
+        self._answered = _Answered(self.caller, turn, plan, reader)
         return reader.tracker
 
     async def _end_session(self) -> None:
         answered, socket = self._answered, self._socket
-        self._answered = self._socket = None
+        self._answered = self._held = self._socket = None
         if answered and answered.reader.tracker.degenerate:
             await answered.reader.stop()
         elif socket:
@@ -154,16 +174,17 @@ class Driver:
             await socket.close()
         self.scratch.clear()
 
-    async def _held(self) -> Held | None:
-        if not self._answered or not self._answered.reader.whole:
+    async def _find_held(self) -> Held | None:
+        """What the session holds for the present caller."""
+        answered = self._answered
+        if not answered or answered.caller != self.caller or not answered.reader.whole:
             return None
-        turn, plan, reader = self._answered.turn, self._answered.plan, self._answered.reader
-        positions = (await reader.settle()).metrics.get("kv_cache_length")
-        tracker = reader.tracker
-        if not positions or not keeps_history(plan, tracker.tokens, self.capabilities.context):
-            return None
-        messages = (*turn.messages, Message("assistant", (Text(tracker.text),)))
-        return Held(plan.header, messages, turn.max_slices, positions)
+        reader = answered.reader
+        positions = (await reader.settle()).metrics.get("kv_cache_length", 0)
+        self._held = held_after(
+            answered.turn, answered.plan, reader.tracker, positions, self.capabilities
+        )
+        return self._held
 
     async def _run(self, step: session.Step, max_slices: int = 0) -> None:
         if isinstance(step, session.Open):

@@ -108,6 +108,7 @@ class Socket:
         registry.add(self)
         self.session_id = ""
         self.metrics: Json = {}
+        self.dropped = asyncio.Event()
 
     async def send(self, message: Json) -> None:
         async with _within(self._link.patience):
@@ -169,6 +170,7 @@ class Socket:
         self._inbox.put_nowait(None)
         self._registry.discard(self)
         self._tcp.close()
+        self.dropped.set()
 
     async def _hang_up(self) -> None:
         self._reader.cancel()

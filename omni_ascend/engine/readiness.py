@@ -10,6 +10,7 @@ from omni_ascend.engine.launch import Launch, flag_value
 from omni_ascend.engine.placement import CPU, UNKNOWN, read_placement
 from omni_ascend.engine.process import EngineProcess
 from omni_ascend.errors import EngineError, UnavailableError
+from omni_ascend.protocol.reuse import CacheTotals
 from omni_ascend.protocol.turn import Mode
 from omni_ascend.reasons import Reason
 
@@ -67,6 +68,7 @@ class Readiness:
                 "reach it without a key. Build the pinned revision, or firewall that port."
             )
         process.output.end_loading()
+        driver.cache_totals = CacheTotals()  # the warm-up's turns are no user's
         return Findings(placement, tuple(warnings), speech_problem)
 
     async def _load(self, driver: Driver, mode: Mode) -> list[str]:

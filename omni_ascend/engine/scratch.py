@@ -36,6 +36,13 @@ class Scratch:
             return len(list(flag.parent.glob(PIECES)))
         return None
 
+    def clear_files(self) -> None:
+        """Within a session, whose folders stay: the engine makes some of them only once."""
+        self.input_file.unlink(missing_ok=True)
+        for entry in list(self._sessions.rglob("*")):
+            if not entry.is_dir():
+                entry.unlink(missing_ok=True)
+
     def clear(self) -> None:
         """Between sessions: the engine leaves each reply's text and sound behind."""
         self.input_file.unlink(missing_ok=True)

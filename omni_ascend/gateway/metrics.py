@@ -17,6 +17,10 @@ _LATENCIES = {
     "first_audio": "From the start of a turn to its first speech.",
     "turn": "From the start of a turn to its end.",
 }
+_CACHE_TOTALS = {
+    "prompt_tokens": "Prompt tokens of finished turns, since the engine started.",
+    "cached_tokens": "Those of them that the engine still held. The ratio is the hit rate.",
+}
 
 
 class PrometheusMetrics(Collector):
@@ -41,11 +45,17 @@ class PrometheusMetrics(Collector):
         restarts = CounterMetricFamily(
             "omni_ascend_engine_restarts", "Restarts, for any reason.", labels=["engine"]
         )
+        cache = {
+            name: CounterMetricFamily(f"omni_ascend_{name}", text, labels=["engine"])
+            for name, text in _CACHE_TOTALS.items()
+        }
         for engine in self._pool.describe():
+            for name, counter in cache.items() if engine["cache"] else ():
+                counter.add_metric([engine["name"]], engine["cache"][name])
             restarts.add_metric([engine["name"]], engine["restarts"])
             for state in dict.fromkeys(PUBLIC_NAMES.values()):
                 states.add_metric([engine["name"], state], engine["state"] == state)
-        yield from (states, restarts)
+        yield from (*cache.values(), states, restarts)
 
     async def serve(self, _: web.Request) -> web.Response:
         body = generate_latest(self._registry)

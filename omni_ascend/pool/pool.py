@@ -116,6 +116,7 @@ class Pool:
             "mode": engine.profile.mode,
             "caller": holder and holder.caller,
             "recipe": engine.driver.recipe if engine.driver else None,
+            "cache": engine.driver.cache_totals.describe() if engine.driver else None,
             "placement": engine.findings.placement,
             "first_text_ms": round(1000 * median(recent), 1) if recent else None,
             "warnings": engine.findings.warnings,

@@ -57,6 +57,8 @@ class Done:
     prompt_tokens: int = 0
     completion_tokens: int = 0
     warnings: tuple[Notice, ...] = ()
+    # Of `prompt_tokens`, those that the engine still held from the turn before.
+    cached_tokens: int = 0
 
 
 Event = TextDelta | AudioDelta | Listening | Trimmed | Done

@@ -75,6 +75,8 @@ class Plan:
     inputs: tuple[tuple[PromptPiece, ...], ...]
     prompt_tokens: int
     reply_limit: int
+    # How many of the prompt's tokens the open session already holds.
+    cached_tokens: int = 0
 
     @property
     def engine_limit(self) -> int:
@@ -101,15 +103,34 @@ def plan_turn(
     texts = (part.text for part in turn.parts if isinstance(part, Text))
     _check_plausible_length("".join([turn.system, *texts]), capabilities)
     header = prompt.header_of(turn, capabilities.vocabulary)
-    if held and _continues(turn, header, held):
-        plan = _plan(turn, header, capabilities, recipe, held)
-        if plan.prompt_tokens + _ENGINE_RESERVE < capabilities.context:
-            return plan
+    if held and (plan := plan_follow_up(turn, capabilities, recipe, held)):
+        return plan
     plan = _plan(turn, header, capabilities, recipe, None)
     reserve = reserve_for(len(plan.inputs))
     if plan.prompt_tokens + reserve > capabilities.context:
         raise too_long(str(plan.prompt_tokens), capabilities.context, reserve)
     return plan
+
+
+def plan_follow_up(
+    turn: Turn, capabilities: Capabilities, recipe: Recipe, held: Held
+) -> Plan | None:
+    """Send only what is new, if the model then sees just the prompt that a replay would give it."""
+    known = len(held.messages)
+    if (
+        len(turn.messages) <= known
+        or turn.messages[:known] != held.messages
+        # The session has already opened a user turn.
+        or turn.messages[known].role != "user"
+        # The engine cannot switch slicing off again within a session.
+        or turn.max_slices != held.max_slices
+        # Where recipe B puts text and empty replies depends on which message is the last.
+        or (recipe == "B" and not all(isinstance(part, Text) for part in turn.parts))
+        or prompt.header_of(turn, capabilities.vocabulary) != held.header
+    ):
+        return None
+    plan = _plan(turn, held.header, capabilities, recipe, held)
+    return plan if plan.prompt_tokens + _ENGINE_RESERVE < capabilities.context else None
 
 
 def reserve_for(inputs: int) -> int:
@@ -187,17 +208,6 @@ def require(capabilities: Capabilities, *, speech: bool, vision: bool) -> None:
         )
 
 
-def _continues(turn: Turn, header: Header, held: Held) -> bool:
-    known = len(held.messages)
-    return (
-        header == held.header
-        # The engine cannot switch slicing off again within a session.
-        and turn.max_slices == held.max_slices
-        and len(turn.messages) > known
-        and turn.messages[:known] == held.messages
-    )
-
-
 def _plan(
     turn: Turn, header: Header, capabilities: Capabilities, recipe: Recipe, held: Held | None
 ) -> Plan:
@@ -205,7 +215,7 @@ def _plan(
     messages = turn.messages[len(held.messages) :] if held else turn.messages
     if recipe == "B" and not held:
         messages = (*messages[:-1], _text_first(messages[-1]))
-    body = prompt.body_of(messages, vocabulary)
+    body = prompt.body_of(messages, vocabulary, speak=turn.speak)
     opening, prefills, inputs = (
         _by_prefill(header, body) if recipe == "A" else _by_socket(header, body, fresh=not held)
     )
@@ -220,7 +230,8 @@ def _plan(
     if turn.speak:
         room = min(room, capabilities.context // _SPEECH_POSITIONS_PER_TOKEN)
     limit = room if turn.max_tokens is None else min(turn.max_tokens, room)
-    return Plan(header, None if held else opening, tuple(prefills), tuple(inputs), positions, limit)
+    plan = Plan(header, opening, tuple(prefills), tuple(inputs), positions, limit)
+    return replace(plan, opening=None, cached_tokens=held.positions) if held else plan
 
 
 _Steps = tuple[Opening, list[PromptPiece], list[tuple[PromptPiece, ...]]]

@@ -67,16 +67,26 @@ def header_of(turn: Turn, vocabulary: Vocabulary) -> Header:
     return Header(system)
 
 
-def body_of(messages: Sequence[Message], vocabulary: Vocabulary) -> list[PromptPiece]:
-    """The messages as they follow an open user turn."""
+def body_of(
+    messages: Sequence[Message], vocabulary: Vocabulary, *, speak: bool = False
+) -> list[PromptPiece]:
+    """The messages as they follow an open user turn.
+
+    Earlier replies are framed as the engine frames its own, so a replay equals a held session.
+    """
     segments: list[PromptPiece] = []
     for index, message in enumerate(messages):
-        if index or message.role != "user":
-            segments.append(f"{END}<|im_start|>{message.role}\n")
+        is_reply = message.role == "assistant"
+        if is_reply:
+            segments.append(reply_opening(speak))
+        elif index:
+            segments.append(END + USER)
         for position, part in enumerate(_with_safe_clips(message.parts)):
             if position:
                 segments.append("\n")
             segments.append(_escaped(part, vocabulary) if isinstance(part, Text) else part)
+        if is_reply:
+            segments.append(reply_end(speak))
     return joined(segments)
 
 
@@ -101,6 +111,11 @@ def joined(segments: Iterable[PromptPiece]) -> list[PromptPiece]:
 
 def reply_opening(speak: bool) -> str:
     return _REPLY + "<|tts_bos|>" if speak else _REPLY
+
+
+def reply_end(speak: bool) -> str:
+    """The token with which the model ends. The engine keeps it, and adds `END` all the same."""
+    return "<|tts_eos|>" if speak else "<|im_end|>"
 
 
 def empty_reply_positions(vocabulary: Vocabulary) -> int:
@@ -131,7 +146,7 @@ def render(turn: Turn, vocabulary: Vocabulary) -> str:
     """The whole prompt, with a label in the place of each clip and picture."""
     header = header_of(turn, vocabulary)
     voice = f"[voice {header.voice.seconds:.1f} s]" if header.voice else "[default voice]"
-    body = "".join(map(_label, body_of(turn.messages, vocabulary)))
+    body = "".join(map(_label, body_of(turn.messages, vocabulary, speak=turn.speak)))
     system = SYSTEM + header.lead + (voice if header.speak else "") + header.rest
     return system + body + reply_opening(turn.speak)
 

@@ -69,9 +69,15 @@ class ReplyTracker:
     def done(self) -> Done:
         if self.empty:
             self._warn(Reason.EMPTY_REPLY, "The model gave an empty reply. Ask again, or rephrase.")
-        counts = self._plan.prompt_tokens, self.tokens
-        warnings = tuple(self._warnings.values())
-        return Done(self.text, self._metrics, "length" if self.cut else "stop", *counts, warnings)
+        return Done(
+            self.text,
+            self._metrics,
+            "length" if self.cut else "stop",
+            self._plan.prompt_tokens,
+            self.tokens,
+            tuple(self._warnings.values()),
+            self._plan.cached_tokens,
+        )
 
     def _warn(self, reason: str, message: str) -> None:
         self._warnings.setdefault(reason, Notice(reason, message))

@@ -124,6 +124,7 @@ def read_event(message: Json) -> Event | None:
             usage.get("prompt_tokens", 0),
             usage.get("completion_tokens", 0),
             read_notices(message),
+            usage.get("cached_tokens", 0),
         )
     if message.get("type") == "history.trimmed":
         return Trimmed(message["exchanges"], message["reason"])
@@ -154,6 +155,7 @@ def write_event(event: Event) -> Json:
         done["usage"] = {
             "prompt_tokens": event.prompt_tokens,
             "completion_tokens": event.completion_tokens,
+            "cached_tokens": event.cached_tokens,
         }
     if event.warnings:
         done["warnings"] = write_notices(event.warnings)

@@ -74,8 +74,9 @@ def test_a_spoken_system_prompt_is_always_written_by_us(turn, recipe):
     assert "mine" in opening.primed_with + opening.system_prompt
 
 
-@given(turns(), st.sampled_from("AB"))
-def test_an_open_session_gets_only_what_is_new_unless_its_header_differs(turn, recipe):
+@given(turns())
+def test_an_open_session_gets_only_what_is_new_unless_its_header_differs(turn):
+    recipe = "A"
     header = plan_turn(turn, CAPABILITIES, recipe).header
     known = (*turn.messages, Message("assistant", (Text("reply"),)))
     following = replace(turn, messages=(*known, Message("user", (Text("#999#"),))))

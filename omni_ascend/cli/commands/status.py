@@ -54,6 +54,8 @@ def _engine_lines(engine: dict[str, Any]) -> list[str]:
     facts = [f"pid {engine['pid'] or '-'}", f"{engine['restarts']} restarts", engine["mode"]]
     if recipe := engine["recipe"]:
         facts.append(_RECIPES.get(recipe, f"recipe {recipe}"))
+    if hit_rate := (engine.get("cache") or {}).get("hit_rate"):
+        facts.append(f"{hit_rate:.0%} of prompt tokens reused")
     lines = [f"Engine {engine['name']}: {engine['state']} on {engine['device']}"]
     lines.append("  " + ", ".join(facts))
     if placement := engine["placement"]:

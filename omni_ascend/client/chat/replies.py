@@ -18,6 +18,8 @@ if TYPE_CHECKING:
 class Usage:
     prompt_tokens: int
     completion_tokens: int
+    # Of `prompt_tokens`, those that the engine still held and did not read again.
+    cached_tokens: int = 0
 
 
 @dataclass(frozen=True)
@@ -61,7 +63,7 @@ class ReplyStream:
         for event in self._events:
             if isinstance(event, Done):
                 pcm, metrics = bytes(self._pcm), dict(event.metrics)
-                counts = event.prompt_tokens, event.completion_tokens
+                counts = event.prompt_tokens, event.completion_tokens, event.cached_tokens
                 usage = Usage(*counts) if event.prompt_tokens else None
                 self._reply = Reply(
                     event.text, pcm, event.finish_reason, metrics, event.warnings, usage

@@ -74,7 +74,8 @@ class LegacyBare(BareTransport):
             calls.init(voice_clone_prompt=prompt.SYSTEM + header.lead, assistant_prompt=header.rest)
             on_open()
             calls.prefill(header.voice, header=True)
-            for piece in prompt.body_of(turn.messages, self.capabilities.vocabulary):
+            vocabulary = self.capabilities.vocabulary
+            for piece in prompt.body_of(turn.messages, vocabulary, speak=turn.speak):
                 calls.prefill(piece)
             time.sleep(WAKE_SECONDS)  # or a new engine answers before it has read the prompt
             yield from calls.decode(bare_tracker(plan))

@@ -144,4 +144,5 @@ def _call(call: ToolCall) -> Json:
 
 def _usage(done: Done) -> Json:
     counts = {"prompt_tokens": done.prompt_tokens, "completion_tokens": done.completion_tokens}
-    return {"usage": {**counts, "total_tokens": sum(counts.values())}}
+    details = {"prompt_tokens_details": {"cached_tokens": done.cached_tokens}}
+    return {"usage": {**counts, "total_tokens": sum(counts.values()), **details}}

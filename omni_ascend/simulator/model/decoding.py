@@ -30,6 +30,7 @@ _TOKENS_PER_DUPLEX_CHUNK = 26
 _LONG_CLIP_SECONDS = 27
 _WIDTH = 4096
 _END = vocabulary.END.encode()
+_SPEECH_END = b"<|tts_eos|>"
 
 
 class DecodeOutcome(Enum):
@@ -87,7 +88,8 @@ class Decode:
 
     def _answer(self, description: Description, limit: int) -> bool:
         model = self._model
-        tokens = model.stray_answer or [*self._compose(description), _END]
+        end = _SPEECH_END if self._speech else _END
+        tokens = model.stray_answer or [*self._compose(description), end]
         model.answer, model.stray_answer = tokens, []
         # The limit is checked only between fragments.
         allowed = limit + -limit % _TOKENS_PER_FRAGMENT
