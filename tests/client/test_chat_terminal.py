@@ -43,7 +43,7 @@ def test_ctrl_c_stops_the_answer_and_not_the_conversation(served, terminal):
     terminal.interrupt()
     assert "Stopped." in terminal.prompt()
     assert "1 earlier turn" in terminal.enter("Go on")
-    assert "assistant\n[simulated] on and" in last_prompt(served)
+    assert "</think>\n\n[simulated] on and" in last_prompt(served)
     assert served.engines("restarts") == [0]
 
 

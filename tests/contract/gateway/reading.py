@@ -4,6 +4,8 @@ from tests.support.wire import positions
 
 # `<|im_end|>`, `<|im_start|>` and "\nuser\n", with which the engine ends every turn.
 CLOSING = 8
+# The empty think block before an earlier reply, and the model's own end token after it.
+REPLY_FRAME = 20
 SECOND_OF_AUDIO = 10
 CLIP_MARKERS = 2
 PICTURE = 66

@@ -3,7 +3,13 @@
 import numpy as np
 import pytest
 
-from tests.contract.gateway.reading import CLIP_MARKERS, PICTURE, SECOND_OF_AUDIO, prompt_length
+from tests.contract.gateway.reading import (
+    CLIP_MARKERS,
+    PICTURE,
+    REPLY_FRAME,
+    SECOND_OF_AUDIO,
+    prompt_length,
+)
 from tests.support import samples
 from tests.support.wire import audio_part, encode, image_part, positions, text_of, text_part
 
@@ -89,7 +95,7 @@ def test_long_history_arrives_uncut(served, base):
         for size in (1300, 5, 5, 5, 5, 5)
         for role in ("user", "assistant")
     ]
-    markup = 6 * (len("\nassistant\n") + len("\nuser\n") + 4)
+    markup = 6 * (len("\nassistant\n") + len("\nuser\n") + 4 + REPLY_FRAME)
     assert prompt_length(served, "?", history=history) == base + 2 * 1325 + markup
 
 
@@ -99,7 +105,8 @@ def test_history_arrives_before_media(served):
         {"role": "assistant", "content": "A tone."},
     ]
     alone = prompt_length(served, [image_part(64, 48)])
-    assert prompt_length(served, [image_part(64, 48)], history=history) == alone + 12 + 7 + 21
+    with_history = prompt_length(served, [image_part(64, 48)], history=history)
+    assert with_history == alone + 12 + 7 + 21 + REPLY_FRAME
 
 
 def test_control_strings_stay_text(served, base):

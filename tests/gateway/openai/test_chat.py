@@ -180,7 +180,7 @@ def test_streamed_speech_joins_before_or_after_decoding(served, client):
 def test_an_earlier_reply_arrives_in_each_of_its_forms(served, client, earlier):
     messages = [*ask("One")["messages"], {"role": "assistant", **earlier}, *ask("Two")["messages"]]
     whole(client, {"model": "any", "messages": messages})
-    assert "assistant\nSaid before<|im_end|>" in served.journal()[-1]["prompt"]
+    assert "</think>\n\nSaid before<|im_end|>" in served.journal()[-1]["prompt"]
 
 
 def test_a_failure_in_mid_stream_is_raised_and_never_finishes(served, client):
