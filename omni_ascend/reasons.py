@@ -68,6 +68,7 @@ class Reason(StrEnum):
 
     # The caller may not.
     INVALID_API_KEY = auto(), 401, FINAL, "The key is missing or wrong."
+    READ_ONLY_KEY = auto(), 403, FINAL, "The key may only read `/metrics` and `/status`."
     FORBIDDEN_HOST = auto(), 403, FINAL, "The host name needs `--allow-host` or a key."
     FORBIDDEN_ORIGIN = auto(), 403, FINAL, "The page's origin needs `--allow-origin`."
     FORBIDDEN_PATH = auto(), 403, FINAL, "A legacy path is outside `--media-root`."

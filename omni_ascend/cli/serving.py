@@ -9,11 +9,13 @@ import click
 
 from omni_ascend.cli.options import Function, setting_options
 from omni_ascend.cli.output import note, warn
-from omni_ascend.settings import Settings
+from omni_ascend.errors import UsageError
+from omni_ascend.settings import Settings, specs
 
 _SETTINGS = (
     "host port engine model_dir variant lock toolkit devices replicas split_mode "
-    "allow_cpu_fallback context no_tools threads node_name media_root api_key no_auth allow_host "
+    "allow_cpu_fallback context no_tools threads node_name media_root no_auth allow_host "
+    "trusted_proxy "
     "allow_origin tls_cert tls_key max_message_mb max_upload_mb max_json_depth max_audio_seconds "
     "max_image_pixels max_queue max_waiting_mb max_wait max_session idle_timeout legacy_idle "
     "media_cache_mb send_timeout stall_timeout start_timeout drain_timeout drain_grace "
@@ -24,8 +26,18 @@ _SETTINGS = (
 def serve_options(function: Function) -> Function:
     function = click.argument("engine_flags", nargs=-1, metavar="[-- ENGINE_FLAGS...]")(function)
     function = setting_options(*_SETTINGS.split())(function)
+    key_help = specs()["api_key"].help
+    function = click.option("--api-key", multiple=True, callback=_one_key, help=key_help)(function)
     detach_help = "Return once it is ready, and leave it running."
     return click.option("--detach", is_flag=True, help=detach_help)(function)
+
+
+def _one_key(_context: click.Context, _: click.Parameter, keys: tuple[str, ...]) -> str | None:
+    if len(set(keys)) > 1:
+        raise UsageError(
+            "--api-key is given more than once.", "Make more keys with `omni-ascend keys add NAME`."
+        )
+    return keys[0] if keys else None
 
 
 def run_serve(settings: Settings, flags: Sequence[str], *, simulate: bool, detach: bool) -> None:

@@ -20,6 +20,7 @@ from omni_ascend.protocol.failures import error_body
 from omni_ascend.reasons import Reason
 from omni_ascend.settings import Settings
 from omni_ascend.support.addresses import is_loopback
+from omni_ascend.support.proxies import TrustedProxies
 
 _TEMPLATE = Path(__file__).with_name("haproxy.cfg.j2")
 # For connections that hold no engine: idle keep-alive, health, status, close and the page.
@@ -69,6 +70,7 @@ def config(
         nodes=nodes,
         bind=bind,
         follow_dns=follow_dns,
+        proxies=TrustedProxies(settings.trusted_proxy).networks,
         max_queue=settings.max_queue,
         wait_ms=min(round(settings.max_wait * 1000), _LONGEST_TIMEOUT_MS),
         connections=sum(node.engines for node in nodes) + settings.max_queue + _SPARE_CONNECTIONS,

@@ -3,7 +3,7 @@
 import hashlib
 import math
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import yaml
@@ -14,6 +14,7 @@ from omni_ascend.deploy.nodes import Address, Node
 from omni_ascend.errors import UsageError
 from omni_ascend.settings import Settings, specs
 from omni_ascend.settings.schema import DEFAULT_PORT
+from omni_ascend.support.proxies import TrustedProxies
 
 Object = dict[str, Any]
 
@@ -27,6 +28,7 @@ _RESOURCES = {
     "cann-310p": "huawei.com/Ascend310P",
 }
 _PROBE_SECONDS = 5
+_PRIVATE_NETWORKS = ("10.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16", "100.64.0.0/10", "fc00::/7")
 _LABEL = r"[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?"
 _DOMAIN = rf"{_LABEL}(\.{_LABEL})*"
 _IMAGE = r"[A-Za-z0-9][A-Za-z0-9_./:@-]*"
@@ -50,8 +52,10 @@ class Cluster:
     scheduler: str | None
     pods: int
     dies: int
+    pod_network: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
+        TrustedProxies(self.pod_network, "--pod-network")
         for name, (pattern, wanted) in _SHAPES.items():
             value = getattr(self, name)
             if value is not None and not re.fullmatch(pattern, value):
@@ -153,6 +157,8 @@ def _serve(cluster: Cluster, settings: Settings) -> Object:
     flags += flags_for(
         settings, ["variant", "context", "start_timeout", "drain_grace", "drain_timeout"]
     )
+    proxies = (*(cluster.pod_network or _PRIVATE_NETWORKS), *settings.trusted_proxy)
+    flags += flags_for(replace(settings, trusted_proxy=proxies), ["trusted_proxy"])
     sources = {
         "node_name": {"fieldRef": {"fieldPath": "metadata.name"}},
         "api_key": {"secretKeyRef": {"name": NAME, "key": SECRET_KEY}},

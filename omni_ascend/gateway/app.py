@@ -11,12 +11,14 @@ from omni_ascend.gateway.page.routes import routes as page_routes
 from omni_ascend.gateway.state import GATEWAY, Gateway
 from omni_ascend.gateway.transport import access
 from omni_ascend.gateway.transport.failures import answer_failures
+from omni_ascend.gateway.transport.origins import origin_is_listed
 from omni_ascend.protocol.wire import GATEWAY_HEADER
 from omni_ascend.version import VERSION
 
 
-def build_app(gateway: Gateway) -> web.Application:
-    app = web.Application(middlewares=[answer_failures, access.guard])
+def build_app(gateway: Gateway, own_key: str | None) -> web.Application:
+    guard = access.Guard(gateway.settings, own_key)
+    app = web.Application(middlewares=[answer_failures, guard.check])
     app[GATEWAY] = gateway
     app.on_response_prepare.append(_label)
     app.add_routes(
@@ -37,5 +39,5 @@ async def _label(request: web.Request, response: web.StreamResponse) -> None:
     gateway = request.app[GATEWAY]
     response.headers[GATEWAY_HEADER] = f"{VERSION}; simulated" if gateway.simulated else VERSION
     origin = request.headers.get("Origin", "")
-    if access.origin_is_listed(origin, gateway.settings):
+    if origin_is_listed(origin, gateway.settings):
         response.headers.update({"Access-Control-Allow-Origin": origin, "Vary": "Origin"})

@@ -15,7 +15,9 @@ from omni_ascend.gateway.state import Gateway, shutting_down
 from omni_ascend.gateway.transport.websocket import Connection
 from omni_ascend.settings import Settings
 from omni_ascend.settings.api_key import check_api_key
+from omni_ascend.settings.keys import keys_path, read_keys
 from omni_ascend.support.addresses import is_loopback, url_of
+from omni_ascend.support.proxies import TrustedProxies
 
 _STOP_SECONDS = 2
 _DRAIN_POLL_SECONDS = 0.05
@@ -23,18 +25,27 @@ _DRAIN_POLL_SECONDS = 0.05
 
 def check_exposure(settings: Settings) -> None:
     check_api_key(settings.api_key)
-    if not is_loopback(settings.host) and not (settings.api_key or settings.no_auth):
+    TrustedProxies(settings.trusted_proxy)
+    read_keys(settings.home)  # a damaged file is named now, and not at the first request
+    if settings.api_key or keys_path(settings.home).exists():
+        return
+    if wildcard := next((origin for origin in settings.allow_origin if "*" in origin), None):
+        raise UsageError(
+            f"Without a key, --allow-origin {wildcard!r} would let strangers' pages use the model.",
+            "Set --api-key, run `omni-ascend keys add NAME`, or name each origin in full.",
+        )
+    if not is_loopback(settings.host) and not settings.no_auth:
         raise UsageError(
             f"Listening on {settings.host} would let anyone on the network use the model.",
-            "Set --api-key, or pass --no-auth if that is what you want.",
+            "Set --api-key, run `omni-ascend keys add NAME`, or pass --no-auth if you want that.",
         )
 
 
 class Listener:
-    def __init__(self, gateway: Gateway) -> None:
+    def __init__(self, gateway: Gateway, own_key: str | None = None) -> None:
         self._gateway = gateway
         self._requests = 0
-        app = build_app(gateway)
+        app = build_app(gateway, own_key)
         app.middlewares.insert(0, self._count)
         self._runner = web.AppRunner(app, handler_cancellation=True, shutdown_timeout=_STOP_SECONDS)
         self._servers: list[asyncio.Server] = []

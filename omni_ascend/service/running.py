@@ -8,6 +8,7 @@ import signal
 import socket
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
+from dataclasses import replace
 from typing import Any
 
 import filelock
@@ -22,6 +23,7 @@ from omni_ascend.pool.pool import Pool
 from omni_ascend.service.assembly import assemble, check_flags, node_name
 from omni_ascend.service.installation import find_installation
 from omni_ascend.settings import Settings
+from omni_ascend.settings.keys import new_key
 from omni_ascend.settings.serve_record import ServeRecord, last_record, lock_path, save_record
 from omni_ascend.support import disk
 
@@ -50,7 +52,7 @@ def serve(
     with ExitStack() as held, disk.writing_in(settings.home):
         if full := disk.lack_of_room(settings.home):
             raise full
-        _claim_home(settings, held)
+        record = _claim_home(settings, held)
         _keep_log(settings, held)
         final_error = None
         try:
@@ -67,23 +69,25 @@ def serve(
                 assembly.warnings,
                 assembly.environment,
             )
-            return asyncio.run(_run(gateway, on_ready))
+            return asyncio.run(_run(gateway, record, on_ready))
         except OmniError as error:
             final_error = str(error)
             logger.debug("Stopped: %s", error)  # the command line prints it; this is for the file
             raise
         finally:
             with suppress(OmniError):  # a full disk must not hide why we stop
-                save_record(settings.home, ServeRecord(os.getpid(), error=final_error))
+                save_record(settings.home, replace(record, error=final_error))
 
 
-async def _run(gateway: Gateway, on_ready: Callable[[str], None]) -> signal.Signals:
+async def _run(
+    gateway: Gateway, record: ServeRecord, on_ready: Callable[[str], None]
+) -> signal.Signals:
     settings, pool = gateway.settings, gateway.pool
     signals = _catch_signals()
-    async with Listener(gateway) as listener:
+    async with Listener(gateway, record.own_key) as listener:
         drain = settings.drain_grace + settings.drain_timeout
-        record = ServeRecord(os.getpid(), listener.url, listener.local_url, settings.api_key, drain)
-        save_record(settings.home, record)
+        record = replace(record, url=listener.url, local_url=listener.local_url)
+        save_record(settings.home, replace(record, api_key=settings.api_key, drain_seconds=drain))
         devices = ", ".join(engine.launch.device for engine in pool.engines)
         logger.info("Listening on %s. Loading the model on: %s.", listener.url, devices)
 
@@ -128,7 +132,7 @@ def _catch_signals() -> asyncio.Queue[signal.Signals]:
     return caught
 
 
-def _claim_home(settings: Settings, held: ExitStack) -> None:
+def _claim_home(settings: Settings, held: ExitStack) -> ServeRecord:
     settings.home.mkdir(mode=0o700, parents=True, exist_ok=True)
     try:
         held.enter_context(filelock.FileLock(lock_path(settings.home), timeout=_LOCK_SECONDS))
@@ -139,7 +143,11 @@ def _claim_home(settings: Settings, held: ExitStack) -> None:
             f"A serve is already running in the home folder {settings.home}{where}.",
             "Use it, end it with `omni-ascend stop`, or set another OMNI_ASCEND_HOME.",
         ) from None
-    save_record(settings.home, ServeRecord(os.getpid()))
+    # The key is handed on, so that a program's `Client` outlives a restart.
+    last = last_record(settings.home)
+    record = ServeRecord(os.getpid(), own_key=(last and last.own_key) or new_key())
+    save_record(settings.home, record)
+    return record
 
 
 def _keep_log(settings: Settings, held: ExitStack) -> None:

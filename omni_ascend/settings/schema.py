@@ -99,7 +99,12 @@ class Settings:
     allow_host: tuple[str, ...] = _many(
         str, "A further host name that a keyless server answers to."
     )
-    allow_origin: tuple[str, ...] = _many(str, "Origin of another site whose pages may call.")
+    allow_origin: tuple[str, ...] = _many(
+        str, "Origin of another site whose pages may call. With a key, * stands for anything."
+    )
+    trusted_proxy: tuple[str, ...] = _many(
+        str, "Address or network of a proxy whose X-Forwarded-For and -Host count."
+    )
     tls_cert: Path | None = _setting(Path, None, "Certificate (PEM) to serve HTTPS with.")
     tls_key: Path | None = _setting(Path, None, "Private key of --tls-cert.")
 

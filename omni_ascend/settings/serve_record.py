@@ -22,6 +22,8 @@ class ServeRecord:
     api_key: str | None = field(default=None, repr=False)
     drain_seconds: float = 0
     error: str | None = None
+    # Lets this home's commands in when the server has only named keys.
+    own_key: str | None = field(default=None, repr=False)
 
 
 def lock_path(home: Path) -> Path:
@@ -57,7 +59,7 @@ def locate(settings: Settings) -> tuple[str, str | None]:
     if settings.url:
         return settings.url, _key_for(settings.url, settings)
     if (record := running_serve(settings.home)) and record.local_url:
-        return record.local_url, settings.api_key or record.api_key
+        return record.local_url, settings.api_key or record.api_key or record.own_key
     host = "127.0.0.1" if settings.host in ("0.0.0.0", "::") else settings.host
     return url_of(host, settings.port), settings.api_key
 

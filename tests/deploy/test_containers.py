@@ -80,6 +80,13 @@ def test_the_defaults_ask_for_one_910():
     check_config(config_of(objects))
 
 
+def test_the_hosts_trust_the_pod_network_and_the_balancer_only_the_ingress():
+    objects = deploy("--pod-network", "10.244.0.0/16", "--trusted-proxy", "192.0.2.1")
+    serve = settings_of(steps_of(objects)["serve"]["command"])
+    assert serve.trusted_proxy == ("10.244.0.0/16", "192.0.2.1")
+    assert "src 192.0.2.1/32" in config_of(objects) and "10.244" not in config_of(objects)
+
+
 def test_the_steps_parse_and_share_one_volume(objects, monkeypatch):
     steps = steps_of(objects)
     assert list(steps) == ["download", "build", "serve"]
@@ -91,6 +98,7 @@ def test_the_steps_parse_and_share_one_volume(objects, monkeypatch):
     monkeypatch.setenv("OMNI_ASCEND_API_KEY", "from the Secret")
     download, build, serve = (settings_of(step["command"]) for step in steps.values())
     check_settings(serve, ())
+    assert "10.0.0.0/8" in serve.trusted_proxy
     assert download.variant == serve.variant == "Q8_0"
     assert (build.preset, build.source) == ("cann-310p", SOURCE.replace("$", "$$"))
     for name in ("build", "serve"):

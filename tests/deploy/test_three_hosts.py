@@ -1,11 +1,13 @@
 """Three simulated hosts behind real HAProxy."""
 
 import json
+import re
 import signal
 import threading
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
+from http.client import HTTPConnection
 from urllib.parse import urlsplit
 
 import openai
@@ -150,6 +152,14 @@ def test_what_needs_no_engine_passes_the_queue(balancer):
         assert "Hello" in balancer.post("/v1/prompt", {"messages": chat_body()["messages"]}).text
 
 
+@pytest.mark.parametrize("path", ["/v1/realtime?model=any", "/v1/live/sessions"])
+def test_websockets_under_v1_wait_in_the_queue(balancer, path):
+    upgrade = {"Connection": "Upgrade", "Upgrade": "websocket", **balancer.headers}
+    with all_busy(balancer), closing(HTTPConnection(urlsplit(balancer.url).netloc)) as link:
+        link.request("GET", path, headers=upgrade)
+        balancer.wait_for_queue(1)
+
+
 @pytest.mark.parametrize("call", ["omni_init", "prefill", "decode"])
 def test_legacy_calls_are_refused_with_the_reason(balancer, call):
     answer = balancer.post(f"/v1/stream/{call}", {})
@@ -164,7 +174,8 @@ def test_the_chat_command_works_through_it_and_shows_the_refusal(balancer):
 
 def test_input_larger_than_a_buffer_passes(balancer):
     assert "Hello" in balancer.post(CHAT, data=json.dumps(chat_body()).ljust(5_000_000)).text
-    assert "audio 25.0 s" in text_of(balancer.turn([audio_part(25)]))
+    heard = re.findall(r"audio ([\d.]+) s", text_of(balancer.turn([audio_part(25)])))
+    assert sum(map(float, heard)) == pytest.approx(25, abs=0.11)
 
 
 def test_the_hosts_still_check_the_key_and_the_origin(balancer):

@@ -1,6 +1,7 @@
 """What a later release stored is never replaced, and its added fields hide nothing."""
 
 import json
+from pathlib import Path
 
 import pytest
 
@@ -11,6 +12,7 @@ from omni_ascend.models.download.partial import PartialFile
 from omni_ascend.models.lockfile import load_lock, write_lock
 from omni_ascend.models.stamps import known_digest, record_path, stamp_written
 from omni_ascend.service.tuning import Key, find_tuning, save_tuning
+from omni_ascend.settings.keys import add_key, read_keys
 from omni_ascend.settings.serve_record import ServeRecord, last_record, save_record
 from omni_ascend.toolchain.record import BuildRecord, current_build, read_stamp, save_build
 from tests.support.environment import run_cli
@@ -36,7 +38,8 @@ def build(home):
 
 
 def contents(home):
-    return {path: path.read_bytes() for path in home.rglob("*") if path.is_file()}
+    files = filter(Path.is_file, home.rglob("*"))
+    return {path: path.read_bytes() for path in files if path.name != "keys.lock"}
 
 
 def make_newer(path):
@@ -56,6 +59,7 @@ WRITERS = {
     JOURNAL: lambda home, path: partial(home),
     "build/record.json": lambda home, path: save_build(home, BuildRecord(home / "engine", "cpu")),
     "serve.json": lambda home, path: save_record(home, ServeRecord(1)),
+    "keys.json": lambda home, path: add_key(home, "bob"),
     "tuning.json": lambda home, path: save_tuning(home, KEY, {}),
     "conversation.json": lambda home, path: conversation_file.save(
         path, conversation_file.Record()
@@ -67,6 +71,7 @@ READERS = {
     JOURNAL: lambda home: partial(home).done,
     "build/record.json": build,
     "serve.json": last_record,
+    "keys.json": read_keys,
     "tuning.json": tuning,
     "conversation.json": lambda home: conversation_file.load(home / "conversation.json"),
 }

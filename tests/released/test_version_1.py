@@ -8,6 +8,7 @@ import pytest
 
 from omni_ascend import Client
 from omni_ascend.evaluation.reports.storage import read_bench
+from omni_ascend.gateway.keyring import Keyring, Permit
 from omni_ascend.models.download.partial import PartialFile
 from omni_ascend.models.lockfile import load_lock
 from omni_ascend.service.tuning import Key, find_tuning
@@ -56,6 +57,12 @@ def test_serve_record(stored):
     record = last_record(stored)
     assert (record.pid, record.api_key, record.drain_seconds) == (9988, "example-key", 60)
     assert record.url == record.local_url == "http://127.0.0.1:42775"
+
+
+def test_keys(stored):
+    keyring = Keyring(load_settings(), None)
+    assert keyring.permit([b"example-key-alice"], local=False) == Permit("alice")
+    assert keyring.permit([b"example-key-reader"], local=False) == Permit("监控", read_only=True)
 
 
 def test_the_record_of_a_serve_that_failed(stored):

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from omni_ascend.cli.commands import serve
+from omni_ascend.cli.groups import Subcommands
 from omni_ascend.cli.options import setting_options
 from omni_ascend.cli.output import note, warn
 from omni_ascend.errors import OmniError
@@ -29,15 +30,7 @@ _INHERITED = (
 _POD_DRAIN_GRACE = 3
 
 
-class _Targets(click.Group):
-    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        """The group's --debug also works after the target's name."""
-        if target := super().get_command(ctx, cmd_name):
-            target.params += [option for option in self.params if option not in target.params]
-        return target
-
-
-@click.group("deploy", cls=_Targets)
+@click.group("deploy", cls=Subcommands)
 def command() -> None:
     """Print a file for systemd, HAProxy or Kubernetes."""
 
@@ -96,7 +89,7 @@ def systemd(for_user: bool, simulate: bool, engine_flags: tuple[str, ...], **fla
     type=click.Path(exists=True, dir_okay=False, path_type=Path),
     help="Authority (PEM) of https nodes [default: the system's].",
 )
-@setting_options("api_key", "max_queue", "max_wait")
+@setting_options("api_key", "max_queue", "max_wait", "trusted_proxy")
 def haproxy(urls: tuple[str, ...], bind: str, ca_file: Path | None, **flags: Any) -> None:
     """Print a config that puts these hosts behind one queue.
 
@@ -139,8 +132,14 @@ def _ask(address: "Address", key: str | None, ca_file: Path | None) -> "Node":
 @click.option("--cluster-domain", default="cluster.local", help="The cluster's DNS domain.")
 @click.option("--storage-class", help="Of each pod's volume [default: the cluster's].")
 @click.option("--scheduler", help="Of the pods with dies, such as volcano [default: Kubernetes'].")
+@click.option(
+    "--pod-network",
+    metavar="CIDR",
+    multiple=True,
+    help="Where HAProxy's pod may be, for the hosts to trust it [default: private networks].",
+)
 @setting_options("preset", "variant", "hub", "endpoint", "source", "ref", "mirror", "context")
-@setting_options("start_timeout", "drain_timeout", "max_queue", "max_wait")
+@setting_options("start_timeout", "drain_timeout", "max_queue", "max_wait", "trusted_proxy")
 def kubernetes(**flags: Any) -> None:
     """Print a StatefulSet of hosts with HAProxy in front.
 

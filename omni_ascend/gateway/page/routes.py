@@ -1,5 +1,8 @@
 """Serve the page's files, under a policy that lets them reach this server and nothing else."""
 
+import base64
+import hashlib
+import re
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -15,9 +18,17 @@ _TYPES = {
     ".js": "text/javascript",
     ".svg": "image/svg+xml",
 }
+
+
+def _inline_script_digests() -> str:
+    scripts = re.findall(rb"<script>(.*?)</script>", (_FOLDER / "index.html").read_bytes(), re.S)
+    digests = (base64.b64encode(hashlib.sha256(script).digest()).decode() for script in scripts)
+    return " ".join(f"'sha256-{digest}'" for digest in digests)
+
+
 _POLICY = (
     "default-src 'none'",
-    "script-src 'self'",
+    f"script-src 'self' {_inline_script_digests()}",
     "style-src 'self'",
     "connect-src 'self'",
     "img-src 'self' blob:",

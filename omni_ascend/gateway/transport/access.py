@@ -1,20 +1,20 @@
-"""Who may call: the key, and the checks that keep foreign web pages out."""
+"""Who is calling, and whether they may."""
 
 import base64
-import ipaddress
-import secrets
-import socket
+from collections.abc import Iterator
 from contextlib import suppress
-from urllib.parse import urlsplit
 
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from omni_ascend.errors import RefusedError
 from omni_ascend.gateway.caller import CALLER
-from omni_ascend.gateway.state import GATEWAY
+from omni_ascend.gateway.keyring import Keyring, Permit
+from omni_ascend.gateway.transport.origins import check_host, check_origin
 from omni_ascend.reasons import Reason
 from omni_ascend.settings import Settings
+from omni_ascend.support.addresses import is_loopback
+from omni_ascend.support.proxies import TrustedProxies
 
 # The official Demo's worker can be told nothing but a URL, so its routes have one of their own.
 DEMO_PREFIX = "/demo"
@@ -22,76 +22,71 @@ HEALTH_PATHS = ("/health", "/v1/health", f"{DEMO_PREFIX}/health")
 STATIC_PREFIX = "/static/"
 # Browsers cannot set headers on a WebSocket, so they offer this and `key.<base64url>`.
 SUBPROTOCOL = "omni-ascend"
+_OPENAI_KEY_PROTOCOL = "openai-insecure-api-key."
+_READ_ONLY_PATHS = ("/metrics", "/status")
 
 
-@web.middleware
-async def guard(request: web.Request, handler: Handler) -> web.StreamResponse:
-    settings = request.app[GATEWAY].settings
-    CALLER.set(request.remote or "")
-    if request.path in HEALTH_PATHS:
+class Guard:
+    def __init__(self, settings: Settings, own_key: str | None) -> None:
+        self._settings = settings
+        self._keys = Keyring(settings, own_key)
+        self._proxies = TrustedProxies(settings.trusted_proxy)
+
+    @web.middleware
+    async def check(self, request: web.Request, handler: Handler) -> web.StreamResponse:
+        forwarded = request.headers.getall("X-Forwarded-For", ())
+        address = self._proxies.client(request.remote or "", forwarded)
+        CALLER.set(address)
+        if request.path in HEALTH_PATHS:
+            return await handler(request)
+        self._keys.refresh()
+        if not self._keys.required:
+            check_host(request.headers.get("Host", "localhost"), self._settings)
+        if (origin := request.headers.get("Origin")) is not None:
+            check_origin(origin, self._hosts(request), self._settings)
+            if request.method == "OPTIONS":
+                wanted = request.headers.get("Access-Control-Request-Headers", "")
+                return web.Response(status=204, headers={"Access-Control-Allow-Headers": wanted})
+        public = request.path == "/" or request.path.startswith(STATIC_PREFIX)
+        if self._keys.required and not public:
+            permit = self._permit(request, address)
+            CALLER.set(permit.name or address)
+            _check_scope(request, permit)
         return await handler(request)
-    _check_host(request, settings)
-    _check_origin(request, settings)
-    if request.method == "OPTIONS" and "Origin" in request.headers:
-        wanted = request.headers.get("Access-Control-Request-Headers", "")
-        return web.Response(status=204, headers={"Access-Control-Allow-Headers": wanted})
-    public = request.path == "/" or request.path.startswith(STATIC_PREFIX)
-    if settings.api_key and not public:
-        _check_key(request, settings.api_key)
-    return await handler(request)
 
+    def _hosts(self, request: web.Request) -> list[str]:
+        hosts = [request.headers.get("Host", "")]
+        if self._proxies.includes(request.remote or ""):
+            # Of several proxies, the first is the one that the browser spoke to.
+            hosts.append(request.headers.get("X-Forwarded-Host", "").partition(",")[0].strip())
+        return hosts
 
-def origin_is_listed(origin: str, settings: Settings) -> bool:
-    return origin.lower() in (listed.lower().rstrip("/") for listed in settings.allow_origin)
-
-
-def _check_host(request: web.Request, settings: Settings) -> None:
-    """A page can point its own name at us. It cannot do that with an address, nor know the key."""
-    name = _split(f"//{request.headers.get('Host', 'localhost')}")[0]
-    ours = ("localhost", socket.gethostname(), settings.host, *settings.allow_host)
-    if settings.api_key or name in map(str.lower, ours) or "*" in ours:
-        return
-    try:
-        ipaddress.ip_address(name)
-    except ValueError:
-        raise RefusedError(
-            f"This server does not answer to the host name {name!r}.",
-            "Start it with --allow-host or --api-key.",
-            reason=Reason.FORBIDDEN_HOST,
-        ) from None
-
-
-def _check_origin(request: web.Request, settings: Settings) -> None:
-    origin = request.headers.get("Origin")
-    if origin is None or origin_is_listed(origin, settings):
-        return
-    name, port = _split(origin)
-    if not name or (name, port) != _split(f"//{request.headers.get('Host', '')}"):
-        raise RefusedError(
-            f"Pages from the origin {origin!r} may not use this server.",
-            "Start it with --allow-origin.",
-            reason=Reason.FORBIDDEN_ORIGIN,
-        )
-
-
-def _split(url: str) -> tuple[str, int | None]:
-    try:
-        parts = urlsplit(url)
-        return parts.hostname or "", None if parts.port in (80, 443) else parts.port
-    except ValueError:
-        return "", None
-
-
-def _check_key(request: web.Request, key: str) -> None:
-    scheme, _, token = request.headers.get("Authorization", "").partition(" ")
-    offered = [token.strip().encode(errors="surrogateescape")] if scheme.lower() == "bearer" else []
-    for protocol in request.headers.get("Sec-WebSocket-Protocol", "").split(","):
-        if protocol.strip().startswith("key."):
-            with suppress(ValueError):
-                offered.append(base64.urlsafe_b64decode(protocol.strip()[4:] + "=="))
-    if not any(secrets.compare_digest(candidate, key.encode()) for candidate in offered):
+    def _permit(self, request: web.Request, address: str) -> Permit:
+        if permit := self._keys.permit(_offered_keys(request), local=is_loopback(address)):
+            return permit
         raise RefusedError(
             "The API key is missing or wrong.",
             "Send it as `Authorization: Bearer KEY`, or pass --api-key.",
             reason=Reason.INVALID_API_KEY,
         )
+
+
+def _check_scope(request: web.Request, permit: Permit) -> None:
+    if permit.read_only and request.path not in _READ_ONLY_PATHS:
+        raise RefusedError(
+            f"The key {permit.name} may only read {' and '.join(_READ_ONLY_PATHS)}.",
+            "Use a key that was added without --read-only.",
+            reason=Reason.READ_ONLY_KEY,
+        )
+
+
+def _offered_keys(request: web.Request) -> Iterator[bytes]:
+    scheme, _, token = request.headers.get("Authorization", "").partition(" ")
+    if scheme.lower() == "bearer":
+        yield token.strip().encode(errors="surrogateescape")
+    for protocol in map(str.strip, request.headers.get("Sec-WebSocket-Protocol", "").split(",")):
+        if protocol.startswith("key."):
+            with suppress(ValueError):
+                yield base64.urlsafe_b64decode(protocol.removeprefix("key.") + "==")
+        elif protocol.startswith(_OPENAI_KEY_PROTOCOL):
+            yield protocol.removeprefix(_OPENAI_KEY_PROTOCOL).encode(errors="surrogateescape")

@@ -1,0 +1,102 @@
+"""The home's named keys. Only their digests are stored."""
+
+import hashlib
+import re
+import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+
+from omni_ascend.errors import OmniError, UsageError
+from omni_ascend.support import files
+
+_FORMAT = 1
+MAX_KEYS = 10_000
+# A name starts with a letter and has no colon, so no caller's address can equal it.
+_NAME = r"[^\W\d_][\w.@-]{0,63}"
+
+
+@dataclass(frozen=True)
+class NamedKey:
+    name: str
+    sha256: str
+    created: str = ""
+    read_only: bool = False
+
+
+def keys_path(home: Path) -> Path:
+    """While this file exists the server asks for a key, even if none is left in it."""
+    return home / "keys.json"
+
+
+def new_key() -> str:
+    return f"oa-{secrets.token_hex(24)}"
+
+
+def digest_of(key: bytes) -> str:
+    """Our keys are 192 random bits, so a slow hash would add nothing."""
+    return hashlib.sha256(key).hexdigest()
+
+
+def read_keys(home: Path) -> list[NamedKey]:
+    from omni_ascend.support.validation import FieldError, validate
+
+    path = keys_path(home)
+    if not path.exists():
+        return []
+    stored = files.read_record(path, _FORMAT, "key file")
+    try:
+        return list(validate(_KeyFile, stored).keys)
+    except FieldError as error:
+        raise OmniError(
+            f"The key file {path} is damaged: {error}", "Restore it, or remove it and add the keys."
+        ) from None
+
+
+def add_key(home: Path, name: str, *, read_only: bool = False) -> str:
+    """Return the new key, which cannot be had again."""
+    if not re.fullmatch(_NAME, name):
+        raise UsageError(
+            f"{name!r} cannot name a key.",
+            "Start with a letter, and use up to 64 letters, digits and the marks . _ - @.",
+        )
+    key = new_key()
+    with _editing(home) as keys:
+        if taken := _find(keys, name):
+            raise OmniError(f"There is already a key named {taken.name}.", "Revoke it first.")
+        if len(keys) >= MAX_KEYS:
+            raise OmniError(f"A home holds at most {MAX_KEYS:,} keys.", "Revoke some.")
+        created = datetime.now(UTC).isoformat(timespec="seconds")
+        keys.append(NamedKey(name, digest_of(key.encode()), created, read_only))
+    return key
+
+
+def revoke_key(home: Path, name: str) -> None:
+    with _editing(home) as keys:
+        if not (key := _find(keys, name)):
+            raise OmniError(f"There is no key named {name!r}.", "See `omni-ascend keys list`.")
+        keys.remove(key)
+
+
+@dataclass(frozen=True)
+class _KeyFile:
+    keys: tuple[NamedKey, ...]
+
+
+def _find(keys: list[NamedKey], name: str) -> NamedKey | None:
+    return next((key for key in keys if key.name.casefold() == name.casefold()), None)
+
+
+@contextmanager
+def _editing(home: Path) -> Iterator[list[NamedKey]]:
+    """Under a lock, or an `add` could bring back a key that is revoked meanwhile."""
+    import filelock
+
+    home.mkdir(mode=0o700, parents=True, exist_ok=True)
+    with filelock.FileLock(home / "keys.lock"):
+        keys = read_keys(home)
+        yield keys
+        fields = {"keys": [asdict(key) for key in keys]}
+        files.write_record(keys_path(home), _FORMAT, fields, private=True)
