@@ -48,3 +48,6 @@ voice_option = click.option(
 output_device_option = click.option(
     "--output-device", metavar="NAME", help="The loudspeaker, by its number or part of its name."
 )
+now_option = click.option(
+    "--now", is_flag=True, help="End open sessions instead of letting them finish."
+)

@@ -1,6 +1,5 @@
 """The disk, the container's limits, the port and the certificate."""
 
-import asyncio
 import os
 import shutil
 from collections import Counter
@@ -9,7 +8,8 @@ from pathlib import Path
 
 from omni_ascend.doctor.facts import Facts
 from omni_ascend.doctor.findings import Finding, error_if, from_error
-from omni_ascend.gateway.listener import cannot_listen, tls_context
+from omni_ascend.errors import OmniError
+from omni_ascend.gateway.listener import check_can_listen, tls_context
 from omni_ascend.models.download.partial import partial_path
 from omni_ascend.models.download.progress import format_size
 from omni_ascend.models.lockfile import LockedFile
@@ -118,18 +118,12 @@ def check_port(facts: Facts) -> Iterator[Finding]:
         yield Finding("port", "ok", f"Your serve (pid {running.pid}) has {port}.")
         return
     try:
-        asyncio.run(_bind(host, port))
-    except (OSError, UnicodeError) as error:
+        check_can_listen(host, port)
+    except OmniError as error:
         # The server that runs here has a port of its own.
-        yield from_error("port", cannot_listen(host, port, error), error_if(not running))
+        yield from_error("port", error, error_if(not running))
     else:
         yield Finding("port", "ok", f"{port or 'A port'} on {host} is free.")
-
-
-async def _bind(host: str, port: int) -> None:
-    """As `serve` does, on every address that the name has."""
-    loop = asyncio.get_running_loop()
-    (await loop.create_server(asyncio.Protocol, host, port, start_serving=False)).close()
 
 
 def check_tls(facts: Facts) -> Iterator[Finding]:

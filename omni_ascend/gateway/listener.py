@@ -100,7 +100,7 @@ class Listener:
             server = await loop.create_server(self._accept, host, port, ssl=tls, backlog=1024)
         except (OSError, UnicodeError) as error:
             await self._stop()
-            raise cannot_listen(host, port, error) from None
+            raise _cannot_listen(host, port, error) from None
         self._servers.append(server)
         return int(server.sockets[-1].getsockname()[1])
 
@@ -120,7 +120,20 @@ class Listener:
         await self._runner.cleanup()
 
 
-def cannot_listen(host: str, port: int, error: OSError | UnicodeError) -> OmniError:
+def check_can_listen(host: str, port: int) -> None:
+    """Bind as `serve` does, on every address that the name has, and let go."""
+
+    async def bind() -> None:
+        loop = asyncio.get_running_loop()
+        (await loop.create_server(asyncio.Protocol, host, port, start_serving=False)).close()
+
+    try:
+        asyncio.run(bind())
+    except (OSError, UnicodeError) as error:
+        raise _cannot_listen(host, port, error) from None
+
+
+def _cannot_listen(host: str, port: int, error: OSError | UnicodeError) -> OmniError:
     if isinstance(error, OSError) and error.errno == errno.EADDRINUSE:
         return OmniError(
             f"Port {port} on {host} is already in use.",

@@ -57,6 +57,10 @@ def serve(
         final_error = None
         try:
             installation = find_installation(settings, simulate=simulate)
+            if not simulate:
+                record = replace(
+                    record, files=[*installation.program, str(installation.models.llm)]
+                )
             assembly = assemble(settings, installation, flags, held)
             for warning in assembly.warnings:
                 logger.warning("%s", warning)
@@ -144,8 +148,8 @@ def _claim_home(settings: Settings, held: ExitStack) -> ServeRecord:
             "Use it, end it with `omni-ascend stop`, or set another OMNI_ASCEND_HOME.",
         ) from None
     # The key is handed on, so that a program's `Client` outlives a restart.
-    last = last_record(settings.home)
-    record = ServeRecord(os.getpid(), own_key=(last and last.own_key) or new_key())
+    last = last_record(settings.home) or ServeRecord(0)
+    record = ServeRecord(os.getpid(), own_key=last.own_key or new_key(), files=last.files)
     save_record(settings.home, record)
     return record
 

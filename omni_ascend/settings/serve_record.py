@@ -24,6 +24,8 @@ class ServeRecord:
     error: str | None = None
     # Lets this home's commands in when the server has only named keys.
     own_key: str | None = field(default=None, repr=False)
+    # The program and the weights that it runs, or ran: `clean` leaves them.
+    files: list[str] = field(default_factory=list)
 
 
 def lock_path(home: Path) -> Path:

@@ -17,7 +17,9 @@ from omni_ascend.toolchain.record import (
     BuildRecord,
     build_folder,
     current_build,
+    previous_build,
     protect_newer_build,
+    save_build,
 )
 from omni_ascend.toolchain.reporter import Reporter
 from omni_ascend.toolchain.revisions import PINNED_COMMIT, known_faults
@@ -42,6 +44,34 @@ def build_engine(plan: BuildPlan, reporter: Reporter) -> BuildRecord:
             raise
 
 
+def roll_back(home: Path) -> BuildRecord:
+    """Swap the current engine and the previous one."""
+    with no_build_running(home):
+        protect_newer_build(home)
+        if not (previous := previous_build(home)):
+            raise OmniError(
+                f"No previous engine is recorded in the home folder {home}.",
+                "Build the revision that you want with --ref, or name one with `serve --engine`.",
+            )
+        save_build(home, previous)
+        return previous
+
+
+@contextmanager
+def no_build_running(home: Path) -> Iterator[None]:
+    try:
+        held = _build_lock(home).acquire(blocking=False)
+    except filelock.Timeout:
+        raise OmniError("A build is running in this home folder.", "Wait for it to end.") from None
+    with held:
+        yield
+
+
+def _build_lock(home: Path) -> filelock.BaseFileLock:
+    build_folder(home).mkdir(parents=True, exist_ok=True)
+    return filelock.FileLock(build_folder(home) / "lock")
+
+
 def _revision_warning(commit: str | None, plan: BuildPlan) -> str | None:
     if faults := known_faults(commit or ""):
         return faults
@@ -55,8 +85,7 @@ def _revision_warning(commit: str | None, plan: BuildPlan) -> str | None:
 
 @contextmanager
 def _only_build(home: Path, reporter: Reporter) -> Iterator[None]:
-    build_folder(home).mkdir(parents=True, exist_ok=True)
-    lock = filelock.FileLock(build_folder(home) / "lock")
+    lock = _build_lock(home)
     try:
         lock.acquire(blocking=False)
     except filelock.Timeout:

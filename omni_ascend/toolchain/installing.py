@@ -15,9 +15,17 @@ from omni_ascend.errors import OmniError
 from omni_ascend.host.npu.choice import die_to_probe
 from omni_ascend.host.npu.survey import Device, survey_npus
 from omni_ascend.host.programs import on_die
+from omni_ascend.host.running_files import RunningFiles
+from omni_ascend.settings.serve_record import running_serve
 from omni_ascend.support.processes import Outcome, run
 from omni_ascend.toolchain.plan import SERVER, TARGETS, BuildPlan
-from omni_ascend.toolchain.record import BuildRecord, build_folder, current_build, save_build
+from omni_ascend.toolchain.record import (
+    BuildRecord,
+    build_folder,
+    current_build,
+    previous_build,
+    save_build,
+)
 from omni_ascend.toolchain.reporter import Reporter
 from omni_ascend.toolchain.sources import Revision, short_key
 
@@ -57,7 +65,8 @@ def install_engine(
         if current_build(plan.home) != record:
             shutil.rmtree(engine, ignore_errors=True)
         raise
-    _prune(engines, kept={build.binary.parents[1] for build in (record, previous) if build})
+    for old in old_engines(plan.home, record, previous_build(plan.home)):
+        shutil.rmtree(old, ignore_errors=True)
     reporter.note(f"Installed the engine ({record.version_line})")
     return record
 
@@ -145,17 +154,10 @@ def _does_not_start(record: BuildRecord, outcome: Outcome, die: Device | None) -
     return OmniError("\n".join(lines), known.fix if known else "Run `omni-ascend doctor`.")
 
 
-def _prune(engines: Path, kept: set[Path]) -> None:
-    """Remove old engines, but none that is running."""
-    import psutil
-
-    running = [
-        Path(part)
-        for process in psutil.process_iter(["exe", "cmdline"])
-        for part in (process.info["exe"], *(process.info["cmdline"] or ()))
-        if part
-    ]
-    for engine in set(engines.iterdir()) - kept:
-        names = (engine, engine.resolve())
-        if not any(path.is_relative_to(name) for path in running for name in names):
-            shutil.rmtree(engine, ignore_errors=True)
+def old_engines(home: Path, *kept: BuildRecord | None) -> list[Path]:
+    """The installed engines that are neither among the `kept` nor in use."""
+    serving = running_serve(home)
+    running = RunningFiles(*map(Path, serving.files if serving else ()))
+    installed = set((build_folder(home) / "engines").glob("*"))
+    others = installed - {build.binary.parents[1] for build in kept if build}
+    return sorted(engine for engine in others if not running.include(engine))

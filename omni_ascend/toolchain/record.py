@@ -34,12 +34,25 @@ def _path(home: Path) -> Path:
     return build_folder(home) / "record.json"
 
 
+def _previous_path(home: Path) -> Path:
+    return build_folder(home) / "previous.json"
+
+
 def current_build(home: Path) -> BuildRecord | None:
     """The last good build; None if there is none, or its record or its binary is lost."""
-    if not _path(home).is_file():
+    return _read(home, _path(home))
+
+
+def previous_build(home: Path) -> BuildRecord | None:
+    """The build that the current one replaced."""
+    return _read(home, _previous_path(home))
+
+
+def _read(home: Path, path: Path) -> BuildRecord | None:
+    if not path.is_file():
         return None
     try:
-        stored = files.read_record(_path(home), _FORMAT, "build record")
+        stored = files.read_record(path, _FORMAT, "build record")
         stored["binary"] = home / stored["binary"]
         stored["toolkit_home"] = stored["toolkit_home"] and Path(stored["toolkit_home"])
         record = BuildRecord(**files.known_fields(BuildRecord, stored))
@@ -49,16 +62,25 @@ def current_build(home: Path) -> BuildRecord | None:
 
 
 def protect_newer_build(home: Path) -> None:
-    files.protect_newer(_path(home), _FORMAT, "build record")
+    for path in (_path(home), _previous_path(home)):
+        files.protect_newer(path, _FORMAT, "build record")
 
 
 def save_build(home: Path, record: BuildRecord) -> None:
+    """Make it the current build, and the one that was current the previous."""
+    replaced = current_build(home)
+    _write(home, _path(home), record)
+    if replaced and replaced.binary != record.binary:
+        _write(home, _previous_path(home), replaced)
+
+
+def _write(home: Path, path: Path, record: BuildRecord) -> None:
     paths = {
         "binary": str(record.binary.relative_to(home)),  # so that a home can be moved
         "toolkit_home": record.toolkit_home and str(record.toolkit_home),
     }
     build_folder(home).mkdir(parents=True, exist_ok=True)
-    files.write_record(_path(home), _FORMAT, vars(record) | paths)
+    files.write_record(path, _FORMAT, vars(record) | paths)
 
 
 def read_stamp(path: Path) -> dict[str, Any]:

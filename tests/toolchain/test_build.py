@@ -78,6 +78,21 @@ def test_edits_are_built_without_disturbing_a_running_engine(project, home):
     assert len(list(first.parents[2].iterdir())) == 2
 
 
+def test_rollback_swaps_the_last_two_engines(project, home):
+    build(project)
+    first = current_build(home)
+    refused = run_cli("build", "--rollback")
+    assert (refused.returncode, "No previous engine" in refused.stderr) == (1, True)
+    set_greeting(project, "second")
+    build(project)
+    assert "up to date" in build(project).stderr
+    assert run_cli("build", "--rollback", "--dry-run").returncode == 2
+    assert run_cli("build", "--rollback").stdout == f"{first.binary}\n"
+    assert (current_build(home), greeting(home)) == (first, "hello")
+    run_cli("build", "--rollback")
+    assert greeting(home) == "second"
+
+
 def test_a_file_replaced_by_an_older_one_is_built(project, home):
     build(project)
     set_greeting(project, "from an old tar")

@@ -10,6 +10,7 @@ import click
 
 from omni_ascend.cli import output
 from omni_ascend.cli.options import setting_options
+from omni_ascend.errors import UsageError
 from omni_ascend.settings import Settings, load_settings
 
 if TYPE_CHECKING:
@@ -20,13 +21,18 @@ if TYPE_CHECKING:
 @click.command("build")
 @setting_options("preset", "source", "ref", "mirror", "toolkit", "devices", build_jobs="--jobs")
 @click.option("--dry-run", is_flag=True, help="Print the CMake variables and commands, and stop.")
-def command(dry_run: bool, **flags: Any) -> None:
+@click.option("--rollback", is_flag=True, help="Return to the previous engine; build nothing.")
+def command(dry_run: bool, rollback: bool, **flags: Any) -> None:
     """Build llama-omni-server for this machine.
 
     Prints the engine's path. A failed build leaves the last good engine in use.
     """
     settings = load_settings(flags)
-    if dry_run:
+    if rollback:
+        if dry_run or any(value not in (None, ()) for value in flags.values()):
+            raise UsageError("--rollback builds nothing, so it takes no other flag.")
+        _roll_back(settings)
+    elif dry_run:
         _print_plan(_plan(settings))
     else:
         click.echo(run_build(settings).binary)
@@ -41,6 +47,17 @@ def run_build(settings: Settings) -> "BuildRecord":
     output.note("\n".join(_summary(plan)))
     with closing(ProgressDisplay()) as display, _signals_interrupt():
         return build_engine(plan, display)
+
+
+def _roll_back(settings: Settings) -> None:
+    from omni_ascend.settings.serve_record import running_serve
+    from omni_ascend.toolchain.builder import roll_back
+
+    build = roll_back(settings.home)
+    output.note(f"The previous engine is current again ({build.version_line}).")
+    if running_serve(settings.home):
+        output.note("The running server keeps its engine until `omni-ascend restart`.")
+    click.echo(build.binary)
 
 
 def _plan(settings: Settings) -> "BuildPlan":

@@ -65,7 +65,7 @@ def download(
     for file in files:
         _check_target(folder, file)
     try:
-        with _exclusive(folder):
+        with exclusive(folder):
             _adopt_misplaced(folder, files, progress)
             wanted = find_faults(folder, files, progress)
             for file in files:
@@ -128,7 +128,7 @@ def _fetch(
 
 
 @contextmanager
-def _exclusive(folder: Path) -> Iterator[None]:
+def exclusive(folder: Path) -> Iterator[None]:
     import filelock
 
     (folder / STATE_FOLDER).mkdir(parents=True, exist_ok=True)
