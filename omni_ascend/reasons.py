@@ -41,6 +41,7 @@ class Reason(StrEnum):
     UNSUPPORTED_VALUE = auto(), 400, FINAL, "A value is not among those offered."
     UNKNOWN_LANGUAGE = auto(), 400, FINAL, "There is no prompt for that language."
     SPEECH_UNAVAILABLE = auto(), 400, FINAL, "This server cannot speak."
+    UNKNOWN_VOICE = auto(), 400, FINAL, "No stored voice has that name."
     VISION_UNAVAILABLE = auto(), 400, FINAL, "The server or engine cannot see pictures."
     CALLS_DISABLED = auto(), 400, FINAL, "This server takes no calls (`--no-calls`)."
     INPUT_CRASHES_ENGINE = auto(), 400, FINAL, "This input has just crashed the engine twice."
@@ -112,6 +113,9 @@ class Reason(StrEnum):
     # On the machine where a command runs.
     FAILED = auto(), 500, FINAL, "Any other failure; the message explains it."
     WRONG_USAGE = auto(), 500, FINAL, "A flag, variable or setting is wrong."
+    CLIP_SILENT = auto(), 400, FINAL, "The recording for a voice has no speech."
+    CLIP_TOO_SHORT = auto(), 400, FINAL, "The recording for a voice has too little speech."
+    CLIP_CLIPPED = auto(), 400, FINAL, "The recording for a voice is distorted by its loudness."
     NO_SOUND_DEVICE = auto(), 500, FINAL, "A microphone or loudspeaker does not work."
     NO_SOUND_LIBRARY = auto(), 500, FINAL, "The extra `mic` or PortAudio is missing."
     NPU_HELD = auto(), 500, FINAL, "Another container holds the NPU."

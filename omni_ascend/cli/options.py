@@ -51,3 +51,13 @@ output_device_option = click.option(
 now_option = click.option(
     "--now", is_flag=True, help="End open sessions instead of letting them finish."
 )
+
+
+def extractor_options(function: Function) -> Function:
+    function = setting_options("hub", "endpoint")(function)
+    return click.option(
+        "--extractors",
+        metavar="FOLDER",
+        type=click.Path(path_type=Path),
+        help="Holds campplus.onnx and speech_tokenizer_v2_25hz.onnx, so that none is downloaded.",
+    )(function)

@@ -40,9 +40,9 @@ def write_simulated_install(folder: Path) -> None:
 
 
 def _contents() -> Iterator[tuple[str, bytes]]:
-    yield f"models/{layout.LLM}", _gguf("llama", _language_model_keys())
+    yield f"models/{layout.LLM}", gguf_file("llama", _language_model_keys())
     for name in (layout.AUDIO, layout.VISION, layout.TTS, layout.PROJECTOR, *layout.VOCODER):
-        yield f"models/{name}", _gguf("simulated", {})
+        yield f"models/{name}", gguf_file("simulated", {})
     for name, (samples, hertz) in _SOUNDS.items():
         yield name, pcm16_wav(tone(hertz, samples, INPUT_RATE), INPUT_RATE)
 
@@ -72,7 +72,7 @@ def _language_model_keys() -> dict[str, object]:
     }
 
 
-def _gguf(architecture: str, keys: dict[str, object]) -> bytes:
+def gguf_file(architecture: str, keys: dict[str, object]) -> bytes:
     """A version 3 file with one tensor of zeros. The gguf package would bring numpy with it."""
     keys = {"general.architecture": architecture, "general.name": "simulated, no weights", **keys}
     head = b"GGUF" + struct.pack("<IQQ", 3, 1, len(keys))

@@ -12,3 +12,7 @@ VOCODER = tuple(
 
 ASSETS = "tools/omni/assets"
 DEFAULT_VOICE = f"{ASSETS}/default_ref_audio/default_ref_audio.wav"
+PROMPT_BUNDLE = tuple(
+    f"{ASSETS}/default_ref_audio/{name}.bin"
+    for name in ("spk_f32", "prompt_tokens_i32", "prompt_mel_btc_f32")
+)

@@ -238,6 +238,7 @@ class Decode:
             session_id=engine.session.id if engine.session else None,
             mode="full_duplex" if self._model.duplex else "turn_based",
             speech=self._speech,
+            timbre=engine.timbre,
             max_new_tokens=engine.options.max_tokens,
             temperature=self._model.temperature,
             positions=len(self._context),

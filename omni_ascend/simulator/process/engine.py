@@ -9,6 +9,7 @@ from pathlib import Path
 from omni_ascend.simulator import layout
 from omni_ascend.simulator.control.knobs import InjectedFault, Knobs
 from omni_ascend.simulator.model.state import OMNI, Model, Setup
+from omni_ascend.simulator.model.voice_prompt import load_prompt
 from omni_ascend.simulator.process import log, placement
 from omni_ascend.simulator.process.command_line import EngineFlags
 from omni_ascend.simulator.process.crashes import hang, segfault
@@ -34,6 +35,7 @@ class SimulatedEngine:
         self.skips_first_wait = True
         self.says_question_marks = InjectedFault.SAYS_QUESTION_MARKS in knobs.faults
         self._encoders_log = False  # the vision encoder, which loads last, turns their log on
+        self.timbre: str | None = None
         self._leaked: list[bytes] = []
 
     def admit(self, session: Session) -> bool:
@@ -119,12 +121,13 @@ class SimulatedEngine:
         return True
 
     def _load_vocoder(self) -> bool:
-        *weights, voice = (self.beside_llm(name).is_file() for name in layout.VOCODER)
-        if not all(weights):
+        *weights, cache = map(self.beside_llm, layout.VOCODER)
+        if not all(path.is_file() for path in weights):
             log.note("Token2Wav: model files not found in tools/omni/token2wav-gguf")
             return False
         placement.log_vocoder(self.knobs)
-        if not voice or InjectedFault.VOCODER_FAILS in self.knobs.faults:
+        self.timbre = load_prompt(cache)
+        if not self.timbre or InjectedFault.VOCODER_FAILS in self.knobs.faults:
             log.note("Token2Wav: initialization failed")
             return False
         log.note("Token2Wav: initialized successfully")

@@ -1,0 +1,1 @@
+"""Make a voice from a recording, and keep it in the home folder."""

@@ -1,0 +1,81 @@
+"""Have an engine of its own turn a prompt bundle into the vocoder's cache."""
+
+import asyncio
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+
+from omni_ascend.engine import watchdog
+from omni_ascend.engine.diagnosis import diagnose
+from omni_ascend.engine.launch import ASSETS, DEFAULT_VOICE, Launch
+from omni_ascend.engine.link import RETRY_ADVICE, Link
+from omni_ascend.engine.log import RotatingLog
+from omni_ascend.engine.process import EngineProcess
+from omni_ascend.engine.voice_folder import CACHE_NAME, link_models
+from omni_ascend.errors import EngineError
+from omni_ascend.models.gguf_header import file_fault
+from omni_ascend.protocol import wire
+
+# All on the CPU, so that a server's die gives up no memory and no time. The language model only
+# has to be there: without repacking or a warm-up, its weights stay on the disk.
+_FLAGS = ("--device", "none", "-ngl", "0", "--no-repack", "--no-warmup", "--no-host")
+_VARIABLES = {"OMNI_T2M_DEVICE": "cpu", "OMNI_VOC_DEVICE": "cpu", "MTMD_BACKEND_DEVICE": "CPU"}
+_LISTEN_POLL_SECONDS = 0.05
+
+
+def export_cache(
+    launch: Launch, bundle: Mapping[str, bytes], folder: Path, patience: float
+) -> None:
+    """Write the cache into `folder`. The links to the weights go beside `launch.folder`."""
+    launch = replace(
+        launch,
+        model=link_models(launch.model, launch.folder.with_name("models"), vision=False),
+        flags=_FLAGS,
+        environment={**launch.environment, **_VARIABLES, "T2W_EXPORT_CACHE_DIR": str(folder)},
+    )
+    log = RotatingLog(launch.log)
+    try:
+        output = asyncio.run(_run(launch, bundle, log, patience))
+    except EngineError as error:
+        fix = f"{error.fix.replace(RETRY_ADVICE, '')} Its output is in {launch.log}."
+        raise EngineError(error.cause, fix.strip(), reason=error.reason) from None
+    finally:
+        log.close()
+    cache = folder / CACHE_NAME
+    if not cache.exists() or file_fault(cache):
+        found = diagnose(output)
+        raise EngineError(
+            f"The engine did not export a whole voice. {found.cause if found else ''}".strip(),
+            "Check the free disk space, and that this is the pinned engine. "
+            f"Its output is in {launch.log}.",
+        )
+
+
+async def _run(
+    launch: Launch, bundle: Mapping[str, bytes], log: RotatingLog, patience: float
+) -> str:
+    process = EngineProcess(launch, log)
+    async with Link(process.port, patience) as link, process:
+        beside_sample = launch.folder / ASSETS / DEFAULT_VOICE.parent
+        beside_sample.mkdir(parents=True, exist_ok=True)
+        for name, content in bundle.items():
+            (beside_sample / name).write_bytes(content)
+        try:
+            await watchdog.unless_exit(process, _load(link))
+        except EngineError as error:
+            raise await watchdog.explain(process, error, loading=True) from None
+    return process.output.text()
+
+
+async def _load(link: Link) -> None:
+    """The cache is written by the time that the session is open."""
+    try:
+        async with asyncio.timeout(link.patience - _LISTEN_POLL_SECONDS):
+            while not await link.answers(link.patience):
+                await asyncio.sleep(_LISTEN_POLL_SECONDS)
+            session = await link.open(wire.session_init("turn_based", use_tts=True))
+            await session.close()
+    except TimeoutError:
+        raise EngineError(
+            f"The engine did not finish within {link.patience:g} s.", "Raise --start-timeout."
+        ) from None

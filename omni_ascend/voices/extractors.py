@@ -1,0 +1,148 @@
+"""The two ONNX models that turn a clip into speech tokens and a speaker vector."""
+
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from omni_ascend.errors import OmniError, UsageError
+from omni_ascend.media.mixing import Samples, resampled
+from omni_ascend.models.download.progress import Progress
+from omni_ascend.models.download.run import DownloadSource, download
+from omni_ascend.models.lockfile import Lock, LockedFile, Repository
+from omni_ascend.protocol.turn import INPUT_RATE, OUTPUT_RATE
+from omni_ascend.settings import Settings
+from omni_ascend.voices import features
+
+_PLACE = "assets/token2wav"
+TOKENIZER = LockedFile(
+    f"{_PLACE}/speech_tokenizer_v2_25hz.onnx",
+    496_082_973,
+    "d43342aa12163a80bf07bffb94c9de2e120a8df2f9917cd2f642e7f4219c6f71",
+    "speech",
+)
+SPEAKER_MODEL = LockedFile(
+    f"{_PLACE}/campplus.onnx",
+    28_303_423,
+    "a6ac6a63997761ae2997373e2ee1c47040854b4b759ea41ec48e4e42df0f4d73",
+    "speech",
+)
+_HUBS = {
+    "modelscope": Repository("OpenBMB/MiniCPM-o-4_5", "master"),
+    "huggingface": Repository("openbmb/MiniCPM-o-4_5", "503e754207c94da6bb26850b4469f367c9ea3582"),
+}
+_SPEAKER_SIZE = 192
+_TOKEN_KINDS = 3**8
+_TOKENS_A_SECOND = 25
+# The flow model looks this many tokens ahead, and makes two frames of each of the others.
+_LOOKAHEAD, _FRAMES_A_TOKEN = 3, 2
+_GET_IT_AGAIN = "Copy the published file again, or leave out --extractors to download it."
+
+
+def require_extra() -> None:
+    if not (find_spec("onnxruntime") and find_spec("kaldi_native_fbank")):
+        raise OmniError(
+            "This needs the extra `voices`.", "Install it: pip install 'omni-ascend[voices]'."
+        )
+
+
+def obtain(
+    files: list[LockedFile], settings: Settings, folder: Path | None, progress: Progress
+) -> list[Path]:
+    """Files in the user's `folder` are taken on trust. Without one, they are held to the lock."""
+    if folder:
+        return [_find(file, folder) for file in files]
+    folder = settings.home / "extractors"
+    lock = Lock(_HUBS, tuple(files))
+    source = DownloadSource(lock, settings.hub, settings.endpoint, settings.download_jobs)
+    try:
+        download(folder, files, source, progress)
+    except UsageError:
+        raise
+    except OmniError as error:
+        names = " and ".join(Path(file.path).name for file in files)
+        raise OmniError(
+            error.cause,
+            "Run it again to resume, try another --hub or --endpoint, "
+            f"or copy {names} into a folder and give it as --extractors.",
+            reason=error.reason,
+        ) from error
+    return [folder / file.path for file in files]
+
+
+def _find(file: LockedFile, folder: Path) -> Path:
+    name = Path(file.path).name
+    # CosyVoice 2 publishes the same tokenizer without the rate in its name.
+    for place in (name, file.path, name.replace("_25hz", "")):
+        if (folder / place).is_file():
+            return folder / place
+    raise UsageError(
+        f"The folder {folder} has no {name}.",
+        f"Copy {file.path} from the repository {_HUBS['modelscope'].repo} into it.",
+    )
+
+
+class SpeakerModel:
+    def __init__(self, path: Path) -> None:
+        self._model = _Model(path)
+
+    def vector(self, samples: Samples) -> NDArray[np.float32]:
+        vector = self._model.run(features.kaldi_fbank(samples)[np.newaxis])
+        if len(vector) != _SPEAKER_SIZE or not np.isfinite(vector).all() or not vector.any():
+            raise self._model.wrong(f"a speaker vector of {_SPEAKER_SIZE} numbers")
+        return np.asarray(vector, "<f4")
+
+    def similarity(self, one: Samples, other: Samples) -> float:
+        """The cosine between the two speaker vectors."""
+        first, second = self.vector(one), self.vector(other)
+        return float(first @ second / (np.linalg.norm(first) * np.linalg.norm(second)))
+
+
+def prompt_bundle(clip: Samples, tokenizer: Path, speaker_model: Path) -> dict[str, bytes]:
+    """The files, by name, from which the engine computes the vocoder's prompt."""
+    speaker = SpeakerModel(speaker_model).vector(clip)
+    tokens = _tokens(clip, _Model(tokenizer))
+    mel = features.vocoder_mel(np.concatenate([*resampled([clip], INPUT_RATE, OUTPUT_RATE)]))
+    return {
+        "spk_f32.bin": speaker.tobytes(),
+        "prompt_tokens_i32.bin": tokens.tobytes(),
+        "prompt_mel_btc_f32.bin": mel[: (len(tokens) - _LOOKAHEAD) * _FRAMES_A_TOKEN].tobytes(),
+    }
+
+
+def _tokens(clip: Samples, model: "_Model") -> NDArray[np.int32]:
+    mel = features.whisper_log_mel(clip)
+    tokens = model.run(mel[np.newaxis], np.array([mel.shape[1]], np.int32))
+    expected = len(clip) / INPUT_RATE * _TOKENS_A_SECOND
+    if abs(len(tokens) - expected) > 2 or not ((tokens >= 0) & (tokens < _TOKEN_KINDS)).all():
+        raise model.wrong(f"{_TOKENS_A_SECOND} tokens a second, each below {_TOKEN_KINDS}")
+    return np.asarray(tokens, "<i4")
+
+
+class _Model:
+    """onnxruntime's errors have no common class below Exception."""
+
+    def __init__(self, path: Path) -> None:
+        import onnxruntime
+
+        options = onnxruntime.SessionOptions()
+        # A server may be running, and by default every core of the host would get a thread.
+        options.intra_op_num_threads = 2
+        options.log_severity_level = 4
+        self._path = path
+        try:
+            self._session = onnxruntime.InferenceSession(path, options, ["CPUExecutionProvider"])
+        except Exception as error:
+            raise OmniError(f"{path} cannot be loaded: {error}", _GET_IT_AGAIN) from error
+
+    def run(self, *inputs: NDArray[Any]) -> NDArray[Any]:
+        names = [entry.name for entry in self._session.get_inputs()]
+        try:
+            return np.ravel(self._session.run(None, dict(zip(names, inputs, strict=True)))[0])
+        except Exception as error:
+            raise OmniError(f"{self._path} cannot be run: {error}", _GET_IT_AGAIN) from error
+
+    def wrong(self, wanted: str) -> OmniError:
+        return OmniError(f"{self._path} does not give {wanted}.", _GET_IT_AGAIN)
