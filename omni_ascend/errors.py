@@ -19,6 +19,8 @@ class OmniError(Exception):
 
     # A plain string only if it came from an engine or a server.
     reason: str = Reason.FAILED
+    # The request that it ended, as a server's log names it.
+    request_id: str | None = None
 
     def __init__(self, cause: str, fix: str = "", *, reason: str | None = None) -> None:
         super().__init__(f"{cause} {fix}".strip())

@@ -9,6 +9,7 @@ from pathlib import Path
 import click
 
 from omni_ascend.errors import OmniError, UsageError
+from omni_ascend.support.printable import printable
 from omni_ascend.version import VERSION
 
 _COMMANDS = Path(__file__).with_name("commands")
@@ -85,7 +86,8 @@ def main() -> None:
 
 def _explain(error: Exception) -> str:
     if isinstance(error, OmniError):
-        return f"Error: {error.cause}\n{error.fix}".strip()
+        request = f"Request id: {printable(error.request_id)}" if error.request_id else ""
+        return "\n".join(filter(None, [f"Error: {error.cause}", error.fix, request]))
     if isinstance(error, OSError):
         return f"Error: {error}\nCheck the path, its permissions and the free disk space."
     return (

@@ -8,6 +8,7 @@ from omni_ascend.gateway.legacy.routes import LegacyApi
 from omni_ascend.gateway.metrics import PrometheusMetrics
 from omni_ascend.gateway.openai.routes import routes as openai_routes
 from omni_ascend.gateway.page.routes import routes as page_routes
+from omni_ascend.gateway.request_log import RequestLog
 from omni_ascend.gateway.state import GATEWAY, Gateway
 from omni_ascend.gateway.transport import access
 from omni_ascend.gateway.transport.failures import answer_failures
@@ -21,6 +22,8 @@ def build_app(gateway: Gateway, own_key: str | None) -> web.Application:
     app = web.Application(middlewares=[answer_failures, guard.check])
     app[GATEWAY] = gateway
     app.on_response_prepare.append(_label)
+    metrics = PrometheusMetrics(gateway.pool)
+    RequestLog(gateway.settings.home, metrics.count).attach(app)
     app.add_routes(
         [
             *control.routes(),
@@ -29,7 +32,7 @@ def build_app(gateway: Gateway, own_key: str | None) -> web.Application:
             *LegacyApi(gateway).routes(),
             *openai_routes(),
             *page_routes(),
-            web.get("/metrics", PrometheusMetrics(gateway.pool).serve),
+            web.get("/metrics", metrics.serve),
         ]
     )
     return app
@@ -41,3 +44,4 @@ async def _label(request: web.Request, response: web.StreamResponse) -> None:
     origin = request.headers.get("Origin", "")
     if origin_is_listed(origin, gateway.settings):
         response.headers.update({"Access-Control-Allow-Origin": origin, "Vary": "Origin"})
+        response.headers["Access-Control-Expose-Headers"] = "*"

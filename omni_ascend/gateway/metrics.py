@@ -3,11 +3,18 @@
 from collections.abc import Iterator
 
 from aiohttp import web
-from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, Histogram, generate_latest
+from prometheus_client import (
+    CONTENT_TYPE_LATEST,
+    CollectorRegistry,
+    Counter,
+    Histogram,
+    generate_latest,
+)
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
 from omni_ascend.engine.states import PUBLIC_NAMES
+from omni_ascend.gateway.request_record import RequestRecord
 from omni_ascend.pool.pool import Pool
 
 _BUCKETS = (0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 120, 300)
@@ -35,6 +42,25 @@ class PrometheusMetrics(Collector):
             for kind, text in _LATENCIES.items()
         }
         pool.on_latency = lambda kind, seconds: histograms[kind].observe(seconds)
+
+        def counter(name: str, text: str, *labels: str) -> Counter:
+            return Counter(
+                f"omni_ascend_{name}", text, ("route", "key", *labels), registry=registry
+            )
+
+        self._requests = counter("requests", "Requests that have ended.")
+        self._errors = counter("errors", "Requests that ended in a failure.", "reason")
+        self._tokens = counter("tokens", "Tokens of answered turns.", "kind")
+
+    def count(self, record: RequestRecord) -> None:
+        """Addresses are no label, since there is no end to them."""
+        labels = (record.route, record.key or "")
+        self._requests.labels(*labels).inc()
+        if record.reason:
+            self._errors.labels(*labels, record.reason).inc()
+        if record.turns:
+            self._tokens.labels(*labels, "prompt").inc(record.prompt_tokens)
+            self._tokens.labels(*labels, "completion").inc(record.completion_tokens)
 
     def collect(self) -> Iterator[Metric]:
         waiting = len(self._pool.queue)

@@ -17,6 +17,7 @@ from omni_ascend.gateway.caller import CALLER
 from omni_ascend.gateway.decoder import Decoder
 from omni_ascend.gateway.media_cache import MediaCache
 from omni_ascend.gateway.media_reader import DecodedMedium
+from omni_ascend.gateway.request_record import LeaseRecorder
 from omni_ascend.gateway.waiting_room import WaitingRoom
 from omni_ascend.pool.lease import Lease
 from omni_ascend.pool.pool import Pool
@@ -78,7 +79,8 @@ class Gateway:
     ) -> AbstractAsyncContextManager[Lease]:
         """An engine for this request's caller. Given the `turn`, one that holds its start wins."""
         profile = profile_of(turn) if turn else Profile(mode)
-        return self.pool.lease(Demand(CALLER.get(), profile, turn), on_position)
+        demand = Demand(CALLER.get(), profile, turn, observer=LeaseRecorder())
+        return self.pool.lease(demand, on_position)
 
     async def decode(self, work: Callable[[], Result]) -> Result:
         """Decode one picture, clip or second of video, in this caller's turn."""

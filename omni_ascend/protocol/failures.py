@@ -33,7 +33,8 @@ def kind_of(error: OmniError) -> str:
 
 def explanation(error: OmniError) -> dict[str, str]:
     """`message` holds both of the others, for clients that read nothing else."""
-    return {"message": str(error), "cause": error.cause, "fix": error.fix}
+    told = {"message": str(error), "cause": error.cause, "fix": error.fix}
+    return told | {"request_id": error.request_id} if error.request_id else told
 
 
 def error_body(error: OmniError) -> dict[str, Any]:
@@ -47,4 +48,6 @@ def rebuild(kind: object, reason: str, details: Mapping[str, Any]) -> OmniError:
     """`details` holds an `explanation`, or from an older server only its message."""
     family = _KINDS.get(str(kind), EngineError)
     cause = details.get("cause") or details.get("message") or reason
-    return family(str(cause), str(details.get("fix") or ""), reason=_REASONS.get(reason, reason))
+    error = family(str(cause), str(details.get("fix") or ""), reason=_REASONS.get(reason, reason))
+    error.request_id = str(details.get("request_id") or "") or None
+    return error

@@ -1,3 +1,4 @@
+import json
 import time
 from collections import deque
 from contextlib import suppress
@@ -5,11 +6,12 @@ from pathlib import Path
 
 import click
 
-from omni_ascend.errors import OmniError
+from omni_ascend.errors import OmniError, UsageError
 from omni_ascend.settings import load_settings
 from omni_ascend.support.printable import printable
 
 _POLL_SECONDS = 0.2
+_REQUESTS = "requests.jsonl"
 
 
 @click.command("logs")
@@ -23,10 +25,17 @@ _POLL_SECONDS = 0.2
 )
 @click.option("-f", "--follow", is_flag=True, help="Go on printing what is added.")
 @click.option("--engine", type=click.IntRange(0), help="Only this engine's log.")
-def command(lines: int, follow: bool, engine: int | None) -> None:
-    """Show the logs of the engines and of the server. They can hold users' words."""
+@click.option("--request", metavar="ID", help="Only the line of this request, as JSON.")
+def command(lines: int, follow: bool, engine: int | None, request: str | None) -> None:
+    """Show the logs of the engines, the server and its requests. They can hold users' words."""
     folder = load_settings().home / "logs"
-    names = ("engine-*.log", "serve.log") if engine is None else (f"engine-{engine}.log",)
+    if request is not None:
+        if follow or engine is not None:
+            raise UsageError("--request cannot go with --follow or --engine.")
+        _show_request(folder, request.strip())
+        return
+    every_log = ("engine-*.log", "serve.log", _REQUESTS)
+    names = every_log if engine is None else (f"engine-{engine}.log",)
     paths = [path for name in names for path in sorted(folder.glob(name))]
     if not paths:
         raise OmniError(f"There is no such log in {folder}.", "`omni-ascend serve` writes them.")
@@ -44,6 +53,23 @@ def command(lines: int, follow: bool, engine: int | None) -> None:
                 if added := file.read():
                     _show(path, added)
                 offsets[path] = file.tell()
+
+
+def _show_request(folder: Path, request_id: str) -> None:
+    """A client may give several requests one id. The oldest comes first."""
+    field = f'"id": {json.dumps(request_id)},'
+    found = [
+        line
+        for path in sorted(folder.glob(f"{_REQUESTS}*"), reverse=True)
+        for line in path.read_text("utf-8", "replace").splitlines()
+        if field in line
+    ]
+    if not found:
+        raise OmniError(
+            f"No request in {folder / _REQUESTS} has the id {request_id!r}.",
+            "A request is logged when it ends, on the host that served it.",
+        )
+    click.echo("\n".join(map(printable, found)))
 
 
 def _show(path: Path, data: bytes) -> None:

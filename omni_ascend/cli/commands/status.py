@@ -15,7 +15,7 @@ _RECIPES = {"A": "input kept in order (recipe A)", "B": "text before media (reci
 @click.option("--json", "as_json", is_flag=True, help="Print the server's /status as it is.")
 @server_options
 def command(as_json: bool, **flags: Any) -> None:
-    """Show the server's queue and engines. Exits 1 if none is running."""
+    """Show the server's engines, who holds them and who waits. Exits 1 if none is running."""
     url, status = _fetch(load_settings(flags))
     if as_json:
         print_json(status)
@@ -26,6 +26,10 @@ def command(as_json: bool, **flags: Any) -> None:
         click.echo(f"Warning: {warning}")
     for engine in status["engines"]:
         click.echo("\n".join(_engine_lines(engine)))
+    if waiting := status.get("waiting"):
+        click.echo("Waiting, in turn:")
+        for place, each in enumerate(waiting, 1):
+            click.echo(f"  {place}. {each['caller']}, {each['mode']}, for {each['seconds']} s")
 
 
 def _fetch(settings: Settings) -> tuple[str, dict[str, Any]]:
@@ -51,12 +55,16 @@ def _fetch(settings: Settings) -> tuple[str, dict[str, Any]]:
 
 
 def _engine_lines(engine: dict[str, Any]) -> list[str]:
-    facts = [f"pid {engine['pid'] or '-'}", f"{engine['restarts']} restarts", engine["mode"]]
+    facts = [f"pid {engine['pid'] or '-'}", f"{engine['restarts']} restarts"]
+    if "reloads" in engine:  # older servers do not tell them apart
+        facts.append(f"{engine['reloads']} reloads")
+    facts.append(engine["mode"])
     if recipe := engine["recipe"]:
         facts.append(_RECIPES.get(recipe, f"recipe {recipe}"))
     if hit_rate := (engine.get("cache") or {}).get("hit_rate"):
         facts.append(f"{hit_rate:.0%} of prompt tokens reused")
-    lines = [f"Engine {engine['name']}: {engine['state']} on {engine['device']}"]
+    holder = f", held by {engine['caller']}" if engine.get("caller") else ""
+    lines = [f"Engine {engine['name']}: {engine['state']} on {engine['device']}{holder}"]
     lines.append("  " + ", ".join(facts))
     if placement := engine["placement"]:
         lines.append("  " + ", ".join(f"{part}: {where}" for part, where in placement.items()))

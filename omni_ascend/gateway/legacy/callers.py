@@ -13,14 +13,15 @@ from omni_ascend.errors import BusyError
 from omni_ascend.gateway.caller import CALLER
 from omni_ascend.gateway.legacy.conversation import LegacyConversation, no_conversation
 from omni_ascend.gateway.legacy.live_call import LiveCall
+from omni_ascend.gateway.request_record import REQUEST
 from omni_ascend.gateway.state import Gateway
 from omni_ascend.gateway.transport.fields import Fields
 from omni_ascend.protocol.turn import Turn
 from omni_ascend.reasons import Reason
 
 COOKIE = "omni_session"
-# A caller's address and User-Agent.
-_Fingerprint = tuple[str | None, str | None]
+# A caller's key name, address and User-Agent.
+_Fingerprint = tuple[str | None, str, str | None]
 _SEND_AN_ID = 'Send "session_id": "new" to omni_init, and the id that it returns with later calls.'
 
 
@@ -121,7 +122,8 @@ def _claimed_id(request: web.Request, body: Fields) -> str:
 
 
 def _fingerprint(request: web.Request) -> _Fingerprint:
-    return request.remote, request.headers.get("User-Agent")
+    record = REQUEST.get()
+    return record.key, record.address, request.headers.get("User-Agent")
 
 
 def _in_use(state: str) -> BusyError:

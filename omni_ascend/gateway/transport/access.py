@@ -10,6 +10,7 @@ from aiohttp.typedefs import Handler
 from omni_ascend.errors import RefusedError
 from omni_ascend.gateway.caller import CALLER
 from omni_ascend.gateway.keyring import Keyring, Permit
+from omni_ascend.gateway.request_record import REQUEST
 from omni_ascend.gateway.transport.origins import check_host, check_origin
 from omni_ascend.reasons import Reason
 from omni_ascend.settings import Settings
@@ -36,7 +37,7 @@ class Guard:
     async def check(self, request: web.Request, handler: Handler) -> web.StreamResponse:
         forwarded = request.headers.getall("X-Forwarded-For", ())
         address = self._proxies.client(request.remote or "", forwarded)
-        CALLER.set(address)
+        _identify(address, None)
         if request.path in HEALTH_PATHS:
             return await handler(request)
         self._keys.refresh()
@@ -50,7 +51,7 @@ class Guard:
         public = request.path == "/" or request.path.startswith(STATIC_PREFIX)
         if self._keys.required and not public:
             permit = self._permit(request, address)
-            CALLER.set(permit.name or address)
+            _identify(address, permit.name)
             _check_scope(request, permit)
         return await handler(request)
 
@@ -69,6 +70,12 @@ class Guard:
             "Send it as `Authorization: Bearer KEY`, or pass --api-key.",
             reason=Reason.INVALID_API_KEY,
         )
+
+
+def _identify(address: str, key_name: str | None) -> None:
+    record = REQUEST.get()
+    record.caller, record.address, record.key = key_name or address, address, key_name
+    CALLER.set(record.caller)
 
 
 def _check_scope(request: web.Request, permit: Permit) -> None:

@@ -7,9 +7,11 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from omni_ascend.errors import OmniError, RefusedError
+from omni_ascend.gateway.request_record import REQUEST, RequestRecord
 from omni_ascend.protocol.failures import error_body
 from omni_ascend.reasons import Reason
 
+CLIENT_GONE = 499
 _RETRY_AFTER_SECONDS = 2
 _HTTP_REASONS = {404: Reason.NOT_FOUND, 405: Reason.METHOD_NOT_ALLOWED}
 _OPENAI_PATH = re.compile(
@@ -19,9 +21,15 @@ logger = logging.getLogger(__name__)
 
 
 def named(error: BaseException) -> OmniError:
-    if isinstance(error, OmniError):
-        return error
-    logger.error("Unexpected failure", exc_info=error)
+    """The failure as its client is told it, and as the request's line in the log will have it."""
+    record = REQUEST.get(RequestRecord())
+    failure = error if isinstance(error, OmniError) else _unexpected(error, record.id)
+    failure.request_id, record.reason = record.id, failure.reason
+    return failure
+
+
+def _unexpected(error: BaseException, request_id: str) -> OmniError:
+    logger.error("Unexpected failure in request %s", request_id, exc_info=error)
     return OmniError(
         "The gateway met an unexpected failure.",
         "See `omni-ascend logs`.",
@@ -42,11 +50,10 @@ async def answer_failures(request: web.Request, handler: Handler) -> web.StreamR
         return await handler(request)
     except web.HTTPClientError as error:
         reason = _HTTP_REASONS.get(error.status) or error.reason.lower().replace(" ", "_")
-        failure: OmniError = RefusedError(
-            f"{error.reason}: {request.method} {request.path}.", _hint(request), reason=reason
-        )
+        cause = f"{error.reason}: {request.method} {request.path}."
+        failure = named(RefusedError(cause, _hint(request), reason=reason))
     except ConnectionError:
-        return web.Response(status=499)  # the client has gone
+        return web.Response(status=CLIENT_GONE)
     except Exception as error:
         failure = named(error)
     status = failure.known_reason.status

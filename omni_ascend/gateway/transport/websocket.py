@@ -204,7 +204,8 @@ class SocketSession(ABC):
         for task in tasks:
             task.add_done_callback(self._task_ended)
         try:
-            error = await self._ending
+            if error := await self._ending:
+                error = named(error)
             talking.cancel()
             if message := self.last_message(error):
                 self.outbox.put(message)
