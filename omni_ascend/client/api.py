@@ -9,11 +9,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Self
 from weakref import WeakSet
 
-from omni_ascend.client.chat import conversation_file
 from omni_ascend.client.chat.conversation import MAX_TOKENS, Conversation
 from omni_ascend.client.chat.conversation_file import Record
-from omni_ascend.client.chat.inputs import Audio, File, Input, Video, to_voice
+from omni_ascend.client.chat.inputs import Audio, File, Input, Video, storable, to_voice
 from omni_ascend.client.chat.replies import Reply, ReplyStream
+from omni_ascend.client.chat.saved_copies import SavedCopies
 from omni_ascend.client.transports.server import BARE_CONTEXT, Protocol, Server
 from omni_ascend.errors import OmniError, UsageError
 from omni_ascend.protocol.events import AudioDelta
@@ -77,14 +77,15 @@ class Client:
         on_trim: Callable[[str], None] = warnings.warn,
     ) -> Conversation:
         """Start a conversation, or `resume` a saved one. Settings given here replace its own."""
-        record = Record() if resume is None else conversation_file.load(Path(resume))
+        copies = SavedCopies()
+        record = Record() if resume is None else copies.load(Path(resume))
         record = replace(
             record,
             system=record.system if system is None else system,
-            voice=record.voice if voice is None else to_voice(voice, on_trim),
+            voice=record.voice if voice is None else storable(to_voice(voice, on_trim)),
             detail=record.detail if detail is None else detail,
         )
-        return Conversation(self._server, record, on_trim, self._open.add)
+        return Conversation(self._server, record, on_trim, self._open.add, copies)
 
     def stream(
         self,

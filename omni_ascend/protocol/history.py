@@ -8,6 +8,7 @@ from dataclasses import replace
 from omni_ascend.errors import RefusedError
 from omni_ascend.protocol import prompt, wire
 from omni_ascend.protocol.events import Trimmed
+from omni_ascend.protocol.media_ids import named_input
 from omni_ascend.protocol.plan import Capabilities, Plan, Recipe, plan_turn, reserve_for
 from omni_ascend.protocol.turn import Clip, Picture, Text, Turn
 from omni_ascend.reasons import Reason
@@ -64,12 +65,12 @@ def fit_context(turn: Turn, capabilities: Capabilities, recipe: Recipe) -> tuple
 def fit_message(turn: Turn, max_bytes: int) -> tuple[Turn, Trimmed]:
     """For the sender, since a gateway cannot shorten what it refuses to read."""
     starts = _starts(turn)
-    size, values = 2 * len(turn.voice.pcm) if turn.voice else 0, 0
+    size = values = 0
     end = len(turn.messages)
     for index, start in reversed(list(enumerate(starts))):
         is_last = index == len(starts) - 1
         exchange = turn if is_last else Turn(())
-        text = json.dumps(wire.gateway_input(replace(exchange, messages=turn.messages[start:end])))
+        text = json.dumps(named_input(replace(exchange, messages=turn.messages[start:end])))
         size, values, end = size + len(text), values + wire.count_values(text), start
         if not is_last and (size > max_bytes or values > wire.MOST_VALUES):
             reason = Reason.MESSAGE_TOO_LARGE if size > max_bytes else Reason.JSON_TOO_COMPLEX

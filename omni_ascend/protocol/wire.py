@@ -2,7 +2,7 @@
 
 import base64
 import hashlib
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import asdict
 from typing import Any
 
@@ -70,7 +70,7 @@ def call_init(call: Call, vocabulary: Vocabulary, *, use_tts: bool = True) -> Js
 
 
 def engine_messages(system: str, pieces: Iterable[str | Part]) -> list[Json]:
-    content = [_part(Text(piece) if isinstance(piece, str) else piece) for piece in pieces]
+    content = [write_part(Text(piece) if isinstance(piece, str) else piece) for piece in pieces]
     return [{"role": "system", "content": system}, {"role": "user", "content": content}]
 
 
@@ -79,11 +79,13 @@ def engine_input(system: str, pieces: Iterable[str | Part], max_slices: int = 0)
     return turn_input(Turn((), max_slices=max_slices), engine_messages(system, pieces), 0)
 
 
-def gateway_input(turn: Turn) -> Json:
+def gateway_input(turn: Turn, write: Callable[[Part], Json] | None = None) -> Json:
     """A whole turn for a gateway, which does its own planning."""
     messages: list[Json] = [{"role": "system", "content": turn.system}] if turn.system else []
     for message in turn.messages:
-        messages.append({"role": message.role, "content": list(map(_part, message.parts))})
+        messages.append(
+            {"role": message.role, "content": list(map(write or write_part, message.parts))}
+        )
     whole = turn_input(turn, messages, -1 if turn.max_tokens is None else turn.max_tokens)
     if turn.fit_history:
         whole["input"]["fit_history"] = True
@@ -170,7 +172,7 @@ def write_notices(notices: Iterable[Notice]) -> list[Json]:
     return [{"reason": notice.reason, "message": notice.message} for notice in notices]
 
 
-def _part(part: Part) -> Json:
+def write_part(part: Part) -> Json:
     if isinstance(part, Picture):
         return {"type": "image", "data": encode(part.jpeg)}
     if isinstance(part, Clip):

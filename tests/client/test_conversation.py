@@ -124,7 +124,7 @@ def part(**fields):
 @pytest.mark.parametrize(
     ("change", "words"),
     [
-        ({"version": 2}, "has format 2"),
+        ({"version": 3}, "has format 3"),
         ({"kind": "lock"}, "not a saved conversation"),
         ({"system": 5}, "damaged"),
         ({"messages": None}, "damaged"),
@@ -132,6 +132,7 @@ def part(**fields):
         (part(type="text"), "'text' is missing"),
         (part(type="smell"), "smell"),
         (part(type="audio", pcm="AAA="), "impossible length"),
+        (part(type="audio", flac="AAAA", gain_exponent=0), "cannot be decoded"),
         (part(type="image", jpeg="AAAA"), "a picture"),
     ],
 )

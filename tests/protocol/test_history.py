@@ -59,11 +59,12 @@ def test_a_last_message_too_large_is_told_a_length_that_fits(recipe, name, lengt
 
 
 @pytest.mark.parametrize(
-    ("part", "reason"),
-    [(Text("x" * 300_000), "message_too_large"), (Text("," * 30_000), "json_too_complex")],
+    ("parts", "reason"),
+    [([Text("x" * 300_000)], "message_too_large"), ([Text(",")] * 10_000, "json_too_complex")],
     ids=["size", "values"],
 )
-def test_the_sender_keeps_what_the_gateway_will_read(part, reason):
-    fitted, trimmed = fit_message(conversation(*[[part]] * 5), 2**20)
+def test_the_sender_keeps_what_the_gateway_will_read(parts, reason):
+    limit = 2**20 if reason == "message_too_large" else 2**21
+    fitted, trimmed = fit_message(conversation(*[parts] * 5), limit)
     assert (trimmed.exchanges, trimmed.reason) == (2, reason)
-    assert len(json.dumps(wire.gateway_input(fitted))) < 2**20
+    assert len(json.dumps(wire.gateway_input(fitted))) < limit

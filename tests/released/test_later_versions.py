@@ -43,7 +43,7 @@ def contents(home):
 
 
 def make_newer(path):
-    path.write_text(json.dumps(json.loads(path.read_text()) | {"version": 2}))
+    path.write_text(json.dumps(json.loads(path.read_text()) | {"version": 99}))
 
 
 def add_fields(path):
@@ -81,7 +81,7 @@ READERS = {
 def test_a_newer_file_is_named_and_kept(stored, name):
     make_newer(stored / name)
     before = contents(stored)
-    with pytest.raises(OmniError, match=f"{name} has format 2.*Upgrade"):
+    with pytest.raises(OmniError, match=f"{name} has format 99.*Upgrade"):
         WRITERS[name](stored, stored / name)
     assert contents(stored) == before
 
@@ -93,7 +93,7 @@ def test_a_command_stops_before_it_loads_the_model(stored, name, command):
     make_newer(stored / name)
     before = (stored / name).read_bytes()
     result = run_cli(*command, "--simulate")
-    assert (result.returncode, f"{name} has format 2" in result.stderr) == (1, True)
+    assert (result.returncode, f"{name} has format 99" in result.stderr) == (1, True)
     assert (stored / name).read_bytes() == before
     assert not list(stored.rglob("engine-*.log"))
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from omni_ascend.cli.chatting.answering import Answerer
 from omni_ascend.cli.output import note
-from omni_ascend.client.chat.inputs import Audio, Decoded, Image, Input, Video, describe, to_parts
+from omni_ascend.client.chat.inputs import Audio, Decoded, Image, Input, Video, describe
 from omni_ascend.errors import RefusedError, UsageError
 
 MEDIA: dict[str, type[Image | Audio | Video]] = {"image": Image, "audio": Audio, "video": Video}
@@ -89,9 +89,8 @@ class ChatLoop:
 
     def _attach(self, kind: type[Image | Audio | Video], paths: list[str]) -> None:
         for path in paths:
-            parts = to_parts([kind(path)], detail=self._conversation.detail)
-            self.attached.append(Decoded(parts))
-            note(f"Attached {path} {describe(parts)} to the next message.")
+            self.attached.append(decoded := self._conversation.decode(kind(path)))
+            note(f"Attached {path} {describe(decoded.parts)} to the next message.")
 
     def _save(self, argument: str) -> None:
         path, *others = _paths_in(argument)

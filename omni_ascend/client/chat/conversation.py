@@ -7,18 +7,20 @@ from dataclasses import replace
 from pathlib import Path
 from weakref import WeakSet
 
-from omni_ascend.client.chat import conversation_file
 from omni_ascend.client.chat.conversation_file import Record
-from omni_ascend.client.chat.inputs import Input, describe, to_parts
+from omni_ascend.client.chat.inputs import Decoded, Input, describe, storable, to_parts
 from omni_ascend.client.chat.replies import Reply, ReplyStream
+from omni_ascend.client.chat.saved_copies import SavedCopies
 from omni_ascend.client.transports.base import Prompt
 from omni_ascend.client.transports.server import Server
 from omni_ascend.errors import RefusedError, UsageError
 from omni_ascend.protocol.events import Done, Event, TextDelta, Trimmed
-from omni_ascend.protocol.turn import MAX_SLICES, Message, Text, Turn
+from omni_ascend.protocol.turn import MAX_SLICES, POSITIONS_PER_TILE, Message, Text, Turn
 from omni_ascend.reasons import Reason
 
 MAX_TOKENS = 2048
+# No server has a smaller context, so a video that fits this is read without asking.
+_LEAST_CONTEXT = 2048
 
 
 class Conversation:
@@ -30,9 +32,11 @@ class Conversation:
         record: Record,
         on_trim: Callable[[str], None],
         on_stream: Callable[[ReplyStream], object],
+        copies: SavedCopies | None = None,
     ) -> None:
         self._server = server
         self._record = record
+        self._copies = copies or SavedCopies()
         self._on_trim = on_trim
         self._on_stream = on_stream
         # The oldest exchanges that the model no longer sees. They are still saved.
@@ -73,23 +77,43 @@ class Conversation:
         """What the model would be given for this question. It is not asked."""
         return self._server.transport.preview(self._next_turn(inputs, speak, MAX_TOKENS))
 
+    def decode(self, *inputs: Input) -> Decoded:
+        """Read files now, so that a bad one is refused at once. The result is an input itself."""
+        parts = to_parts(inputs, detail=self.detail, check_video=self._check_video)
+        return Decoded(tuple(map(storable, parts)))
+
     def reset(self) -> None:
         """Forget the history. The system prompt and the voice stay."""
         self._stop()
         self._record = replace(self._record, messages=())
+        self._copies = SavedCopies()
         self._forgotten = 0
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write one file that `Client.conversation(resume=path)` continues from."""
-        conversation_file.save(Path(path), self._record)
+        self._copies.save(Path(path), self._record)
 
     def _stop(self) -> None:
         for stream in list(self._streams):
             stream.close()
 
+    def _check_video(self, name: str, frames: int) -> None:
+        """By its header, since decoding an hour of video only to be refused takes minutes."""
+        if (tokens := frames * POSITIONS_PER_TILE) <= _LEAST_CONTEXT:
+            return
+        context = (self._server.transport.status() or {}).get("context", self._server.bare_context)
+        if tokens > context:
+            raise RefusedError(
+                f"{name} lasts over {frames} s, and its pictures alone take {tokens} tokens, "
+                f"but the context holds {context}.",
+                f"Less than {context // POSITIONS_PER_TILE} s would fit; "
+                "or start the server with a larger --context.",
+                reason=Reason.CONTEXT_EXCEEDED,
+            )
+
     def _next_turn(self, inputs: tuple[Input, ...], speak: bool, max_tokens: int | None) -> Turn:
         record = self._record
-        if not (parts := to_parts(inputs, detail=record.detail)):
+        if not (parts := self.decode(*inputs).parts):
             raise RefusedError("There is nothing to send.", reason=Reason.EMPTY_MESSAGES)
         return Turn(
             (*record.messages[2 * self._forgotten :], Message("user", parts)),

@@ -20,7 +20,8 @@ from omni_ascend.protocol.turn import (
 from omni_ascend.protocol.wire import Json, encode
 from omni_ascend.support import files
 
-_FORMAT = 1
+# Version 2 adds clips in FLAC to the float32 ones of version 1.
+_FORMAT = 2
 _KIND = "conversation"
 _ROLES: tuple[Role, Role] = ("user", "assistant")
 
@@ -88,6 +89,10 @@ def _is_replaceable(path: Path) -> bool:
 
 def _stored(part: Part) -> Json:
     if isinstance(part, Clip):
+        from omni_ascend.media.packing import pack
+
+        if packed := pack(part):
+            return {"type": "audio", "flac": encode(packed[0]), "gain_exponent": packed[1]}
         return {"type": "audio", "pcm": encode(part.pcm)}
     if isinstance(part, Picture):
         return {"type": "image", "jpeg": encode(part.jpeg)}
@@ -116,7 +121,12 @@ def _text(stored: object) -> str:
 
 
 def _audio(stored: Any) -> Clip:
-    clip = Clip(base64.b64decode(stored["pcm"], validate=True))
+    if "flac" in stored:
+        from omni_ascend.media.packing import unpack
+
+        clip = unpack(base64.b64decode(stored["flac"], validate=True), stored["gain_exponent"])
+    else:
+        clip = Clip(base64.b64decode(stored["pcm"], validate=True))
     if len(clip.pcm) % SAMPLE_BYTES or not 0 < clip.samples <= MAX_CLIP_SAMPLES:
         raise ValueError("a clip has an impossible length")
     return clip

@@ -3,8 +3,9 @@
 import os
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar, cast
 
 from omni_ascend.errors import MediaError, UsageError
 from omni_ascend.protocol import turn
@@ -47,10 +48,24 @@ class Decoded:
 
 
 Input = str | Audio | Image | Video | Decoded
+AnyPart = TypeVar("AnyPart", bound=turn.Part)
+# Gets a video's name and the least number of its frames, before any is decoded.
+CheckVideo = Callable[[str, int], None]
 
 
-def to_parts(inputs: Iterable[Input], *, detail: bool = False) -> tuple[turn.Part, ...]:
-    return tuple(part for item in inputs for part in _parts(item, detail))
+def to_parts(
+    inputs: Iterable[Input], *, detail: bool = False, check_video: CheckVideo = lambda *_: None
+) -> tuple[turn.Part, ...]:
+    return tuple(part for item in inputs for part in _parts(item, detail, check_video))
+
+
+def storable(part: AnyPart) -> AnyPart:
+    """Sound is rounded to 16 bits before it is sent, so that a saved copy is the very same."""
+    if not isinstance(part, turn.Clip):
+        return part
+    from omni_ascend.media.packing import rounded
+
+    return cast(AnyPart, rounded(part))
 
 
 def as_audio(given: Audio | Video | File) -> Audio:
@@ -112,7 +127,7 @@ def describe(parts: Sequence[turn.Part]) -> str:
     return " ".join(words)
 
 
-def _parts(item: Input, detail: bool) -> Sequence[turn.Part]:
+def _parts(item: Input, detail: bool, check_video: CheckVideo) -> Sequence[turn.Part]:
     if isinstance(item, str):
         return [turn.Text(item)] if item else []
     if isinstance(item, Decoded):
@@ -124,7 +139,11 @@ def _parts(item: Input, detail: bool) -> Sequence[turn.Part]:
     if isinstance(item, Image):
         return [parts.image_part(as_source(item.source))]
     if isinstance(item, Video):
-        return parts.video_parts(as_source(item.source), detail=detail)
+        source = as_source(item.source)
+        check_length = partial(
+            check_video, str(source) if isinstance(source, Path) else "The video"
+        )
+        return parts.video_parts(source, detail=detail, check_length=check_length)
     raise _unwrapped(item, "Audio, Image or Video")
 
 

@@ -3,6 +3,7 @@
 import json
 import select
 import socket
+from collections.abc import Callable
 from contextlib import suppress
 from typing import Self
 
@@ -72,19 +73,26 @@ class BackendSocket:
         with suppress(websocket.WebSocketException, OSError):
             self._socket.send(json.dumps(message))
 
-    def open(self, init: Json) -> None:
+    def open(self, init: Json, on_message: Callable[[Json], None] = lambda _: None) -> None:
         """Start the session, waiting in the gateway's queue if need be."""
         if GATEWAY_HEADER.lower() not in (self._socket.getheaders() or {}):
             # A bare engine would drop parts of what is meant for a gateway.
             raise EngineError(f"{self.server.url} is no longer a gateway.", "Make a new Client.")
         self.send({**init, "payload": {**init["payload"], "queue_updates": True}})
         while (message := self.receive()).get("type") != "session.created":
+            on_message(message)
             if message.get("state") == "loading":
                 raise self.server.loading()
             if message.get("type") == "session.queued":
                 state, position = message["state"], message["position"]
                 self.server.on_wait(f"The server is {state}. Your place in the queue: {position}.")
         self.session_id = message["session_id"]
+
+    def interrupt(self) -> None:
+        """Hang up, and so wake another thread that is receiving."""
+        with suppress(OSError):
+            if tcp := self._socket.sock:
+                tcp.shutdown(socket.SHUT_RDWR)
 
     def readable(self, seconds: float) -> bool:
         tcp = self._socket.sock

@@ -2,37 +2,41 @@
 
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
+from queue import SimpleQueue
 
 from omni_ascend.client.transports.base import Events, OpenCall, Prompt, Transport
 from omni_ascend.client.transports.connection import BackendSocket
+from omni_ascend.client.transports.upload import Send, send_first, send_when_served
+from omni_ascend.errors import BusyError
 from omni_ascend.protocol import wire
 from omni_ascend.protocol.duplex import Call
-from omni_ascend.protocol.events import Done, Trimmed
+from omni_ascend.protocol.events import Done, Event, Trimmed
 from omni_ascend.protocol.turn import Turn
+from omni_ascend.reasons import Reason
 
-# Framing a clip takes ten times its size. Were threads to do it at once, the peak memory of a long
-# job would be that of its worst coincidence. The wait is bounded, in case one server has stalled.
-_UPLOADING = threading.Lock()
-_UPLOAD_WAIT_SECONDS = 5
 _STATUS_SECONDS = 30
 
 
 class GatewayTransport(Transport):
     def _answer(self, turn: Turn, on_open: Callable[[], object], warm: bool) -> Events:
-        with BackendSocket(self.server) as connection:
-            connection.open(wire.session_init("turn_based", voice=turn.voice))
-            on_open()
-            alone = _UPLOADING.acquire(timeout=_UPLOAD_WAIT_SECONDS)
+        if not turn.fit_history:  # a piece of a long job, which no later turn will name
+            connection = self._submit(send_when_served, turn, on_open)
+        else:
             try:
-                connection.send(wire.gateway_input(turn))
-            finally:
-                if alone:
-                    _UPLOADING.release()
-            while not isinstance(event := wire.read_event(connection.receive()), Done):
-                if event:
-                    yield event
-        yield event
+                connection = self._submit(send_first, turn, on_open)
+            except BusyError as error:
+                if error.reason != Reason.WAITING_MEMORY_FULL:
+                    raise
+                connection = self._submit(send_when_served, turn, on_open)
+        yield from _read_ahead(connection)
+
+    def _submit(self, send: Send, turn: Turn, on_open: Callable[[], object]) -> BackendSocket:
+        with ExitStack() as stack:
+            connection = stack.enter_context(BackendSocket(self.server))
+            send(connection, turn, on_open)
+            stack.pop_all()
+        return connection
 
     @contextmanager
     def open_call(self, call: Call) -> Iterator[OpenCall]:
@@ -63,3 +67,28 @@ class GatewayTransport(Transport):
         if turn.voice:
             fields["tts"]["ref_audio_data"] = wire.encode(turn.voice.pcm)
         return self.server.call("/v1/prompt", fields)
+
+
+def _read_ahead(connection: BackendSocket) -> Events:
+    """A thread takes the reply and hangs up, so a caller that stops reading holds no engine."""
+    arrived: SimpleQueue[Event | Exception] = SimpleQueue()
+
+    def receive() -> None:
+        try:
+            with connection:
+                while not isinstance(event := wire.read_event(connection.receive()), Done):
+                    if event:
+                        arrived.put(event)
+            arrived.put(event)
+        except Exception as error:
+            arrived.put(error)
+
+    try:
+        threading.Thread(target=receive, name="reply", daemon=True).start()
+        while not isinstance(item := arrived.get(), Done):
+            if isinstance(item, Exception):
+                raise item
+            yield item
+    finally:
+        connection.interrupt()
+    yield item

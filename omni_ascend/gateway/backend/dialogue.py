@@ -1,4 +1,4 @@
-"""What happens in a session once it has an engine, in each of the two modes."""
+"""What happens in a session, in each of the two modes."""
 
 import asyncio
 from collections.abc import AsyncIterator
@@ -6,6 +6,7 @@ from contextlib import asynccontextmanager
 from dataclasses import asdict, replace
 from functools import partial
 from itertools import count
+from typing import NamedTuple
 
 from omni_ascend.errors import BusyError
 from omni_ascend.gateway.backend.requests import (
@@ -15,14 +16,21 @@ from omni_ascend.gateway.backend.requests import (
     read_chunk,
     read_turn,
 )
+from omni_ascend.gateway.part_reader import MediaMissingError
 from omni_ascend.gateway.state import Gateway
 from omni_ascend.gateway.transport.websocket import Inbox, Outbox
 from omni_ascend.gateway.waiting_room import size_of
 from omni_ascend.pool.lease import Lease
 from omni_ascend.protocol import wire
 from omni_ascend.protocol.duplex import Chunk
-from omni_ascend.protocol.events import AudioDelta, Event, Metrics
+from omni_ascend.protocol.events import AudioDelta, Event, Metrics, Trimmed
 from omni_ascend.protocol.turn import Message, Text, Turn
+
+
+class _Input(NamedTuple):
+    turn: Turn
+    trimmed: Trimmed
+    streaming: bool
 
 
 class BackendDialogue:
@@ -36,6 +44,14 @@ class BackendDialogue:
         self._outbox = outbox
         self._response_ids = (f"{session_id}_resp_{number}" for number in count(1))
         self._response_id = ""
+        self._opening = Turn((), system=init.call.system, voice=init.call.voice)
+        self._read_early: _Input | None = None
+
+    async def read_first_input(self) -> Turn:
+        """For a client that sends its turn before it has an engine."""
+        self._outbox.put({"type": "session.accepted"})
+        self._read_early = await self._next_input(self._opening)
+        return self._read_early.turn
 
     async def run(self, lease: Lease) -> None:
         if self._init.mode == "full_duplex":
@@ -46,16 +62,18 @@ class BackendDialogue:
             await self._take_turns(lease)
 
     async def _take_turns(self, lease: Lease) -> None:
-        turn = Turn((), system=self._init.call.system, voice=self._init.call.voice)
+        turn = self._opening
         while True:
-            async with self._between_turns(lease, turn):
-                fields = input_of(await self._inbox.next(), "turn_based")
-                turn, trimmed = await read_turn(self._gateway, fields, turn)
+            if self._read_early:
+                (turn, trimmed, streaming), self._read_early = self._read_early, None
+            else:
+                async with self._between_turns(lease, turn):
+                    turn, trimmed, streaming = await self._next_input(turn)
             self._response_id = next(self._response_ids)
             if trimmed.exchanges:
                 self._send(trimmed)
             held_back: list[Event] = []
-            emit = self._send if fields.flag("streaming", True) else held_back.append
+            emit = self._send if streaming else held_back.append
             done = await lease.answer(turn, emit)
             speech = b"".join(event.pcm for event in held_back if isinstance(event, AudioDelta))
             told = {"trimmed": asdict(trimmed)} if trimmed.exchanges else {}
@@ -64,13 +82,25 @@ class BackendDialogue:
                 reply = Message("assistant", (Text(done.text),))
                 turn = replace(turn, messages=(*turn.messages, reply))
 
+    async def _next_input(self, so_far: Turn) -> _Input:
+        while True:
+            fields = input_of(await self._inbox.next(), "turn_based")
+            try:
+                turn, trimmed = await read_turn(self._gateway, fields, so_far)
+            except MediaMissingError as error:
+                self._outbox.put({"type": "media.missing", "media_ids": error.media_ids})
+            else:
+                return _Input(turn, trimmed, fields.flag("streaming", True))
+
     @asynccontextmanager
     async def _between_turns(self, lease: Lease, so_far: Turn) -> AsyncIterator[None]:
         """Others may have the engine meanwhile, and the conversation then waits like any input."""
         room = self._gateway.waiting_room
 
         async def step_aside() -> None:
-            await lease.yield_to_waiters(self._gateway.settings.yield_after)
+            # A client that sends its input first has not asked to hold an engine.
+            patience = 0 if self._init.input_first else self._gateway.settings.yield_after
+            await lease.yield_to_waiters(patience)
             try:
                 room.hold(self, size_of(so_far.parts))
             except BusyError as full:

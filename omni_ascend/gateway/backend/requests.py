@@ -8,6 +8,7 @@ from omni_ascend.errors import RefusedError
 from omni_ascend.gateway import options
 from omni_ascend.gateway.media_reader import MediaReader, one_clip, read_base64
 from omni_ascend.gateway.messages import read_dialogue
+from omni_ascend.gateway.part_reader import PartReader
 from omni_ascend.gateway.state import Gateway
 from omni_ascend.gateway.transport.fields import Fields
 from omni_ascend.media.parts import contact_sheet
@@ -27,6 +28,8 @@ class SessionInit:
     mode: Mode
     call: Call
     wants_positions: bool
+    # The first turn is sent and decoded before the wait for an engine.
+    input_first: bool
     # Settings that this engine fixes at start.
     ignored: tuple[str, ...]
     # Events of a call that this client is not sent.
@@ -55,6 +58,7 @@ async def read_init(gateway: Gateway, message: Fields, *, for_demo: bool) -> Ses
         mode,
         Call(system, await _voice(gateway, voice, key), applied),
         payload.flag("queue_updates"),
+        payload.flag("input_first") and mode == "turn_based",
         tuple(options.ignored_names(config, applied)),
         tuple(unwanted),
     )
@@ -152,10 +156,12 @@ def _payload(fields: Fields, key: str) -> tuple[Fields, str]:
 
 
 async def _voice(gateway: Gateway, fields: Fields, key: str) -> Clip | None:
-    if not fields.values.get(key):
+    if not fields.values.get(key) and "media_id" not in fields:
         return None
-    name, media = fields.name(key), MediaReader(gateway.settings)
-    return one_clip(await gateway.decode(lambda: media.pcm(read_base64(fields, key), name)), name)
+    name, reader = fields.name(key), PartReader(gateway)
+    parts = await reader.medium("pcm", fields, key, name)
+    reader.check_found()
+    return one_clip([part for part in parts if isinstance(part, Clip)], name)
 
 
 def _slices(fields: Fields) -> int:

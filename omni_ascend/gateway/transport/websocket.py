@@ -58,7 +58,7 @@ class Inbox:
         self._refuse = refuse
         self._messages: asyncio.Queue[str | bytes] = asyncio.Queue()
         self._caller = CALLER.get()
-        self._arriving = self._queued = self._kept = 0
+        self._arriving = self._queued = self._in_use = self._kept = 0
         self._waiting = True
         # Otherwise `next` refuses such a frame in its turn.
         self.binary_is_fatal = True
@@ -85,15 +85,17 @@ class Inbox:
 
     async def next_whenever(self) -> Fields:
         """For a session that watches `last_arrival` itself."""
+        self._in_use = 0
         text = await self._messages.get()
         self._queued -= len(text) + _MESSAGE_OVERHEAD
+        self._in_use = len(text)
         if isinstance(text, bytes):
             raise _binary_frame()
         return parse_json(text, self._gateway.settings)
 
     def keep(self, size: int) -> None:
         """Count what was taken from a message and is held until the client has an engine."""
-        self._kept = size
+        self._in_use, self._kept = 0, size
         self._count()
 
     def stop_waiting(self) -> None:
@@ -114,7 +116,7 @@ class Inbox:
                     reason=Reason.INPUT_BACKLOG,
                 )
             if self._waiting:
-                size = self._arriving + self._queued + self._kept
+                size = self._arriving + self._queued + self._in_use + self._kept
                 self._gateway.waiting_room.hold(self, size, self._caller)
         except OmniError as error:
             self._connection.close()  # the rest is read and dropped, so the refusal gets through

@@ -6,6 +6,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.gateway.page.browsing import HEARD_HERTZ, MICROPHONE_HERTZ
+from tests.support.relay import start_relay
 from tests.support.samples import (
     audio_bytes,
     decode_audio,
@@ -14,6 +15,7 @@ from tests.support.samples import (
     tone,
     video_bytes,
 )
+from tests.support.serving import start_serve
 
 ENDLESS = {"when": "Go on", "say": "and on ", "repeat": 200, "tokens_per_second": 20}
 
@@ -26,6 +28,24 @@ def test_each_turn_carries_the_history_and_holds_no_engine_afterwards(tab, serve
     tab["#new-chat"].click()
     expect(tab["#welcome"]).to_be_visible()
     expect(tab.ask("Afresh")).not_to_contain_text("earlier")
+
+
+def test_a_follow_up_names_its_media_and_another_host_is_sent_them(open_tab, served, home):
+    with start_relay(served.url) as relay, start_serve(home) as other:
+        tab, sent = open_tab(relay.url), []
+        tab.page.on(
+            "websocket", lambda socket: socket.on("framesent", lambda text: sent.append(text))
+        )
+        tab["#speak"].click()
+        tab.attach("a.wav", audio_bytes(tone(3)))
+        tab.attach("a.png", image_bytes())
+        for host, has_data in ((served, True), (served, False), (other, True), (other, False)):
+            relay.target = host.url
+            sent.clear()
+            tab.ask("And?")
+            assert (sum(map(len, sent)) > 10_000) == has_data
+            prompt = host.journal()[-1]["prompt"]
+            assert (prompt.count("[image]"), prompt.count("[audio]")) == (1, 1)
 
 
 def test_html_in_a_reply_stays_text(tab, served):

@@ -3,6 +3,7 @@
 import { History } from "./history.js";
 import { decodePcm } from "./media/encoding.js";
 import { player } from "./media/player.js";
+import { byName, textPart } from "./server/media-ids.js";
 import { events } from "./server/session.js";
 import { hasText } from "./text/language.js";
 import { Composer } from "./views/composer.js";
@@ -46,7 +47,7 @@ async function send(draft) {
   const turn = { draft, history, reply: new Reply(), signal: running.signal, skipped: 0 };
   try {
     const content = draft.attachments.map((attachment) => attachment.part);
-    if (draft.text) content.push({ type: "text", text: draft.text });
+    if (draft.text) content.push(textPart(draft.text));
     const done = await askWithWhatFits(turn, content);
     // A new chat has begun meanwhile.
     if (turn.history !== history) return;
@@ -66,21 +67,29 @@ async function askWithWhatFits(turn, content) {
   const { messages, skipped } = turn.history.upTo(content, server.max_message_mb * 2 ** 20);
   turn.skipped = skipped;
   try {
-    return await ask(turn, messages);
+    return await ask(turn, messages, true).catch((error) => {
+      // With no room for the input to wait in, wait for an engine first.
+      if (error.reason !== "waiting_memory_full") throw error;
+      return ask(turn, messages, false);
+    });
   } catch (error) {
     throw namingFiles(error, messages.length - 1, turn.draft.attachments);
   }
 }
 
 // Returns `response.done`, or nothing if the user stopped the turn.
-async function ask(turn, messages) {
+async function ask(turn, messages, inputFirst) {
   const { draft, reply, signal } = turn;
   const input = { messages, fit_history: true, streaming: true, tts: { enabled: draft.speak } };
-  for await (const event of events("turn_based", byId("instructions").value, signal)) {
+  let attempts = 0;
+  for await (const event of events("turn_based", byId("instructions").value, signal, {}, inputFirst)) {
     if (event.type === "session.queued") reply.showWait(`queued.${event.state}`, event);
-    else if (event.type === "session.created") {
+    else if (event.type === "session.accepted" || event.type === "media.missing") {
+      // A second miss means that the server cannot keep it all.
+      event.append(++attempts > 2 ? input : { ...input, messages: byName(messages, event.media_ids) });
+    } else if (event.type === "session.created") {
       reply.showWait("thinking");
-      event.append(input);
+      if (!attempts) event.append(input);
     } else if (event.kind === "text") reply.addText(event.text);
     else if (event.kind === "audio") reply.addSpeech(decodePcm(event.audio));
     else if (event.type === "history.trimmed") turn.skipped += event.exchanges;
@@ -90,7 +99,7 @@ async function ask(turn, messages) {
 
 function keep({ reply, skipped }, exchange, done) {
   reply.finish(...remarksOn(done));
-  const forgotten = history.add({ ...exchange, reply, answer: reply.text }, skipped);
+  const forgotten = history.add({ ...exchange, reply, answer: [textPart(reply.text)] }, skipped);
   for (const old of forgotten) fade(old.question, old.reply.element);
   if (skipped) addNote("forgotten", { count: skipped }, exchange.question);
 }

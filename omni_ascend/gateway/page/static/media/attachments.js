@@ -1,6 +1,7 @@
 // A user's file as a part of a message. The server decodes it, so it may be in any format.
 
 import { Failure } from "../failure.js";
+import { newMediaId } from "../server/media-ids.js";
 import { encodeFile } from "./encoding.js";
 
 // Beyond this the browser cannot hold the message. The server's own limit is usually lower.
@@ -24,6 +25,7 @@ export async function readAttachment(file) {
   const data = await encodeFile(file).catch((error) => {
     throw new Failure("file_unreadable", error.message, { name });
   });
-  const part = kind === "audio" ? { type: "input_audio", input_audio: { data } } : { type: kind, data };
+  const medium = { data, media_id: newMediaId() };
+  const part = kind === "audio" ? { type: "input_audio", input_audio: medium } : { type: kind, ...medium };
   return { kind, name, file, part };
 }

@@ -4,8 +4,8 @@ import { Failure } from "../failure.js";
 import { get, keyBytes } from "./http.js";
 
 // The server's events, until `signal` aborts or the caller leaves the loop; either frees the
-// engine. `session.created` gains `append(input)`. Any other ending throws a Failure.
-export async function* events(mode, instructions, signal, config = {}) {
+// engine. Each gains `append(input)`. Any other ending throws a Failure.
+export async function* events(mode, instructions, signal, config = {}, inputFirst = false) {
   if (signal.aborted) return;
   const socket = connect();
   const send = (message) => socket.send(JSON.stringify(message));
@@ -19,7 +19,7 @@ export async function* events(mode, instructions, signal, config = {}) {
   };
   socket.onopen = () => {
     opened = true;
-    const payload = { mode, system_prompt: instructions, config, queue_updates: true };
+    const payload = { mode, system_prompt: instructions, config, queue_updates: true, input_first: inputFirst };
     send({ type: "session.init", payload });
   };
   socket.onmessage = ({ data }) => arrive(JSON.parse(data));
@@ -34,7 +34,7 @@ export async function* events(mode, instructions, signal, config = {}) {
       const event = inbox.shift();
       if (!event) throw opened ? new Failure("connection_lost") : await whyNotOpened();
       if (event.type === "session.closed") throw new Failure(event.reason, event.diagnostic?.message);
-      yield event.type === "session.created" ? { ...event, append } : event;
+      yield { ...event, append };
     }
   } finally {
     socket.close();

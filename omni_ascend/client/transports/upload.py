@@ -1,0 +1,51 @@
+"""Send a turn to a gateway, leaving out what it still has from earlier turns."""
+
+import threading
+from collections.abc import Callable
+
+from omni_ascend.client.transports.connection import BackendSocket
+from omni_ascend.protocol import wire
+from omni_ascend.protocol.media_ids import named_input, new_ids
+from omni_ascend.protocol.turn import Turn
+
+Send = Callable[[BackendSocket, Turn, Callable[[], object]], None]
+# Framing a clip takes ten times its size. Were threads to do it at once, the peak memory of a long
+# job would be that of its worst coincidence. The wait is bounded, in case one server has stalled.
+_UPLOADING = threading.Lock()
+_UPLOAD_WAIT_SECONDS = 5
+
+
+def send_when_served(connection: BackendSocket, turn: Turn, on_open: Callable[[], object]) -> None:
+    """Wait for an engine first. The gateway holds nothing meanwhile, and keeps nothing after."""
+    connection.open(wire.session_init("turn_based", voice=turn.voice))
+    on_open()
+    _send(connection, lambda: wire.gateway_input(turn))
+
+
+def send_first(connection: BackendSocket, turn: Turn, on_open: Callable[[], object]) -> None:
+    """Send the turn before it queues, so that no engine waits for its upload or decoding."""
+    attempts = 0
+
+    def reply_to(message: wire.Json) -> None:
+        nonlocal attempts
+        if message.get("type") in ("session.accepted", "media.missing"):
+            attempts += 1
+            wanted = new_ids(turn) | set(message.get("media_ids", ()))
+            # A second miss means that the cache cannot hold it all.
+            _send(connection, lambda: named_input(turn, wanted if attempts <= 2 else None))
+
+    init = wire.session_init("turn_based")
+    init["payload"]["input_first"] = True
+    connection.open(init, reply_to)
+    on_open()
+    if not attempts:  # an older gateway, which keeps nothing and passes over the names
+        _send(connection, lambda: named_input(turn))
+
+
+def _send(connection: BackendSocket, build: Callable[[], wire.Json]) -> None:
+    alone = _UPLOADING.acquire(timeout=_UPLOAD_WAIT_SECONDS)
+    try:
+        connection.send(build())
+    finally:
+        if alone:
+            _UPLOADING.release()
