@@ -52,6 +52,15 @@ class Reason(StrEnum):
     NOT_FOUND = auto(), 404, FINAL, "There is no such route or session."
     METHOD_NOT_ALLOWED = auto(), 405, FINAL, "The route takes another HTTP method."
 
+    # On /v1/realtime. Its clients know the long names from OpenAI.
+    ITEM_NOT_FOUND = auto(), 404, FINAL, "The conversation has no item with that id."
+    ITEM_RETRIEVE_INVALID_ITEM_ID = auto(), 404, FINAL, "The item to retrieve is not there."
+    INPUT_AUDIO_BUFFER_COMMIT_EMPTY = auto(), 400, FINAL, "There is no sound to commit."
+    CONVERSATION_ALREADY_HAS_ACTIVE_RESPONSE = auto(), 409, RETRY, "A reply is being made."
+    RESPONSE_CANCEL_NOT_ACTIVE = auto(), 409, FINAL, "There is no reply to cancel."
+    CONVERSATION_FULL = auto(), 400, FINAL, "Too many items wait for an answer."
+    HISTORY_TRIMMED = auto(), 400, FINAL, "Earlier items gave way to later ones."
+
     # A limit was passed.
     CONTEXT_EXCEEDED = auto(), 400, FINAL, "The prompt does not fit `--context`."
     AUDIO_TOO_LONG = auto(), 400, FINAL, "There is more sound than `--max-audio-seconds`."

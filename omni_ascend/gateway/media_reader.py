@@ -11,7 +11,6 @@ from dataclasses import dataclass, replace
 
 from omni_ascend.errors import MediaError, RefusedError
 from omni_ascend.gateway.transport.fields import Fields
-from omni_ascend.gateway.waiting_room import size_of
 from omni_ascend.media import audio, parts
 from omni_ascend.media.mixing import Samples
 from omni_ascend.protocol.plan import too_long
@@ -23,6 +22,7 @@ from omni_ascend.protocol.turn import (
     Part,
     Picture,
     Text,
+    size_of,
 )
 from omni_ascend.reasons import Reason
 from omni_ascend.settings import Settings
@@ -88,12 +88,12 @@ class MediaReader:
     @_errors_name_the_flag()
     def pcm(self, data: bytes, name: str) -> list[Clip]:
         limit = self.settings.max_audio_seconds
-        return self._clips(audio.from_pcm(data, name=name, max_seconds=limit), name)
+        return self.clips(audio.from_pcm(data, name=name, max_seconds=limit), name)
 
     @_errors_name_the_flag()
     def sound_file(self, data: bytes, name: str) -> list[Clip]:
         limit = self.settings.max_audio_seconds
-        return self._clips(audio.load_audio(data, name=name, max_seconds=limit), name)
+        return self.clips(audio.load_audio(data, name=name, max_seconds=limit), name)
 
     @_errors_name_the_flag()
     def picture(self, data: bytes, name: str) -> Picture:
@@ -115,7 +115,7 @@ class MediaReader:
                 self.count(POSITIONS_PER_TILE, 1, name)
                 yield [frame] if sound is None else [frame, *parts.audio_parts(sound)]
 
-    def _clips(self, samples: Samples, name: str) -> list[Clip]:
+    def clips(self, samples: Samples, name: str) -> list[Clip]:
         self.count(_LEAST_POSITIONS_PER_CLIP, len(samples) / INPUT_RATE, name)
         return parts.audio_parts(samples)
 

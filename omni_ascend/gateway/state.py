@@ -50,6 +50,7 @@ class Gateway:
     closed_to_newcomers: bool = False
     # How to end each open session, by its id: with an error, or None at the client's wish.
     sessions: dict[str, Callable[[OmniError | None], None]] = field(default_factory=dict)
+    realtime_sessions: int = 0
 
     def __post_init__(self) -> None:
         self.waiting_room = WaitingRoom(self.settings.max_waiting_mb)

@@ -1,11 +1,9 @@
 """One budget for all the input that is held for clients who have no engine yet."""
 
 from collections import Counter
-from collections.abc import Iterable
 
 from omni_ascend.errors import BusyError
 from omni_ascend.gateway.caller import CALLER
-from omni_ascend.protocol.turn import Clip, Part, Picture
 from omni_ascend.reasons import Reason
 
 # Small requests still get in when large ones have filled the room.
@@ -43,13 +41,3 @@ class WaitingRoom:
     def release(self, owner: object) -> None:
         caller, size = self._held.pop(owner, ("", 0))
         self._by_caller -= Counter({caller: size})
-
-
-def size_of(parts: Iterable[Part]) -> int:
-    return sum(len(_content(part)) for part in parts)
-
-
-def _content(part: Part) -> bytes | str:
-    if isinstance(part, Clip):
-        return part.pcm
-    return part.jpeg if isinstance(part, Picture) else part.text

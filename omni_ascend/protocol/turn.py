@@ -110,3 +110,14 @@ class Turn:
     @property
     def parts(self) -> list[Part]:
         return [part for message in self.messages for part in message.parts]
+
+
+def size_of(parts: Iterable[Part]) -> int:
+    """Roughly the bytes that they hold."""
+    return sum(len(_content(part)) for part in parts)
+
+
+def _content(part: Part) -> bytes | str:
+    if isinstance(part, Clip):
+        return part.pcm
+    return part.jpeg if isinstance(part, Picture) else part.text

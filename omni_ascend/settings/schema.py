@@ -116,6 +116,7 @@ class Settings:
     max_queue: int = _setting(int, 64, "Most clients waiting for an engine.")
     max_waiting_mb: int = _count(64, "Most input held for all waiting clients, in MiB.")
     media_cache_mb: int = _count(256, "Most decoded media kept for later turns, in MiB.")
+    max_realtime_sessions: int = _count(64, "Most open sessions on /v1/realtime.")
     max_wait: float = _seconds(600, "Longest wait for an engine, in seconds.")
     max_session: float = _seconds(3600, "Longest session, in seconds.")
     idle_timeout: float = _seconds(120, "Seconds of silence that end a session.")

@@ -1,6 +1,7 @@
 """The turns that make a chat model transcribe a recording or read a text aloud."""
 
 import re
+from dataclasses import replace
 
 from omni_ascend.errors import RefusedError
 from omni_ascend.protocol.turn import Clip, Message, Text, Turn
@@ -14,6 +15,8 @@ _TRANSLATE = "Please listen to the audio snippet carefully and translate the con
 _READER = "请用这种声音风格来为用户提供帮助。 直接作答，不要有冗余内容"
 _READ_CHINESE = "请朗读以下内容。 "
 _READ = "Read the following text aloud. "
+_CUE_CHINESE = "（现在请按照你的设定开口说话。）"
+_CUE = "(It is your turn to speak. Follow your instructions.)"
 
 # Enough for a piece of the fastest speech, and no more: a model that loops must soon stop.
 _TRANSCRIPT_TOKENS = 768
@@ -87,3 +90,12 @@ def reading_turn(text: str, voice: Clip | None = None, *, style: str = "") -> Tu
         speak=True,
         voice=voice,
     )
+
+
+def with_cue_to_speak(turn: Turn) -> Turn:
+    """The model only ever answers, so for a greeting it is given something to answer."""
+    if turn.messages and turn.messages[-1].role == "user":
+        return turn
+    context = turn.system + "".join(part.text for part in turn.parts if isinstance(part, Text))
+    cue = Message("user", (Text(_CUE_CHINESE if _HAN.search(context) else _CUE),))
+    return replace(turn, messages=(*turn.messages, cue))

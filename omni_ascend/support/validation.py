@@ -3,6 +3,8 @@
 pydantic is slow to import, so nothing that `chat` or `--help` starts with may import this.
 """
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache
 from typing import Annotated, Any
 
@@ -37,6 +39,18 @@ class FieldError(RefusedError):
     def __init__(self, field: str, problem: str, fix: str = "", *, reason: str | None = None):
         super().__init__(f"`{field}` {problem}", fix, reason=reason)
         self.field = field
+
+
+@contextmanager
+def naming(field: str) -> Iterator[None]:
+    """Blame `field` for a refusal from code that knows nothing of fields."""
+    try:
+        yield
+    except FieldError:
+        raise
+    except RefusedError as error:
+        problem = f"cannot be used. {error.cause}"
+        raise FieldError(field, problem, error.fix, reason=error.reason) from None
 
 
 def validate(shape: Any, value: object, path: str = "", *, strict: bool | None = None) -> Any:

@@ -19,12 +19,11 @@ from omni_ascend.gateway.backend.requests import (
 from omni_ascend.gateway.part_reader import MediaMissingError
 from omni_ascend.gateway.state import Gateway
 from omni_ascend.gateway.transport.websocket import Inbox, Outbox
-from omni_ascend.gateway.waiting_room import size_of
 from omni_ascend.pool.lease import Lease
 from omni_ascend.protocol import wire
 from omni_ascend.protocol.duplex import Chunk
 from omni_ascend.protocol.events import AudioDelta, Event, Metrics, Trimmed
-from omni_ascend.protocol.turn import Message, Text, Turn
+from omni_ascend.protocol.turn import Message, Text, Turn, size_of
 
 
 class _Input(NamedTuple):

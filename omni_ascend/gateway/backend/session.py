@@ -8,8 +8,8 @@ from omni_ascend.gateway.backend.requests import read_init
 from omni_ascend.gateway.transport.access import DEMO_PREFIX
 from omni_ascend.gateway.transport.request_body import session_too_long, time_limit
 from omni_ascend.gateway.transport.websocket import SocketSession
-from omni_ascend.gateway.waiting_room import size_of
 from omni_ascend.protocol.failures import explanation, kind_of
+from omni_ascend.protocol.turn import size_of
 from omni_ascend.protocol.wire import Json
 
 

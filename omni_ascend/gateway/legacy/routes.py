@@ -26,12 +26,11 @@ from omni_ascend.gateway.state import Gateway
 from omni_ascend.gateway.transport.fields import Fields
 from omni_ascend.gateway.transport.request_body import read_json
 from omni_ascend.gateway.transport.streaming import Stream, events_of
-from omni_ascend.gateway.waiting_room import size_of
 from omni_ascend.protocol.duplex import DEFAULT_CONFIG, OPENING_CONFIG, Call
 from omni_ascend.protocol.events import AudioDelta, Done, Event, Metrics, TextDelta
 from omni_ascend.protocol.plan import check_system, require
 from omni_ascend.protocol.speech_files import CALL_FOLDER, round_folder
-from omni_ascend.protocol.turn import Clip, Part, Role, Text, Turn
+from omni_ascend.protocol.turn import Clip, Part, Role, Text, Turn, size_of
 from omni_ascend.protocol.wire import Json
 from omni_ascend.reasons import Reason
 from omni_ascend.support.validation import FieldError

@@ -7,6 +7,7 @@ from omni_ascend.gateway.openai.chat import complete
 from omni_ascend.gateway.openai.speech import speak
 from omni_ascend.gateway.openai.transcription import transcribe
 from omni_ascend.gateway.openai.uploads import Spool
+from omni_ascend.gateway.openai.voice.realtime.session import RealtimeSession
 
 
 def routes() -> list[web.RouteDef]:
@@ -15,6 +16,7 @@ def routes() -> list[web.RouteDef]:
         web.get("/v1/models", models.list_all),
         web.get("/v1/models/{name:.+}", models.retrieve),
         web.post("/v1/chat/completions", complete),
+        web.get("/v1/realtime", RealtimeSession.serve),
         web.post("/v1/audio/speech", speak),
         web.post("/v1/audio/transcriptions", partial(transcribe, spool=spool, translate=False)),
         web.post("/v1/audio/translations", partial(transcribe, spool=spool, translate=True)),

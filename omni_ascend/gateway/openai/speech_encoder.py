@@ -49,11 +49,11 @@ class SpeechEncoder:
         return AudioEncoder(self._format, streamed=self._streamed)
 
     @cached_property
-    def _tempo(self) -> "_Tempo":
-        return _Tempo(self._speed)
+    def _tempo(self) -> "Tempo":
+        return Tempo(self._speed)
 
 
-class _Tempo:
+class Tempo:
     """Faster or slower at the same pitch."""
 
     def __init__(self, speed: float) -> None:

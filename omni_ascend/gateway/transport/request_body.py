@@ -33,8 +33,12 @@ async def time_limit(seconds: float, error: OmniError) -> AsyncIterator[None]:
 
 
 def idle_limit(settings: Settings) -> AbstractAsyncContextManager[None]:
+    return time_limit(settings.idle_timeout, client_idle(settings))
+
+
+def client_idle(settings: Settings) -> RefusedError:
     cause = f"The client sent nothing for {settings.idle_timeout:g} s (--idle-timeout)."
-    return time_limit(settings.idle_timeout, RefusedError(cause, reason=Reason.IDLE_TIMEOUT))
+    return RefusedError(cause, reason=Reason.IDLE_TIMEOUT)
 
 
 def session_too_long(settings: Settings) -> RefusedError:

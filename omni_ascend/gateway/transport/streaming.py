@@ -11,11 +11,10 @@ from aiohttp import web
 
 from omni_ascend.gateway.state import GATEWAY, Gateway
 from omni_ascend.gateway.transport.failures import named
-from omni_ascend.gateway.waiting_room import size_of
 from omni_ascend.protocol.events import Done, Emit, Event
 from omni_ascend.protocol.failures import error_body
 from omni_ascend.protocol.plan import plan_turn
-from omni_ascend.protocol.turn import Turn
+from omni_ascend.protocol.turn import Turn, size_of
 from omni_ascend.protocol.wire import Json
 
 _EVENTS = "text/event-stream"
@@ -36,16 +35,19 @@ async def events_of(answer: Callable[[Emit], Awaitable[Done]]) -> AsyncGenerator
             work.exception()
 
 
-def answer_once(gateway: Gateway, turn: Turn) -> AsyncGenerator[Event, None]:
+def answer_once(
+    gateway: Gateway, turn: Turn, *, is_counted: bool = False
+) -> AsyncGenerator[Event, None]:
     """Queue for an engine, answer `turn`, and give the engine back whether or not anyone reads.
 
-    Use it in `contextlib.aclosing`. What cannot be delivered is refused before any wait.
+    Use it in `contextlib.aclosing`. What cannot be delivered is refused before any wait. A turn
+    that `is_counted` against a session's own limit takes no room in the waiting room.
     """
 
     async def answer(emit: Emit) -> Done:
         plan_turn(turn, gateway.pool.capabilities)
         gateway.pool.quarantine.check(turn)
-        gateway.waiting_room.hold(answer, size_of(turn.parts))
+        gateway.waiting_room.hold(answer, 0 if is_counted else size_of(turn.parts))
         try:
             async with gateway.lease(turn=turn) as lease:
                 gateway.waiting_room.release(answer)

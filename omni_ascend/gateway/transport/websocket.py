@@ -164,6 +164,8 @@ class Outbox:
 class SocketSession(ABC):
     """An API on a WebSocket is a subclass, and its route is that class's `serve`."""
 
+    subprotocols: tuple[str, ...] = (SUBPROTOCOL,)
+
     def __init__(self, request: web.Request) -> None:
         assert isinstance(request.protocol, Connection)
         self.request = request
@@ -190,7 +192,7 @@ class SocketSession(ABC):
         gateway = request.app[GATEWAY]
         gateway.admit()
         socket = _Socket(
-            protocols=(SUBPROTOCOL,),
+            protocols=cls.subprotocols,
             max_msg_size=gateway.settings.max_message_mb * 2**20 + 1,  # the least that is refused
             compress=False,  # or a small frame could expand past what the inbox has counted
             timeout=_CLOSE_SECONDS,

@@ -1,0 +1,1 @@
+"""`WS /v1/realtime`: a conversation in turns, which holds an engine only for each reply."""

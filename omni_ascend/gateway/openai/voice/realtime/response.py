@@ -1,0 +1,260 @@
+"""One response: its turn, and the events that carry the reply."""
+
+import asyncio
+from collections.abc import Callable, Sequence
+from contextlib import aclosing
+from dataclasses import dataclass, field
+from functools import partial
+
+from omni_ascend.gateway.openai.speech_encoder import Tempo
+from omni_ascend.gateway.openai.voice.audio_formats import AudioOutput
+from omni_ascend.gateway.openai.voice.events import error_details, new_id
+from omni_ascend.gateway.openai.voice.realtime.conversation import AnnouncedItems, Send
+from omni_ascend.gateway.openai.voice.realtime.item_fields import describe
+from omni_ascend.gateway.openai.voice.realtime.options import ReplyOptions
+from omni_ascend.gateway.state import Gateway
+from omni_ascend.gateway.tool_turns import answer_with_tools
+from omni_ascend.gateway.transport.failures import named
+from omni_ascend.gateway.transport.streaming import answer_once
+from omni_ascend.protocol.events import AudioDelta, Done, Notice, TextDelta
+from omni_ascend.protocol.history import exchange_starts, fit_context, without_oldest
+from omni_ascend.protocol.tools import ToolCall, with_rules
+from omni_ascend.protocol.turn import Text, Turn
+from omni_ascend.protocol.wire import Json, encode, write_notices
+from omni_ascend.reasons import Reason
+from omni_ascend.speech.items import Content, Item, messages_of, system_text
+from omni_ascend.speech.playback import SpokenReply
+from omni_ascend.speech.prompts import with_cue_to_speak
+
+# Sending the same items again, with more after them, would fail in the same way.
+_ITEMS_AT_FAULT = (Reason.CONTEXT_EXCEEDED, Reason.INPUT_CRASHES_ENGINE, Reason.PREFILL_FAILED)
+
+
+@dataclass(frozen=True)
+class ResponseRequest:
+    options: ReplyOptions
+    # Whether old turns give way.
+    truncates: bool = True
+    # False if the reply stays out of the conversation.
+    is_kept: bool = True
+    # What the model reads in place of the conversation.
+    input: Sequence[Item] | None = None
+    metadata: Json | None = None
+    ignored: list[str] = field(default_factory=list)
+
+
+class Response:
+    """Starts at once. It ends with exactly one `response.done`, and then calls `on_done`."""
+
+    def __init__(
+        self,
+        gateway: Gateway,
+        request: ResponseRequest,
+        conversation: AnnouncedItems,
+        send: Send,
+        on_done: Callable[["Response"], None],
+    ) -> None:
+        self.id = new_id("resp")
+        self.request = request
+        self.audio_ms = 0.0
+        self._gateway = gateway
+        self._conversation = conversation
+        self._send = send
+        self._on_done = on_done
+        self._options = options = request.options
+        # The reply goes after these, whatever is added while it waits.
+        self._earlier = conversation.ask() if request.is_kept else list(conversation.items)
+        self._asked = self._earlier if request.input is None else request.input
+        self._owns_history = request.is_kept and request.input is None
+        self._output: list[Item] = []
+        self._message: Item | None = None
+        self._text = ""
+        self._kind = "audio" if options.speak else "text"
+        self._sound = AudioOutput(options.format)
+        self._tempo = Tempo(options.speed) if options.speak and options.speed != 1 else None
+        self._warnings: list[Notice] = []
+        extras = {"ignored": request.ignored} if request.ignored else {}
+        send("response.created", response=self._describe("in_progress"), **extras)
+        self.task = asyncio.create_task(self._run())
+
+    def cancel(self, reason: str | None) -> None:
+        self.task.cancel()
+        self._finish("cancelled", {"reason": reason})
+
+    def is_writing(self, item: Item) -> bool:
+        return item is self._message
+
+    async def _run(self) -> None:
+        try:
+            done = await self._relay(self._turn())
+        except Exception as failure:
+            error = named(failure)
+            if error.reason in _ITEMS_AT_FAULT and self._owns_history:
+                self._conversation.note_refusal(self._asked)
+            self._finish("failed", {"error": error_details(error)})
+        else:
+            self._warnings += done.warnings
+            if done.finish_reason == "length":
+                self._finish("incomplete", {"reason": "max_output_tokens"}, done)
+            else:
+                self._finish("completed", None, done)
+
+    def _turn(self) -> Turn:
+        options = self._options
+        turn = Turn(
+            messages_of(self._asked),
+            system_text(options.instructions, self._asked),
+            max_tokens=options.max_tokens,
+            speak=options.speak,
+            voice=options.voice,
+        )
+        turn = with_rules(with_cue_to_speak(turn), options.rules)
+        if self.request.truncates:
+            turn = self._fitted(turn)
+        if self.request.is_kept:
+            self._note_losses(self._conversation.take_losses())
+        return turn
+
+    def _fitted(self, turn: Turn) -> Turn:
+        turn, trimmed = fit_context(turn, self._gateway.pool.capabilities, "A")
+        if not trimmed.exchanges:
+            return turn
+        if not self._owns_history:
+            self._note_losses({"exchanges": trimmed.exchanges})
+            return turn
+        # After each cut the engine must read everything again, so make room for several turns.
+        spare = (len(exchange_starts([message.role for message in turn.messages])) - 1) // 3
+        self._conversation.forget_exchanges(trimmed.exchanges + spare)
+        return without_oldest(turn, spare)
+
+    def _note_losses(self, losses: dict[str, int]) -> None:
+        for what, count in losses.items():
+            message = f"Earlier {what} were left out: {count}."
+            self._warnings.append(Notice(Reason.HISTORY_TRIMMED, message))
+
+    async def _relay(self, turn: Turn) -> Done:
+        answer = partial(answer_once, is_counted=True)
+        replying = answer_with_tools(self._gateway, turn, self._options.rules, answer)
+        async with aclosing(replying) as events:
+            async for event in events:
+                if isinstance(event, TextDelta):
+                    self._send_text(event.text)
+                elif isinstance(event, AudioDelta):
+                    pcm = event.pcm
+                    if self._tempo:
+                        pcm = self._tempo.change(pcm)
+                    self._send_audio(self._sound.feed(pcm))
+                elif isinstance(event, ToolCall):
+                    self._send_call(event)
+        assert isinstance(event, Done)
+        return event
+
+    def _send_text(self, text: str) -> None:
+        place = self._open_message()
+        self._text += text
+        name = "output_audio_transcript" if self._kind == "audio" else "output_text"
+        self._send(f"response.{name}.delta", **place, delta=text)
+
+    def _send_audio(self, data: bytes) -> None:
+        if data:
+            place = self._open_message()
+            self.audio_ms += 1000 * self._options.format.seconds(len(data))
+            self._send("response.output_audio.delta", **place, delta=encode(data))
+
+    def _send_call(self, call: ToolCall) -> None:
+        self._close_message(whole=True)
+        item = Item(new_id("item"), "function_call", call_id=call.id, name=call.name)
+        place = self._open(item) | {"item_id": item.id, "call_id": call.id}
+        self._send("response.function_call_arguments.delta", **place, delta=call.arguments)
+        self._send(
+            "response.function_call_arguments.done",
+            **place,
+            name=call.name,
+            arguments=call.arguments,
+        )
+        self._close(item, Content("arguments", (Text(call.arguments),)), "completed")
+
+    def _open_message(self) -> Json:
+        """The fields that say where a delta belongs."""
+        if is_new := not self._message:
+            self._message = Item(new_id("item"), "assistant")
+            self._open(self._message)
+        assert self._message
+        place = self._place(self._message) | {"item_id": self._message.id, "content_index": 0}
+        if is_new:
+            self._send("response.content_part.added", **place, part=self._part())
+        return place
+
+    def _close_message(self, *, whole: bool, status: str = "completed") -> None:
+        if not (item := self._message):
+            return
+        if whole and self.audio_ms:
+            rest = self._tempo.change(None) if self._tempo else b""
+            self._send_audio(self._sound.feed(rest) + self._sound.finish())
+        place = self._open_message()
+        if self._kind == "audio":
+            self._send("response.output_audio.done", **place)
+            self._send("response.output_audio_transcript.done", **place, transcript=self._text)
+            item.spoken = SpokenReply(self._text, self.audio_ms, whole, self._options.speed)
+        else:
+            self._send("response.output_text.done", **place, text=self._text)
+        self._send("response.content_part.done", **place, part=self._part())
+        self._close(item, Content(f"output_{self._kind}", (Text(self._text),)), status)
+        self._message = None
+
+    def _part(self) -> Json:
+        return {"type": self._kind, "transcript" if self._kind == "audio" else "text": self._text}
+
+    def _place(self, item: Item) -> Json:
+        return {"response_id": self.id, "output_index": self._output.index(item)}
+
+    def _open(self, item: Item) -> Json:
+        item.status = "in_progress"
+        self._output.append(item)
+        self._send("response.output_item.added", **self._place(item), item=describe(item))
+        if self.request.is_kept:
+            place = self._conversation.place_after([*self._earlier, *self._output])
+            self._conversation.add(item, place)
+            self._conversation.announce(item, "added")
+        return self._place(item)
+
+    def _close(self, item: Item, content: Content, status: str) -> None:
+        item.content, item.status = [content], status
+        self._send("response.output_item.done", **self._place(item), item=describe(item))
+        self._conversation.announce(item, "done")
+
+    def _finish(self, status: str, details: Json | None, done: Done | None = None) -> None:
+        cut = None if done else self._message
+        item_status = "completed" if status == "completed" else "incomplete"
+        self._close_message(whole=bool(done), status=item_status)
+        response = self._describe(status) | {"usage": _usage(done or Done(""))}
+        if details:
+            response["status_details"] = {"type": status, **details}
+        extras = {"warnings": write_notices(tuple(self._warnings))} if self._warnings else {}
+        self._send("response.done", response=response, **extras)
+        if cut:  # text that was never spoken was not heard, even if no `truncate` follows
+            cut.truncate(self.audio_ms)
+        self._on_done(self)
+
+    def _describe(self, status: str) -> Json:
+        return {
+            "id": self.id,
+            "object": "realtime.response",
+            "status": status,
+            "status_details": None,
+            "output": [describe(item) for item in self._output],
+            "conversation_id": self._conversation.id if self.request.is_kept else None,
+            "metadata": self.request.metadata,
+            "usage": None,
+            **self._options.describe(),
+        }
+
+
+def _usage(done: Done) -> Json:
+    return {
+        "total_tokens": done.prompt_tokens + done.completion_tokens,
+        "input_tokens": done.prompt_tokens,
+        "output_tokens": done.completion_tokens,
+        "input_token_details": {"cached_tokens": done.cached_tokens},
+        "output_token_details": {"text_tokens": done.completion_tokens},
+    }

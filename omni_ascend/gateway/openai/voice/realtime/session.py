@@ -1,0 +1,274 @@
+"""A session on `/v1/realtime`: what each of the client's events does."""
+
+import asyncio
+import time
+from dataclasses import replace
+from functools import partial
+
+from aiohttp import web
+
+from omni_ascend.errors import BusyError, OmniError, RefusedError
+from omni_ascend.gateway.media_reader import read_base64
+from omni_ascend.gateway.openai.models import model_id
+from omni_ascend.gateway.openai.parameters import one_of
+from omni_ascend.gateway.openai.voice.events import Handler, VoiceSession, new_id
+from omni_ascend.gateway.openai.voice.realtime.conversation import AnnouncedItems
+from omni_ascend.gateway.openai.voice.realtime.item_fields import ItemReader, describe, no_such_item
+from omni_ascend.gateway.openai.voice.realtime.microphone import Microphone
+from omni_ascend.gateway.openai.voice.realtime.options import (
+    ReplyOptions,
+    SessionOptions,
+    read_metadata,
+    read_response,
+    read_session,
+    short_text,
+)
+from omni_ascend.gateway.openai.voice.realtime.replies import Replies
+from omni_ascend.gateway.openai.voice.realtime.response import ResponseRequest
+from omni_ascend.gateway.state import GATEWAY
+from omni_ascend.gateway.transport.fields import Fields
+from omni_ascend.gateway.transport.request_body import client_idle, session_too_long, time_limit
+from omni_ascend.media.mixing import Samples
+from omni_ascend.media.parts import audio_parts
+from omni_ascend.protocol.plan import check_system
+from omni_ascend.protocol.turn import INPUT_RATE, SAFE_CLIP_SAMPLES, SAMPLE_BYTES
+from omni_ascend.protocol.wire import Json
+from omni_ascend.reasons import Reason
+from omni_ascend.speech.items import MOST_ITEMS, Content, Item, system_text
+from omni_ascend.speech.turn_detection import SAMPLES_PER_MS, Detection, SpeechStarted, TimedOut
+from omni_ascend.support.validation import naming
+
+# More base64 than this is decoded off the event loop.
+_QUICK_BASE64 = 2**18
+
+
+class RealtimeSession(VoiceSession):
+    subprotocols = (*VoiceSession.subprotocols, "realtime")
+
+    def __init__(self, request: web.Request) -> None:
+        super().__init__(request)
+        settings = self.gateway.settings
+        self._expires_at = int(time.time() + settings.max_session)
+        self._options = SessionOptions(ReplyOptions(speak=self.gateway.pool.capabilities.speech))
+        self._microphone = Microphone(settings.max_audio_seconds)
+        # Room for the largest item that a message or the buffer can bring.
+        sound_bytes = settings.max_audio_seconds * INPUT_RATE * SAMPLE_BYTES
+        most_bytes = max(settings.max_message_mb * 2**20, sound_bytes + 2**20)
+        self._items = AnnouncedItems(most_bytes, self.send)
+        self._replies = Replies(self.gateway, self._items, self.send, self._on_floor)
+        self._speech_item_id = new_id("item")
+        self._last_reply = 0.0
+
+    @classmethod
+    async def serve(cls, request: web.Request) -> web.WebSocketResponse:
+        gateway = request.app[GATEWAY]
+        if gateway.realtime_sessions >= (most := gateway.settings.max_realtime_sessions):
+            raise BusyError(
+                f"{most} Realtime sessions are open already (--max-realtime-sessions).",
+                "Try again later.",
+            )
+        gateway.realtime_sessions += 1
+        try:
+            return await super().serve(request)
+        finally:
+            gateway.realtime_sessions -= 1
+
+    async def talk(self) -> None:
+        settings = self.gateway.settings
+        self.inbox.stop_waiting()  # the number of sessions bounds their memory instead
+        try:
+            async with time_limit(settings.max_session, session_too_long(settings)):
+                await self._configure(self._options)
+                self.send("session.created", session=self._describe())
+                await self.answer_events(self._handlers())
+        finally:
+            self._replies.close()
+
+    def _handlers(self) -> dict[str, Handler]:
+        return {
+            "session.update": self._update,
+            "input_audio_buffer.append": self._append,
+            "input_audio_buffer.commit": self._commit,
+            "input_audio_buffer.clear": self._clear,
+            "conversation.item.create": self._create_item,
+            "conversation.item.retrieve": self._retrieve_item,
+            "conversation.item.truncate": self._truncate_item,
+            "conversation.item.delete": self._delete_item,
+            "response.create": self._create_response,
+            "response.cancel": lambda event: self._replies.cancel(event.text("response_id")),
+        }
+
+    async def next_event(self) -> Fields:
+        """A client is not idle while it waits for a reply, nor while it sends pings."""
+        settings, began = self.gateway.settings, time.monotonic()
+        while True:
+            now = time.monotonic()
+            active = max(began, self.inbox.last_arrival, self._last_reply)
+            left = settings.idle_timeout - (0 if self._replies.running else now - active)
+            if left <= 0:
+                raise client_idle(settings)
+            try:
+                async with asyncio.timeout(left):
+                    return await self.inbox.next_whenever()
+            except TimeoutError:
+                continue
+
+    def _on_floor(self, reply_seconds: float | None) -> None:
+        self._last_reply = time.monotonic() + (reply_seconds or 0)
+        self._microphone.expect_speech_in(reply_seconds)
+
+    def _describe(self) -> Json:
+        head = {"id": self.id, "object": "realtime.session", "expires_at": self._expires_at}
+        return head | self._options.describe(model_id(self.gateway))
+
+    async def _configure(self, options: SessionOptions) -> None:
+        detection = options.turn_detection
+        await self._microphone.configure(options.format, detection.rules if detection else None)
+        self._options = options
+
+    async def _update(self, event: Fields) -> None:
+        options, ignored = await read_session(self.gateway, _child(event, "session"), self._options)
+        await self._configure(options)
+        extras = {"ignored": ignored} if ignored else {}
+        self.send("session.updated", session=self._describe(), **extras)
+
+    async def _append(self, event: Fields) -> None:
+        if event.values.get("audio") == "":
+            return
+        read = partial(read_base64, event, "audio")
+        is_long = len(event.text("audio")) > _QUICK_BASE64
+        data = await self.gateway.decode(read) if is_long else read()
+        with naming("audio"):
+            async for found in self._microphone.append(data):
+                try:
+                    await self._on_detection(found)
+                except OmniError as error:  # the rest of the sound is still listened to
+                    self.send_error(error)
+
+    async def _on_detection(self, found: Detection) -> None:
+        detection = self._options.turn_detection
+        assert detection
+        item_id, start_ms = self._speech_item_id, found.start // SAMPLES_PER_MS
+        if isinstance(found, SpeechStarted):
+            self.send("input_audio_buffer.speech_started", item_id=item_id, audio_start_ms=start_ms)
+            if detection.interrupt_response:
+                self._replies.interrupt()
+            return
+        place = {"item_id": item_id, "audio_end_ms": found.end // SAMPLES_PER_MS}
+        if isinstance(found, TimedOut):
+            self.send("input_audio_buffer.timeout_triggered", **place, audio_start_ms=start_ms)
+        else:
+            self.send("input_audio_buffer.speech_stopped", **place)
+        await self._add_speech(self._microphone.take(found.start, found.end))
+        if detection.create_response:
+            request = ResponseRequest(self._options.reply, self._options.truncates)
+            self._replies.start_when_free(request)
+
+    async def _commit(self, _event: Fields) -> None:
+        if not len(samples := self._microphone.take_all()):
+            raise RefusedError(
+                "The input audio buffer is empty.",
+                "Append sound before a commit. With turn detection, the server commits by itself.",
+                reason=Reason.INPUT_AUDIO_BUFFER_COMMIT_EMPTY,
+            )
+        await self._add_speech(samples)
+
+    def _clear(self, _event: Fields) -> None:
+        self._microphone.take_all()
+        self._speech_item_id = new_id("item")
+        self.send("input_audio_buffer.cleared")
+
+    async def _add_speech(self, samples: Samples) -> None:
+        item_id, self._speech_item_id = self._speech_item_id, new_id("item")
+        cut = partial(audio_parts, samples)
+        clips = await self.gateway.decode(cut) if len(samples) > SAFE_CLIP_SAMPLES else cut()
+        item = Item(item_id, "user", [Content("input_audio", tuple(clips))])
+        self._items.add(item)
+        previous = self._items.previous_id(item)
+        self.send("input_audio_buffer.committed", item_id=item_id, previous_item_id=previous)
+        self._announce(item)
+
+    def _announce(self, item: Item) -> None:
+        self._items.announce(item, "added", "done")
+        if self._options.transcription:
+            self._replies.transcripts.want(item, self._options.transcription)
+
+    async def _create_item(self, event: Fields) -> None:
+        fields = _child(event, "item")
+        item = await ItemReader(self.gateway, self._options.format).read(fields)
+        if self._items.find(item.id) or item.id == self._speech_item_id:
+            raise fields.refuse("id", "is that of another item.")
+        index = None
+        if (previous := event.text("previous_item_id")) == "root":
+            index = 0
+        elif previous:
+            index = self._items.place_after([self._find(event, "previous_item_id")])
+        with naming("item"):
+            if item.kind == "system":
+                system = system_text(self._options.reply.instructions, [*self._items.items, item])
+                check_system(system, "turn_based", self.gateway.pool.capabilities)
+            self._items.add(item, index)
+        self._announce(item)
+
+    def _retrieve_item(self, event: Fields) -> None:
+        item = self._find(event, "item_id", Reason.ITEM_RETRIEVE_INVALID_ITEM_ID)
+        self.send("conversation.item.retrieved", item=describe(item))
+
+    def _truncate_item(self, event: Fields) -> None:
+        item = self._find(event, "item_id")
+        if item.kind != "assistant":
+            raise event.refuse("item_id", "must name a message of the assistant.")
+        event.integer("content_index", 0, 0)
+        if (played_ms := event.number("audio_end_ms", 0)) is None:
+            raise event.refuse("audio_end_ms", "is missing.")
+        self._stop_writing(item)
+        end_ms = item.truncate(played_ms)
+        self.send(
+            "conversation.item.truncated", item_id=item.id, content_index=0, audio_end_ms=end_ms
+        )
+
+    def _delete_item(self, event: Fields) -> None:
+        item = self._find(event, "item_id")
+        self._stop_writing(item)
+        self._items.delete(item)
+        self.send("conversation.item.deleted", item_id=item.id)
+
+    def _stop_writing(self, item: Item) -> None:
+        """Nobody will hear the rest of a reply that is truncated or deleted."""
+        if (response := self._replies.current) and response.is_writing(item):
+            response.cancel("client_cancelled")
+
+    def _find(self, fields: Fields, key: str, reason: Reason = Reason.ITEM_NOT_FOUND) -> Item:
+        if not (item := self._items.find(short_text(fields, key))):
+            raise no_such_item(fields, key, reason)
+        return item
+
+    async def _create_response(self, event: Fields) -> None:
+        fields = event.child("response")
+        options, ignored = await read_response(self.gateway, fields, self._options.reply)
+        is_kept = one_of(fields, "conversation", ("auto", "none"), "auto") == "auto"
+        request = ResponseRequest(
+            options, self._options.truncates, is_kept, None, read_metadata(fields), ignored
+        )
+        if "input" in fields:
+            request = replace(request, input=await self._read_input(fields))
+        self._replies.start(request)
+
+    async def _read_input(self, response: Fields) -> list[Item]:
+        if len(response.items("input")) > MOST_ITEMS:
+            raise response.refuse("input", f"has more than {MOST_ITEMS} items.")
+        reader, items = ItemReader(self.gateway, self._options.format), list[Item]()
+        for entry in response.children("input"):
+            if entry.text("type") != "item_reference":
+                items.append(await reader.read(entry))
+            elif (item := self._find(entry, "id")) in items:
+                raise entry.refuse("id", "names an item twice.")
+            else:
+                items.append(item)
+        return items
+
+
+def _child(event: Fields, key: str) -> Fields:
+    if key not in event:
+        raise event.refuse(key, "is missing.")
+    return event.child(key)
