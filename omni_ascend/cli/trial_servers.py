@@ -78,7 +78,9 @@ class TrialServers:
         return assignment.dies
 
     @contextmanager
-    def start(self, choices: Mapping[str, str | int], seconds: float) -> Iterator[Server]:
+    def start(
+        self, choices: Mapping[str, str | int], seconds: float, engines: int = 1
+    ) -> Iterator[Server]:
         """The choices reach it as a saved tuning, just as they will reach the user's `serve`."""
         with tempfile.TemporaryDirectory(prefix="omni-ascend-tune-") as folder:
             home = Path(folder)
@@ -90,6 +92,7 @@ class TrialServers:
             settings = {name: getattr(self._settings, name) for name in _PASSED_ON}
             settings["model_dir"] = self._settings.models
             settings["devices"] = self._dies[0].logical_id if self._dies else None
+            settings["engines_per_device"] = engines
             words = [*self._mode, "--", *self._flags, "--temp", "0"]
             with child_serve(home, settings, words, seconds) as child:
                 yield Server(child.url)

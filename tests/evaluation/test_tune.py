@@ -151,3 +151,15 @@ def test_a_dry_run_lists_the_trials_and_saves_nothing(home):
     assert plan["trials"][0] == {"setting": "flash_attention", "value": "off"}
     assert "weight_layout" in plan["skipped"]
     assert not (home / "tuning.json").exists()
+
+
+def test_a_second_engine_is_measured_and_not_saved(home, tmp_path):
+    paced = {"when": "bread", "say": "Mix, knead, and then bake.", "tokens_per_second": 100}
+    (tmp_path / "script").write_text(json.dumps([paced]))
+    env = QUICK | {"OMNI_SIMULATOR_SCRIPT": str(tmp_path / "script")}
+    result = run_cli("tune", "--simulate", "--only", "second_engine", "--json", env=env)
+    second = json.loads(result.stdout)["second_engine"]
+    speed, step = second["tokens_per_second"], second["slowest_call_step"]
+    assert min(*speed.values(), *step.values()) > 0
+    assert second["call_keeps_up"] == (step["beside_chat"] < 1)
+    assert not (home / "tuning.json").exists()

@@ -1,4 +1,5 @@
 import signal
+import time
 from pathlib import Path
 from typing import Any
 
@@ -13,9 +14,17 @@ from omni_ascend.cli.reporting import (
     publish,
     report_options,
 )
+from omni_ascend.errors import OmniError
 from omni_ascend.settings import load_settings
 
-_TUNABLE = ("flash_attention", "threads", "numa_pinning", "vocoder_device", "weight_layout")
+_TUNABLE = (
+    "flash_attention",
+    "threads",
+    "numa_pinning",
+    "vocoder_device",
+    "weight_layout",
+    "second_engine",
+)
 _SETTINGS = "engine model_dir variant lock toolkit devices context threads allow_cpu_fallback"
 
 
@@ -55,6 +64,7 @@ def command(
     from omni_ascend.evaluation.reports.storage import stamped
     from omni_ascend.evaluation.reports.tune_view import tune_view
     from omni_ascend.evaluation.tune.run import tune
+    from omni_ascend.evaluation.tune.second_engine import measure_second_engine
     from omni_ascend.evaluation.tune.trials import plan_trials
     from omni_ascend.service.tuning import protect_newer_tuning, save_tuning
 
@@ -62,20 +72,31 @@ def command(
     servers = TrialServers(settings, engine_flags, simulate=simulate)
     trials, skipped = plan_trials(servers.machine)
     trials = [trial for trial in trials if not only or trial.setting in only]
+    tries_second = not only or "second_engine" in only
     plan = {"key": asdict(servers.key), "skipped": skipped}
     if dry_run:
         listed = [{"setting": trial.setting, "value": trial.value} for trial in trials]
+        listed += [{"setting": "second_engine", "value": 2}] if tries_second else []
         if as_json:
             print_json(stamped("tune plan", {"trials": listed, **plan}))
         else:
-            rows = [[trial.setting, f"Would try {trial.value}."] for trial in trials]
+            rows = [[str(each["setting"]), f"Would try {each['value']}."] for each in listed]
             print_table([*rows, *([name, f"Skipped. {why}"] for name, why in skipped.items())])
         return
 
     protect_newer_tuning(settings.home)
     path = prepare_report(settings, output, "tune")
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    deadline = time.monotonic() + budget
     results = tune(servers.start, trials, budget, announce)
+    if tries_second and (left := deadline - time.monotonic()) > 0:
+        try:
+            with servers.start(results["settings"], left, engines=2) as server:
+                results["second_engine"] = measure_second_engine(server, announce)
+        except OmniError as error:
+            skipped["second_engine"] = error.cause
+    elif tries_second:
+        skipped["second_engine"] = "No time was left. Raise --budget, or use --only."
     # A run that has settled nothing must not wipe out an earlier one's result.
     verdicts = {trial["verdict"] for trial in results["trials"]}
     settled = verdicts - {"out of time", "inconclusive"}

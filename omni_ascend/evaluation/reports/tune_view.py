@@ -15,6 +15,8 @@ def tune_view(report: Json) -> View:
         if all(sides.values()):
             bars = [Bar(side, median(times), mark=max(times)) for side, times in sides.items()]
             charts.append(Chart(f"{label}: seconds, median and slowest", bars))
+    if second := report.get("second_engine"):
+        rows += _second_engine_rows(second)
     rows += [[setting, "skipped", reason] for setting, reason in report["skipped"].items()]
     sections = [Section("Trials", ["setting", "result", "detail"], rows, charts)]
     if report["server"]:
@@ -22,3 +24,15 @@ def tune_view(report: Json) -> View:
     kept = ", ".join(f"{name}={value}" for name, value in report["settings"].items())
     verdict = f"Saved for serve: {kept or 'the defaults'}." if report["saved"] else "Nothing saved."
     return View("tune", report["simulated"], sections, verdict, warnings=report["warnings"])
+
+
+def _second_engine_rows(result: Json) -> list[list[str]]:
+    speed, step = result["tokens_per_second"], result["slowest_call_step"]
+    pays = f"{speed['two']} tokens a second from two, {speed['one']} from one."
+    if result["pays"]:
+        pays += " Serve with --engines-per-device 2."
+    call = f"Its slowest second took {step['beside_chat']} s, and {step['alone']} s alone."
+    return [
+        ["second_engine", "pays" if result["pays"] else "does not pay", pays],
+        ["a call beside it", "keeps up" if result["call_keeps_up"] else "falls behind", call],
+    ]

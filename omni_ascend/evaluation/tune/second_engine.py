@@ -1,0 +1,65 @@
+"""Measure whether a second engine on the die pays, and whether a call keeps up beside it."""
+
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+from omni_ascend.client.transports.server import Server
+from omni_ascend.evaluation.bench.duplex_steps import time_steps
+from omni_ascend.evaluation.check import probes
+from omni_ascend.evaluation.check.run import OnCase
+from omni_ascend.evaluation.target import Target
+from omni_ascend.evaluation.timing import ask
+from omni_ascend.protocol.wire import Json
+
+_TURNS_EACH = 3
+# Each user's reply is slower beside another's, so a smaller gain is not worth it.
+_LEAST_GAIN = 1.2
+_CHUNK_SECONDS = 1
+
+
+def measure_second_engine(server: Server, progress: OnCase) -> Json:
+    """`server` runs two engines on one die."""
+    target = Target.reach(server)
+    progress("second_engine: one client, then two")
+    _tokens_per_second(target, clients=2)  # so that neither engine is cold
+    one, two = (_tokens_per_second(target, clients) for clients in (1, 2))
+    progress("second_engine: a call alone, then beside chat")
+    alone, beside = _slowest_step(target), _slowest_step_beside_chat(target)
+    return {
+        "tokens_per_second": {"one": round(one, 1), "two": round(two, 1)},
+        "slowest_call_step": {"alone": round(alone, 3), "beside_chat": round(beside, 3)},
+        "pays": two >= _LEAST_GAIN * one,
+        "call_keeps_up": beside < _CHUNK_SECONDS,
+    }
+
+
+def _tokens_per_second(target: Target, clients: int) -> float:
+    def chat(_: int) -> int:
+        return sum(ask(target, probes.FREE_TEXT).tokens for _ in range(_TURNS_EACH))
+
+    began = time.perf_counter()
+    with ThreadPoolExecutor(clients) as threads:
+        return sum(threads.map(chat, range(clients))) / (time.perf_counter() - began)
+
+
+def _slowest_step(target: Target) -> float:
+    steps = time_steps(target)
+    return max(steps.listening + steps.speaking)
+
+
+def _slowest_step_beside_chat(target: Target) -> float:
+    call_ended = threading.Event()
+
+    def chat() -> None:
+        while not call_ended.is_set():
+            ask(target, probes.FREE_TEXT)
+
+    with ThreadPoolExecutor(1) as threads:
+        chatting = threads.submit(chat)
+        try:
+            slowest = _slowest_step(target)
+        finally:
+            call_ended.set()
+    chatting.result()
+    return slowest
