@@ -35,6 +35,7 @@ def main():
     print(f"{options}, {'real engine' if real else 'simulator'}, {time.monotonic() - began:.0f} s")
     print("Outcomes:", dict(result.outcomes.most_common()))
     print(f"Signals: {dict(result.signals)}; restarts: {result.restarts}")
+    print(f"Reloads: {result.reloads}; follow-ups that reused a context: {result.reused}")
     print(
         f"Gateway memory, peak of each half: {max(result.megabytes[:half]):.0f} MB, "
         f"{max(result.megabytes[half:]):.0f} MB"

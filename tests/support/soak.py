@@ -26,6 +26,8 @@ class Result:
     signals: Counter = field(default_factory=Counter)
     megabytes: list = field(default_factory=list)
     restarts: int = 0
+    reloads: int = 0
+    reused: int = 0
     faults: list = field(default_factory=list)
 
 
@@ -33,7 +35,7 @@ def soak(home, *, sessions, clients, engines, seed, harm_every, engine_arguments
     """`engine_arguments` name a real engine with the scripted stand-in; else it is simulated."""
     real, result = bool(engine_arguments), Result()
     arguments = ["--replicas", engines, "--stall-timeout", 30 if real else 4, *engine_arguments]
-    with start_serve(home, *arguments) as served:
+    with start_serve(home, *arguments, "--yield-after", 0.05) as served:
         served.script({"when": r"slowly (m\d+m)", "say": r"\1 " + " ".join(map(str, range(99))),
                        "tokens_per_second": 300})  # fmt: skip
         gateway = psutil.Process(served.process.pid)
@@ -46,7 +48,8 @@ def soak(home, *, sessions, clients, engines, seed, harm_every, engine_arguments
             (kind,) = chance.choices(list(WEIGHTS), list(WEIGHTS.values()))
             result.megabytes.append(gateway.memory_info().rss / 1e6)
             try:
-                kind(Visitor(served, real, number, chance))
+                kind(visitor := Visitor(served, real, number, chance))
+                result.reused += visitor.reused
             except NamedError as error:
                 return str(error)
             except Exception as error:
@@ -88,7 +91,8 @@ def _judge(served, gateway, before, result):
         wait_until(settled, "the server to settle")
     except AssertionError:
         result.faults.append(f"held {before} before, and {_holdings(served, gateway)} after")
-    result.restarts = sum(served.engines("restarts"))
+    result.reloads = sum(served.engines("reloads"))
+    result.restarts = sum(served.engines("restarts")) - result.reloads
     if result.restarts > result.signals.total():
         result.faults.append(f"{result.restarts} restarts for {result.signals.total()} signals")
     expected = EXCUSES | {kind.__name__ for kind in WEIGHTS} | {"fault"}

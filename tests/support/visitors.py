@@ -3,7 +3,16 @@
 import json
 import re
 
-from tests.support.wire import audio_of, audio_part, image_part, positions, text_of, text_part
+from tests.support.wire import (
+    audio_of,
+    audio_part,
+    encode,
+    image_part,
+    positions,
+    text_of,
+    text_part,
+    tone,
+)
 
 SENTENCE = "Hello, this is the tiny stand-in model and every reply from it sounds alike."
 CLOSING = 8
@@ -16,6 +25,7 @@ class NamedError(Exception):
 class Visitor:
     def __init__(self, served, real, number, random):
         self.served, self.real, self.random = served, real, random
+        self.reused = 0
         self.mark = f"m{number}m"
         # The stand-in always says the same, so a prompt is told from others by its length.
         self.question = self.mark + "." * random.randrange(40)
@@ -50,6 +60,34 @@ class Visitor:
     def openai(self):
         body = {"model": "any", "messages": [{"role": "user", "content": self.question}]}
         self._own(self._post("/v1/chat/completions", body)["choices"][0]["message"]["content"])
+
+    def follow_up(self):
+        """Its second request may find the first one's context, or somebody else's."""
+        messages = [{"role": "user", "content": self.question}]
+        for earlier in range(3):
+            reply = self._post("/v1/chat/completions", {"model": "any", "messages": messages})
+            said = self._own(reply["choices"][0]["message"]["content"])
+            assert self.real or not earlier or f"{earlier} earlier turn" in said, said
+            cached = reply["usage"]["prompt_tokens_details"]["cached_tokens"]
+            assert earlier or not cached, "a new conversation found a context"
+            self.reused += bool(cached)
+            messages += [{"role": "assistant", "content": said}, messages[0]]
+
+    def idle_between_turns(self):
+        with self._session() as wire:
+            self._check(wire.turn(self.question))
+            self.openai()  # with one engine, this is answered only if the session yields
+            said = self._check(wire.turn(self.question))
+        assert self.real or "1 earlier turn" in said, said
+
+    def call(self):
+        with self.served.wire() as wire:
+            _raise_if_closed(wire.init("full_duplex", system_prompt=self.mark))
+            wire.append(audio=encode(tone(1)))
+            event = wire.receive()
+            if event["type"] == "session.closed":
+                _raise_if_closed(event)
+            assert event["kind"] == "listen", event
 
     def leave_the_queue(self):
         wire = self.served.wire()
@@ -120,6 +158,9 @@ WEIGHTS = {
     Visitor.speech: 4,
     Visitor.legacy: 8,
     Visitor.openai: 8,
+    Visitor.follow_up: 8,
+    Visitor.idle_between_turns: 4,
+    Visitor.call: 1,
     Visitor.leave_the_queue: 5,
     Visitor.cancel: 15,
     Visitor.bad_input: 10,
