@@ -81,9 +81,12 @@ def _holdings(served, gateway):
 
 
 def _judge(served, gateway, before, result):
+    # An idle engine keeps its last session, whose socket has two handles.
+    most_descriptors = before["descriptors"] + 2 * before["engines ready"]
+
     def settled():
         now = _holdings(served, gateway)
-        return now["descriptors"] <= before["descriptors"] and now | {"descriptors": 0} == (
+        return now["descriptors"] <= most_descriptors and now | {"descriptors": 0} == (
             before | {"descriptors": 0}
         )
 

@@ -39,6 +39,7 @@ class Knobs:
     journal: Path | None
     script: Path | None
     tokens_per_second: float
+    prefill_per_second: float
     load_seconds: float
     vocoder_rtf: float
     speech_idle_seconds: float
@@ -67,6 +68,7 @@ class Knobs:
             journal=path("JOURNAL"),
             script=path("SCRIPT"),
             tokens_per_second=number("TOKENS_PER_SECOND", 0),
+            prefill_per_second=number("PREFILL_PER_SECOND", 0),
             load_seconds=number("LOAD_SECONDS", 0),
             vocoder_rtf=number("VOCODER_RTF", 0.01),
             speech_idle_seconds=number("SPEECH_IDLE_SECONDS", 3),

@@ -1,6 +1,7 @@
 """One load of the models: the state that sessions and legacy calls share, and prefill into it."""
 
 import threading
+import time
 from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -132,11 +133,13 @@ class Model:
         return True
 
     def read_next(self) -> None:
-        part = self.waiting.popleft()
+        part, before = self.waiting.popleft(), len(self.context)
         if isinstance(part, bytes):
             self.context.add_text(part)
         else:
             self.context.add(part)
+        if pace := self._knobs.prefill_per_second:
+            time.sleep(max(0, len(self.context) - before) / pace)
 
     def _write_system_turn(self, voice_path: str) -> None:
         template = self.templates.get(self.media_type)
