@@ -42,6 +42,7 @@ class Reason(StrEnum):
     UNKNOWN_LANGUAGE = auto(), 400, FINAL, "There is no prompt for that language."
     SPEECH_UNAVAILABLE = auto(), 400, FINAL, "This server cannot speak."
     UNKNOWN_VOICE = auto(), 400, FINAL, "No stored voice has that name."
+    VOICE_UNUSABLE = auto(), 400, FINAL, "A stored voice is damaged, or not for this engine."
     VISION_UNAVAILABLE = auto(), 400, FINAL, "The server or engine cannot see pictures."
     CALLS_DISABLED = auto(), 400, FINAL, "This server takes no calls (`--no-calls`)."
     INPUT_CRASHES_ENGINE = auto(), 400, FINAL, "This input has just crashed the engine twice."

@@ -31,11 +31,17 @@ class Launch:
     cpus: frozenset[int] | None = None
     needs_npu: bool = False
     allow_cpu_fallback: bool = False
+    # The vocoder's prompt, in place of the one beside `model`.
+    voice_cache: Path | None = None
 
     @property
     def scratch(self) -> Path:
         """The engine's TMPDIR. Two engines that shared one would read each other's input."""
         return self.folder / "tmp"
+
+    @property
+    def linked_models(self) -> Path:
+        return self.folder.absolute() / "models"
 
     @property
     def flags_in_effect(self) -> tuple[str, ...]:
@@ -44,7 +50,8 @@ class Launch:
     def command(self, port: int) -> list[str]:
         # Verbosity 4 is the first to log where the weights went. Later flags override earlier.
         tunable = ["-t", str(self.threads), "-ngl", "99", "-lv", "4", *self.flags_in_effect]
-        fixed = ["-m", str(self.model), "-c", str(self.capabilities.context)]
+        model = self.linked_models / self.model.name if self.voice_cache else self.model
+        fixed = ["-m", str(model), "-c", str(self.capabilities.context)]
         return [*self.program, *tunable, *fixed, "--host", "127.0.0.1", "--port", str(port)]
 
     def variables(self) -> dict[str, str]:

@@ -16,6 +16,7 @@ import psutil
 
 from omni_ascend.engine.launch import ASSETS, DEFAULT_VOICE, Launch
 from omni_ascend.engine.log import RecentOutput, RotatingLog
+from omni_ascend.engine.voice_folder import link_models
 from omni_ascend.support import disk
 from omni_ascend.support.addresses import is_loopback
 
@@ -140,6 +141,8 @@ def _prepare_folder(launch: Launch) -> None:
     shutil.rmtree(launch.folder, ignore_errors=True)
     launch.folder.mkdir(mode=0o700, parents=True)
     launch.scratch.mkdir()
+    if launch.voice_cache:
+        link_models(launch.model, launch.linked_models, launch.voice_cache)
     if launch.assets and (launch.assets / DEFAULT_VOICE).is_file():
         voice = launch.folder / ASSETS / DEFAULT_VOICE
         voice.parent.mkdir(parents=True)

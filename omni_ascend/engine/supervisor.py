@@ -5,6 +5,7 @@ import logging
 import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 from omni_ascend.engine import growth, watchdog
@@ -16,6 +17,7 @@ from omni_ascend.engine.process import EngineProcess
 from omni_ascend.engine.readiness import Findings, Readiness
 from omni_ascend.engine.scratch import Scratch
 from omni_ascend.engine.states import LOADED, TRANSITIONS, State, Trigger
+from omni_ascend.engine.voice_folder import cache_for
 from omni_ascend.engine.watchdog import WATCH_SECONDS, Result
 from omni_ascend.errors import EngineError, OmniError, RefusedError, UnavailableError
 from omni_ascend.host.limits import read_limits
@@ -111,11 +113,19 @@ class Engine:
             self._take(Trigger.RELEASE)
             self._winding_down = asyncio.create_task(self._wind_down(driver, work))
 
+    def has_files_for(self, wanted: Profile) -> bool:
+        cache = cache_for(self._settings, wanted.voice)
+        return not cache or cache.is_file()
+
     def reload(self, wanted: Profile) -> None:
+        if not self.has_files_for(self.profile):
+            self.profile = _FIRST_PROFILE  # its voice has been removed
         self.profile = self.profile.changed_for(wanted)
         if self._state is State.IDLE:
             self.reloads += 1
-        logger.info("Engine %s loads to serve %s sessions.", self.name, self.profile.mode)
+        mode, name = self.profile.mode, self.profile.voice_name
+        voice = f" in the voice {name}" if name else ""
+        logger.info("Engine %s loads to serve %s sessions%s.", self.name, mode, voice)
         self._end_process(Trigger.RELOAD)
 
     async def guard(self, driver: Driver, work: Awaitable[Result]) -> Result:
@@ -161,7 +171,8 @@ class Engine:
 
     async def _run_once(self, log: RotatingLog) -> OmniError | None:
         """Return why this process ended, or None if that was our wish."""
-        process = EngineProcess(self.launch, log)
+        cache = cache_for(self._settings, self.profile.voice)
+        process = EngineProcess(replace(self.launch, voice_cache=cache), log)
         self._start_succeeded, self._process_gone = False, asyncio.Event()
         error: OmniError | None
         try:
@@ -189,9 +200,14 @@ class Engine:
         driver = Driver(link, scratch, process.output, self.launch.capabilities)
         try:
             establishing = self._readiness.establish(driver, process, self.profile.mode)
-            self.findings = await watchdog.unless_exit(process, establishing)
+            findings = await watchdog.unless_exit(process, establishing)
         except EngineError as error:
             return await watchdog.explain(process, error, loading=True)
+        if findings.speech_problem and (name := self.profile.voice_name):
+            # Were it to run on without speech, one bad voice would silence the others too.
+            cause = f"The engine cannot load the voice {name}."
+            return RefusedError(cause, findings.speech_problem, reason=Reason.VOICE_UNUSABLE)
+        self.findings = findings
         for warning in self.findings.warnings:
             logger.warning("Engine %s: %s", self.name, warning)
         self._ending = asyncio.get_running_loop().create_future()

@@ -12,6 +12,7 @@ from omni_ascend.gateway.transport.request_body import read_json
 from omni_ascend.protocol.plan import plan_turn
 from omni_ascend.protocol.prompt import render
 from omni_ascend.protocol.turn import Turn
+from omni_ascend.protocol.voices import with_default_voice
 from omni_ascend.reasons import Reason
 from omni_ascend.version import VERSION
 
@@ -51,6 +52,7 @@ async def _status(request: web.Request) -> web.Response:
             "max_message_mb": gateway.settings.max_message_mb,
             "speech": capabilities.speech,
             "speech_problem": capabilities.speech_problem or None,
+            "default_voice": gateway.voices.default and gateway.voices.default.name,
             "vision": capabilities.vision,
             "media_root": str(gateway.media_folder),
             "warnings": gateway.warnings,
@@ -73,6 +75,7 @@ async def _prompt(request: web.Request) -> web.Response:
     gateway = request.app[GATEWAY]
     capabilities = gateway.pool.capabilities
     turn, trimmed = await read_turn(gateway, await read_json(request), Turn(()))
+    turn = with_default_voice(turn, gateway.voices.default)
     tokens = plan_turn(turn, capabilities).prompt_tokens
     text = render(turn, capabilities.vocabulary)
     found = {"prompt": text, "tokens": tokens, "context": capabilities.context}

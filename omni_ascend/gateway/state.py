@@ -22,10 +22,12 @@ from omni_ascend.gateway.waiting_room import WaitingRoom
 from omni_ascend.pool.lease import Lease
 from omni_ascend.pool.pool import Pool
 from omni_ascend.pool.queue import Demand, OnPosition
-from omni_ascend.protocol.profile import Profile, profile_of
-from omni_ascend.protocol.turn import Mode, Turn
+from omni_ascend.protocol.profile import Profile, profile_of, speaking_profile
+from omni_ascend.protocol.turn import Clip, Mode, Turn
+from omni_ascend.protocol.voices import NamedVoice, with_default_voice
 from omni_ascend.reasons import Reason
 from omni_ascend.settings import Settings
+from omni_ascend.voices.served import ServedVoices
 
 Result = TypeVar("Result")
 # A large picture takes hundreds of megabytes while it is decoded.
@@ -54,6 +56,7 @@ class Gateway:
 
     def __post_init__(self) -> None:
         self.waiting_room = WaitingRoom(self.settings.max_waiting_mb)
+        self.voices = ServedVoices(self.settings, simulated=self.simulated)
         self._decoder = Decoder(_DECODERS)
         self._call_decoders = ThreadPoolExecutor(_CALL_DECODERS, thread_name_prefix="call")
         self._media = MediaCache[DecodedMedium](
@@ -77,10 +80,16 @@ class Gateway:
         mode: Mode = "turn_based",
         on_position: OnPosition | None = None,
         turn: Turn | None = None,
+        voice: Clip | None = None,
     ) -> AbstractAsyncContextManager[Lease]:
         """An engine for this request's caller. Given the `turn`, one that holds its start wins."""
-        profile = profile_of(turn) if turn else Profile(mode)
-        demand = Demand(CALLER.get(), profile, turn, observer=LeaseRecorder())
+        default, profile = self.voices.default, Profile(mode)
+        if turn:
+            turn = with_default_voice(turn, default)
+            profile = profile_of(turn)
+        elif mode == "full_duplex" or isinstance(voice, NamedVoice):
+            profile = speaking_profile(mode, voice)
+        demand = Demand(CALLER.get(), profile, turn, LeaseRecorder(), default)
         return self.pool.lease(demand, on_position)
 
     async def decode(self, work: Callable[[], Result]) -> Result:

@@ -14,8 +14,9 @@ from omni_ascend.pool.quarantine import Quarantine
 from omni_ascend.pool.queue import Demand, EngineQueue, Grant, OnPosition
 from omni_ascend.protocol.duplex import Call, Chunk
 from omni_ascend.protocol.events import AudioDelta, Done, Emit, Event, Metrics
-from omni_ascend.protocol.profile import profile_of
+from omni_ascend.protocol.profile import profile_of, speaking_profile
 from omni_ascend.protocol.turn import Turn
+from omni_ascend.protocol.voices import with_default_voice
 from omni_ascend.reasons import Reason
 
 Result = TypeVar("Result")
@@ -74,6 +75,7 @@ class Lease:
                 self._on_latency(engine, kind, time.monotonic() - began)
             emit(event)
 
+        turn = with_default_voice(turn, self._demand.default_voice)
         self._quarantine.check(turn)
         await self._move_for(turn)
         await self.ready()
@@ -102,6 +104,10 @@ class Lease:
         emit: Emit,
     ) -> None:
         """Hold a full-duplex conversation until cancelled."""
+        call = replace(call, voice=call.voice or self._demand.default_voice)
+        self._demand = replace(self._demand, profile=speaking_profile("full_duplex", call.voice))
+        if self._grant and not self._grant[0].profile.serves(self._demand.profile):
+            self.release()
         engine, driver = await self.ready()
 
         async def converse(call: Call, emit: Emit, leave: asyncio.Event) -> EngineError | None:

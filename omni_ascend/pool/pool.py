@@ -114,6 +114,7 @@ class Pool:
             "reloads": engine.reloads,
             "spare": engine.is_spare,
             "mode": engine.profile.mode,
+            "voice": engine.profile.voice_name,
             "caller": holder and holder.caller,
             "recipe": engine.driver.recipe if engine.driver else None,
             "cache": engine.driver.cache_totals.describe() if engine.driver else None,

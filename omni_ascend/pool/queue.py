@@ -8,11 +8,12 @@ from dataclasses import dataclass, field
 from omni_ascend.engine.driver import Driver
 from omni_ascend.engine.states import LOADED, LOADING, State
 from omni_ascend.engine.supervisor import Engine
+from omni_ascend.engine.voice_folder import voice_gone
 from omni_ascend.errors import BusyError, OmniError, UnavailableError
 from omni_ascend.pool.observer import Observer
 from omni_ascend.pool.policy import EngineView, Policy, Waiter, displaced_by
 from omni_ascend.protocol.profile import Profile
-from omni_ascend.protocol.turn import Turn
+from omni_ascend.protocol.turn import Clip, Turn
 from omni_ascend.reasons import Reason
 from omni_ascend.settings import Settings
 
@@ -28,6 +29,8 @@ class Demand:
     profile: Profile
     turn: Turn | None = None
     observer: Observer = field(default_factory=Observer)
+    # The sample of `serve --voice`, for speech that brings none.
+    default_voice: Clip | None = None
 
 
 @dataclass
@@ -158,6 +161,8 @@ class EngineQueue:
             ticket = self._tickets.pop(waiter)
             if engine.state is State.IDLE and engine.profile.serves(waiter.profile):
                 ticket.granted.set_result((engine, engine.lease(waiter.caller)))
+            elif not engine.has_files_for(waiter.profile):
+                ticket.granted.set_exception(voice_gone())
             else:
                 ticket.set_deadline(None)  # a load has its own limit
                 self._loads[engine] = waiter, ticket

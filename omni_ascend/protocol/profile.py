@@ -2,14 +2,19 @@
 
 from dataclasses import dataclass
 
-from omni_ascend.protocol.turn import Mode, Turn
+from omni_ascend.protocol.turn import Clip, Mode, Turn
+from omni_ascend.protocol.voices import NamedVoice
 
 
 @dataclass(frozen=True)
 class Profile:
     mode: Mode = "turn_based"
-    # A stored voice's name, or "" for the stock one. In a request, None means that any will do.
+    # A stored voice's edition, or "" for the default. In a request, None means that any will do.
     voice: str | None = None
+
+    @property
+    def voice_name(self) -> str | None:
+        return self.voice.partition("/")[0] if self.voice else None
 
     def serves(self, wanted: "Profile") -> bool:
         return self.mode == wanted.mode and wanted.voice in (None, self.voice)
@@ -19,4 +24,9 @@ class Profile:
 
 
 def profile_of(turn: Turn) -> Profile:
-    return Profile("turn_based", "" if turn.speak else None)
+    return speaking_profile("turn_based", turn.voice) if turn.speak else Profile("turn_based")
+
+
+def speaking_profile(mode: Mode, voice: Clip | None) -> Profile:
+    """A sample that is not a stored voice reaches only the prompt, and leaves the timbre alone."""
+    return Profile(mode, voice.edition if isinstance(voice, NamedVoice) else "")

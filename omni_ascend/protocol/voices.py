@@ -1,9 +1,11 @@
-"""What a stored voice may be called."""
+"""A stored voice in a turn or a call, and what it may be called."""
 
 import re
 import unicodedata
+from dataclasses import dataclass, replace
 
 from omni_ascend.errors import UsageError
+from omni_ascend.protocol.turn import Clip, Turn
 
 MAX_NAME_CHARACTERS = 48
 DEFAULT_NAME = "default"
@@ -12,6 +14,19 @@ OPENAI_NAMES = frozenset(
 )
 # With neither a dot nor a slash, a name cannot leave its folder or be taken for a sound file.
 _NAME = re.compile(rf"[^\W_][\w-]{{0,{MAX_NAME_CHARACTERS - 1}}}")
+
+
+@dataclass(frozen=True)
+class NamedVoice(Clip):
+    """The sample for the prompt, and with it the timbre. A client knows only the name."""
+
+    name: str
+    # Changes when the voice is replaced. Empty for the server's default.
+    edition: str = ""
+
+
+def with_default_voice(turn: Turn, default: Clip | None) -> Turn:
+    return replace(turn, voice=default) if turn.speak and not turn.voice else turn
 
 
 def as_name(text: str) -> str | None:

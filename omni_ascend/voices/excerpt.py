@@ -12,8 +12,8 @@ from omni_ascend.reasons import Reason
 
 MAX_RECORDING_SECONDS = 600
 LEAST_SPEECH_SECONDS = 2
-# The stock voice lasts 6 s, and each second more costs 35 MB of cache.
-_SHORTEST, _IDEAL, _LONGEST = (round(seconds / WINDOW_SECONDS) for seconds in (5, 6, 7))
+# Never longer than the stock voice, so a prompt that fits with that one fits with any.
+_SHORTEST, _LONGEST = (int(seconds / WINDOW_SECONDS) for seconds in (5, 6.02))
 _MARGIN_WINDOWS = 5
 _STEP_WINDOWS = 16
 _SPEECH_FROM = 0.5
@@ -70,7 +70,7 @@ def _spans(speech: NDArray[np.float32]) -> Iterator[slice]:
     for start in sorted({*range(0, len(speech), _STEP_WINDOWS), *before_words.tolist()}):
         ends = range(start + _SHORTEST, min(start + _LONGEST, len(speech)) + 1)
         if ends:
-            best = min(ends, key=lambda end: (not quiet[end - 1], abs(end - start - _IDEAL)))
+            best = min(ends, key=lambda end: (not quiet[end - 1], -end))
             yield slice(start, best)
 
 

@@ -29,7 +29,7 @@ def export_cache(
     """Write the cache into `folder`. The links to the weights go beside `launch.folder`."""
     launch = replace(
         launch,
-        model=link_models(launch.model, launch.folder.with_name("models"), vision=False),
+        model=link_models(launch.model, launch.folder.with_name("models"), None, vision=False),
         flags=_FLAGS,
         environment={**launch.environment, **_VARIABLES, "T2W_EXPORT_CACHE_DIR": str(folder)},
     )

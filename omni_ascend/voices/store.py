@@ -35,6 +35,11 @@ class StoredVoice:
     simulated: bool
 
     @property
+    def edition(self) -> str:
+        """Its folder within the store."""
+        return f"{self.name}/{self.folder.name}"
+
+    @property
     def clip(self) -> Path:
         return self.folder / CLIP_NAME
 
@@ -58,7 +63,8 @@ class VoiceStore:
         return voices, faults
 
     def has(self, text: str) -> bool:
-        return bool(name := as_name(text)) and self._record(str(name)).is_file()
+        name = as_name(text)
+        return name is not None and self._record(name).is_file()
 
     def get(self, text: str) -> StoredVoice:
         name = self._known(text)

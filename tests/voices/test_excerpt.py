@@ -50,7 +50,7 @@ def test_a_useless_recording_is_refused_by_name(make, reason, word):
 
 def test_pauses_do_not_use_up_the_seconds():
     excerpt = pick(silence(5), speech(3, pause=4))
-    assert 5 <= len(excerpt) / 16000 <= 7.1
+    assert 5 <= len(excerpt) / 16000 <= 6.02
     assert (VoiceDetector().feed(excerpt) > 0.5).mean() > 0.75
 
 
@@ -69,5 +69,5 @@ def test_any_pattern_of_speech_gives_a_clip_of_a_safe_length(runs):
     probabilities = [p for pause, words in runs for p in [0.0] * pause + [0.9] * words] + [0.9] * 63
     noise = np.random.default_rng(0).laplace(0, 0.05, len(probabilities) * WINDOW_SAMPLES + 7)
     excerpt = pick_excerpt(noise.astype("f4"), np.array(probabilities, "f4"), "noise")
-    assert 2 <= len(excerpt) / 16000 <= 7.1
+    assert 2 <= len(excerpt) / 16000 <= 6.02
     assert np.abs(excerpt).max() < 1

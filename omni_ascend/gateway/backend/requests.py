@@ -54,9 +54,10 @@ async def read_init(gateway: Gateway, message: Fields, *, for_demo: bool) -> Ses
         applied = {**OPENING_CONFIG, **applied}
     voice = payload.child("voice") if "voice" in payload else payload
     key = voice.first("ref_audio", "ref_audio_base64", "tts_ref_audio", "tts_ref_audio_base64")
+    named = _named_voice(gateway, voice, "name", key) if "voice" in payload else None
     return SessionInit(
         mode,
-        Call(system, await _voice(gateway, voice, key), applied),
+        Call(system, named or await _voice(gateway, voice, key), applied),
         payload.flag("queue_updates"),
         payload.flag("input_first") and mode == "turn_based",
         tuple(options.ignored_names(config, applied)),
@@ -93,13 +94,16 @@ async def read_turn(gateway: Gateway, fields: Fields, so_far: Turn) -> tuple[Tur
     history = () if fit else so_far.messages
     resent = _trimmed(dialogue.messages[: len(history)]) == _trimmed(history)
     generation, tts = fields.child("generation"), fields.child("tts")
+    voice = await _voice(gateway, tts, "ref_audio_data") or dialogue.voice or so_far.voice
+    if tts.text("voice"):
+        voice = _named_voice(gateway, tts, "voice", "ref_audio_data")
     turn = replace(
         so_far,
         messages=history + (dialogue.messages[len(history) :] if resent else dialogue.messages),
         system=so_far.system if dialogue.system is None else dialogue.system,
         max_tokens=options.read_token_limit(generation, "max_new_tokens", DEFAULT_MAX_TOKENS),
         speak=tts.flag("enabled") or fields.flag("use_tts_template"),
-        voice=await _voice(gateway, tts, "ref_audio_data") or dialogue.voice or so_far.voice,
+        voice=voice,
         max_slices=slices or so_far.max_slices,
         length_penalty=options.read_length_penalty(generation),
     )
@@ -153,6 +157,13 @@ def _payload(fields: Fields, key: str) -> tuple[Fields, str]:
         return fields, key
     inner = fields.child(key)
     return inner, inner.first("data", "base64", "audio_base64", "audio_data", "image_base64")
+
+
+def _named_voice(gateway: Gateway, fields: Fields, key: str, sample_key: str) -> Clip | None:
+    voice = gateway.voices.find(fields.text(key))
+    if voice and fields.values.get(sample_key):
+        raise fields.refuse(key, f"cannot go with `{sample_key}`: a stored voice has its sample.")
+    return voice
 
 
 async def _voice(gateway: Gateway, fields: Fields, key: str) -> Clip | None:

@@ -26,7 +26,7 @@ class BackendSession(SocketSession):
                 turn = await dialogue.read_first_input()
             self.inbox.keep(held + size_of(turn.parts))
         on_position = self._tell_position if init.wants_positions else None
-        async with gateway.lease(init.mode, on_position, turn) as lease:
+        async with gateway.lease(init.mode, on_position, turn, voice) as lease:
             self.inbox.stop_waiting()
             async with time_limit(settings.max_session, session_too_long(settings)):
                 await dialogue.run(lease)

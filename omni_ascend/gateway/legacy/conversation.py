@@ -84,7 +84,8 @@ class LegacyConversation:
 
     async def lease(self) -> Lease:
         if not self._lease:
-            lease = self._gateway.lease("full_duplex" if self.live else "turn_based")
+            voice = self.live.call.voice if self.live else None
+            lease = self._gateway.lease("full_duplex" if self.live else "turn_based", voice=voice)
             self._lease = await self._lease_stack.enter_async_context(lease)
         if self._ended:
             await self._release_engine()

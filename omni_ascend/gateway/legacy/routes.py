@@ -74,8 +74,10 @@ class LegacyApi:
         check_system(
             system, "full_duplex" if duplex else "turn_based", self._gateway.pool.capabilities
         )
-        voice = None
+        voice: Clip | None = self._gateway.voices.find(body.text("voice"))
         if name := body.text("voice_audio"):
+            if voice:
+                raise body.refuse("voice", "cannot go with `voice_audio`: it has its own sample.")
             voice = await self._gateway.decode(partial(self._voice, name))
         named_output = body.text("output_dir")
         output = self._roots.output_folder(named_output) if speak and named_output else None

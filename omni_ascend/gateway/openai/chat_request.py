@@ -11,6 +11,7 @@ from omni_ascend.gateway.openai.parameters import (
     sort_parameters,
 )
 from omni_ascend.gateway.openai.tool_messages import ToolUse, take_tool_use, with_tool_use
+from omni_ascend.gateway.openai.voices import read_voice
 from omni_ascend.gateway.state import Gateway
 from omni_ascend.gateway.tool_fields import crowded_out, read_schema, read_tools
 from omni_ascend.gateway.transport.fields import Fields
@@ -68,14 +69,15 @@ async def read_chat(gateway: Gateway, body: Fields) -> ChatRequest:
     include_usage = stream_options.flag("include_usage")
     ignored += sort_parameters(stream_options, ("include_usage",), {})
     limits = [limit for key in _LIMITS if (limit := _token_limit(body, key))]
-    stops, audio_format = _stops(body), None
+    stops, audio_format, voice = _stops(body), None, None
     if speak := _wants_speech(body):
         if stops:
             raise cannot_honour(body, "stop", "speech cannot be cut at a word")
         audio = body.child("audio")
         audio_format = one_of(audio, "format", _AUDIO_FORMATS, "pcm16" if stream else "wav")
         ignored = [name for name in ignored if name != "audio"]
-        ignored += sort_parameters(audio, ("format",), {})
+        voice = read_voice(gateway, audio)
+        ignored += sort_parameters(audio, ("format", "voice") if voice else ("format",), {})
 
     detail = False
     messages = body.children("messages")
@@ -93,6 +95,7 @@ async def read_chat(gateway: Gateway, body: Fields) -> ChatRequest:
         dialogue.system or "",
         max_tokens=min(limits, default=None),
         speak=speak,
+        voice=voice,
         max_slices=MAX_SLICES if detail else 0,
     )
     rules = await _rules(gateway, body, turn, uses, ignored)

@@ -2,7 +2,7 @@ from functools import partial
 
 from aiohttp import web
 
-from omni_ascend.gateway.openai import models
+from omni_ascend.gateway.openai import models, voices
 from omni_ascend.gateway.openai.chat import complete
 from omni_ascend.gateway.openai.speech import speak
 from omni_ascend.gateway.openai.transcription import transcribe
@@ -17,6 +17,7 @@ def routes() -> list[web.RouteDef]:
         web.get("/v1/models/{name:.+}", models.retrieve),
         web.post("/v1/chat/completions", complete),
         web.get("/v1/realtime", RealtimeSession.serve),
+        web.get("/v1/audio/voices", voices.list_all),
         web.post("/v1/audio/speech", speak),
         web.post("/v1/audio/transcriptions", partial(transcribe, spool=spool, translate=False)),
         web.post("/v1/audio/translations", partial(transcribe, spool=spool, translate=True)),

@@ -13,6 +13,7 @@ from omni_ascend.gateway.openai.parameters import (
     warnings_field,
 )
 from omni_ascend.gateway.openai.speech_encoder import SpeechEncoder
+from omni_ascend.gateway.openai.voices import read_voice
 from omni_ascend.gateway.state import GATEWAY, Gateway
 from omni_ascend.gateway.transport.fields import Fields
 from omni_ascend.gateway.transport.request_body import read_json
@@ -39,7 +40,9 @@ async def speak(request: web.Request) -> web.StreamResponse:
 
 class _Speech:
     def __init__(self, gateway: Gateway, body: Fields) -> None:
-        self.headers = ignored_header(sort_parameters(body, _HONOURED, {}))
+        voice = read_voice(gateway, body)
+        honoured = (*_HONOURED, "voice") if voice else _HONOURED
+        self.headers = ignored_header(sort_parameters(body, honoured, {}))
         self.as_events = one_of(body, "stream_format", ("audio", "sse"), "audio") == "sse"
         audio_format = one_of(body, "response_format", CONTENT_TYPES, "mp3")
         self.content_type = CONTENT_TYPES[audio_format]
@@ -50,7 +53,7 @@ class _Speech:
         if not pronounceable(text):
             raise body.refuse("input", "has nothing to pronounce.")
         # Sound has no place for a warning, so a reading that is not whole must fail.
-        self._reading = ReadAloud(text, None, style, live=True, strict=True)
+        self._reading = ReadAloud(text, voice, style, live=True, strict=True)
         self._job = LongJob(gateway)
         self._warnings: list[str] = []
 

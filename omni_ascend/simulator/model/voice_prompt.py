@@ -11,13 +11,15 @@ from omni_ascend.simulator.process import log
 
 _SPEAKER_BYTES, _TOKEN_BYTES, _FRAME_BYTES = 192 * 4, 4, 80 * 4
 _LOOKAHEAD = 3
+# The engine no longer reads GGUF files of version 1.
+_MAGIC = (b"GGUF\2", b"GGUF\3")
 
 
 def load_prompt(cache: Path) -> str | None:
     """The SHA-256 of the cache that decides the timbre, or None if there is no prompt."""
     log.note(f"Token2Wav: using prompt_cache from {cache}")
     content = cache.read_bytes() if cache.is_file() else b""
-    if not content.startswith(b"GGUF"):
+    if not content.startswith(_MAGIC):
         content = _from_bundle()
     return hashlib.sha256(content).hexdigest() if content else None
 

@@ -1,0 +1,30 @@
+"""`/v1/audio/voices`, and the `voice` of every OpenAI route."""
+
+from aiohttp import web
+
+from omni_ascend.gateway.state import GATEWAY, Gateway
+from omni_ascend.gateway.transport.fields import Fields
+from omni_ascend.protocol.voices import DEFAULT_NAME, NamedVoice
+
+
+async def list_all(request: web.Request) -> web.Response:
+    voices = request.app[GATEWAY].voices
+    names = [DEFAULT_NAME, *(voice.name for voice in voices.listing())]
+    return web.json_response(
+        {
+            "voices": [{"id": name, "name": name} for name in names],
+            "default": voices.default.name if voices.default else DEFAULT_NAME,
+        }
+    )
+
+
+def read_voice(gateway: Gateway, fields: Fields) -> NamedVoice | None:
+    """The stored voice in `fields.voice`, which is a name or `{"id": name}`.
+
+    Programs send the names of other servers' voices. Where there is no choice, any is the default.
+    """
+    if not gateway.voices.offered:
+        return None
+    if isinstance(fields.values.get("voice"), dict):
+        return gateway.voices.find(fields.child("voice").text("id"))
+    return gateway.voices.find(fields.text("voice"))

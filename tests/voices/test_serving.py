@@ -1,0 +1,125 @@
+"""The simulator's journal shows which cache its vocoder loaded, and which clip the prompt held."""
+
+import hashlib
+
+import pytest
+
+from omni_ascend.voices.store import VoiceStore
+from tests.support.environment import run_cli
+from tests.support.serving import refusal, start_serve
+from tests.support.stored_voices import store_voice
+
+STOCK_HERTZ = 200
+
+
+def timbre(voice):
+    return hashlib.sha256((voice.folder / "prompt_cache.gguf").read_bytes()).hexdigest()
+
+
+def last_spoken(served):
+    decode = [each for each in served.journal() if each["speech"]][-1]
+    sample = next(part for part in decode["context"] if part["kind"] == "audio")
+    return decode["timbre"], round(sample["hertz"], -1)
+
+
+def speak(served, voice=None):
+    body = {"messages": [{"role": "user", "content": "Hi"}], "modalities": ["audio"]}
+    return served.post("/v1/chat/completions", body | {"audio": {"voice": voice}})
+
+
+@pytest.fixture(scope="module")
+def served(tmp_path_factory):
+    home = tmp_path_factory.mktemp("voices")
+    store_voice(home, "anna", hertz=440)
+    with start_serve(home) as server:
+        yield server
+
+
+@pytest.fixture
+def anna(served):
+    return timbre(VoiceStore(served.home).get("anna")), 440
+
+
+def test_one_clip_reaches_vocoder_and_prompt_and_only_for_who_asked(served, anna):
+    reply = speak(served, "Anna")
+    assert (reply.ok, "X-Omni-Ascend-Ignored" in reply.headers) == (True, False)
+    assert last_spoken(served) == anna
+    reloads = served.engines("reloads")
+    assert served.turn("Text needs no voice.")[-1]["type"] == "response.done"
+    reading = served.post("/v1/audio/speech", {"input": "Hello.", "voice": {"id": "anna"}})
+    assert (reading.ok, last_spoken(served)) == (True, anna)
+    assert (served.engines("reloads"), served.engines("voice")) == (reloads, ["anna"])
+    assert speak(served, "alloy").ok
+    stock, hertz = last_spoken(served)
+    assert (stock != anna[0], hertz) == (True, STOCK_HERTZ)
+
+
+def test_a_session_changes_its_voice_between_turns(served, anna):
+    with served.session() as wire:
+        for name, is_anna in (("anna", True), (None, True), ("default", False)):
+            events = wire.turn(f"Hi {name}", tts={"enabled": True, "voice": name})
+            assert events[-1]["type"] == "response.done"
+            assert (last_spoken(served) == anna) == is_anna
+
+
+def test_a_call_gets_its_own_voice_and_never_the_last_one(served):
+    for payload, name in (({"voice": {"name": "anna"}}, "anna"), ({}, None)):
+        with served.session("full_duplex", **payload):
+            calls = [e for e in served.status()["engines"] if e["state"] == "busy" and e["caller"]]
+            assert [engine["voice"] for engine in calls] == [name]
+
+
+def test_voices_are_listed_and_an_unknown_one_is_refused(served):
+    listed = served.get("/v1/audio/voices").json()
+    assert {"default", "anna"} <= {voice["id"] for voice in listed["voices"]}
+    reply = speak(served, "anne")
+    assert (reply.status_code, reply.json()["error"]["code"]) == (400, "unknown_voice")
+    assert served.post("/v1/audio/voices").status_code == 405
+
+
+def test_a_replaced_voice_is_loaded_anew_and_a_removed_one_costs_no_reload(served):
+    for hertz in (500, 600):
+        ben = store_voice(served.home, "ben", hertz)
+        assert (speak(served, "ben").ok, last_spoken(served)) == (True, (timbre(ben), hertz))
+    store_voice(served.home, "cleo")
+    with served.session() as wire:
+        wire.turn("Hi", tts={"voice": "cleo"})
+        VoiceStore(served.home).remove("cleo")
+        VoiceStore(served.home).remove("ben")
+        reloads = served.engines("reloads")
+        assert refusal(wire.turn("Speak", tts={"enabled": True}))[0] == "unknown_voice"
+    assert served.engines("reloads") == reloads
+    assert speak(served).ok
+
+
+def test_a_damaged_voice_is_refused_without_the_hosts_paths(served):
+    (store_voice(served.home, "cut").folder / "prompt_cache.gguf").write_bytes(b"GGUF")
+    reply = speak(served, "cut")
+    assert reply.json()["error"]["code"] == "voice_unusable"
+    assert str(served.home) not in reply.text
+
+
+def test_a_voice_that_the_engine_rejects_silences_nobody_else(served):
+    cache = store_voice(served.home, "odd").folder / "prompt_cache.gguf"
+    cache.write_bytes(cache.read_bytes().replace(b"GGUF\3", b"GGUF\1"))
+    assert speak(served, "odd").json()["error"]["code"] == "voice_unusable"
+    assert "cannot load the voice odd" in served.output()
+    assert speak(served).ok
+
+
+def test_the_default_voice_needs_no_reload_and_outlives_its_removal(home):
+    anna = timbre(store_voice(home, "anna", hertz=440)), 440
+    with start_serve(home, "--voice", "anna") as served:
+        for name in (None, "nova", "anna"):
+            assert (speak(served, name).ok, last_spoken(served)) == (True, anna)
+        assert served.engines("reloads") == [0]
+        assert served.get("/v1/audio/voices").json()["default"] == "anna"
+        VoiceStore(home).remove("anna")
+        with served.session("full_duplex"):
+            pass
+        assert (speak(served).ok, last_spoken(served)) == (True, anna)
+
+
+def test_serve_refuses_an_unknown_default():
+    result = run_cli("serve", "--simulate", "--port", 0, "--voice", "anna")
+    assert (result.returncode, "no voice named 'anna'" in result.stderr) == (1, True)
