@@ -35,6 +35,7 @@ class Outputs:
             raise UsageError(
                 "The subtitles of several recordings need a file each.", "Add --output FOLDER."
             )
+        self.are_subtitles = self._format in ("srt", "vtt")
 
     def write(self, index: int, transcript: Transcript) -> None:
         name, text = shown(self.recordings[index]), transcript.render(self._format)
@@ -92,6 +93,8 @@ def transcribe_files(
                 elif not result.missing_seconds:
                     continue
                 failed.append(recording)
+        if outputs.are_subtitles and len(failed) < len(recordings):
+            note("The subtitles' times are estimates: the model gives none.")
         if all_saved:
             next(results, None)  # reaching the end removes the journals
     return failed

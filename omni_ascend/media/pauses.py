@@ -1,12 +1,19 @@
 """Cut a recording of any length into pieces that the model can take, between words."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 from numpy.typing import NDArray
 
 from omni_ascend.media.mixing import Samples, in_blocks
+from omni_ascend.media.vad import (
+    LAG_SECONDS,
+    WINDOW_SAMPLES,
+    Span,
+    speech_probabilities,
+    speech_spans,
+)
 from omni_ascend.protocol.turn import INPUT_RATE
 
 # A cut falls in the last good pause before this, so pieces of speech last about 20 s.
@@ -18,7 +25,12 @@ _SHORTEST_LAST_PIECE = 2 * INPUT_RATE
 # Times are stored to the millisecond, so a stored end can miss the true one by this much.
 _ROUNDING = INPUT_RATE // 1000
 _INAUDIBLE_POWER = 10 ** (-70 / 10)
-_HISS_POWER = 10 ** (-50 / 10)
+_FAINT_POWER = 10 ** (-45 / 10)
+# The detector also hears this much on either side of where a cut may fall.
+_CONTEXT = INPUT_RATE // 2
+# Probabilities of speech that differ by less count as equal.
+_AS_SPEECHLESS = 0.15
+_CLEAR_PAUSE_SHARE = 0.02
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,6 +39,8 @@ class Piece:
     end: float
     samples: Samples = field(repr=False)
     silent: bool
+    # When somebody speaks, in seconds of the recording.
+    speech: tuple[Span, ...] = ()
 
 
 def split_at_pauses(
@@ -48,12 +62,19 @@ def split_at_pauses(
 def halve(piece: Piece) -> tuple[Piece, Piece]:
     """At the best pause near the middle."""
     start, length = round(piece.start * INPUT_RATE), len(piece.samples)
-    cut = _best_cut(piece.samples, length * 3 // 8, length * 5 // 8)
+    cut = _speechless_cut(piece.samples, length * 3 // 8, length * 5 // 8)
     return _piece(start, piece.samples[:cut]), _piece(start + cut, piece.samples[cut:])
 
 
-def cut_at_pauses(
-    blocks: Iterable[Samples], max_seconds: float = LONGEST_PIECE_SECONDS
+def cut_at_pauses(blocks: Iterable[Samples]) -> Iterator[Samples]:
+    """Quickly, by loudness alone: for clips of one prompt, where a cut word is still heard."""
+    return _cut(blocks, LONGEST_PIECE_SECONDS, _quiet_cut)
+
+
+def _cut(
+    blocks: Iterable[Samples],
+    max_seconds: float,
+    best_cut: Callable[[Samples, int, int], int],
 ) -> Iterator[Samples]:
     longest = int(max_seconds * INPUT_RATE)
     if longest < 4 * _FRAME:
@@ -64,11 +85,11 @@ def cut_at_pauses(
         held = np.concatenate([held, block], dtype=np.float32)
         # Only with this much in hand is a cut sure to leave a last piece of some length.
         while len(held) >= longest + shortest_last:
-            cut = _best_cut(held, longest // 3, longest)
+            cut = best_cut(held, longest // 3, longest)
             yield held[:cut]
             held = held[cut:]
     if len(held) > longest:
-        cut = _best_cut(held, longest // 3, len(held) - shortest_last)
+        cut = best_cut(held, longest // 3, len(held) - shortest_last)
         yield held[:cut]
         held = held[cut:]
     if len(held):
@@ -110,44 +131,85 @@ def _cut_around(
         start, end = (round(time * INPUT_RATE) for time in times)
         if start < tape.position:
             continue
-        yield from cut_at_pauses(tape.read(start), max_seconds)
+        yield from _cut(tape.read(start), max_seconds, _speechless_cut)
         if kept := list(tape.read(end)):
             if tape.ends_within(_ROUNDING):
                 kept += tape.read()
             yield np.concatenate(kept)
-    yield from cut_at_pauses(tape.read(), max_seconds)
+    yield from _cut(tape.read(), max_seconds, _speechless_cut)
 
 
 def _piece(start: int, samples: Samples) -> Piece:
-    end = start + len(samples)
-    return Piece(start / INPUT_RATE, end / INPUT_RATE, samples, _is_silent(samples))
+    begins, ends = start / INPUT_RATE, (start + len(samples)) / INPUT_RATE
+    loudest = _frame_power(samples).max()
+    if loudest < _INAUDIBLE_POWER:
+        return Piece(begins, ends, samples, silent=True)
+    spans = speech_spans(speech_probabilities(samples))
+    speech = tuple((begins + first, begins + last) for first, last in spans)
+    # The detector misses song and some voices, so whatever is loud or has a pitch is heard too.
+    worth_hearing = speech or loudest > _FAINT_POWER or _has_pitch(samples)
+    return Piece(begins, ends, samples, not worth_hearing, speech)
 
 
-def _best_cut(samples: Samples, earliest: int, latest: int) -> int:
-    """A place in the last pause that is about as deep as the deepest one."""
-    power = _frame_power(samples[earliest:latest])
-    width = min(_PAUSE_FRAMES, len(power))
-    stretches = np.convolve(power, np.ones(width) / width, "valid")
-    last = np.flatnonzero(stretches <= 1.25 * stretches.min() + 1e-3 * stretches.mean())[-1]
-    stretch = power[last : last + width]
+def _speechless_cut(samples: Samples, earliest: int, latest: int) -> int:
+    """A late, quiet place among those that are least like speech."""
+    power = _frame_power(_without_rumble(samples[earliest:latest]))
+    stretches = _stretches(power)
+    if stretches.min() <= _CLEAR_PAUSE_SHARE * stretches.mean():
+        # Checking one place takes a tenth of the time of a search.
+        cut = earliest + _last_pause(power, np.True_)
+        if _speech_in_frames(samples, cut, 1)[0] < _AS_SPEECHLESS:
+            return cut
+    speech = _stretches(_speech_in_frames(samples, earliest, len(power)))
+    return earliest + _last_pause(power, speech <= speech.min() + _AS_SPEECHLESS)
+
+
+def _speech_in_frames(samples: Samples, start: int, count: int) -> NDArray[np.float64]:
+    first = max(0, start - _CONTEXT)
+    found = speech_probabilities(samples[first : start + count * _FRAME + _CONTEXT])
+    frames = start - first + _FRAME * (np.arange(count) + 0.5)
+    windows = WINDOW_SAMPLES * (np.arange(len(found)) + 0.5) - LAG_SECONDS * INPUT_RATE
+    return np.asarray(np.interp(frames, windows, found), np.float64)
+
+
+def _without_rumble(samples: Samples) -> Samples:
+    """Below about 150 Hz there is much noise and little speech."""
+    return samples - np.convolve(samples, np.full(80, 1 / 80, np.float32), "same")
+
+
+def _quiet_cut(samples: Samples, earliest: int, latest: int) -> int:
+    return earliest + _last_pause(_frame_power(samples[earliest:latest]), np.True_)
+
+
+def _last_pause(power: NDArray[np.float64], allowed: NDArray[np.bool_] | np.bool_) -> int:
+    """A place in the last allowed stretch that is about as quiet as the quietest one."""
+    stretches = _stretches(power)
+    levels = np.where(allowed, stretches, np.inf)
+    last = np.flatnonzero(levels <= 1.25 * levels.min() + 1e-3 * stretches.mean())[-1]
+    stretch = power[last : last + _PAUSE_FRAMES]
     quietest = np.flatnonzero(stretch <= 2 * stretch.min())
-    return earliest + int(last + quietest[len(quietest) // 2]) * _FRAME + _FRAME // 2
+    return int(last + quietest[len(quietest) // 2]) * _FRAME + _FRAME // 2
+
+
+def _stretches(frames: NDArray[np.float64]) -> NDArray[np.float64]:
+    """The mean over the length of a pause, from each frame on."""
+    width = min(_PAUSE_FRAMES, len(frames))
+    return np.asarray(np.convolve(frames, np.ones(width) / width, "valid"), np.float64)
 
 
 def _frame_power(samples: Samples) -> NDArray[np.float64]:
     """Per 20 ms, without the constant offset that cheap microphones add."""
-    size = min(_FRAME, len(samples))
-    frames = samples[: len(samples) // size * size].reshape(-1, size)
-    return np.asarray(frames.var(axis=1), np.float64)
+    return np.asarray(_frames(samples, _FRAME).var(axis=1), np.float64)
 
 
-def _is_silent(samples: Samples) -> bool:
-    """Nothing audible, or only a faint and even hiss. In doubt, the model gets to listen."""
-    power = _frame_power(samples)
-    loudest = power.max()
-    if loudest < _INAUDIBLE_POWER:
-        return True
-    if loudest > _HISS_POWER or loudest > 2 * np.median(power):
-        return False
-    # Neighbouring samples of a voice are alike; those of hiss are not.
-    return bool(np.diff(samples).var() > samples.var())
+def _frames(samples: Samples, size: int) -> Samples:
+    size = min(size, len(samples))
+    return samples[: len(samples) // size * size].reshape(-1, size)
+
+
+def _has_pitch(samples: Samples) -> bool:
+    """Whether some frequency from 200 to 4,200 Hz stands 20 dB above its neighbours."""
+    frames = _frames(np.diff(samples), 2048)
+    spectra = np.abs(np.fft.rfft(frames * np.hanning(frames.shape[1]), 2048))
+    bands = spectra[:, 26:538].reshape(-1, 32)
+    return bool(np.any(bands.max(axis=1) > 10 * np.median(bands, axis=1)))

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from functools import cache
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from omni_ascend.media.mixing import Samples
@@ -12,6 +13,18 @@ from omni_ascend.protocol.turn import INPUT_RATE
 
 WINDOW_SAMPLES = 512
 WINDOW_SECONDS = WINDOW_SAMPLES / INPUT_RATE
+# The model needs about this long to notice that speech has begun or ended.
+LAG_SECONDS = 0.05
+# Speech begins above the first probability and ends below the second.
+_BEGINS, _ENDS = 0.5, 0.35
+_SHORTEST_SPEECH_SECONDS = 0.09
+_USUAL_PEAK = 0.5
+_MOST_GAIN = 30
+# A window's gain follows the peak of this many windows on either side.
+_GAIN_REACH = 20
+
+# A start and an end, in seconds.
+Span = tuple[float, float]
 
 
 class VoiceDetector:
@@ -36,6 +49,26 @@ class VoiceDetector:
         """Start a new stream."""
         self._model.reset()
         self._held = np.zeros(0, np.float32)
+
+
+def speech_probabilities(samples: Samples) -> NDArray[np.float32]:
+    """For each window of a whole clip. Faint parts are amplified, or the model would miss them."""
+    padded = np.pad(samples - samples.mean(), (0, -len(samples) % WINDOW_SAMPLES))
+    windows = padded.reshape(-1, WINDOW_SAMPLES)
+    peaks = np.pad(np.abs(windows).max(axis=1), _GAIN_REACH)
+    nearby = sliding_window_view(peaks, 2 * _GAIN_REACH + 1).max(axis=1, keepdims=True)
+    gains = _USUAL_PEAK / np.maximum(nearby, _USUAL_PEAK / _MOST_GAIN)
+    return VoiceDetector().feed((gains * windows).ravel())
+
+
+def speech_spans(probabilities: NDArray[np.float32]) -> list[Span]:
+    edges = np.flatnonzero(np.diff(probabilities > _ENDS, prepend=False, append=False))
+    return [
+        (max(0, first * WINDOW_SECONDS - LAG_SECONDS), last * WINDOW_SECONDS - LAG_SECONDS)
+        for first, last in edges.reshape(-1, 2).tolist()
+        if probabilities[first:last].max() > _BEGINS
+        and (last - first) * WINDOW_SECONDS >= _SHORTEST_SPEECH_SECONDS
+    ]
 
 
 @cache

@@ -10,6 +10,7 @@ from omni_ascend.speech.sentences import reading_length
 
 # The wording of the model's own documentation. It answers in the language of the prompt.
 _TRANSCRIBE_CHINESE = "请仔细听这段音频片段，并将其内容逐字记录。"
+_TRANSCRIBE_TRADITIONAL = "請仔細聽這段音訊片段，並將其內容逐字記錄。請使用繁體字。"
 _TRANSCRIBE = "Please listen to the audio snippet carefully and transcribe the content."
 _TRANSLATE = "Please listen to the audio snippet carefully and translate the content into English."
 _READER = "请用这种声音风格来为用户提供帮助。 直接作答，不要有冗余内容"
@@ -41,11 +42,18 @@ _CODES = {
     **dict.fromkeys(("eng", "英文", "英语"), "en"),
     "粤语": "yue",
 }
+_TRADITIONAL = "zh-Hant"
+_TRADITIONAL_NAMES = ("traditional chinese", "繁體中文", "繁体中文")
+_TRADITIONAL_TAGS = ("hant", "tw", "hk", "mo")
 
 
 def language_code(language: str | None) -> str | None:
-    """`zh` for zh, zh-CN or Chinese. None leaves the language to the model."""
-    key = re.split(r"[-_]", (language or "").strip().lower())[0]
+    """`zh` for zh-CN or Chinese, `zh-Hant` for zh-TW. None leaves the language to the model."""
+    key, *tags = re.split(r"[-_.]", (language or "").strip().lower())
+    # A script comes before a region, and overrules it.
+    traditional = bool(tags) and tags[0] in _TRADITIONAL_TAGS
+    if key in _TRADITIONAL_NAMES or (_CODES.get(key) == "zh" and traditional):
+        return _TRADITIONAL
     if key in ("", "auto"):
         return None
     if key not in _CODES:
@@ -57,15 +65,22 @@ def language_code(language: str | None) -> str | None:
     return _CODES[key]
 
 
+def without_script(code: str) -> str:
+    return code.partition("-")[0]
+
+
 def transcription_prompt(language: str | None, *, translate: bool = False, hint: str = "") -> str:
     """`hint` holds names and terms that the recording may contain."""
     code, hint = language_code(language), hint.strip()
     if code == "zh" and not translate:
         terms = f"录音中可能出现的内容：{hint}\n" if hint else ""
         return terms + _TRANSCRIBE_CHINESE
+    if code == _TRADITIONAL and not translate:
+        terms = f"錄音中可能出現的內容：{hint}\n" if hint else ""
+        return terms + _TRANSCRIBE_TRADITIONAL
     prompt = _TRANSLATE if translate else _TRANSCRIBE
     if code and code != "en":
-        prompt += f" The speech is in {_LANGUAGES[code]}."
+        prompt += f" The speech is in {_LANGUAGES[without_script(code)]}."
     if code != "en" and not translate:
         prompt += " Write it in the language that is spoken, without translating."
     return f"The recording may mention: {hint}\n{prompt}" if hint else prompt

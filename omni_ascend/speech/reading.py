@@ -7,6 +7,7 @@ from omni_ascend.errors import EngineError, RefusedError
 from omni_ascend.protocol.events import AudioDelta, Done, Event, Notice, TextDelta
 from omni_ascend.protocol.turn import OUTPUT_RATE, SAMPLE_BYTES, Clip, Turn
 from omni_ascend.reasons import Reason
+from omni_ascend.speech.markdown import without_markdown
 from omni_ascend.speech.prompts import reading_turn
 from omni_ascend.speech.sentences import pronounceable, split_for_reading
 from omni_ascend.speech.text_diff import Difference, differences
@@ -58,7 +59,8 @@ class _Attempt:
 
 
 def pieces_to_read(text: str) -> list[str]:
-    return [piece.strip() for piece in split_for_reading(text) if pronounceable(piece)]
+    pieces = split_for_reading(without_markdown(text))
+    return [piece.strip() for piece in pieces if pronounceable(piece)]
 
 
 class ReadAloud:

@@ -3,21 +3,26 @@
 import re
 import unicodedata
 
-# About 20 s of speech: 300 English letters, or 100 Chinese characters.
+# About 20 s of speech: 300 English letters, or 100 Chinese characters. In any script that is
+# under the 204 tokens that a spoken reply may have at the smallest context.
 LONGEST_PIECE = 300
 _SYLLABLE_LENGTH = 3
+# Greek, Hindi or Thai can take a token for each letter.
+_NON_LATIN_LENGTH = 2
+_LAST_LATIN = "\u024f"
 _CLOSERS = r"""[”’"'）)\]】》」』]*"""
 _ABBREVIATIONS = ("Mr", "Mrs", "Ms", "Dr", "Prof", "St", "No", "vs", r"e\.g", r"i\.e", "[A-Z]")
 _FULL_STOP = "".join(rf"(?<!\b{short})" for short in _ABBREVIATIONS) + r"\."
-# Best first. A cut falls at the end of a match.
-_BREAKS = (
-    re.compile(
-        rf"(?:[。！？][。！？!?…]*{_CLOSERS}|(?:[!?…]|{_FULL_STOP}){_CLOSERS}(?=\s|[\u3400-\u9fff])"
-        r"|\n[^\S\n]*\n)\s*"
-    ),
-    re.compile(r"\n\s*"),
-    re.compile(rf"(?:[，、；：]|[,;:](?!\d)|—+){_CLOSERS}\s*"),
-    re.compile(r"\s+"),
+# A cut falls at the end of a match.
+SENTENCE_END = re.compile(
+    rf"(?:[。！？][。！？!?…]*{_CLOSERS}|(?:[!?…]|{_FULL_STOP}){_CLOSERS}(?=\s|[\u3400-\u9fff])"
+    r"|\n[^\S\n]*\n)\s*"
+)
+CLAUSE_END = re.compile(rf"(?:[，、；：]|[,;:](?!\d)|—+){_CLOSERS}\s*")
+_BEST_BREAKS_FIRST = (SENTENCE_END, re.compile(r"\n\s*"), CLAUSE_END, re.compile(r"\s+"))
+# The "2." that opens a line or a sentence belongs to what follows.
+_LIST_NUMBER = re.compile(
+    r"(?:^|(?<=[.:;!?]\s)|(?<=[。：；！？]))[ \t]*\d{1,3}[.)、](?!\d)[ \t]*+(?=\S)", re.MULTILINE
 )
 
 
@@ -35,6 +40,14 @@ def split_for_reading(text: str) -> list[str]:
     return pieces
 
 
+def breaks_in(text: str, pattern: re.Pattern[str]) -> list[int]:
+    """The places where `pattern` allows a cut that leaves something to pronounce on both sides."""
+    spoken = [at for at, character in enumerate(text) if character.isalnum()]
+    ends = {match.end() for match in pattern.finditer(text)}
+    ends -= {match.end() for match in _LIST_NUMBER.finditer(text)}
+    return sorted(end for end in ends if spoken and spoken[0] < end <= spoken[-1])
+
+
 def reading_length(text: str) -> int:
     """In letters. A Chinese character or a digit takes as long to say as several."""
     return sum(map(_length, text))
@@ -44,9 +57,15 @@ def pronounceable(text: str) -> bool:
     return any(map(str.isalnum, text))
 
 
+def is_wide(character: str) -> bool:
+    return unicodedata.east_asian_width(character) in "WF"
+
+
 def _length(character: str) -> int:
-    wide = unicodedata.east_asian_width(character) in "WF"
-    return _SYLLABLE_LENGTH if wide or character.isdigit() else 1
+    if is_wide(character) or character.isdigit():
+        return _SYLLABLE_LENGTH
+    is_letter = unicodedata.category(character)[0] in "LM"
+    return _NON_LATIN_LENGTH if is_letter and character > _LAST_LATIN else 1
 
 
 def _end_of_piece(text: str, start: int) -> int:
@@ -55,12 +74,10 @@ def _end_of_piece(text: str, start: int) -> int:
         limit += 1
     if limit == len(text):
         return limit
-    horizon = limit + LONGEST_PIECE
-    for pattern in _BREAKS:
-        ends = [match.end() for match in pattern.finditer(text, start, horizon)]
-        for end in reversed(ends):
-            if end <= limit and pronounceable(text[start:end]) and pronounceable(text[end:horizon]):
-                return end
+    ahead = text[start : limit + LONGEST_PIECE]
+    for pattern in _BEST_BREAKS_FIRST:
+        if ends := [start + end for end in breaks_in(ahead, pattern) if start + end <= limit]:
+            return ends[-1]
     # Leave the next piece a word rather than a lone full stop, and an accent with its letter.
     whole = (end for end in range(limit, (start + limit) // 2, -1) if text[end].isalnum())
     return next(whole, limit)

@@ -1,11 +1,11 @@
 """Timed text as prose, SubRip and WebVTT."""
 
 import re
-import unicodedata
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from omni_ascend.protocol.tokens import ZERO_WIDTH_SPACE
+from omni_ascend.speech.subtitle_lines import in_lines, on_one_line
 
 # Scripts that put no space between words, with their punctuation. Korean does.
 _UNSPACED = re.compile(r"[\u3000-\u30ff\u3400-\u9fff\uff00-\uffef\U00020000-\U0003ffff]")
@@ -34,26 +34,24 @@ def join_text(segments: Iterable[Segment]) -> str:
 
 def to_srt(segments: Iterable[Segment]) -> str:
     cues = []
-    for number, (segment, line) in enumerate(_lines(segments), 1):
-        plain = _SRT_TAG.sub(rf"\g<0>{ZERO_WIDTH_SPACE}", re.sub("-{2,}>", "→", line))
+    for number, (segment, lines) in enumerate(_lines(segments), 1):
+        plain = _SRT_TAG.sub(rf"\g<0>{ZERO_WIDTH_SPACE}", re.sub("-{2,}>", "→", lines))
         cues.append(f"{number}\n{_span(segment, ',')}\n{plain}\n\n")
     return "".join(cues)
 
 
 def to_vtt(segments: Iterable[Segment]) -> str:
     cues = ["WEBVTT\n\n"]
-    for segment, line in _lines(segments):
-        plain = line.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
+    for segment, lines in _lines(segments):
+        plain = lines.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
         cues.append(f"{_span(segment, '.')}\n{plain}\n\n")
     return "".join(cues)
 
 
 def _lines(segments: Iterable[Segment]) -> Iterator[tuple[Segment, str]]:
-    """Each text on one line, since a blank one would end its cue."""
     for segment in segments:
-        visible = (" " if unicodedata.category(char) == "Cc" else char for char in segment.text)
-        if line := " ".join("".join(visible).split()):
-            yield segment, line
+        if text := on_one_line(segment.text):
+            yield segment, "\n".join(in_lines(text) or [text])
 
 
 def _span(segment: Segment, decimal_mark: str) -> str:

@@ -9,6 +9,7 @@ from enum import Enum
 from omni_ascend.errors import EngineError, OmniError
 from omni_ascend.media.parts import audio_parts
 from omni_ascend.media.pauses import Piece, halve
+from omni_ascend.media.vad import Span
 from omni_ascend.protocol.events import Done
 from omni_ascend.protocol.turn import Turn
 from omni_ascend.reasons import Reason
@@ -54,6 +55,11 @@ class Heard:
 
     segment: Segment
     fault: Fault | None = None
+    speech: tuple[Span, ...] = ()
+
+    @classmethod
+    def of(cls, piece: Piece, text: str = "", fault: Fault | None = None) -> "Heard":
+        return cls(Segment(piece.start, piece.end, text), fault, piece.speech)
 
     @property
     def missing(self) -> bool:
@@ -115,7 +121,7 @@ class PieceTranscription:
             self._settle(attempt, fault=Fault.REPETITION)
 
     def _settle(self, attempt: _Attempt, text: str = "", fault: Fault | None = None) -> None:
-        self.heard.append(Heard(Segment(attempt.piece.start, attempt.piece.end, text), fault))
+        self.heard.append(Heard.of(attempt.piece, text, fault))
 
 
 def is_piece_failure(error: OmniError) -> bool:
@@ -137,6 +143,10 @@ def warnings_about(heard: Iterable[Heard]) -> list[str]:
 
 def missing_seconds(heard: Iterable[Heard]) -> float:
     return sum(one.segment.end - one.segment.start for one in heard if one.missing)
+
+
+def speech_in(heard: Iterable[Heard]) -> tuple[Span, ...]:
+    return tuple(span for one in heard for span in one.speech)
 
 
 def _is_degenerate(done: Done) -> bool:

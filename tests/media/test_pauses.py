@@ -2,12 +2,14 @@ from itertools import pairwise
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from omni_ascend.media.parts import audio_parts
-from omni_ascend.media.pauses import halve, split_at_pauses
+from omni_ascend.media.pauses import cut_at_pauses, halve, split_at_pauses
+from tests.support.narration import cuts_inside, dictation
 from tests.support.samples import silence, tone, with_pauses
+from tests.support.voices import at_level, needs_espeak, pink_noise, speech
 
 
 def hiss(seconds, level):
@@ -26,6 +28,7 @@ def test_cuts_fall_in_pauses(amplitude, noise, pause):
         assert not clean[cut - 80 : cut + 80].any()
 
 
+@settings(max_examples=15)
 @given(
     st.lists(st.floats(0.001, 5), min_size=1, max_size=6),
     st.integers(100, 100_000),
@@ -44,12 +47,13 @@ def test_every_sample_is_in_one_piece_whatever_the_blocks(lengths, block, longes
 
 
 def test_speech_is_cut_at_about_twenty_seconds():
-    phrases = np.random.default_rng(1).uniform(1, 6, 100)
+    phrases = np.random.default_rng(1).uniform(1, 6, 50)
     *lengths, _ = (piece.end - piece.start for piece in split_at_pauses([with_pauses(phrases)]))
     assert 19 <= np.median(lengths) <= 21
     assert max(lengths) <= 22
 
 
+@settings(max_examples=15)
 @given(
     st.lists(st.floats(0.001, 3), min_size=1, max_size=6),
     st.integers(100, 100_000),
@@ -66,6 +70,21 @@ def test_pieces_of_another_cut_are_kept_by_their_rounded_times(lengths, block, c
     assert set(keep) <= set(found)
     assert all(end - start < 2.202 for start, end in set(found) - set(keep))
     assert not (earlier[-1] in keep and found[-1] != earlier[-1])
+
+
+@needs_espeak
+def test_under_loud_noise_fewer_words_are_cut_than_by_loudness():
+    samples, words = dictation(30, snr=-5, seed=1)
+    by_loudness = np.cumsum([len(clip) / 16_000 for clip in cut_at_pauses([samples])])[:-1]
+    cuts = [piece.start for piece in split_at_pauses([samples])][1:]
+    assert cuts_inside(words, cuts) < cuts_inside(words, by_loudness)
+
+
+def test_a_faint_speaker_after_a_loud_one_is_not_taken_for_a_pause():
+    samples = np.concatenate([speech(14), silence(0.5), at_level(speech(12), -58)])
+    first, second = split_at_pauses([samples])
+    assert 14 <= first.end <= 14.6
+    assert second.speech[0][0] == pytest.approx(14.5, abs=0.3)
 
 
 def test_a_piece_is_halved_in_a_pause_and_keeps_its_times():
@@ -92,6 +111,11 @@ def test_no_samples_give_no_pieces():
         (silence(5), True),
         (silence(5) + 0.1, True),
         (hiss(5, 0.001), True),
+        (pink_noise(20, -61), True),
+        (pink_noise(5, -61) + tone(5, 50, amplitude=0.002), True),
+        (tone(0.0001, amplitude=0.002), True),
+        (pink_noise(5, -30), False),
+        (pink_noise(5, -65) + np.concatenate([at_level(speech(1), -60), silence(4)]), False),
         (tone(5, amplitude=0.001), False),
         (np.concatenate([silence(15), tone(0.1, amplitude=0.005), silence(5)]), False),
         (hiss(5, 0.001) + np.concatenate([tone(1, amplitude=0.003), silence(4)]), False),

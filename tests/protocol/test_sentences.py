@@ -25,6 +25,11 @@ def test_pieces_are_bounded_and_lose_nothing(text):
         "A line, but with no full stop\n",
         "一句没有句号的话，",
         "word ",
+        "2. Add some of the salt.\n",
+        "12. Add the salt. ",
+        "2. 加一点盐，再搅拌。",
+        "3、加入一点点的盐\n",
+        "It happened in 2019. ",
     ],
 )
 def test_cuts_fall_at_the_best_kind_of_break(sentence):

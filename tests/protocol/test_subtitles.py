@@ -26,7 +26,8 @@ def test_vtt_has_a_header_even_without_cues():
 def test_no_text_can_end_a_cue_or_forge_another(text):
     segments = [Segment(0, 1, "a" + text), Segment(1, 2, "b")]
     for document in (to_srt(segments), to_vtt(segments)):
-        assert len(document.splitlines()) == 8
+        assert len(document.splitlines()) in (8, 9)
+        assert document.count("\n\n") == 2 + document.startswith("WEBVTT")
         assert document.count("-->") == 2
         assert "<b>" not in document
 

@@ -5,7 +5,7 @@ from omni_ascend.protocol.plan import Capabilities, plan_turn
 from omni_ascend.protocol.prompt import render
 from omni_ascend.protocol.tokens import Vocabulary
 from omni_ascend.protocol.turn import Clip
-from omni_ascend.speech.prompts import reading_turn, transcription_turn
+from omni_ascend.speech.prompts import language_code, reading_turn, transcription_turn
 from omni_ascend.speech.sentences import split_for_reading
 
 CLIP = Clip(bytes(64_000))
@@ -19,9 +19,16 @@ def prompt(language, **options):
     return text.text
 
 
-@pytest.mark.parametrize("language", ["zh", "zh-CN", "ZH_tw", "Chinese", " 中文 "])
+@pytest.mark.parametrize("language", ["zh", "zh-CN", "ZH_sg", "zh-Hans-HK", "Chinese", " 中文 "])
 def test_chinese_gets_the_chinese_prompt(language):
     assert prompt(language) == CHINESE
+
+
+@pytest.mark.parametrize("language", ["zh-TW", "zh_HK", "zh-Hant", "zh-Hant-CN", "繁體中文"])
+def test_traditional_characters_are_asked_for(language):
+    assert prompt(language).endswith("請使用繁體字。")
+    assert prompt(language_code(language)) == prompt(language)
+    assert prompt(language, translate=True) == prompt("zh", translate=True)
 
 
 @pytest.mark.parametrize("language", ["en", "en-US", "english"])
@@ -52,9 +59,13 @@ def test_hints_texts_and_styles_cannot_forge_a_turn():
         assert rendered.count("<|im_end|>") == 2
 
 
-@pytest.mark.parametrize("text", ["𠀀" * 500, "word " * 500, "7" * 500])
-def test_the_longest_piece_can_be_read_at_a_token_a_byte(text):
-    piece = split_for_reading(text)[0]
+@pytest.mark.parametrize(
+    ("text", "characters_a_token"),
+    [("字", 1.3), ("word ", 4), ("7", 1), ("λέξη ", 1), ("शब्द ", 0.9)],
+)
+def test_the_longest_piece_can_be_read_at_the_smallest_context(text, characters_a_token):
+    piece = split_for_reading(text * 500)[0]
     turn = reading_turn(piece, CLIP)
     assert (turn.speak, turn.voice) == (True, CLIP)
-    assert plan_turn(turn, Capabilities(Vocabulary(), 2048)).reply_limit > len(piece.encode()) + 100
+    limit = plan_turn(turn, Capabilities(Vocabulary(), 2048)).reply_limit
+    assert limit > len(piece) / characters_a_token

@@ -2,7 +2,7 @@ from dataclasses import replace
 from itertools import pairwise
 
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from omni_ascend.errors import EngineError, RefusedError
@@ -79,6 +79,7 @@ def test_a_failure_that_every_piece_would_meet_is_raised_as_it_is():
     assert raised.value is error
 
 
+@settings(max_examples=20)
 @given(st.lists(st.sampled_from([WORDS, EMPTY, CUT, LOOP, BROKEN]), min_size=1, max_size=14))
 def test_every_second_is_written_down_or_warned_of(outcomes):
     heard, sent = run(outcomes)

@@ -36,7 +36,7 @@ def _check_language(_: click.Context, __: click.Parameter, language: str | None)
     "-l",
     "--language",
     callback=_check_language,
-    help="What is spoken, such as zh, en or French. It picks the prompt.",
+    help="What is spoken, such as zh, zh-TW, en or French. It picks the prompt.",
 )
 @click.option("--translate", is_flag=True, help="Write English, whatever is spoken.")
 @click.option("--hint", default="", help="Names and terms that the recordings may contain.")

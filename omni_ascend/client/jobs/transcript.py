@@ -2,11 +2,12 @@
 
 import json
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from omni_ascend.errors import UsageError
+from omni_ascend.speech.cues import to_cues
 from omni_ascend.speech.subtitles import Segment, join_text, to_srt, to_vtt
 from omni_ascend.support import files
 
@@ -23,6 +24,8 @@ class Transcript:
     warnings: tuple[str, ...] = ()
     # The length of the pieces that were left out, because the model gave no usable text.
     missing_seconds: float = 0
+    # The start and end of each stretch of speech, by which subtitles are timed.
+    speech: tuple[tuple[float, float], ...] = field(default=(), repr=False, compare=False)
 
     @property
     def text(self) -> str:
@@ -48,9 +51,9 @@ class Transcript:
             case "json":
                 return json.dumps(self.as_dict(), ensure_ascii=False, indent=2) + "\n"
             case "srt":
-                return to_srt(self.segments)
+                return to_srt(to_cues(self.segments, self.speech))
             case "vtt":
-                return to_vtt(self.segments)
+                return to_vtt(to_cues(self.segments, self.speech))
         raise UsageError(f"There is no format {format!r}.", f"Use one of {', '.join(EXTENSIONS)}.")
 
     def save(self, path: str | os.PathLike[str]) -> None:

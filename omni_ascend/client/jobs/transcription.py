@@ -28,6 +28,7 @@ from omni_ascend.speech.transcription import (
     Question,
     is_piece_failure,
     missing_seconds,
+    speech_in,
     warnings_about,
 )
 
@@ -118,9 +119,9 @@ class Batch:
     def _start(self, job: _Job, piece: Piece) -> list[Heard] | Future[list[Heard]]:
         if found := job.journal.find(piece.start, piece.end):
             text, cut = found
-            return [Heard(Segment(piece.start, piece.end, text), Fault.CUT if cut else None)]
+            return [Heard.of(piece, text, Fault.CUT if cut else None)]
         if piece.silent:
-            return [Heard(Segment(piece.start, piece.end, ""))]
+            return [Heard.of(piece)]
         return self.workers.submit(partial(self._hear, job, piece))
 
     def _hear(self, job: _Job, piece: Piece) -> list[Heard]:
@@ -159,4 +160,5 @@ def _transcript(heard: list[Heard]) -> Transcript:
         heard[-1].segment.end,
         tuple(warnings_about(heard)),
         missing_seconds(heard),
+        speech_in(heard),
     )

@@ -28,9 +28,16 @@ from omni_ascend.media.audio import stream_audio
 from omni_ascend.media.pauses import Piece, split_at_pauses
 from omni_ascend.protocol.events import Done
 from omni_ascend.protocol.wire import Json
-from omni_ascend.speech.prompts import language_code
+from omni_ascend.speech.cues import to_cues
+from omni_ascend.speech.prompts import language_code, without_script
 from omni_ascend.speech.subtitles import Segment, join_text, to_srt, to_vtt
-from omni_ascend.speech.transcription import Heard, PieceTranscription, Question, warnings_about
+from omni_ascend.speech.transcription import (
+    Heard,
+    PieceTranscription,
+    Question,
+    speech_in,
+    warnings_about,
+)
 
 _HONOURED = ("model", "language", "prompt", "keywords", "response_format", "stream")
 _NO_SPEAKERS = "the model does not tell speakers apart"
@@ -66,7 +73,7 @@ async def transcribe(request: web.Request, *, spool: Spool, translate: bool) -> 
         return web.json_response(verbose | warnings, headers=headers)
     write = {"srt": to_srt, "vtt": to_vtt}.get(job.format)
     return web.Response(
-        text=write(segments) if write else join_text(segments) + "\n",
+        text=write(job.cues()) if write else join_text(segments) + "\n",
         content_type="text/vtt" if job.format == "vtt" else "text/plain",
         headers=headers,
     )
@@ -103,6 +110,9 @@ class _Transcription:
                 self._heard += heard
                 for one in heard:
                     yield one.segment
+
+    def cues(self) -> list[Segment]:
+        return to_cues((one.segment for one in self._heard), speech_in(self._heard))
 
     def warnings(self) -> list[str]:
         return warnings_about(self._heard)
@@ -146,13 +156,13 @@ class _Transcription:
     async def _hear(self, piece: Piece) -> list[Heard]:
         work = PieceTranscription(piece, self.question)
         while turn := work.next_turn():
+            outcome: Done | OmniError
             try:
                 async with aclosing(self._job.answer(turn)) as events:
-                    (done,) = [event async for event in events if isinstance(event, Done)]
+                    (outcome,) = [event async for event in events if isinstance(event, Done)]
             except OmniError as error:
-                work.take(error)
-            else:
-                work.take(done)
+                outcome = error
+            await asyncio.to_thread(work.take, outcome)  # halving runs the detector
         return work.heard
 
 
@@ -164,7 +174,9 @@ def _verbose(segments: list[Segment], seconds: float, question: Question) -> Jso
     spoken = [segment for segment in segments if segment.text]
     return {
         "task": "translate" if question.translate else "transcribe",
-        "language": "english" if question.translate else question.language or "unknown",
+        "language": "english"
+        if question.translate
+        else without_script(question.language or "unknown"),
         "duration": seconds,
         "text": join_text(segments),
         "segments": [_verbose_segment(index, segment) for index, segment in enumerate(spoken)],

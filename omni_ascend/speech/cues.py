@@ -1,0 +1,109 @@
+"""Cut a transcript into subtitles, and estimate their times.
+
+The model gives no times. So a text is halved at its best break, the speech is divided in the same
+proportion, or at a pause near there, and each half is treated alike.
+"""
+
+import re
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from itertools import accumulate, pairwise
+from operator import itemgetter
+
+from omni_ascend.speech.sentences import CLAUSE_END, SENTENCE_END, breaks_in, reading_length
+from omni_ascend.speech.subtitle_lines import LINE_WIDTH, WORD_END, in_lines, on_one_line, width
+from omni_ascend.speech.subtitles import Segment
+
+LONGEST_CUE_SECONDS = 7
+# A shorter cue stays up for this long, if the next one leaves room.
+_READING_SECONDS = 1
+# Over twice the usual pace. A text that would need more was sung, or missed by the detector.
+_MOST_LETTERS_A_SECOND = 40
+# How far a break may move to reach a pause, in seconds of speech for each second of the pause.
+_PULL = {SENTENCE_END: 4.0, CLAUSE_END: 3.0, WORD_END: 0.5}
+_LONGEST_PULLING_PAUSE = 0.5
+# A clause that is a smaller share of its text would only flash by.
+_SMALLEST_CLAUSE = 0.2
+
+_Spans = Sequence[tuple[float, float]]
+
+
+def to_cues(segments: Iterable[Segment], speech: _Spans = ()) -> list[Segment]:
+    """Sentences or clauses of at most 7 s and two lines. `speech` is in order of time."""
+    cues: list[Segment] = []
+    for segment in segments:
+        if text := on_one_line(segment.text):
+            own = list(_cues(text, _speech_of(segment, speech)))
+            limits = [*(cue.start for cue in own[1:]), segment.end]
+            cues += map(_readable, own, limits)
+    return cues
+
+
+def _speech_of(segment: Segment, speech: _Spans) -> _Spans:
+    first = bisect_right(speech, segment.start, key=itemgetter(1))
+    last = bisect_left(speech, segment.end, key=itemgetter(0))
+    spans = [
+        (max(start, segment.start), min(end, segment.end)) for start, end in speech[first:last]
+    ]
+    seconds = sum(end - start for start, end in spans)
+    if reading_length(segment.text) > _MOST_LETTERS_A_SECOND * seconds:
+        return [(segment.start, segment.end)]
+    return spans
+
+
+def _readable(cue: Segment, limit: float) -> Segment:
+    end = max(cue.end, cue.start + _READING_SECONDS)
+    return replace(cue, end=min(end, limit, cue.start + LONGEST_CUE_SECONDS))
+
+
+def _cues(text: str, spans: _Spans) -> Iterator[Segment]:
+    start, end = spans[0][0], spans[-1][1]
+    if found := _best_break(text, spans):
+        at, pull = found
+        before, after = _divide(spans, reading_length(text[:at]) / reading_length(text), pull)
+        yield from _cues(text[:at].rstrip(), before)
+        yield from _cues(text[at:].lstrip(), after)
+    else:
+        yield Segment(start, end, text)
+
+
+def _best_break(text: str, spans: _Spans) -> tuple[int, float] | None:
+    """The place, and how strongly a pause pulls on it. None if the text is one cue."""
+    seconds, too_wide = spans[-1][1] - spans[0][0], not in_lines(text)
+    # A few words in one long sound cannot be placed any better by parting them.
+    too_long = seconds > LONGEST_CUE_SECONDS and (len(spans) > 1 or width(text) > LINE_WIDTH / 2)
+    patterns: list[re.Pattern[str]] = []
+    if too_wide or too_long:
+        patterns = [SENTENCE_END, CLAUSE_END, WORD_END]
+    elif seconds > 2 * _READING_SECONDS:
+        patterns = [SENTENCE_END]
+    for pattern in patterns:
+        margin = _SMALLEST_CLAUSE * len(text) if pattern is CLAUSE_END else 0
+        if places := [at for at in breaks_in(text, pattern) if margin < at < len(text) - margin]:
+            return min(places, key=lambda at: abs(2 * at - len(text))), _PULL[pattern]
+    if not too_wide:
+        return None
+    # Thai has no spaces. An accent stays with its letter.
+    middle = len(text) // 2
+    return next((at for at in range(middle, middle + 4) if text[at].isalnum()), middle), 0
+
+
+def _divide(spans: _Spans, share: float, pull: float) -> tuple[_Spans, _Spans]:
+    """The speech before and after this share of it."""
+    spoken = list(accumulate(end - start for start, end in spans))
+    target = share * spoken[-1]
+    # Neither side may lose most of its time.
+    reach = 0.6 * min(target, spoken[-1] - target)
+    gains = [
+        (pull * min(after[0] - before[1], _LONGEST_PULLING_PAUSE) - distance, index + 1)
+        for index, (before, after) in enumerate(pairwise(spans))
+        if (distance := abs(spoken[index] - target)) <= reach
+    ]
+    gain, count = max(gains, default=(-1, 0))
+    if gain >= 0:
+        return spans[:count], spans[count:]
+    index = bisect_left(spoken, target)
+    start, end = spans[index]
+    time = end - (spoken[index] - target)
+    return [*spans[:index], (start, time)], [(time, end), *spans[index + 1 :]]
