@@ -19,7 +19,7 @@ from omni_ascend.protocol.events import Done, Emit
 from omni_ascend.protocol.plan import Capabilities, Held, Plan, Recipe, plan_follow_up, plan_turn
 from omni_ascend.protocol.prefill import PREFILL_ROUTE, prefill_request
 from omni_ascend.protocol.reply import ReplyTracker
-from omni_ascend.protocol.reuse import CacheTotals, held_after
+from omni_ascend.protocol.reuse import CacheTotals, held_after, is_accounted_for
 from omni_ascend.protocol.turn import Message, Picture, Text, Turn
 from omni_ascend.reasons import Reason
 
@@ -29,6 +29,8 @@ _TEST_QUESTION = Turn(
 # A sound model gives an empty reply now and then, but not this many in a row.
 _MOST_EMPTY_REPLIES = 3
 _HOLD_SECONDS = 600.0
+# Each keeps one of the engine's 32 HTTP threads until speech has paused for 3 s, or for 120 s.
+_MOST_LINGERING = 16
 
 
 @dataclass(frozen=True)
@@ -49,6 +51,8 @@ class Driver:
         self.recipe: Recipe = "A"
         # Constant for the process: a change makes the engine reload every model.
         self.use_tts = capabilities.speech
+        # Whether a spoken reply may begin during the engine's 3 s wait after the one before.
+        self.skips_speech_wait = False
         self.degenerate_calls = 0
         # Who holds the lease.
         self.caller = ""
@@ -56,7 +60,7 @@ class Driver:
         self._output = output
         self._socket: Socket | None = None
         self._answered: _Answered | None = None
-        # What the session was found to hold, once the engine had finished with `_answered`.
+        # What the session holds after `_answered`, if a turn could follow in it.
         self._held: Held | None = None
         self._expiry = Expiry(self._end_session)
         self._remembered_system: str | None = None
@@ -83,8 +87,9 @@ class Driver:
         return done
 
     def continues(self, caller: str, turn: Turn) -> bool:
-        """Between leases: whether this caller's turn would go on in the open session."""
-        if not self._answered or not self._held or caller != self._answered.caller:
+        """Whether this caller's turn would go on in the open session."""
+        answered = self._answered
+        if self._in_doubt or not answered or not self._held or caller != answered.caller:
             return False
         return bool(plan_follow_up(turn, self.capabilities, self.recipe, self._held))
 
@@ -102,7 +107,7 @@ class Driver:
         self._expiry.start(self._socket, _HOLD_SECONDS)
 
     async def reset(self) -> None:
-        """Return when the engine is really free and sound, with nothing of the last session."""
+        """Return when the engine is free and sound, with nothing of the last session."""
         await self._expiry.call_off()
         await self._end_session()
         if self._in_doubt:
@@ -133,6 +138,10 @@ class Driver:
             self.scratch.require_room()
         if plan.opening:
             await self._end_session()
+        elif self._answered:
+            await self._answered.reader.settle()
+        if not turn.speak:
+            await self.link.outwait_lingering()
         self._answered = self._held = None
         remembered, self._remembered_system = self._remembered_system, None
         for step in session.opening_steps(plan, use_tts=self.use_tts, remembered=remembered):
@@ -161,6 +170,7 @@ class Driver:
             reader.tracker.note_unspoken("the speech model ran out of context (--context)")
         self._remembered_system = plan.header.lead
         self._answered = _Answered(self.caller, turn, plan, reader)
+        self._note_held(self._answered)
         return reader.tracker
 
     async def _end_session(self) -> None:
@@ -168,6 +178,8 @@ class Driver:
         self._answered = self._held = self._socket = None
         if answered and answered.reader.tracker.degenerate:
             await answered.reader.stop()
+        elif socket and answered and await self._is_only_waiting(answered):
+            await socket.abandon()
         elif socket:
             if answered:
                 await answered.reader.settle()
@@ -179,12 +191,30 @@ class Driver:
         answered = self._answered
         if not answered or answered.caller != self.caller or not answered.reader.whole:
             return None
-        reader = answered.reader
-        positions = (await reader.settle()).metrics.get("kv_cache_length", 0)
-        self._held = held_after(
-            answered.turn, answered.plan, reader.tracker, positions, self.capabilities
-        )
+        if not await self._is_only_waiting(answered):
+            answered.reader.tracker.observe((await answered.reader.settle()).metrics)
+            self._note_held(answered)
         return self._held
+
+    def _note_held(self, answered: _Answered) -> None:
+        if answered.reader.whole:
+            tracker = answered.reader.tracker
+            self._held = held_after(answered.turn, answered.plan, tracker, self.capabilities)
+
+    async def _is_only_waiting(self, answered: _Answered) -> bool:
+        """Whether all that is left of a spoken turn is a wait that we may leave to itself.
+
+        The count on the last audio shows that the language model has closed its turn.
+        """
+        reader, vocabulary = answered.reader, self.capabilities.vocabulary
+        if not self.skips_speech_wait or not reader.whole or not reader.progress.speech_complete:
+            return False
+        await reader.catch_up()
+        return (
+            not reader.progress.done
+            and len(self.link.lingering) < _MOST_LINGERING
+            and is_accounted_for(answered.plan, reader.tracker, vocabulary)
+        )
 
     async def _run(self, step: session.Step, max_slices: int = 0) -> None:
         if isinstance(step, session.Open):
@@ -196,6 +226,7 @@ class Driver:
             await self._prefill(step, max_slices)
         else:
             assert self._socket
+            await self.link.outwait_lingering()
             await self._socket.send(step.message)
             while not isinstance(wire.read_event(await self._socket.receive()), Done):
                 pass

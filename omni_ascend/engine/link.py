@@ -46,6 +46,8 @@ class Link:
         self._url = f"http://127.0.0.1:{port}"
         self.patience = patience
         self._sockets: set[Socket] = set()
+        # One for each abandoned session whose thread still runs in the engine.
+        self.lingering: set[asyncio.Task[None]] = set()
 
     async def __aenter__(self) -> Self:
         # An idle connection would hold one of the engine's few HTTP threads.
@@ -54,6 +56,8 @@ class Link:
         return self
 
     async def __aexit__(self, *_: object) -> None:
+        for watch in self.lingering:
+            watch.cancel()
         for open_socket in list(self._sockets):
             open_socket.drop()
         await self._http.close()
@@ -83,6 +87,12 @@ class Link:
         opened.session_id = created["session_id"]
         opened.metrics = created.get("metrics", {})
         return opened
+
+    async def outwait_lingering(self) -> None:
+        """A lingering thread switches speech on as it ends, even within a written reply."""
+        if self.lingering:
+            async with _within(self.patience):
+                await asyncio.wait(self.lingering)
 
     def _require_open(self) -> None:
         if self._http.closed:
@@ -165,6 +175,16 @@ class Socket:
         finally:
             ending.cancel()
 
+    async def abandon(self) -> None:
+        """End a session whose speech is complete, and leave its thread to sit out the 3 s."""
+        await self._hang_up()
+        if not await self._link.post(f"/sessions/{self.session_id}/close", {}):
+            await self._wait_for_end()
+            return
+        watch = asyncio.create_task(self._linger())
+        self._link.lingering.add(watch)
+        watch.add_done_callback(self._link.lingering.discard)
+
     def drop(self) -> None:
         self._reader.cancel()
         self._inbox.put_nowait(None)
@@ -183,11 +203,18 @@ class Socket:
     async def _wait_for_end(self) -> None:
         """Only the end of the TCP stream proves that the engine's threads have stopped."""
         async with _within(self._link.patience):
-            # On a handle of its own, which `drop` cannot close under the event loop.
-            with self._tcp.dup() as tcp, suppress(ConnectionResetError):
-                tcp.setblocking(False)
-                while await asyncio.get_running_loop().sock_recv(tcp, 2**16):
-                    pass
+            await self._read_to_end()
+
+    async def _linger(self) -> None:
+        with suppress(OSError):
+            await self._read_to_end()
+
+    async def _read_to_end(self) -> None:
+        # On a handle of its own, which `drop` cannot close under the event loop.
+        with self._tcp.dup() as tcp, suppress(ConnectionResetError):
+            tcp.setblocking(False)
+            while await asyncio.get_running_loop().sock_recv(tcp, 2**16):
+                pass
         self.drop()
 
     async def _read(self) -> None:

@@ -36,6 +36,7 @@ class Readiness:
         self._patience = patience
         self._probes_unfinished = 0
         self._speeches_unfinished = 0
+        self._skips_unfinished = 0
 
     async def establish(self, driver: Driver, process: EngineProcess, mode: Mode) -> Findings:
         if self._speeches_unfinished >= _CRASHES_ALLOWED:
@@ -103,13 +104,21 @@ class Readiness:
                 error.cause, _likely_cause(self._launch), reason=Reason.DEGENERATE_OUTPUT
             ) from None
         if driver.capabilities.speech:
+            # Under recipe B a lingering thread would delete the next session's input files.
+            tries_skip = driver.recipe == "A" and self._skips_unfinished < _CRASHES_ALLOWED
             self._speeches_unfinished += 1
             try:
                 await warmup.speak_a_word(driver)
+                if not tries_skip:
+                    await driver.reset()
             except UnavailableError:
                 self._speeches_unfinished -= 1
                 raise
             self._speeches_unfinished = 0
+            if tries_skip:
+                self._skips_unfinished += 1
+                driver.skips_speech_wait = await warmup.can_skip_speech_wait(driver)
+                self._skips_unfinished = 0
 
 
 def _likely_cause(launch: Launch) -> str:

@@ -54,6 +54,11 @@ class ReplyReader:
             self.progress.note(wire.read_event(await self._socket.receive()), time.monotonic())
         return self.progress.done
 
+    async def catch_up(self) -> None:
+        """Note what the engine has sent since the reply was complete, without waiting."""
+        while message := await self._socket.poll(0):
+            self.progress.note(wire.read_event(message), time.monotonic())
+
     async def stop(self) -> None:
         """End the session while the engine may still be generating."""
         if not self._stopped:

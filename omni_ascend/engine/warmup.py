@@ -73,13 +73,39 @@ async def outlast_first_turn_race(driver: Driver) -> None:
 
 async def speak_a_word(driver: Driver) -> None:
     """On CANN it is speech that crashes, and the first user must not be the one to find out."""
-    await _answer(driver, _SPOKEN_WORD)
+    await _answer_and_stay(driver, _SPOKEN_WORD)
+
+
+async def can_skip_speech_wait(driver: Driver) -> bool:
+    """After `speak_a_word`: speak again within the engine's wait, and check what it read.
+
+    An engine whose speech outlasts the wait has nothing to skip. Its first speech is its slowest,
+    so it gets a second try.
+    """
+    driver.skips_speech_wait = True
+    await driver.reset()
+    if not driver.link.lingering:
+        await _answer(driver, _SPOKEN_WORD)
+    if not driver.link.lingering:
+        return False
+    done = await _answer(driver, _SPOKEN_WORD)
+    await driver.link.outwait_lingering()
+    closing = driver.capabilities.vocabulary.count(
+        prompt.reply_end(True) + prompt.END + prompt.USER
+    )
+    read: int = done.metrics.get("kv_cache_length", 0)
+    return abs(read - done.prompt_tokens - done.completion_tokens - closing) <= _TOLERANCE
 
 
 async def _answer(driver: Driver, turn: Turn) -> Done:
+    done = await _answer_and_stay(driver, turn)
+    await driver.reset()
+    return done
+
+
+async def _answer_and_stay(driver: Driver, turn: Turn) -> Done:
     done = await driver.answer(turn, lambda _: None, asyncio.Event())
     assert done, "nobody left"
-    await driver.reset()
     return done
 
 

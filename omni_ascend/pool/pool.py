@@ -117,6 +117,7 @@ class Pool:
             "voice": engine.profile.voice_name,
             "caller": holder and holder.caller,
             "recipe": engine.driver.recipe if engine.driver else None,
+            "skips_speech_wait": engine.driver.skips_speech_wait if engine.driver else None,
             "cache": engine.driver.cache_totals.describe() if engine.driver else None,
             "placement": engine.findings.placement,
             "first_text_ms": round(1000 * median(recent), 1) if recent else None,

@@ -91,6 +91,8 @@ class Held:
 
     header: Header
     messages: tuple[Message, ...]
+    # The answer to the last of them, as the model wrote it, with nothing escaped.
+    reply: str
     max_slices: int
     positions: int
 
@@ -116,17 +118,19 @@ def plan_follow_up(
     turn: Turn, capabilities: Capabilities, recipe: Recipe, held: Held
 ) -> Plan | None:
     """Send only what is new, if the model then sees just the prompt that a replay would give it."""
-    known = len(held.messages)
+    known, vocabulary = len(held.messages), capabilities.vocabulary
     if (
-        len(turn.messages) <= known
+        len(turn.messages) < known + 2
         or turn.messages[:known] != held.messages
         # The session has already opened a user turn.
-        or turn.messages[known].role != "user"
+        or turn.messages[known + 1].role != "user"
         # The engine cannot switch slicing off again within a session.
         or turn.max_slices != held.max_slices
         # Where recipe B puts text and empty replies depends on which message is the last.
         or (recipe == "B" and not all(isinstance(part, Text) for part in turn.parts))
-        or prompt.header_of(turn, capabilities.vocabulary) != held.header
+        or prompt.header_of(turn, vocabulary) != held.header
+        or prompt.body_of([turn.messages[known]], vocabulary, speak=turn.speak)
+        != [prompt.reply_opening(turn.speak) + held.reply + prompt.reply_end(turn.speak)]
     ):
         return None
     plan = _plan(turn, held.header, capabilities, recipe, held)
@@ -212,7 +216,7 @@ def _plan(
     turn: Turn, header: Header, capabilities: Capabilities, recipe: Recipe, held: Held | None
 ) -> Plan:
     vocabulary = capabilities.vocabulary
-    messages = turn.messages[len(held.messages) :] if held else turn.messages
+    messages = turn.messages[len(held.messages) + 1 :] if held else turn.messages
     if recipe == "B" and not held:
         messages = (*messages[:-1], _text_first(messages[-1]))
     body = prompt.body_of(messages, vocabulary, speak=turn.speak)

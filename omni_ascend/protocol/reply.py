@@ -1,6 +1,7 @@
 """Follow a reply as it arrives: hold it to its limit, and tell how it ended."""
 
 import re
+from typing import Any
 
 from omni_ascend.protocol.degeneration import find_degeneration
 from omni_ascend.protocol.events import Done, Metrics, Notice
@@ -15,7 +16,7 @@ class ReplyTracker:
     def __init__(self, plan: Plan, vocabulary: Vocabulary) -> None:
         self._plan = plan
         self._vocabulary = vocabulary
-        self._metrics: dict[str, object] = {}
+        self._metrics: dict[str, Any] = {}
         self._warnings: dict[str, Notice] = {}
         # As the model wrote it. `text` leaves out the blank lines that it often opens with.
         self.generated = ""
@@ -51,6 +52,11 @@ class ReplyTracker:
 
     def note_unspoken(self, why: str) -> None:
         self._warn(Reason.SPEECH_INCOMPLETE, f"The speech is incomplete: {why}.")
+
+    @property
+    def positions(self) -> int:
+        """The engine's latest count of its context."""
+        return int(self._metrics.get("kv_cache_length", 0))
 
     @property
     def near_limit(self) -> bool:

@@ -7,35 +7,31 @@ from omni_ascend.protocol.events import Done
 from omni_ascend.protocol.plan import Capabilities, Held, Plan, keeps_history
 from omni_ascend.protocol.reply import ReplyTracker
 from omni_ascend.protocol.tokens import Vocabulary
-from omni_ascend.protocol.turn import Message, Text, Turn
+from omni_ascend.protocol.turn import Turn
 
 
-def is_accounted_for(
-    plan: Plan, reply: ReplyTracker, positions: int, vocabulary: Vocabulary
-) -> bool:
-    """Whether the engine's `positions` are the prompt, the reply and its closing, and no more.
+def is_accounted_for(plan: Plan, reply: ReplyTracker, vocabulary: Vocabulary) -> bool:
+    """Whether the engine's positions are the prompt, the reply and its closing, and no more.
 
     The engine leaves some markers out of the text that it sends, and forgets old turns in silence.
     """
     closing = prompt.reply_end(plan.header.speak) + prompt.END + prompt.USER
-    written = positions - plan.prompt_tokens - vocabulary.count(closing)
+    written = reply.positions - plan.prompt_tokens - vocabulary.count(closing)
     return written in (reply.tokens, len(vocabulary.token_ends(reply.generated)))
 
 
 def held_after(
-    turn: Turn, plan: Plan, reply: ReplyTracker, positions: int, capabilities: Capabilities
+    turn: Turn, plan: Plan, reply: ReplyTracker, capabilities: Capabilities
 ) -> Held | None:
-    """None unless a replay of the reply, as its caller got it, gives what the session holds."""
-    vocabulary = capabilities.vocabulary
+    """None unless the session holds the reply just as its caller got it."""
     if (
         reply.cut
-        or vocabulary.escape(reply.text) != reply.generated
-        or not is_accounted_for(plan, reply, positions, vocabulary)
+        or reply.text != reply.generated
+        or not is_accounted_for(plan, reply, capabilities.vocabulary)
         or not keeps_history(plan, reply.tokens, capabilities.context)
     ):
         return None
-    messages = (*turn.messages, Message("assistant", (Text(reply.text),)))
-    return Held(plan.header, messages, turn.max_slices, positions)
+    return Held(plan.header, turn.messages, reply.generated, turn.max_slices, reply.positions)
 
 
 @dataclass

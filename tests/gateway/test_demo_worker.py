@@ -4,13 +4,13 @@ import asyncio
 import json
 import socket
 from contextlib import asynccontextmanager
-from functools import wraps
 from urllib.parse import urlsplit
 
 import pytest
 import websockets
 
 from tests.support import samples
+from tests.support.coroutines import run
 from tests.support.environment import PATIENCE
 from tests.support.serving import refusal, start_serve
 from tests.support.wire import audio_of, audio_part, encode, picture, text_of, text_part, tone
@@ -86,11 +86,6 @@ def chat(content, *earlier, **fields):
 def spoken(mode="audio_assistant"):
     tts = {"enabled": True, "mode": mode, "ref_audio_data": VOICE}
     return {"tts": tts, "use_tts_template": True}
-
-
-def run(test):
-    """Make a coroutine function a plain test."""
-    return wraps(test)(lambda **fixtures: asyncio.run(test(**fixtures)))
 
 
 @pytest.fixture(scope="module")

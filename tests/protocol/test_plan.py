@@ -80,7 +80,7 @@ def test_an_open_session_gets_only_what_is_new_unless_its_header_differs(turn):
     header = plan_turn(turn, CAPABILITIES, recipe).header
     known = (*turn.messages, Message("assistant", (Text("reply"),)))
     following = replace(turn, messages=(*known, Message("user", (Text("#999#"),))))
-    held = Held(header, known, 0, 500)
+    held = Held(header, turn.messages, "reply", 0, 500)
     assert delivered(plan_turn(following, CAPABILITIES, recipe, held)) == [999]
     assert plan_turn(replace(following, system="new"), CAPABILITIES, recipe, held).opening
 

@@ -18,6 +18,7 @@ from omni_ascend.simulator.api.messages import (
     user_text,
 )
 from omni_ascend.simulator.api.websocket import WebSocket
+from omni_ascend.simulator.control.knobs import InjectedFault
 from omni_ascend.simulator.model import prompts
 from omni_ascend.simulator.model.audio import float_wav
 from omni_ascend.simulator.model.decoding import Decode, DecodeOutcome
@@ -82,6 +83,8 @@ class BackendHandler:
         engine, init, session = self._engine, self._init, self._session
         setup = Setup(init.mode == "full_duplex", init.use_tts, self._scratch / session.id)
         with engine.model_lock:
+            if InjectedFault.CRASH_IN_SPEECH_WAIT in engine.knobs.faults and engine.speech_waits:
+                segfault()
             if (model := engine.model_for_session(setup)) is None:
                 raise RefusalError("omni_init_failed")
             model.configure(init.config)
@@ -158,9 +161,19 @@ class BackendHandler:
             return
         response.end_text()
         if request.speech:
-            # The vocoder takes its whole queue at once, so the queues look idle while it works.
-            time.sleep(engine.knobs.speech_idle_seconds)
+            self._wait_after_speech(model)
         response.finish(tokens=len(model.context) - before, speech=request.speech)
+
+    def _wait_after_speech(self, model: Model) -> None:
+        """Even past the end of the session. Speech in a later one starts the wait again."""
+        # The vocoder takes its whole queue at once, so the queues look idle while it works.
+        left = idle = self._engine.knobs.speech_idle_seconds
+        self._engine.speech_waits.add(self._session.id)
+        while left > 0:
+            time.sleep(left)
+            left = model.last_spoken + idle - time.monotonic()
+        self._engine.speech_waits.remove(self._session.id)
+        model.speech_switched_on = True
 
     def _last_user_part(self, messages: list[ChatMessage], slice_limit: int) -> PrefillRequest:
         question = next(

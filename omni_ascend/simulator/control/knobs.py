@@ -32,6 +32,7 @@ class InjectedFault(StrEnum):
     FLOODS_NEWLINES = "floods-newlines"
     LONG_CLIPS_DEGENERATE = "long-clips-degenerate"
     CRASH_AT_SPEECH = "crash-at-speech"
+    CRASH_IN_SPEECH_WAIT = "crash-in-speech-wait"
 
 
 @dataclass(frozen=True)

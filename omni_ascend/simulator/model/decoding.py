@@ -54,6 +54,8 @@ class Decode:
         self._context, self._interrupted = model.context, model.interrupted
         self._reading = model.reading
         self._phrases = 0
+        self._last_phrase: Phrase | None = None
+        model.speech_switched_on = False
         self._speech_context = SpeechContext(model.context.capacity)
         self.reply = ScriptedReply("")
 
@@ -84,6 +86,8 @@ class Decode:
             return DecodeOutcome.INTERRUPTED
         context.end_round()
         context.add_text(prompts.END + prompts.USER)
+        if self._last_phrase:  # making speech takes longer than closing the turn
+            model.speaker.say(self._last_phrase)
         return DecodeOutcome.SPOKE
 
     def _answer(self, description: Description, limit: int) -> bool:
@@ -196,8 +200,9 @@ class Decode:
 
     def _speak(self, tokens: list[bytes], *, is_last: bool) -> None:
         model = self._model
-        if not self._speech or self._interrupted.is_set():
+        if not (self._speech or model.speech_switched_on) or self._interrupted.is_set():
             return
+        model.last_spoken = time.monotonic()
         text = b"".join(tokens)
         words = text.decode(errors="ignore")
         ids = " ".join(str(vocabulary.token_id(token)) for token in tokens)
@@ -224,8 +229,11 @@ class Decode:
                 samples = PADDING_SAMPLES
             self._phrases += 1
             model.speech_round += is_last
-        if model.has_vocoder:
-            model.speaker.say(Phrase(samples, self.reply.sound, folder / "tts_wav", first, is_last))
+        phrase = Phrase(samples, self.reply.sound, folder / "tts_wav", first, is_last)
+        if model.has_vocoder and is_last and not model.duplex:
+            self._last_phrase = phrase
+        elif model.has_vocoder:
+            model.speaker.say(phrase)
 
     def _record(self, description: Description) -> None:
         engine = self._engine

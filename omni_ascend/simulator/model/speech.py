@@ -83,7 +83,7 @@ class Speaker:
                 self._held = _SHORT_SAMPLES
             elif phrase.sound is not ScriptedSound.NONE:
                 self._held += phrase.samples
-            while self._held >= (1 if phrase.is_last else RATE) and not self._stopping:
+            while self._held >= (1 if phrase.is_last else RATE + 1) and not self._stopping:
                 self._make_piece(phrase, min(self._held, RATE))
             if phrase.is_last and not self._stopping:
                 last = phrase.first_number + self._written - 1 if self._written else 0

@@ -72,6 +72,8 @@ class Model:
             for kind in (AUDIO_ONLY, OMNI)
         }
         self.force_listen_count = 3
+        self.last_spoken = 0.0
+        self.speech_switched_on = False
         self.listen_prob_scale = 1.0
         self.reset(setup.output_folder)
 

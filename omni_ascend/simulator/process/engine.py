@@ -30,6 +30,7 @@ class SimulatedEngine:
         self.model: Model | None = None
         self.model_lock = threading.Lock()
         self.session: Session | None = None
+        self.speech_waits: set[str] = set()  # the sessions whose threads wait after speech
         self._session_lock = threading.Lock()
         # The flag that says "the prompt has been read" starts out true, and a prefill clears it.
         self.skips_first_wait = True
