@@ -63,7 +63,7 @@ def test_calls_and_their_results_make_the_round_trip(served, client):
     ]
     assert client.chat.completions.create(**request).choices[0].message.content == "Warm and cold."
     results = "<tool_response>\nwarm\n</tool_response>\n<tool_response>\ncold\n</tool_response>"
-    assert f"{written}<|im_end|>\n<|im_start|>user\n{results}<|im_end|>" in prompt(served)
+    assert f"{written}<|im_end|><|im_end|>\n<|im_start|>user\n{results}<|im_end|>" in prompt(served)
 
 
 def test_a_stream_gives_calls_and_no_markup(served, client):
