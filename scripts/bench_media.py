@@ -7,6 +7,7 @@ Exits 1 if a target is missed.
 
 import http.client
 import json
+import select
 import statistics
 import sys
 import tempfile
@@ -44,6 +45,10 @@ def send(served, caller, parts):
     return closing(link)
 
 
+def check_unanswered(links):
+    assert not select.select([link.sock for link in links], [], [], 0)[0], "the load ended early"
+
+
 def seconds_for(served, image):
     part, began = unseen("image", image), time.monotonic()
     with send(served, "127.0.0.3", [part]) as link:
@@ -67,17 +72,17 @@ def follow_up(served):
 
 
 def small_picture(served):
-    large, small = picture(7000, 7000, "PNG"), picture(64, 48)
+    large, small = picture(4000, 4000, "PNG"), picture(64, 48)
     seconds_for(served, small)
     for name, leaves in (("abandoned", True), ("running", False)):
         with ExitStack() as requests:
             # Both decoders are at work in the flood, so they are for the yardstick too.
             with send(served, "127.0.0.2", [unseen("image", large)]):
                 one = seconds_for(served, large)
-            for _ in range(2):
-                flood = [unseen("image", large) for _ in range(30)]
-                requests.enter_context(send(served, "127.0.0.2", flood))
+            floods = [[unseen("image", large) for _ in range(30)] for _ in range(2)]
+            links = [requests.enter_context(send(served, "127.0.0.2", each)) for each in floods]
             time.sleep(SETTLE_SECONDS)
+            check_unanswered(links)
             if leaves:
                 requests.close()
             took = seconds_for(served, small)
@@ -87,23 +92,23 @@ def small_picture(served):
 
 
 def call_frame(served):
-    film, frame = samples.video_bytes(1, size=(1920, 1080), fps=30, sound=False), picture(640, 480)
+    film, frame = samples.video_bytes(1, size=(1280, 720), fps=25, sound=False), picture(640, 480)
     served.script()
     with served.session("full_duplex") as call, ExitStack() as requests:
 
         def chunk_seconds():
             began = time.monotonic()
-            call.append(audio=encode(tone(1, 0)), video_frames=[encode(frame)])
+            call.append(audio=encode(tone(1)), video_frames=[encode(frame)])
             while (event := call.receive()).get("kind") != "listen":
                 assert event["type"] != "session.closed", event
             return time.monotonic() - began
 
         alone = statistics.median(chunk_seconds() for _ in range(7))
-        for _ in range(2):
-            films = [unseen("video", film) for _ in range(100)]
-            requests.enter_context(send(served, "127.0.0.2", films))
+        floods = [[unseen("video", film) for _ in range(100)] for _ in range(2)]
+        links = [requests.enter_context(send(served, "127.0.0.2", each)) for each in floods]
         time.sleep(SETTLE_SECONDS)
         beside = statistics.median(chunk_seconds() for _ in range(7))
+        check_unanswered(links)
     figure = f"{beside * 1000:.0f} ms against {alone * 1000:.0f} ms alone, {beside / alone:.2f}x"
     yield (
         "Call's frame beside 2 requests of video",

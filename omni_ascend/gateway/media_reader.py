@@ -115,6 +115,12 @@ class MediaReader:
                 self.count(POSITIONS_PER_TILE, 1, name)
                 yield [frame] if sound is None else [frame, *parts.audio_parts(sound)]
 
+    @_errors_name_the_flag()
+    def add(self, medium: DecodedMedium, name: str) -> list[Part]:
+        """Count what was decoded elsewhere."""
+        self.count(medium.positions, medium.seconds, name)
+        return list(medium.parts)
+
     def clips(self, samples: Samples, name: str) -> list[Clip]:
         self.count(_LEAST_POSITIONS_PER_CLIP, len(samples) / INPUT_RATE, name)
         return parts.audio_parts(samples)

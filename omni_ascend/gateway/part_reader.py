@@ -63,7 +63,7 @@ class PartReader:
         # Bare samples cost little to read again, and a transcription sends hours of them.
         if media_id or kind != "pcm":
             self._gateway.keep_medium((form, media_id or digest), medium)
-        return self._counted(medium, name)
+        return self._totals.add(medium, name)
 
     def check_found(self) -> None:
         """Called at the end, so that the client hears of all that is missing at once."""
@@ -77,13 +77,9 @@ class PartReader:
 
     def _named(self, key: Hashable, media_id: str, name: str) -> list[Part]:
         if medium := self._gateway.find_medium(key):
-            return self._counted(medium, name)
+            return self._totals.add(medium, name)
         self._missing[media_id] = None
         return []
-
-    def _counted(self, medium: DecodedMedium, name: str) -> list[Part]:
-        self._totals.count(medium.positions, medium.seconds, name)
-        return list(medium.parts)
 
     async def _decode(self, kind: Kind, data: bytes, name: str) -> DecodedMedium:
         decode, alone = self._gateway.decode, MediaReader(self._gateway.settings)

@@ -32,7 +32,8 @@ def encode(data: bytes) -> str:
 
 
 def media_id(data: bytes) -> str:
-    return DIGEST_PREFIX + hashlib.sha256(data).hexdigest()
+    """Half of the digest is enough, and a follow-up carries one for each part of its history."""
+    return DIGEST_PREFIX + hashlib.sha256(data).hexdigest()[:32]
 
 
 def count_values(text: str) -> int:

@@ -71,7 +71,7 @@ class BackendSocket:
     def send(self, message: Json) -> None:
         # If the server has hung up, it has also said why, and `receive` will tell.
         with suppress(websocket.WebSocketException, OSError):
-            self._socket.send(json.dumps(message))
+            self._socket.send(json.dumps(message, separators=(",", ":")))
 
     def open(self, init: Json, on_message: Callable[[Json], None] = lambda _: None) -> None:
         """Start the session, waiting in the gateway's queue if need be."""
