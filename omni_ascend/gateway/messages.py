@@ -4,7 +4,7 @@ import asyncio
 from dataclasses import dataclass, field
 
 from omni_ascend.errors import RefusedError
-from omni_ascend.gateway.part_reader import PartReader
+from omni_ascend.gateway.part_reader import Kind, PartReader
 from omni_ascend.gateway.state import Gateway
 from omni_ascend.gateway.transport.fields import Fields
 from omni_ascend.protocol.events import Trimmed
@@ -13,7 +13,8 @@ from omni_ascend.protocol.plan import too_long
 from omni_ascend.protocol.turn import INPUT_RATE, MAX_CLIP_SAMPLES, Clip, Message, Part, Role, Text
 from omni_ascend.reasons import Reason
 
-_PART_TYPES = "text, audio, input_audio, image, image_url and video"
+_PART_TYPES = "text, audio, input_audio, image, video, image_url, audio_url and video_url"
+_URL_PARTS: dict[str, Kind] = {"image": "picture", "audio": "sound_file", "video": "video"}
 
 
 @dataclass(frozen=True)
@@ -54,7 +55,7 @@ async def _read(request: Fields, reader: PartReader, fit: bool) -> ParsedMessage
     for message in request.children("messages"):
         role = message.text("role", "user")
         if message.values.get("tool_calls") or message.values.get("function_call"):
-            raise message.refuse("tool_calls", "cannot be used: the engine has no tools.")
+            raise message.refuse("tool_calls", "can be used only in /v1/chat/completions.")
         if role in ("system", "developer"):
             parts = await _content(message, reader)
             system += parts
@@ -115,10 +116,21 @@ async def _parts(item: Fields, reader: PartReader) -> list[Part]:
         case "image":
             key = item.first("data", "base64", "image_base64", "image")
             return await reader.medium("picture", item, key, item.path)
-        case "image_url":
-            return await reader.medium("picture", item.child(kind), "url", item.path)
+        case "image_url" | "audio_url" | "video_url":
+            return await _from_url(item, kind, reader)
         case "video":
             return await reader.medium("video", item, item.first("data", "base64"), item.path)
     raise item.refuse(
         "type", f"is {kind!r}.", f"The types are {_PART_TYPES}.", Reason.UNSUPPORTED_PART
     )
+
+
+async def _from_url(item: Fields, kind: str, reader: PartReader) -> list[Part]:
+    holder, key = (
+        (item, kind) if isinstance(item.values.get(kind), str) else (item.child(kind), "url")
+    )
+    medium = _URL_PARTS[kind.removesuffix("_url")]
+    if kind == "image_url":  # Dify sends sound and video this way too
+        declared = str(holder.values.get(key))[:10].lower().removeprefix("data:")
+        medium = _URL_PARTS.get(declared, medium)
+    return await reader.medium(medium, holder, key, item.path)

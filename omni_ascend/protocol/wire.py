@@ -22,6 +22,8 @@ from omni_ascend.protocol.turn import Clip, Mode, Part, Picture, Text, Turn
 Json = dict[str, Any]
 # Every reply of the gateway carries this header; the engine's never do.
 GATEWAY_HEADER = "X-Omni-Ascend"
+# Names the parameters of a request that had no effect.
+IGNORED_HEADER = "X-Omni-Ascend-Ignored"
 # A gateway reads no JSON with more values than this.
 MOST_VALUES = 100_000
 DIGEST_PREFIX = "sha256:"

@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from omni_ascend.errors import OmniError
-from omni_ascend.evaluation.check import faults, probes
+from omni_ascend.evaluation.check import faults, probes, tool_cases
 from omni_ascend.evaluation.check.error_rates import PASS_MARK, error_rates
 from omni_ascend.evaluation.check.faults import AnswerFault
 from omni_ascend.evaluation.check.probes import Case
@@ -68,7 +68,11 @@ def check(
         results.append(_skipped("speech", probes.SPEECH, target) or _speech(target))
         progress("long-speech")
         results.append(_skipped("long-speech", probes.LONG_SPEECH, target) or _long_speech(target))
-    return _outcome(results, [], target)
+    outcome = _outcome(results, [], target)
+    # On a damaged server a rate would say nothing, and each question could cost a reload.
+    if not cases and outcome["passed"]:
+        outcome["tools_and_json"] = tool_cases.measure(target, progress)
+    return outcome
 
 
 def check_against(

@@ -18,6 +18,7 @@ def check_view(report: Json) -> View:
     answers = [[case["name"], *(case.get(key) or "" for key in texts)] for case in cases]
     sections = [
         _agreement(cases, report["pass_mark"]) if compared else _known_answers(cases),
+        *_tools_and_json(report.get("tools_and_json", [])),
         Section("Answers", ["case", *texts.values()], answers, page_only=True),
         environments(servers),
     ]
@@ -34,6 +35,18 @@ def _known_answers(cases: list[Json]) -> Section:
     rows = [[case["name"], _result(case), case["detail"]] for case in cases]
     charts = _chart("Seconds to answer", cases, "seconds", 1)
     return Section("Known answers", ["case", "result", "detail"], rows, charts)
+
+
+def _tools_and_json(cases: list[Json]) -> list[Section]:
+    if not cases:
+        return []
+    columns = ["kind", "name", "status", "detail"]
+    asked = Counter(case["kind"] for case in cases if case["status"] != "skipped")
+    right = Counter(case["kind"] for case in cases if case["status"] == "right")
+    rates = ", ".join(f"{kind} {right[kind]} of {count}" for kind, count in asked.items())
+    note = f"Right: {rates or 'not measured'}. A miss here does not fail the check."
+    rows = [[case[column] for column in columns] for case in cases]
+    return [Section("Tools and JSON", ["kind", "case", "result", "detail"], rows, [], note)]
 
 
 def _agreement(cases: list[Json], pass_mark: float) -> Section:

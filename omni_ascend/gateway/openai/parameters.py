@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from urllib.parse import quote
 
 from omni_ascend.gateway.transport.fields import Fields
+from omni_ascend.protocol.wire import IGNORED_HEADER
 from omni_ascend.reasons import Reason
 from omni_ascend.support.validation import FieldError
 
-_IGNORED_HEADER = "X-Omni-Ascend-Ignored"
 _MOST_NAMES = 32
 _LONGEST_NAME = 48
 _WARNING_HEADER = "X-Omni-Ascend-Warning"
@@ -65,7 +65,7 @@ def ignored_header(names: Iterable[str]) -> dict[str, str]:
         shown.append("...")
     if not shown:
         return {}
-    return {_IGNORED_HEADER: ", ".join(shown), _EXPOSE_HEADER: _IGNORED_HEADER}
+    return {IGNORED_HEADER: ", ".join(shown), _EXPOSE_HEADER: IGNORED_HEADER}
 
 
 def warnings_field(warnings: list[str]) -> dict[str, list[str]]:
