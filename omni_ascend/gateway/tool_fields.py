@@ -76,18 +76,21 @@ def _offer(
             if allowed is not None and _function(entry).text("name") not in allowed:
                 continue
             tool = _tool(entry)
+            # Counted first, so that the context also bounds the work of checking schemas.
+            tokens += capabilities.vocabulary.estimate(tool_line(tool))
+            if tokens > room:
+                break
+            read_schema(_function(entry), "parameters")
             if tools.setdefault(tool.name, tool) != tool:
                 raise _function(entry).refuse("name", "is also that of an earlier tool.")
         except FieldError:
             if rules.must_call:
                 raise
             ignored.append(entry.path)
-            continue
-        tokens += capabilities.vocabulary.estimate(tool_line(tool))
-        if tokens > room:
-            if rules.must_call:
-                raise too_long(f"more than {room}", capabilities.context)
-            return rules, ["tools"]
+    if tokens > room:
+        if rules.must_call:
+            raise too_long(f"more than {room}", capabilities.context)
+        return rules, ["tools"]
     if rules.must_call and not (tools and tools.keys() >= set(allowed or ())):
         raise request.refuse("tool_choice", "demands a tool that is not in `tools`.")
     return replace(rules, tools=tuple(tools.values())), ignored
@@ -99,7 +102,7 @@ def _tool(entry: Fields) -> Tool:
     function = _function(entry)
     if not _NAME.fullmatch(name := function.text("name")):
         raise function.refuse("name", "must be 1 to 128 letters, digits or any of _-.:/")
-    return Tool(name, function.text("description"), read_schema(function, "parameters"))
+    return Tool(name, function.text("description"), function.child("parameters").values)
 
 
 def _function(entry: Fields) -> Fields:

@@ -6,7 +6,7 @@ from itertools import accumulate
 from pathlib import Path
 
 from omni_ascend.models.gguf_header import read_header
-from omni_ascend.protocol.tokens import Vocabulary
+from omni_ascend.protocol.tokens import TOOL_TAGS, Vocabulary
 
 _TOKENS, _TYPES = "tokenizer.ggml.tokens", "tokenizer.ggml.token_type"
 _NORMAL, _UNKNOWN, _CONTROL, _USER_DEFINED = 1, 2, 3, 4
@@ -52,7 +52,10 @@ class _BytePairs(Vocabulary):
             splitter,
             pat_str=_QWEN_WORDS if splitter.startswith("qwen") else _GPT2_WORDS,
             mergeable_ranks={piece: rank for rank, piece in enumerate(dict.fromkeys(pieces))},
-            special_tokens={},
+            # The only markers that reach us in a reply.
+            special_tokens={
+                tag: rank for rank, tag in enumerate(TOOL_TAGS, len(pieces)) if tag in controls
+            },
         )
 
     def count_plain(self, text: str) -> int:
@@ -62,7 +65,8 @@ class _BytePairs(Vocabulary):
         )
 
     def token_ends(self, reply: str) -> list[int]:
-        pieces = self._encoding.decode_tokens_bytes(self._encoding.encode_ordinary(reply))
+        tokens = self._encoding.encode(reply, allowed_special="all")
+        pieces = self._encoding.decode_tokens_bytes(tokens)
         return list(accumulate(sum(byte & 0xC0 != 0x80 for byte in piece) for piece in pieces))
 
 

@@ -11,9 +11,11 @@ from referencing import Registry, Resource
 from referencing.exceptions import Unresolvable
 from referencing.jsonschema import DRAFT202012
 
-from omni_ascend.protocol.wire import Json
+from omni_ascend.protocol.wire import Json, count_values
 
 MAX_SCHEMA_BYTES = 64 * 1024
+# Each can be a schema of its own, and then takes a fraction of a millisecond to check.
+MAX_SCHEMA_VALUES = 4000
 _LONGEST_MESSAGE = 300
 
 
@@ -22,6 +24,8 @@ def schema_problem(schema: Json) -> str | None:
     text = json.dumps(schema, ensure_ascii=False)
     if (size := len(text.encode(errors="replace"))) > MAX_SCHEMA_BYTES:
         return f"takes {size} bytes; the limit is {MAX_SCHEMA_BYTES}."
+    if count_values(text) > MAX_SCHEMA_VALUES:
+        return f"has more than {MAX_SCHEMA_VALUES} values, which is the limit."
     return _problem(text)
 
 

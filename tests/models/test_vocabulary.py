@@ -19,8 +19,8 @@ def llm(tmp_path):
     writer.add_tokenizer_model("gpt2")
     writer.add_tokenizer_pre("qwen2")
     words = ["".join(letters[byte] for byte in piece) for piece in pieces]
-    writer.add_token_list([*words, "<|im_end|>", "[own]"])
-    writer.add_token_types([1] * len(words) + [3, 4])
+    writer.add_token_list([*words, "<|im_end|>", "[own]", "<tool_call>"])
+    writer.add_token_types([1] * len(words) + [3, 4, 4])
     writer.add_tensor("weight", np.zeros((8, 8), np.float32))
     writer.write_header_to_file()
     writer.write_kv_data_to_file()
@@ -43,6 +43,11 @@ def test_the_files_own_controls_are_escaped(llm):
 
 def test_a_character_belongs_to_all_of_its_tokens(llm):
     assert load_vocabulary(llm).token_ends("hello好 hello") == [5, 6, 6, 12]
+
+
+def test_a_tool_tag_in_a_reply_is_one_token_if_the_file_has_it(llm):
+    assert load_vocabulary(llm).token_ends("<tool_call>hello") == [11, 16]
+    assert len(load_vocabulary(llm).token_ends("</tool_call>")) > 1
 
 
 def test_a_huge_run_of_spaces_is_counted(llm):

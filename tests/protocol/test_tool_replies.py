@@ -119,8 +119,9 @@ def test_only_a_whole_object_passes_for_json(reply, text):
         {"$ref": "#/$defs/missing"},
         {"properties": {"a": {"$ref": "other.json"}}},
         {"title": "\ud800"},
+        {"anyOf": [{}] * 5000},
     ],
-    ids=range(6),
+    ids=range(7),
 )
 def test_an_unusable_schema_is_told_before_the_model_is_asked(schema):
     assert schema_problem(schema)

@@ -20,3 +20,14 @@ def test_a_call_passes_the_engine_and_is_neither_shown_nor_heard(served, form):
     audio = [delta.to_dict().get("audio", {}) for delta in deltas]
     assert not any(delta.content for delta in deltas)
     assert not any(each.get("data") or each.get("transcript") for each in audio)
+
+
+def test_the_result_goes_into_the_session_that_made_the_call(served):
+    request = ask(ask_for(served, "tool-call")) | {"tools": TOOLS}
+    with client_of(served) as client:
+        first = client.chat.completions.create(**request)
+        calling = first.choices[0].message
+        result = {"role": "tool", "tool_call_id": calling.tool_calls[0].id, "content": "noon"}
+        request["messages"] += [calling, result]
+        second = client.chat.completions.create(**request)
+    assert second.usage.prompt_tokens_details.cached_tokens > first.usage.total_tokens

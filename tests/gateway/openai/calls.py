@@ -46,7 +46,8 @@ def refused(call, *arguments, status=400, **options):
     with pytest.raises(openai.APIStatusError) as caught:
         call(*arguments, **options)
     assert caught.value.status_code == status, caught.value
-    assert set(caught.value.body) == {"message", "cause", "fix", "type", "param", "code"}
+    fields = {"message", "cause", "fix", "type", "param", "code", "request_id"}
+    assert set(caught.value.body) == fields
     return caught.value
 
 
