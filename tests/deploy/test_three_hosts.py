@@ -6,8 +6,7 @@ import signal
 import threading
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, closing, contextmanager
-from http.client import HTTPConnection
+from contextlib import ExitStack, contextmanager
 from urllib.parse import urlsplit
 
 import openai
@@ -15,6 +14,7 @@ import pytest
 import requests
 import websocket
 
+from omni_ascend import Client
 from tests.deploy.balancing import CHAT, chat_body, haproxy, start_balancer
 from tests.support.environment import run_cli, wait_until
 from tests.support.serving import start_serve
@@ -127,6 +127,14 @@ def test_traffic_spreads_evenly(balancer, hosts, ask):
     assert hosts.turns() - before == dict.fromkeys(NAMES, 4)
 
 
+def test_a_conversation_of_the_client_stays_on_its_host(balancer, hosts):
+    before, conversation = hosts.turns(), Client(balancer.url, api_key=KEY).conversation()
+    for text in ("one", "two", "three"):
+        conversation.chat(text)
+        balancer.wait_until_idle()
+    assert list((hosts.turns() - before).values()) == [3]
+
+
 @pytest.mark.parametrize("name", NAMES)
 def test_close_reaches_its_host_while_all_are_busy(balancer, hosts, name):
     with ThreadPoolExecutor() as threads, all_busy(balancer) as wires:
@@ -152,12 +160,14 @@ def test_what_needs_no_engine_passes_the_queue(balancer):
         assert "Hello" in balancer.post("/v1/prompt", {"messages": chat_body()["messages"]}).text
 
 
-@pytest.mark.parametrize("path", ["/v1/realtime?model=any", "/v1/live/sessions"])
-def test_websockets_under_v1_wait_in_the_queue(balancer, path):
-    upgrade = {"Connection": "Upgrade", "Upgrade": "websocket", **balancer.headers}
-    with all_busy(balancer), closing(HTTPConnection(urlsplit(balancer.url).netloc)) as link:
-        link.request("GET", path, headers=upgrade)
-        balancer.wait_for_queue(1)
+def test_websockets_under_v1_wait_in_the_queue(balancer):
+    url = balancer.url.replace("http", "ws") + "/v1/realtime?model=any"
+    with ThreadPoolExecutor() as threads:
+        with all_busy(balancer):
+            waiting = threads.submit(websocket.create_connection, url, header=balancer.headers)
+            balancer.wait_for_queue(1)
+        assert waiting.result().getstatus() == 101
+        waiting.result().close()
 
 
 @pytest.mark.parametrize("call", ["omni_init", "prefill", "decode"])

@@ -25,8 +25,9 @@ class TurnedAwayError(EngineError):
 
 
 class BackendSocket:
-    def __init__(self, server: Server) -> None:
+    def __init__(self, server: Server, headers: dict[str, str] | None = None) -> None:
         self.server = server
+        self._headers = server.headers | (headers or {})
         self.session_id = ""
         # Checking UTF-8 in Python would cost 0.4 s for each MiB of speech.
         self._socket = websocket.WebSocket(skip_utf8_validation=True)
@@ -45,7 +46,7 @@ class BackendSocket:
         try:
             self._socket.connect(  # type: ignore[no-untyped-call]
                 "ws" + server.url.removeprefix("http") + "/backend",
-                header=server.headers,
+                header=self._headers,
                 suppress_origin=True,
                 redirect_limit=0,
                 timeout=seconds,

@@ -1,6 +1,7 @@
 """Turns and calls on `omni-ascend serve`, which plans them itself."""
 
 import threading
+import zlib
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from queue import SimpleQueue
@@ -12,7 +13,7 @@ from omni_ascend.errors import BusyError
 from omni_ascend.protocol import wire
 from omni_ascend.protocol.duplex import Call
 from omni_ascend.protocol.events import Done, Event, Trimmed
-from omni_ascend.protocol.turn import Turn
+from omni_ascend.protocol.turn import Clip, Text, Turn
 from omni_ascend.reasons import Reason
 
 _STATUS_SECONDS = 30
@@ -33,7 +34,7 @@ class GatewayTransport(Transport):
 
     def _submit(self, send: Send, turn: Turn, on_open: Callable[[], object]) -> BackendSocket:
         with ExitStack() as stack:
-            connection = stack.enter_context(BackendSocket(self.server))
+            connection = stack.enter_context(BackendSocket(self.server, _conversation_id(turn)))
             send(connection, turn, on_open)
             stack.pop_all()
         return connection
@@ -67,6 +68,20 @@ class GatewayTransport(Transport):
         if turn.voice:
             fields["tts"]["ref_audio_data"] = wire.encode(turn.voice.pcm)
         return self.server.call("/v1/prompt", fields)
+
+
+def _conversation_id(turn: Turn) -> dict[str, str]:
+    """The same for turns that begin alike, so that a balancer can keep them on one host."""
+    if not turn.fit_history:
+        return {}
+    checksum = 0
+    for part in (part for message in turn.messages[:1] for part in message.parts):
+        if isinstance(part, Text):
+            data = part.text.encode(errors="replace")
+        else:
+            data = part.pcm if isinstance(part, Clip) else part.jpeg
+        checksum = zlib.crc32(data, checksum)
+    return {"X-Conversation-Id": f"{checksum:08x}"}
 
 
 def _read_ahead(connection: BackendSocket) -> Events:
