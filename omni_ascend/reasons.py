@@ -120,6 +120,12 @@ class Reason(StrEnum):
     SPEECH_NOT_SAVED = auto(), 500, RETRY, "Legacy speech files could not be written."
     INTERNAL_ERROR = auto(), 500, RETRY, "The gateway has a bug; see `logs`."
 
+    # Notices in a Live call, which goes on.
+    QUEUED = auto(), 429, RETRY, "The call waits for an engine."
+    IGNORED_PARAMETER = auto(), 400, FINAL, "A field of `session.start` has no effect."
+    BEHIND_REAL_TIME = auto(), 503, RETRY, "The model hears or speaks more slowly than real time."
+    CALL_RESTARTED = auto(), 502, RETRY, "After an engine's failure, the call has begun afresh."
+
     # On the machine where a command runs.
     FAILED = auto(), 500, FINAL, "Any other failure; the message explains it."
     WRONG_USAGE = auto(), 500, FINAL, "A flag, variable or setting is wrong."

@@ -42,13 +42,15 @@ class Moment:
 class TurnTaking:
     def __init__(self) -> None:
         self.speaking = False
+        # The model stopped for the user, so the rest of that reply's speech is unwanted.
+        self.interrupted = False
         # How much speech is left to play after the latest `dropped`.
         self.kept_seconds = 0.0
         self._voiced: list[bool] = []
         self._answered = 0
         self._input_length: int | None = None
         self._last_answer, self._equal_answers = "", 0
-        self._interrupted = self._speech_owed = False
+        self._speech_owed = False
         self._plays_until = self._longest_gap = 0.0
         self._last_speech: float | None = None
         self._warn_from = _BEHIND_CHUNKS
@@ -86,7 +88,7 @@ class TurnTaking:
         if isinstance(event, AudioDelta):
             return self._speech(now, event.pcm)
         if isinstance(event, TextDelta):
-            self.speaking, self._interrupted = True, False
+            self.speaking, self.interrupted = True, False
             self._speech_owed, self._last_speech = True, now
             return [Moment(now, "text", chunk, event.text)]
         self._answer(chunk, event.text if isinstance(event, Done) else "")
@@ -114,18 +116,18 @@ class TurnTaking:
         self._speech_owed, self._last_speech = False, now
         self._plays_until = max(self._plays_until, now) + seconds
         spoken = Moment(now, "audio", self._answered, seconds=seconds, pcm=pcm)
-        return [spoken, *(self._drop(now) if self._interrupted else [])]
+        return [spoken, *(self._drop(now) if self.interrupted else [])]
 
     def _listen(self, now: float) -> list[Moment]:
         listened = Moment(now, "listen", self._answered)
         if not self.speaking:
             return [listened]
         self.speaking = False
-        self._interrupted = self._voiced[self._answered - 1]
+        self.interrupted = self._voiced[self._answered - 1]
         return [listened, *self._drop(now)]
 
     def _drop(self, now: float) -> list[Moment]:
-        self.kept_seconds = 0 if self._interrupted else _LAST_WORDS_SECONDS
+        self.kept_seconds = 0 if self.interrupted else _LAST_WORDS_SECONDS
         dropped = self._plays_until - now - self.kept_seconds
         if dropped <= 0:
             return []

@@ -1,7 +1,10 @@
 """Full duplex through the gateway. It restarts the engine, so it has a server of its own."""
 
+import numpy as np
 import pytest
 
+from tests.support.live import is_audible, live_call
+from tests.support.realtime import pcm16
 from tests.support.serving import refusal, start_serve
 from tests.support.wire import audio_of, encode, picture, positions, text_of, tone
 
@@ -111,3 +114,16 @@ def test_a_call_without_speech_gets_only_text(served):
         # Enough chunks for the vocoder to have finished.
         events += [event for _ in range(300 if served.real else 3) for event in step(wire, LOUD)]
     assert text_of(events) and not len(audio_of(events))
+
+
+def test_a_live_call_is_heard_answered_and_leaves_the_engine_sound(served):
+    with live_call(served, audio={}, instructions="Be brief.") as call:
+        before = served.engines("pid")
+        assert call.error("session.commentary.append", content="Hi")["param"] == "type"
+        call.append(pcm16(np.concatenate([tone(3), tone(1.1, 0)])))
+        call.until("session.output_transcript.delta")
+        call.until(is_audible)
+        assert call.close()["usage"]["seconds"] >= 4
+    with served.session("full_duplex") as wire:
+        assert step(wire, LOUD)[-1]["kind"] == "listen"
+    assert served.engines("pid") == before

@@ -56,16 +56,19 @@ def one_of(fields: Fields, key: str, choices: Collection[str], default: str) -> 
     return value
 
 
-def ignored_header(names: Iterable[str]) -> dict[str, str]:
+def listed_names(names: Iterable[str]) -> str:
     """The names are the client's own text, so they are escaped and held to a size."""
     listed = sorted(set(names))
     shown = [quote(name[:_LONGEST_NAME], "[]", errors="replace") for name in listed[:_MOST_NAMES]]
     shown = [name[:_LONGEST_NAME] for name in shown]
     if len(listed) > _MOST_NAMES:
         shown.append("...")
-    if not shown:
-        return {}
-    return {IGNORED_HEADER: ", ".join(shown), _EXPOSE_HEADER: IGNORED_HEADER}
+    return ", ".join(shown)
+
+
+def ignored_header(names: Iterable[str]) -> dict[str, str]:
+    shown = listed_names(names)
+    return {IGNORED_HEADER: shown, _EXPOSE_HEADER: IGNORED_HEADER} if shown else {}
 
 
 def warnings_field(warnings: list[str]) -> dict[str, list[str]]:

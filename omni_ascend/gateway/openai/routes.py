@@ -7,6 +7,7 @@ from omni_ascend.gateway.openai.chat import complete
 from omni_ascend.gateway.openai.speech import speak
 from omni_ascend.gateway.openai.transcription import transcribe
 from omni_ascend.gateway.openai.uploads import Spool
+from omni_ascend.gateway.openai.voice.live.session import LiveSession
 from omni_ascend.gateway.openai.voice.realtime.session import RealtimeSession
 
 
@@ -17,6 +18,7 @@ def routes() -> list[web.RouteDef]:
         web.get("/v1/models/{name:.+}", models.retrieve),
         web.post("/v1/chat/completions", complete),
         web.get("/v1/realtime", RealtimeSession.serve),
+        web.get("/v1/live/sessions", LiveSession.serve),
         web.get("/v1/audio/voices", voices.list_all),
         web.post("/v1/audio/speech", speak),
         web.post("/v1/audio/transcriptions", partial(transcribe, spool=spool, translate=False)),

@@ -24,6 +24,10 @@ def new_id(prefix: str) -> str:
     return f"{prefix}_{secrets.token_hex(12)}"
 
 
+def event_id_of(event: Fields) -> str | None:
+    return event.text("event_id")[:_LONGEST_EVENT_ID] or None
+
+
 def error_details(error: OmniError) -> Json:
     field = getattr(error, "field", None)
     return {"type": kind_of(error), "code": error.reason, "message": str(error), "param": field}
@@ -60,7 +64,7 @@ class VoiceSession(SocketSession):
         event_id = None
         try:
             event = await self.next_event()
-            event_id = event.text("event_id")[:_LONGEST_EVENT_ID] or None
+            event_id = event_id_of(event)
             if not event.text("type"):
                 raise event.refuse("type", "is missing.")
             if work := handlers[one_of(event, "type", handlers, "")](event):
