@@ -42,8 +42,8 @@ def _attributes(spec: Spec) -> dict[str, Any]:
 server_options = setting_options("url", "api_key")
 voice_option = click.option(
     "--voice",
-    metavar="FILE",
-    help="5 to 10 s of speech whose manner to follow. This engine does not change its timbre.",
+    metavar="NAME|FILE",
+    help="A stored voice, or 5 to 10 s of speech whose manner, but not timbre, to follow.",
 )
 output_device_option = click.option(
     "--output-device", metavar="NAME", help="The loudspeaker, by its number or part of its name."

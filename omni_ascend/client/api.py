@@ -11,7 +11,7 @@ from weakref import WeakSet
 
 from omni_ascend.client.chat.conversation import MAX_TOKENS, Conversation
 from omni_ascend.client.chat.conversation_file import Record
-from omni_ascend.client.chat.inputs import Audio, File, Input, Video, storable, to_voice
+from omni_ascend.client.chat.inputs import Audio, File, Input, Video, storable_voice, to_voice
 from omni_ascend.client.chat.replies import Reply, ReplyStream
 from omni_ascend.client.chat.saved_copies import SavedCopies
 from omni_ascend.client.transports.server import BARE_CONTEXT, Protocol, Server
@@ -82,7 +82,7 @@ class Client:
         record = replace(
             record,
             system=record.system if system is None else system,
-            voice=record.voice if voice is None else storable(to_voice(voice, on_trim)),
+            voice=record.voice if voice is None else storable_voice(voice, on_trim),
             detail=record.detail if detail is None else detail,
         )
         return Conversation(self._server, record, on_trim, self._open.add, copies)

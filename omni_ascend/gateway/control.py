@@ -52,6 +52,7 @@ async def _status(request: web.Request) -> web.Response:
             "max_message_mb": gateway.settings.max_message_mb,
             "speech": capabilities.speech,
             "speech_problem": capabilities.speech_problem or None,
+            "voices": [voice.name for voice in gateway.voices.listing()],
             "default_voice": gateway.voices.default and gateway.voices.default.name,
             "vision": capabilities.vision,
             "media_root": str(gateway.media_folder),

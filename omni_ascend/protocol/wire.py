@@ -18,6 +18,7 @@ from omni_ascend.protocol.events import (
 )
 from omni_ascend.protocol.tokens import Vocabulary
 from omni_ascend.protocol.turn import Clip, Mode, Part, Picture, Text, Turn
+from omni_ascend.protocol.voices import VoiceName
 
 Json = dict[str, Any]
 # Every reply of the gateway carries this header; the engine's never do.
@@ -57,7 +58,9 @@ def session_init(
     payload: Json = {"mode": mode, "use_tts": use_tts}
     if system_prompt:
         payload["system_prompt"] = system_prompt
-    if voice:
+    if isinstance(voice, VoiceName):
+        payload["voice"] = {"name": voice.name}
+    elif voice:
         payload["voice"] = {"ref_audio": encode(voice.as_voice().pcm)}
     if config:
         payload["config"] = dict(config)
@@ -90,6 +93,8 @@ def gateway_input(turn: Turn, write: Callable[[Part], Json] | None = None) -> Js
             {"role": message.role, "content": list(map(write or write_part, message.parts))}
         )
     whole = turn_input(turn, messages, -1 if turn.max_tokens is None else turn.max_tokens)
+    if turn.speak and isinstance(turn.voice, VoiceName):
+        whole["input"]["tts"]["voice"] = turn.voice.name
     if turn.fit_history:
         whole["input"]["fit_history"] = True
     return whole

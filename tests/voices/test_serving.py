@@ -1,13 +1,19 @@
 """The simulator's journal shows which cache its vocoder loaded, and which clip the prompt held."""
 
 import hashlib
+import json
 
 import pytest
+from openai import OpenAI
 
+from omni_ascend import Client, RefusedError
+from omni_ascend.evaluation.check.voice import likeness
 from omni_ascend.voices.store import VoiceStore
+from tests.support.engines import simulator_kind, start_bare_engine
 from tests.support.environment import run_cli
+from tests.support.samples import audio_bytes, tone
 from tests.support.serving import refusal, start_serve
-from tests.support.stored_voices import store_voice
+from tests.support.stored_voices import store_voice, write_extractors
 
 STOCK_HERTZ = 200
 
@@ -67,6 +73,70 @@ def test_a_call_gets_its_own_voice_and_never_the_last_one(served):
         with served.session("full_duplex", **payload):
             calls = [e for e in served.status()["engines"] if e["state"] == "busy" and e["caller"]]
             assert [engine["voice"] for engine in calls] == [name]
+
+
+@pytest.mark.parametrize("protocol", ["ws", "legacy"])
+def test_the_client_takes_a_name_and_a_saved_conversation_keeps_it(
+    served, anna, protocol, tmp_path
+):
+    client = Client(served.url, protocol=protocol)
+    client.conversation(voice="anna").save(tmp_path / "chat.json")
+    conversation = client.conversation(resume=tmp_path / "chat.json")
+    assert "[voice 2.0 s]" in conversation.preview("Hi", speak=True).text
+    conversation.chat(f"Hi by {protocol}", speak=True)
+    assert (last_spoken(served), protocol in served.journal()[-1]["prompt"]) == (anna, True)
+
+
+def test_the_commands_take_a_name(served, anna, tmp_path):
+    (tmp_path / "in.wav").write_bytes(audio_bytes(tone(1)))
+    for words in (["chat", "Hi", "--speak"], ["speak", "Hello.", "-o"], ["talk", "in.wav", "-o"]):
+        result = served.cli(*words, f"{words[0]}.wav", "--voice", "anna", cwd=tmp_path)
+        assert (result.returncode, "timbre" in result.stderr) == (0, False), result.stderr
+        assert last_spoken(served) == anna
+
+
+def test_a_file_comes_before_a_name_and_leaves_the_timbre(served, anna, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "anna").write_bytes(audio_bytes(tone(1, 700)))
+    Client(served.url).chat("Hi", speak=True, voice="anna")
+    stock, hertz = last_spoken(served)
+    assert (stock != anna[0], hertz) == (True, 700)
+
+
+def test_a_bare_engine_is_not_left_to_ignore_a_name(tmp_path):
+    with (
+        start_bare_engine(simulator_kind(tmp_path), tmp_path / "engine") as engine,
+        pytest.raises(RefusedError, match="no stored voices"),
+    ):
+        Client(engine.url).speak("Hello.", voice="anna")
+
+
+def test_realtime_takes_a_name(served, anna):
+    client = OpenAI(api_key="none", websocket_base_url=served.url.replace("http", "ws") + "/v1")
+    with client.realtime.connect(model="any") as connection:
+        for name in ("anne", "anna"):
+            audio = {"output": {"voice": name}}
+            connection.session.update(session={"type": "realtime", "audio": audio})
+        connection.response.create()
+        errors = []
+        while (event := connection.recv()).type != "response.done":
+            errors += [event.error.code] if event.type == "error" else []
+    assert (errors, event.response.status) == (["unknown_voice"], "completed")
+    assert last_spoken(served) == anna
+
+
+def test_check_reports_both_similarities(served, tmp_path):
+    folder = write_extractors(tmp_path)
+    result = served.cli("check", "--voice", "anna", "--extractors", folder, "--json")
+    assert result.returncode == 0, result.stdout + result.stderr
+    report = json.loads(result.stdout)
+    assert all(-1 <= report["voice"][key] <= 1 for key in ("similarity", "default_similarity"))
+    assert [case["status"] for case in report["cases"]] == ["passed", "passed", "skipped"]
+
+
+@pytest.mark.parametrize(("own", "status"), [(0.8, "passed"), (0.35, "failed"), (0.1, "failed")])
+def test_a_voice_must_be_clearly_closer_to_its_clip_than_the_default(own, status):
+    assert likeness(own, 0.3)["status"] == status
 
 
 def test_voices_are_listed_and_an_unknown_one_is_refused(served):

@@ -43,7 +43,10 @@ class _MediaInOrder(click.Command):
 @click.option("--system", help="The system prompt.")
 @click.option("--speak", metavar="OUT.wav", type=_PATH, help="Also save the reply as speech.")
 @click.option(
-    "--voice", metavar="FILE", type=_NAME, help=f"A sample for --speak. It {_VOICE_EFFECT}"
+    "--voice",
+    metavar="NAME|FILE",
+    type=_NAME,
+    help=f"A stored voice for --speak, or a sample, which {_VOICE_EFFECT}",
 )
 @click.option(
     "--max-tokens", type=click.IntRange(1), default=2048, show_default=True, help="Longest reply."
@@ -95,6 +98,7 @@ def command(
     from omni_ascend.cli.chatting.answering import Answerer
     from omni_ascend.cli.chatting.dialogue import MEDIA
     from omni_ascend.client.api import Client
+    from omni_ascend.client.chat.inputs import names_a_voice
 
     if voice and not speak:
         raise UsageError("--voice has no effect on a written reply.", "Add --speak OUT.wav.")
@@ -106,8 +110,8 @@ def command(
         detail=detail or None,
         on_trim=warn,
     )
-    if voice:
-        note(f"The voice sample {_VOICE_EFFECT}")
+    if voice and not names_a_voice(voice):
+        note(f"The voice sample {_VOICE_EFFECT} For another, run `omni-ascend voices add`.")
     answerer = Answerer(conversation, max_tokens, as_json, speak, _destination(save, resume))
     if not words and not media:
         _without_question(client, answerer, show_prompt)

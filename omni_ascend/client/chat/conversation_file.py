@@ -17,6 +17,7 @@ from omni_ascend.protocol.turn import (
     Role,
     Text,
 )
+from omni_ascend.protocol.voices import VoiceName
 from omni_ascend.protocol.wire import Json, encode
 from omni_ascend.support import files
 
@@ -45,8 +46,10 @@ def save(path: Path, record: Record) -> None:
             {"role": message.role, "parts": [_stored(part) for part in message.parts]}
             for message in record.messages
         ],
-        "voice": record.voice and _stored(record.voice),
+        "voice": _stored(record.voice) if record.voice and record.voice.pcm else None,
     }
+    if isinstance(record.voice, VoiceName):
+        fields["voice_name"] = record.voice.name
     files.write_record(path.resolve(), _FORMAT, fields, private=True)
 
 
@@ -70,6 +73,8 @@ def load(path: Path) -> Record:
         if [message.role for message in messages] != [*_ROLES] * (len(messages) // 2):
             raise ValueError("questions and answers do not alternate")
         voice = _audio(stored["voice"]) if stored["voice"] else None
+        if "voice_name" in stored:
+            voice = VoiceName.of(_text(stored["voice_name"]))
         return Record(_text(stored["system"]), voice, bool(stored["detail"]), messages)
     except (KeyError, TypeError, ValueError, MediaError) as error:
         detail = f"{error} is missing" if isinstance(error, KeyError) else error

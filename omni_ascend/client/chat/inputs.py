@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, TypeVar, cast
 
 from omni_ascend.errors import MediaError, UsageError
 from omni_ascend.protocol import turn
+from omni_ascend.protocol.voices import VoiceName, as_name, means_default
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
@@ -79,7 +80,15 @@ def as_audio(given: Audio | Video | File) -> Audio:
     return Audio(given)
 
 
-def to_voice(given: Audio | File, on_trim: Callable[[str], None]) -> turn.Clip:
+def names_a_voice(text: str) -> bool:
+    """A file of that name comes first."""
+    return bool(as_name(text)) and (Path(text).is_dir() or not Path(text).exists())
+
+
+def to_voice(given: Audio | File, on_trim: Callable[[str], None]) -> turn.Clip | None:
+    """None for a name that stands for the default voice."""
+    if isinstance(given, str) and names_a_voice(given):
+        return None if means_default(given) else VoiceName.of(given)
     sample = as_audio(given)
     name = sample.source if isinstance(sample.source, str | os.PathLike) else "The voice sample"
     voice = turn.Clip.joined(_clips(sample))
@@ -88,6 +97,11 @@ def to_voice(given: Audio | File, on_trim: Callable[[str], None]) -> turn.Clip:
     if (used := voice.as_voice()).samples < voice.samples:
         on_trim(f"{name} lasts {voice.seconds:.1f} s; its first {used.seconds:.0f} s are used.")
     return voice
+
+
+def storable_voice(given: Audio | File, on_trim: Callable[[str], None]) -> turn.Clip | None:
+    voice = to_voice(given, on_trim)
+    return storable(voice) if voice and voice.pcm else voice
 
 
 def as_source(file: object) -> Path | bytes:

@@ -72,6 +72,7 @@ class Talk:
             player = stack.enter_context(closing(Player(self._devices[1]))) if self._play else None
             self._recording = self._output and stack.enter_context(audio_file(Path(self._output)))
             transport = self._server.transport
+            transport.check_voice(self._call.voice)
             self._server.on_wait(
                 "Connecting. An engine that was last used for anything else reloads the model."
             )

@@ -9,10 +9,13 @@ from typing import Self
 
 from omni_ascend.client.transports.connection import BackendSocket
 from omni_ascend.client.transports.server import Server
+from omni_ascend.errors import RefusedError
 from omni_ascend.protocol import wire
 from omni_ascend.protocol.duplex import Call, Chunk
 from omni_ascend.protocol.events import Event, Trimmed
-from omni_ascend.protocol.turn import SILENT_SECOND, Turn
+from omni_ascend.protocol.turn import SILENT_SECOND, Clip, Turn
+from omni_ascend.protocol.voices import VoiceName
+from omni_ascend.reasons import Reason
 
 Events = Generator[Event, None, None]
 
@@ -67,6 +70,7 @@ class Transport(ABC):
         `on_open` is called when the wait for an engine is over. `warm` promises that the engine
         has answered before, which spares a bare one its warm-up.
         """
+        self.check_voice(turn.voice)
         if turn.fit_history:
             turn, trimmed = self._fit(turn)
             yield trimmed
@@ -77,11 +81,21 @@ class Transport(ABC):
 
     def preview(self, turn: Turn) -> Prompt:
         """Takes no engine, so it never waits in the queue."""
+        self.check_voice(turn.voice)
         return self._preview(self._fit(turn)[0] if turn.fit_history else turn)
 
     def status(self) -> wire.Json | None:
         """The server's `/status`, if it has one."""
         return None
+
+    def check_voice(self, voice: Clip | None) -> None:
+        """A bare engine or an older gateway would pass over a name and speak in its own voice."""
+        if isinstance(voice, VoiceName) and "voices" not in (self.status() or {}):
+            raise RefusedError(
+                f"There is no file {voice.name}, and this server has no stored voices.",
+                "Give a sound file, or use a current `omni-ascend serve`.",
+                reason=Reason.UNKNOWN_VOICE,
+            )
 
     def count_engines(self) -> int:
         engines = (self.status() or {}).get("engines", ())

@@ -65,7 +65,7 @@ class GatewayTransport(Transport):
 
     def _ask_for_prompt(self, turn: Turn) -> wire.Json:
         fields = wire.gateway_input(turn)["input"]
-        if turn.voice:
+        if turn.voice and turn.voice.pcm:
             fields["tts"]["ref_audio_data"] = wire.encode(turn.voice.pcm)
         return self.server.call("/v1/prompt", fields)
 

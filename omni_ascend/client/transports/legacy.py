@@ -24,6 +24,7 @@ from omni_ascend.protocol.prefill import PREFILL_ROUTE, WAKE_SECONDS, prefill_re
 from omni_ascend.protocol.prompt import PromptPiece
 from omni_ascend.protocol.reply import ReplyTracker
 from omni_ascend.protocol.turn import Text, Turn
+from omni_ascend.protocol.voices import VoiceName
 from omni_ascend.protocol.wire import Json
 from omni_ascend.reasons import Reason
 
@@ -44,11 +45,14 @@ class LegacyGateway(GatewayTransport):
             if not any(engine["state"] == "ready" for engine in status["engines"]):
                 server.on_wait("The server is busy. Waiting for an engine.")
             calls = _Calls(server, turn, folder)
-            session_id = calls.init(system_prompt=turn.system, session_id="new")["session_id"]
+            sample, fields = turn.voice if turn.speak else None, {"system_prompt": turn.system}
+            if isinstance(sample, VoiceName):
+                fields["voice"], sample = sample.name, None
+            session_id = calls.init(**fields, session_id="new")["session_id"]
             calls.session = {"session_id": session_id}
             try:
                 on_open()
-                calls.prefill(turn.voice if turn.speak else None, header=True)
+                calls.prefill(sample, header=True)
                 for message in turn.messages:
                     for index, part in enumerate(message.parts):
                         role = message.role if index == 0 or message.role == "assistant" else ""

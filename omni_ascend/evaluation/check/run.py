@@ -68,7 +68,7 @@ def check(
         results.append(_skipped("speech", probes.SPEECH, target) or _speech(target))
         progress("long-speech")
         results.append(_skipped("long-speech", probes.LONG_SPEECH, target) or _long_speech(target))
-    outcome = _outcome(results, [], target)
+    outcome = outcome_of(results, [], target)
     # On a damaged server a rate would say nothing, and each question could cost a reload.
     if not cases and outcome["passed"]:
         outcome["tools_and_json"] = tool_cases.measure(target, progress)
@@ -87,7 +87,7 @@ def check_against(
         results.append(
             skipped or agreement(case, attempt(target, case.turn), attempt(reference, case.turn))
         )
-    outcome = _outcome(results, comparison_warnings(target, reference), target, reference)
+    outcome = outcome_of(results, comparison_warnings(target, reference), target, reference)
     return outcome | {"reference": reference.describe(), "pass_mark": PASS_MARK}
 
 
@@ -104,7 +104,7 @@ def agreement(case: Case, ours: Attempt, theirs: Attempt) -> Json:
         rates = error_rates(theirs.timed.text, ours.timed.text)
         facts |= asdict(rates)
         found = found or faults.in_agreement(rates)
-    return _result(case.name, ours.timed, found, **facts)
+    return case_result(case.name, ours.timed, found, **facts)
 
 
 def comparison_warnings(target: Target, reference: Target) -> list[str]:
@@ -138,18 +138,18 @@ def _warm_up(*targets: Target) -> None:
 def _known(target: Target, case: Case) -> Json:
     tried = attempt(target, case.turn)
     found = tried.fault or faults.in_answer(case, tried.timed)
-    return _result(case.name, tried.timed, found, expected=case.expected)
+    return case_result(case.name, tried.timed, found, expected=case.expected)
 
 
 def _speed(target: Target, least: float) -> Json:
     tried = attempt(target, probes.FREE_TEXT)
     if tried.fault:
-        return _result("speed", tried.timed, tried.fault)
+        return case_result("speed", tried.timed, tried.fault)
     # A reply too short to have a pace is taken as a whole.
     rate = tried.timed.tokens_per_second or tried.timed.tokens / tried.timed.total
     detail = f"{rate:.1f} tokens a second; --min-speed is {least:g}."
     found = AnswerFault("slow", detail) if rate < least else None
-    return _result("speed", tried.timed, found, detail=detail, tokens_per_second=round(rate, 2))
+    return case_result("speed", tried.timed, found, detail=detail, tokens_per_second=round(rate, 2))
 
 
 def _speech(target: Target) -> Json:
@@ -167,8 +167,10 @@ def _long_speech(target: Target) -> Json:
 
 def _spoken(name: str, tried: Attempt) -> Json:
     if found := tried.fault or faults.in_speech(tried.timed):
-        return _result(name, tried.timed, found)
-    return _result(name, tried.timed, None, detail=f"{tried.timed.audio_seconds:.1f} s of sound.")
+        return case_result(name, tried.timed, found)
+    return case_result(
+        name, tried.timed, None, detail=f"{tried.timed.audio_seconds:.1f} s of sound."
+    )
 
 
 def _least_speed(target: Target) -> float:
@@ -179,11 +181,11 @@ def _least_speed(target: Target) -> float:
 
 def _skipped(name: str, turn: Turn, *targets: Target) -> Json | None:
     for reason in filter(None, (lacks(target, turn) for target in targets)):
-        return _result(name, Timed(), None, status="skipped", detail=reason)
+        return case_result(name, Timed(), None, status="skipped", detail=reason)
     return None
 
 
-def _result(name: str, timed: Timed, found: AnswerFault | None, **facts: Any) -> Json:
+def case_result(name: str, timed: Timed, found: AnswerFault | None, **facts: Any) -> Json:
     return {
         "name": name,
         "status": "failed" if found else "passed",
@@ -196,7 +198,7 @@ def _result(name: str, timed: Timed, found: AnswerFault | None, **facts: Any) ->
     }
 
 
-def _outcome(results: list[Json], warnings: list[str], *targets: Target) -> Json:
+def outcome_of(results: list[Json], warnings: list[str], *targets: Target) -> Json:
     return {
         "simulated": any(target.simulated for target in targets),
         "passed": all(result["status"] != "failed" for result in results),

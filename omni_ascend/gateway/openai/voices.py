@@ -19,12 +19,13 @@ async def list_all(request: web.Request) -> web.Response:
 
 
 def read_voice(gateway: Gateway, fields: Fields) -> NamedVoice | None:
-    """The stored voice in `fields.voice`, which is a name or `{"id": name}`.
-
-    Programs send the names of other servers' voices. Where there is no choice, any is the default.
-    """
+    """The stored voice in `fields.voice`, which is a name or `{"id": name}`."""
     if not gateway.voices.offered:
         return None
-    if isinstance(fields.values.get("voice"), dict):
-        return gateway.voices.find(fields.child("voice").text("id"))
-    return gateway.voices.find(fields.text("voice"))
+    by_id = isinstance(fields.values.get("voice"), dict)
+    return find_voice(gateway, fields.child("voice").text("id") if by_id else fields.text("voice"))
+
+
+def find_voice(gateway: Gateway, name: str) -> NamedVoice | None:
+    """Programs send other servers' names. Where there is no choice, any means the default."""
+    return gateway.voices.find(name) if gateway.voices.offered else None

@@ -10,6 +10,7 @@ import { CallPanel } from "./views/call-panel.js";
 import { byId } from "./views/dom.js";
 import { clearProblem, showProblem } from "./views/problem.js";
 import { Reply, addNote } from "./views/transcript.js";
+import { chosenVoice } from "./views/voice-picker.js";
 
 // The model only listens at first, so that the microphone's click cannot make it speak.
 const CONFIG = { force_listen_count: 3 };
@@ -50,7 +51,8 @@ class Call {
       await this.#microphone.open(signal);
       this.#panel.showState("callStarting");
       const instructions = byId("instructions").value;
-      for await (const event of events("full_duplex", instructions, signal, CONFIG)) this.#handle(event);
+      const options = { config: CONFIG, voice: { name: chosenVoice() } };
+      for await (const event of events("full_duplex", instructions, signal, options)) this.#handle(event);
       if (this.#microphone.failure) throw this.#microphone.failure;
     } catch (error) {
       showProblem(error);

@@ -11,6 +11,7 @@ import { byId } from "./views/dom.js";
 import { clearProblem, showProblem } from "./views/problem.js";
 import { server } from "./views/status.js";
 import { Reply, addNote, addQuestion, clearTranscript, fade } from "./views/transcript.js";
+import { chosenVoice } from "./views/voice-picker.js";
 
 let history = new History();
 let composer;
@@ -80,9 +81,10 @@ async function askWithWhatFits(turn, content) {
 // Returns `response.done`, or nothing if the user stopped the turn.
 async function ask(turn, messages, inputFirst) {
   const { draft, reply, signal } = turn;
-  const input = { messages, fit_history: true, streaming: true, tts: { enabled: draft.speak } };
+  const tts = draft.speak ? { enabled: true, voice: chosenVoice() } : { enabled: false };
+  const input = { messages, fit_history: true, streaming: true, tts };
   let attempts = 0;
-  for await (const event of events("turn_based", byId("instructions").value, signal, {}, inputFirst)) {
+  for await (const event of events("turn_based", byId("instructions").value, signal, { input_first: inputFirst })) {
     if (event.type === "session.queued") reply.showWait(`queued.${event.state}`, event);
     else if (event.type === "session.accepted" || event.type === "media.missing") {
       // A second miss means that the server cannot keep it all.

@@ -5,6 +5,7 @@ from dataclasses import asdict, dataclass, field, replace
 from omni_ascend.errors import RefusedError
 from omni_ascend.gateway.openai.parameters import cannot_honour, one_of
 from omni_ascend.gateway.openai.voice.audio_formats import AudioFormat, read_format
+from omni_ascend.gateway.openai.voices import find_voice
 from omni_ascend.gateway.options import ignored_names
 from omni_ascend.gateway.state import Gateway
 from omni_ascend.gateway.tool_fields import read_tools
@@ -99,11 +100,6 @@ def _plain_choice(choice: object) -> str:
     return "none" if choice == "none" else "auto"
 
 
-def resolve_voice(gateway: Gateway, name: str) -> Clip | None:
-    """The sample that the model imitates. Every name, such as OpenAI's, means the model's own."""
-    return None
-
-
 async def read_session(
     gateway: Gateway, session: Fields, old: SessionOptions
 ) -> tuple[SessionOptions, list[str]]:
@@ -162,7 +158,7 @@ async def _read_reply(
         by_id = isinstance(output.values["voice"], dict)
         name = short_text(output.child("voice"), "id") if by_id else short_text(output, "voice")
         with naming(output.name("voice")):
-            new = replace(new, voice_name=name, voice=resolve_voice(gateway, name))
+            new = replace(new, voice_name=name, voice=find_voice(gateway, name))
     ignored = _unused(output, ("format", "voice", "speed"))
     if given := {key: fields.values[key] for key in _TOOL_KEYS if key in fields}:
         merged = Fields(old.tool_fields | given, fields.path)

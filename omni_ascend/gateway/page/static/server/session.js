@@ -4,8 +4,9 @@ import { Failure } from "../failure.js";
 import { get, keyBytes } from "./http.js";
 
 // The server's events, until `signal` aborts or the caller leaves the loop; either frees the
-// engine. Each gains `append(input)`. Any other ending throws a Failure.
-export async function* events(mode, instructions, signal, config = {}, inputFirst = false) {
+// engine. Each gains `append(input)`. Any other ending throws a Failure. `options` are further
+// fields of `session.init`.
+export async function* events(mode, instructions, signal, options) {
   if (signal.aborted) return;
   const socket = connect();
   const send = (message) => socket.send(JSON.stringify(message));
@@ -19,7 +20,7 @@ export async function* events(mode, instructions, signal, config = {}, inputFirs
   };
   socket.onopen = () => {
     opened = true;
-    const payload = { mode, system_prompt: instructions, config, queue_updates: true, input_first: inputFirst };
+    const payload = { mode, system_prompt: instructions, queue_updates: true, ...options };
     send({ type: "session.init", payload });
   };
   socket.onmessage = ({ data }) => arrive(JSON.parse(data));

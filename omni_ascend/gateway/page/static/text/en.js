@@ -58,6 +58,8 @@ export default {
   context: "Context (tokens)",
   node: "Node",
   version: "Version",
+  voice: "Voice",
+  defaultVoice: "Default",
   instructions: "System prompt",
   instructionsHint: "For example: Answer briefly.",
   "state.connecting": "Connecting",

@@ -58,6 +58,8 @@ export default {
   context: "上下文（token）",
   node: "节点",
   version: "版本",
+  voice: "音色",
+  defaultVoice: "默认",
   instructions: "系统提示词",
   instructionsHint: "例如：请简短回答。",
   "state.connecting": "连接中",

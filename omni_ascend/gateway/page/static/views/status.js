@@ -3,6 +3,7 @@
 import { get } from "../server/http.js";
 import { translated, write } from "../text/language.js";
 import { byId, element } from "./dom.js";
+import { showVoices } from "./voice-picker.js";
 
 const POLL_MS = 2000;
 // The header shows the first of these that any engine is in.
@@ -38,6 +39,7 @@ function show(status) {
   showHealth(status.draining ? "draining" : BEST_FIRST.find((state) => states.includes(state)));
   byId("simulated").hidden = !status.simulated;
   byId("speak").hidden = !status.speech;
+  showVoices(status.speech ? status.voices : []);
   byId("camera").hidden = !status.vision;
   byId("engines").replaceChildren(...status.engines.map(engineCard));
   byId("server-facts").replaceChildren(
