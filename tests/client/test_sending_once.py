@@ -14,6 +14,7 @@ from omni_ascend.media import packing, video
 from omni_ascend.protocol.turn import Clip
 from omni_ascend.protocol.wire import media_id
 from tests.support import chatting, samples
+from tests.support.environment import wait_until
 from tests.support.relay import start_relay
 from tests.support.serving import refusal, start_serve
 from tests.support.wire import Wire, encode, image_part, picture, text_part
@@ -25,6 +26,7 @@ NAME = "a-name-of-my-own"
 @pytest.fixture(scope="module")
 def forgetful(tmp_path_factory):
     limits = ["--media-cache-mb", 1, "--max-waiting-mb", 1, "--max-message-mb", 4]
+    limits += ["--idle-timeout", 3600]  # or it would free an engine that a client failed to
     with start_serve(tmp_path_factory.mktemp("forgetful"), *limits) as served:
         yield served
 
@@ -134,12 +136,12 @@ def test_a_video_too_long_for_the_context_is_refused_by_its_header(served, monke
         Client().chat(Video(film))
 
 
-def test_a_stream_that_is_left_unread_frees_its_engine(served):
-    served.script({"say": "Speak on. ", "repeat": 10})
-    stream = Client().stream("Speak", speak=True)
+def test_a_stream_that_is_left_unread_frees_its_engine(forgetful):
+    stream = Client(forgetful.url).stream("Speak", speak=True)
     next(iter(stream))
-    served.wait_for("ready")
-    assert stream.reply.text.count("Speak on.") == 10
+    wait_until(lambda: "busy" not in forgetful.engines("state"), "the engine to be free")
+    assert '"Speak"' in stream.reply.text
+    assert stream.reply.pcm
 
 
 def test_two_resumes_of_one_file_keep_every_exchange(served):
