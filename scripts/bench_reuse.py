@@ -6,6 +6,7 @@ With `--engine`, the follow-up is also timed on that engine. Exits 1 if a target
 """
 
 import argparse
+import re
 import statistics
 import sys
 import tempfile
@@ -45,24 +46,33 @@ def twelve_turns(served):
     report("Twelve turns with a photo and a clip", figure, "all 11 follow-ups", continued == 11)
 
 
-def follow_up_after_audio(served, kind):
-    """The same request twice: the first extends the held session, so the second cannot."""
+def follow_up_after_audio(served):
+    """The same request twice: the first extends the held session, so the second cannot.
+
+    Both upload the whole history. The gateway times each turn from the moment it has an engine.
+    """
     history, rounds = [], []
     with served.session() as wire:
         ask(wire, history, [text_part("Listen."), *[audio_part(22.5)] * 4])
 
-    def timed(messages):
-        began = time.perf_counter()
+    def turn_seconds():
+        return float(
+            re.search(r"omni_ascend_turn_seconds_sum (.*)", served.get("/metrics").text)[1]
+        )
+
+    def timed(messages, *, continues):
+        before, began = turn_seconds(), time.perf_counter()
         with served.session() as wire:
             cached = ask(wire, messages, "And then?")["usage"]["cached_tokens"]
-            return time.perf_counter() - began, cached
+            waited = time.perf_counter() - began
+        assert bool(cached) == continues
+        return turn_seconds() - before, waited
 
-    for _ in range(3):
-        (held, cached), (replayed, none) = timed(list(history)), timed(history)
-        assert cached and not none
-        rounds.append((held, replayed))
-    held, replayed = map(statistics.median, zip(*rounds, strict=True))
-    ratio(f"Follow-up after 90 s of audio against its replay, {kind}", held, replayed, 0.2)
+    for _ in range(5):
+        rounds.append([*timed(list(history), continues=True), *timed(history, continues=False)])
+    held, held_wait, replayed, replayed_wait = map(statistics.median, zip(*rounds, strict=True))
+    ratio("Follow-up after 90 s of audio against its replay, on the engine", held, replayed, 0.2)
+    ratio("The same at a client that uploads the audio again", held_wait, replayed_wait, 0.2)
 
 
 def idle_between_sentences(served):
@@ -108,7 +118,7 @@ def main():
         if options.engine:
             arguments = ["--engine", options.engine, "--model-dir", options.model_dir]
             with start_serve(Path(folder, "real"), *arguments) as served:
-                follow_up_after_audio(served, "real engine")
+                follow_up_after_audio(served)
     return 1 if missed else 0
 
 

@@ -1,6 +1,8 @@
 """Bring a started engine to the point where it can be trusted, or say why it cannot."""
 
 import asyncio
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from omni_ascend.engine import warmup
@@ -28,18 +30,39 @@ class Findings:
     speech_problem: str = ""
 
 
+class _RiskyStep:
+    """A step of the warm-up that is left out once it has failed twice in a row."""
+
+    def __init__(self) -> None:
+        self._unfinished = 0
+
+    @property
+    def given_up(self) -> bool:
+        return self._unfinished >= _CRASHES_ALLOWED
+
+    @contextmanager
+    def trying(self) -> Iterator[None]:
+        self._unfinished += 1
+        try:
+            yield
+        except UnavailableError:
+            self._unfinished -= 1  # a full disk says nothing about the step
+            raise
+        self._unfinished = 0
+
+
 class Readiness:
     """Lives across restarts, to remember which steps of the warm-up crash this engine."""
 
     def __init__(self, launch: Launch, patience: float) -> None:
         self._launch = launch
         self._patience = patience
-        self._probes_unfinished = 0
-        self._speeches_unfinished = 0
-        self._skips_unfinished = 0
+        self._probes = _RiskyStep()
+        self._speeches = _RiskyStep()
+        self._skips = _RiskyStep()
 
     async def establish(self, driver: Driver, process: EngineProcess, mode: Mode) -> Findings:
-        if self._speeches_unfinished >= _CRASHES_ALLOWED:
+        if self._speeches.given_up:
             driver.capabilities = driver.capabilities.without_speech(_SPEECH_CRASHES)
             driver.use_tts = False
         stall_timeout, driver.link.patience = driver.link.patience, self._patience
@@ -77,17 +100,12 @@ class Readiness:
         if mode == "full_duplex":
             await warmup.load_for_calls(driver, self._patience)
             return []
-        use_prefill = self._probes_unfinished < _CRASHES_ALLOWED
+        use_prefill = not self._probes.given_up
         await warmup.load_for_turns(driver, self._patience, use_prefill=use_prefill)
         doubt: str | None = "The probe crashed the engine twice."
         if use_prefill:
-            self._probes_unfinished += 1
-            try:
+            with self._probes.trying():
                 doubt = await warmup.disprove_recipe_a(driver)
-            except UnavailableError:
-                self._probes_unfinished -= 1  # a full disk says nothing about the probe
-                raise
-            self._probes_unfinished = 0
         if not doubt:
             return []
         driver.recipe = "B"
@@ -105,20 +123,14 @@ class Readiness:
             ) from None
         if driver.capabilities.speech:
             # Under recipe B a lingering thread would delete the next session's input files.
-            tries_skip = driver.recipe == "A" and self._skips_unfinished < _CRASHES_ALLOWED
-            self._speeches_unfinished += 1
-            try:
+            tries_skip = driver.recipe == "A" and not self._skips.given_up
+            with self._speeches.trying():
                 await warmup.speak_a_word(driver)
                 if not tries_skip:
                     await driver.reset()
-            except UnavailableError:
-                self._speeches_unfinished -= 1
-                raise
-            self._speeches_unfinished = 0
             if tries_skip:
-                self._skips_unfinished += 1
-                driver.skips_speech_wait = await warmup.can_skip_speech_wait(driver)
-                self._skips_unfinished = 0
+                with self._skips.trying():
+                    driver.skips_speech_wait = await warmup.can_skip_speech_wait(driver)
 
 
 def _likely_cause(launch: Launch) -> str:
