@@ -1,6 +1,7 @@
 """Merge flags, variables and the config file, in that order of precedence."""
 
 import os
+import re
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -12,6 +13,9 @@ from omni_ascend.settings.schema import Settings, Spec, specs
 CONFIG_VERSION = 1
 _TRUTH = {"1": True, "true": True, "yes": True, "on": True}
 _TRUTH |= {"0": False, "false": False, "no": False, "off": False}
+# Strings and comments match first, so that only what stands outside them is in the group.
+_BARE_NON_ASCII = r"""(?s:"{3}.*?"{3}|'{3}.*?'{3})|"(?:\\.|[^"\\\n])*"|'[^'\n]*'|#.*|([^\0-\x7f])"""
+_INVISIBLE = "\u200b\u200c\u200d\u200e\u200f\u2060\ufeff"
 
 
 def load_settings(flags: Mapping[str, Any] | None = None) -> Settings:
@@ -64,10 +68,7 @@ def _read_config(path: Path) -> dict[str, Any]:
     config = {key.lower().replace("-", "_"): value for key, value in table.items()}
     if len(config) < len(table):
         raise UsageError(f"{path} gives one setting twice, in two spellings.", "Remove one.")
-    if config.pop("version", CONFIG_VERSION) != CONFIG_VERSION:
-        raise UsageError(
-            f"{path} is not of format version {CONFIG_VERSION}.", "Upgrade omni-ascend."
-        )
+    _check_version(path, config.pop("version", CONFIG_VERSION))
     for key in config.keys() - specs().keys():
         raise UsageError(f"{path} has an unknown setting, {key}.", _suggestion(key, config[key]))
     return config
@@ -81,7 +82,39 @@ def _parse_toml(path: Path) -> dict[str, Any]:
     # Standard TOML is UTF-8, and need not wait the 0.1 s that chardet takes to load.
     with suppress(OSError, ValueError), path.open("rb") as file:
         return tomllib.load(file)
-    return tomllib.loads(read_text(path, STRUCTURED))
+    text = read_text(path, STRUCTURED)
+    return tomllib.loads(re.sub(_BARE_NON_ASCII, lambda found: _in_ascii(found, path), text))
+
+
+def _in_ascii(found: re.Match[str], path: Path) -> str:
+    """Web pages and Chinese input methods give characters that look like TOML's own."""
+    import unicodedata
+
+    if not (character := found[1]):
+        return found[0]
+    if character.isspace():
+        return " "
+    if character in _INVISIBLE:
+        return ""
+    line = found.string.count("\n", 0, found.start()) + 1
+    name = unicodedata.name(character, "no name").lower()
+    raise UsageError(
+        f"{path} is not valid TOML: line {line} has {character} ({name}) outside plain quotes.",
+        'Type it again with an English keyboard layout, and put text in "plain quotes".',
+    )
+
+
+def _check_version(path: Path, version: object) -> None:
+    number = re.fullmatch(r"([0-9]{1,9})(\.0)?", str(version).strip())
+    if not number or int(number[1]) < 1:
+        raise UsageError(
+            f"version in {path} is {version!r}, which is no version of the file's format.",
+            f"Write version = {CONFIG_VERSION}, or remove the line.",
+        )
+    if int(number[1]) > CONFIG_VERSION:
+        raise UsageError(
+            f"{path} is not of format version {CONFIG_VERSION}.", "Upgrade omni-ascend."
+        )
 
 
 def _suggestion(key: str, value: object) -> str:

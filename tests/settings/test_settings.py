@@ -51,6 +51,12 @@ def test_the_file_as_people_type_it(home, encoding):
         ("port = 1\nPORT = 2", "twice"),
         ("api_key = 0x10", "in quotes"),
         ("version = 2", "Upgrade"),
+        ('version = "2"', "Upgrade"),
+        ('version = "0.1.0"', "Write version = 1"),
+        ("version = 0", "Write version = 1"),
+        ("port = 1\nvariant = “F16”", "line 2 has “ (left double quotation mark)"),
+        ("port ＝ 1", "fullwidth equals sign"),
+        ("devices = [0，1]", "fullwidth comma"),
     ],
 )
 def test_mistakes_in_the_file_are_named(home, text, named):
@@ -70,3 +76,16 @@ def test_ways_to_write_an_address(written):
 def test_what_is_no_address(written):
     with pytest.raises(UsageError):
         base_url(written)
+
+
+@pytest.mark.parametrize("version", ["1", '"1"', "1.0", "'1.0'"])
+def test_the_version_however_it_is_written(home, version):
+    (home / "config.toml").write_text(f"version = {version}\nport = 9\n")
+    assert load_settings().port == 9
+
+
+@pytest.mark.parametrize("space", ["\u00a0", "\u3000", "\u202f", "\u200b"])
+def test_odd_spaces_count_as_plain_ones_except_in_a_value(home, space):
+    text = f"# it's “mine”\n{space}port{space}={space}9{space}\nmodel_dir ={space}'模{space}型'\n"
+    (home / "config.toml").write_text(text)
+    assert (load_settings().port, load_settings().models) == (9, home / f"模{space}型")
