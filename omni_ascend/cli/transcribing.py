@@ -14,6 +14,7 @@ from omni_ascend.cli.destinations import check_destination, names_in_folder
 from omni_ascend.cli.output import clock, note, warn
 from omni_ascend.cli.progress import ProgressDisplay
 from omni_ascend.client.api import Client
+from omni_ascend.client.chat.inputs import Audio
 from omni_ascend.client.jobs.transcript import EXTENSIONS, Transcript, format_of
 from omni_ascend.errors import OmniError, UsageError
 from omni_ascend.media.audio import audio_seconds
@@ -69,7 +70,7 @@ class Outputs:
 
 
 def transcribe_files(
-    client: Client, outputs: Outputs, display: ProgressDisplay, **options: Any
+    client: Client, outputs: Outputs, display: ProgressDisplay, track: int | None, **options: Any
 ) -> list[Path]:
     """Returns the recordings that failed, in whole or in part."""
     recordings, failed, all_saved = outputs.recordings, [], True
@@ -78,7 +79,8 @@ def transcribe_files(
         done = clock(segment.end)
         display.advance_to(segment.end, f"{done} of {clock(seconds)}" if seconds else done)
 
-    results = client.transcribe_each(recordings, on_segment=show_progress, **options)
+    sounds = [Audio(recording, track=track) for recording in recordings]
+    results = client.transcribe_each(sounds, on_segment=show_progress, **options)
     with closing(results):
         for index, recording in enumerate(recordings):
             place = f"[{index + 1}/{len(recordings)}] " if len(recordings) > 1 else ""
@@ -111,7 +113,7 @@ def _save(transcript: Transcript, index: int, outputs: Outputs) -> bool:
         return False
     for warning in transcript.warnings:
         warn(f"{shown(recording)}: {warning}")
-    if not transcript.segments and not transcript.warnings:
+    if not transcript.segments and not transcript.missing_seconds:
         warn(f"{shown(recording)}: No speech was found; it may be silent.")
     return True
 

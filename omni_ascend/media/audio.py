@@ -1,6 +1,6 @@
 """Recordings, arrays and raw PCM as the model hears them: 16 kHz mono float32."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from typing import Any
 
@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from omni_ascend.errors import MediaError
-from omni_ascend.media import wav
+from omni_ascend.media import silk, wav
 from omni_ascend.media.mixing import Samples, check_layout, in_range, to_model_rate
 from omni_ascend.media.sources import (
     MediaInput,
@@ -19,24 +19,43 @@ from omni_ascend.media.sources import (
     checked,
     kind_of,
     no_samples,
+    no_such_track,
+    refuse,
 )
 from omni_ascend.protocol.turn import INPUT_RATE, SAMPLE_BYTES
 
 _INTEGER_SCALES = (2.0**15, 2.0**23, 2.0**31)
 
 
-def stream_audio(source: MediaSource, *, name: str | None = None) -> Iterator[Samples]:
-    """Blocks of a recording or of a video's sound track, in constant memory."""
-    yield from _blocks(checked(source, name))
+def stream_audio(
+    source: MediaSource,
+    *,
+    name: str | None = None,
+    track: int | None = None,
+    warnings: list[str] | None = None,
+) -> Iterator[Samples]:
+    """Blocks of a recording or of a video's sound track, in constant memory.
+
+    With a list for `warnings`, a cut or damaged file gives its readable part and is not refused.
+    """
+    recording = checked(source, name)
+    if warnings is None:
+        yield from _blocks(recording, track)
+    else:
+        yield from _readable_part(recording, track, warnings)
 
 
 def load_audio(
-    source: MediaSource, *, name: str | None = None, max_seconds: float | None = None
+    source: MediaSource,
+    *,
+    name: str | None = None,
+    max_seconds: float | None = None,
+    track: int | None = None,
 ) -> Samples:
     recording = checked(source, name)
     if max_seconds is not None:
         check_stated_seconds(recording.name, _stated_seconds(recording, guess=False), max_seconds)
-    return _joined(_blocks(recording), recording.name, max_seconds)
+    return _joined(_blocks(recording, track), recording.name, max_seconds)
 
 
 def audio_seconds(source: MediaSource) -> float | None:
@@ -116,30 +135,71 @@ def _joined(blocks: Iterable[Samples], name: str, max_seconds: float | None) -> 
     return np.concatenate(kept)
 
 
-def _blocks(recording: MediaInput) -> Iterator[Samples]:
+def _blocks(recording: MediaInput, track: int | None) -> Iterator[Samples]:
     block = None
-    for block in _decoded(recording):
+    for block in _decoded(recording, track, refuse, lambda _: None):
         yield block
     if block is None:
         raise no_samples(recording.name)
 
 
-def _decoded(recording: MediaInput) -> Iterator[Samples]:
-    if recording.kind == "WAV":
-        with suppress(wav.NeedsFFmpegError):
-            yield from wav.blocks(recording)
-            return
-    from omni_ascend.media import containers
+def _readable_part(
+    recording: MediaInput, track: int | None, warnings: list[str]
+) -> Iterator[Samples]:
+    # Only the first damage is kept: a bad file can have millions of bad packets.
+    damage: list[MediaError] = []
 
-    with containers.opened(recording, "audio") as container:
-        yield from containers.sound(container, recording.name)
+    def note_damage(error: MediaError) -> None:
+        if not damage:
+            damage.append(error)
+
+    def warn(text: str) -> None:
+        if text not in warnings:
+            warnings.append(text)
+
+    count = 0
+    for block in _decoded(recording, track, note_damage, warn):
+        count += len(block)
+        yield block
+    if not count:
+        raise damage[0] if damage else no_samples(recording.name)
+    if damage:
+        warn(
+            "The file is cut short or damaged, so some of the recording may be missing. "
+            f"{count / INPUT_RATE:.1f} s could be read."
+        )
+
+
+def _decoded(
+    recording: MediaInput,
+    track: int | None,
+    on_damage: Callable[[MediaError], None],
+    warn: Callable[[str], None],
+) -> Iterator[Samples]:
+    kind = recording.kind
+    if kind in ("WAV", "SILK") and track not in (None, 1):
+        raise no_such_track(recording.name, track, 1)
+    if kind == "SILK":
+        yield from silk.blocks(recording, on_damage)
+        return
+    if kind == "WAV":
+        with suppress(wav.NeedsFFmpegError):
+            yield from wav.blocks(recording, on_damage)
+            return
+    from omni_ascend.media import containers, sound_tracks
+
+    with containers.opened(recording, "audio", on_cut=on_damage) as container:
+        chosen = sound_tracks.choose(recording, container, track, warn)
+        yield from sound_tracks.blocks(container, chosen, recording.name, on_damage, warn)
 
 
 def _stated_seconds(recording: MediaInput, *, guess: bool) -> float | None:
+    if recording.kind == "SILK":
+        return None
     if recording.kind == "WAV":
         with suppress(wav.NeedsFFmpegError):
             return wav.seconds(recording)
     from omni_ascend.media import containers
 
-    with containers.opened(recording, "audio", whole=False) as container:
+    with containers.opened(recording, "audio", on_cut=None) as container:
         return containers.stated_seconds(container, guess=guess)

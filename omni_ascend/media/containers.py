@@ -1,47 +1,62 @@
 """Everything that FFmpeg reads, confined to the one file that it was given."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from itertools import groupby
 from typing import Any, NoReturn
 
 import av
-import numpy as np
 from av.container import InputContainer
 from av.stream import Disposition
 
 from omni_ascend.errors import MediaError
 from omni_ascend.media import wav
-from omni_ascend.media.mixing import Samples, check_layout, to_model_rate
 from omni_ascend.media.sources import (
     DEFAULT_MAX_PIXELS,
     PICTURE_KINDS,
     MediaInput,
     damaged,
+    refuse,
     truncated,
 )
-from omni_ascend.media.truncation import is_truncated
+from omni_ascend.media.truncation import has_mp4_index, is_truncated, tags_size
+from omni_ascend.media.unfinished_headers import with_sizes
 
-# No playlist, script or image sequence is among these: each holds its own data.
-_DEMUXERS = "wav,aiff,caf,flac,ogg,mp3,aac,amr,mov,matroska,avi,asf,flv,mpegts,mpeg,gif"
 # These estimate their length from the bitrate or, like AVI from a pipe, may hold a placeholder.
-_UNSURE_OF_LENGTH = ("mp3", "aac", "amr", "mpeg", "mpegts", "wav", "avi")
-# Tags in mid-stream and recordings that start between key frames give a few bad packets.
+_UNSURE_OF_LENGTH = (
+    *("wav", "w64", "au", "voc", "sox", "ircam", "nistsphere", "mp3", "aac", "loas", "ac3", "eac3"),
+    *("dts", "truehd", "mlp", "amr", "gsm", "ilbc", "qcp", "dss", "oma", "shn", "rm"),
+    *("mpeg", "mpegts", "avi"),
+)
+# No playlist, script or image sequence is among these: each holds its own data.
+_DEMUXERS = (
+    *_UNSURE_OF_LENGTH,
+    *("aiff", "caf", "flac", "ogg", "wv", "tta", "ape", "tak", "dsf", "mpc", "mpc8", "xwma"),
+    *("mov", "matroska", "asf", "flv", "gif"),
+)
+# Recordings that start between frames or key frames give a few bad packets.
 _BAD_PACKETS_ALLOWED = {"mp3": 8, "aac": 8, "mpeg": 64, "mpegts": 64, "avi": 8}
-_GAP_SECONDS = 0.1
+# From this frame type on, AMR only says that nobody speaks. FFmpeg cannot decode those.
+_FIRST_SILENT_FRAME_TYPE = {"amrnb": 8, "amrwb": 9}
 
 
 @contextmanager
 def opened(
-    media: MediaInput, wanted: str, max_pixels: int = DEFAULT_MAX_PIXELS, *, whole: bool = True
+    media: MediaInput,
+    wanted: str,
+    max_pixels: int = DEFAULT_MAX_PIXELS,
+    *,
+    on_cut: Callable[[MediaError], None] | None = refuse,
 ) -> Iterator[InputContainer]:
-    """`wanted` is "audio" or "video". With `whole`, a truncated file is refused at once."""
+    """`wanted` is "audio" or "video". Without `on_cut`, nothing looks for a missing end."""
     kind = media.kind
     _refuse_other_kinds(media.name, kind, wanted)
-    with media.open() as file:
-        if whole and is_truncated(file, kind):
-            raise truncated(media.name)
-        options = {"format_whitelist": _DEMUXERS, "protocol_whitelist": "none"}
+    with media.open() as stored:
+        file = with_sizes(stored, kind)
+        if on_cut and is_truncated(file, kind):
+            if kind == "MP4" and not has_mp4_index(file):
+                raise _no_index(media.name)
+            on_cut(truncated(media.name))
+        options = {"format_whitelist": ",".join(_DEMUXERS), "protocol_whitelist": "none"}
         if kind == "WAV" and wav.is_unfinished(file, media.name):
             options["ignore_length"] = "1"
         file.seek(0)
@@ -55,6 +70,8 @@ def opened(
                 io_open=_refuse_nested_open,
             )
         except (av.FFmpegError, OSError, ValueError) as error:
+            if kind == "MP4" and not has_mp4_index(file):
+                raise _no_index(media.name) from error
             if kind:
                 raise damaged(media.name, "its header cannot be read") from error
             raise _unknown_format(media.name, wanted) from error
@@ -75,10 +92,17 @@ def _refuse_nested_open(url: str, flags: int, options: dict[str, str]) -> NoRetu
 
 
 def _refuse_other_kinds(name: str, kind: str | None, wanted: str) -> None:
-    if kind in (*PICTURE_KINDS, "HEIC") and (kind, wanted) != ("GIF", "video"):
+    if kind in PICTURE_KINDS and (kind, wanted) != ("GIF", "video"):
         raise MediaError(f"{name} is a {kind} picture, not {wanted}.", "Send it as an image.")
     if kind == "SILK":
-        raise MediaError(f"{name} is a SILK voice message from WeChat or QQ.", "Convert it to WAV.")
+        raise MediaError(f"{name} is a SILK voice message, not {wanted}.", "Send it as audio.")
+
+
+def _no_index(name: str) -> MediaError:
+    return MediaError(
+        f"{name} is truncated: it lacks the index, which an MP4 or M4A recorder writes last.",
+        "Copy it again, or let the app that recorded it repair it.",
+    )
 
 
 def _unknown_format(name: str, wanted: str) -> MediaError:
@@ -89,15 +113,6 @@ def _unknown_format(name: str, wanted: str) -> MediaError:
 def video_track(container: InputContainer) -> av.VideoStream | None:
     tracks = container.streams.video
     return next((one for one in tracks if not one.disposition & Disposition.attached_pic), None)
-
-
-def sound_track(container: InputContainer) -> av.AudioStream | None:
-    """The track that a player would choose, among those that can be decoded."""
-    return max(
-        container.streams.audio,
-        key=lambda one: (bool(one.codec_context), bool(one.disposition & Disposition.default)),
-        default=None,
-    )
 
 
 def stated_seconds(container: InputContainer, *, guess: bool = False) -> float | None:
@@ -114,54 +129,45 @@ def start_seconds(container: InputContainer) -> float:
 
 
 def frames(
-    container: InputContainer, track: av.AudioStream | av.VideoStream, name: str
+    container: InputContainer,
+    track: av.AudioStream | av.VideoStream,
+    name: str,
+    on_damage: Callable[[MediaError], None] = refuse,
 ) -> Iterator[Any]:
+    """If `on_damage` returns, what can still be decoded follows."""
     if not track.codec_context:
         raise MediaError(f"{name} has {track.type} in an unknown codec.", "Convert it.")
     allowed = _BAD_PACKETS_ALLOWED.get(container.format.name, 0)
-    for packet in container.demux(track):
-        try:
-            yield from packet.decode()
-        except av.InvalidDataError:
-            if (allowed := allowed - 1) < 0:
-                raise
+    packets: Iterator[Any] = container.demux(track)
+    if container.format.name == "mp3":
+        packets = _without_tags(packets)
+    try:
+        for packet in packets:
+            try:
+                yield from _amr_silence(packet, track.codec_context) or packet.decode()
+            except av.FFmpegError as error:
+                if (allowed := allowed - 1) < 0:
+                    on_damage(damaged(name, error.strerror))
+    except (av.FFmpegError, OSError) as error:
+        on_damage(damaged(name, error.strerror))
 
 
-def sound(container: InputContainer, name: str, *, in_sync: bool = False) -> Iterator[Samples]:
-    """16 kHz mono. With `in_sync`, silence stands in for a late start and for gaps."""
-    track = sound_track(container)
-    if track is None:
-        raise MediaError(f"{name} has no sound track.", "Choose a file with sound.")
-    clock = _Clock(start_seconds(container), in_sync)
-    # Recordings that were joined end to end may change their layout on the way.
-    for (rate, channels, *_), run in groupby(frames(container, track, name), _layout):
-        check_layout(name, rate, channels)
-        yield from to_model_rate(clock.samples(run, rate, channels), rate)
-    # FLAC's framing does not show a cut, but its header counts the samples.
-    if container.format.name == "flac" and clock.seconds < (stated_seconds(container) or 0) - 1e-3:
-        raise truncated(name)
+def _without_tags(packets: Iterator[Any]) -> Iterator[Any]:
+    """Joined MP3 files have tags between their frames, and a cover in one can pass for sound."""
+    tags_end = 0
+    for packet in packets:
+        if packet.size and (size := tags_size(bytes(packet))):
+            tags_end = max(tags_end, (packet.pos or 0) + size)
+        elif packet.pos is None or packet.pos >= tags_end:
+            yield packet
 
 
-def _layout(frame: av.AudioFrame) -> tuple[int, int, str, str]:
-    return frame.sample_rate, frame.layout.nb_channels, frame.layout.name, frame.format.name
-
-
-class _Clock:
-    """Counts the time that the decoded sound has covered."""
-
-    def __init__(self, start: float, fill_gaps: bool) -> None:
-        self.seconds = 0.0
-        self._start = start
-        self._fill_gaps = fill_gaps
-
-    def samples(self, run: Iterator[av.AudioFrame], rate: int, channels: int) -> Iterator[Samples]:
-        interleaver = av.AudioResampler(format="flt")
-        for frame in run:
-            gap = 0.0 if frame.time is None else frame.time - self._start - self.seconds
-            if self._fill_gaps and gap > _GAP_SECONDS:
-                for left in range(round(gap * rate), 0, -rate):
-                    yield np.zeros((min(left, rate), channels), np.float32)
-                self.seconds += gap
-            self.seconds += frame.samples / rate
-            for packed in interleaver.resample(frame):
-                yield np.asarray(packed.to_ndarray(), np.float32).reshape(-1, channels)
+def _amr_silence(packet: Any, decoder: Any) -> list[av.AudioFrame]:
+    first_silent = _FIRST_SILENT_FRAME_TYPE.get(decoder.name)
+    if not (first_silent and packet.size) or bytes(packet)[0] >> 3 & 15 < first_silent:
+        return []
+    frame = av.AudioFrame(decoder.format, decoder.layout, decoder.sample_rate // 50)
+    frame.sample_rate = decoder.sample_rate
+    for plane in frame.planes:
+        plane.update(bytes(plane.buffer_size))
+    return [frame]

@@ -1,5 +1,6 @@
 """Any rate and number of channels to 16 kHz mono."""
 
+import atexit
 from collections.abc import Iterable, Iterator
 
 import numpy as np
@@ -63,9 +64,17 @@ def resampled(blocks: Iterable[Samples], rate: float, new_rate: float) -> Iterat
         return
     import soxr
 
-    resampler = soxr.ResampleStream(rate, new_rate, 1, dtype="float32")
-    yield from map(resampler.resample_chunk, blocks)
-    yield resampler.resample_chunk(np.zeros(0, np.float32), last=True)
+    # soxr prints "nanobind: leaked" for a resampler that outlives the interpreter, as it would in
+    # a traceback or an unfinished generator that some thread still holds.
+    held = [soxr.ResampleStream(rate, new_rate, 1, dtype="float32")]
+    atexit.register(release := held.clear)
+    try:
+        for block in blocks:
+            yield held[0].resample_chunk(block)
+        yield held[0].resample_chunk(np.zeros(0, np.float32), last=True)
+    finally:
+        atexit.unregister(release)
+        release()
 
 
 def _mixed(blocks: Iterable[Samples]) -> Iterator[Samples]:

@@ -30,7 +30,7 @@ def audio_parts(samples: Samples) -> list[Clip]:
 
 
 def image_part(
-    source: MediaSource, *, name: str | None = None, max_pixels: int = DEFAULT_MAX_PIXELS
+    source: MediaSource, *, name: str | None = None, max_pixels: int | None = None
 ) -> Picture:
     from omni_ascend.media.pictures import load_picture
 
@@ -51,7 +51,7 @@ def video_seconds(
     *,
     name: str | None = None,
     max_seconds: float | None = None,
-    max_pixels: int = DEFAULT_MAX_PIXELS,
+    max_pixels: int | None = None,
     detail: bool = False,
     check_length: Callable[[int], object] = lambda _: None,
 ) -> Iterator[tuple[Picture, Samples | None]]:
@@ -63,7 +63,11 @@ def video_seconds(
 
     frame_pixels = pictures.DETAIL_PIXELS if detail else pictures.TILE_PIXELS
     yield from video.seconds(
-        checked(source, name), max_seconds, max_pixels, frame_pixels, check_length
+        checked(source, name),
+        max_seconds,
+        max_pixels or DEFAULT_MAX_PIXELS,
+        frame_pixels,
+        check_length,
     )
 
 
@@ -72,7 +76,7 @@ def video_parts(
     *,
     name: str | None = None,
     max_seconds: float | None = None,
-    max_pixels: int = DEFAULT_MAX_PIXELS,
+    max_pixels: int | None = None,
     detail: bool = False,
     check_length: Callable[[int], object] = lambda _: None,
 ) -> list[Part]:

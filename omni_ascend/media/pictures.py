@@ -13,7 +13,15 @@ from PIL.Image import Image as PilImage
 from PIL.Image import Resampling
 
 from omni_ascend.errors import MediaError, OmniError, RefusedError
-from omni_ascend.media.sources import PICTURE_KINDS, MediaInput, check_pixels, damaged, truncated
+from omni_ascend.media.sources import (
+    DEFAULT_MAX_JPEG_PIXELS,
+    DEFAULT_MAX_PIXELS,
+    PICTURE_KINDS,
+    MediaInput,
+    check_pixels,
+    damaged,
+    truncated,
+)
 from omni_ascend.protocol.turn import Picture
 from omni_ascend.reasons import Reason
 
@@ -22,13 +30,17 @@ DETAIL_PIXELS = 9 * TILE_PIXELS
 # The engine works in 14-pixel patches, and a very thin strip crashes it.
 _MOST_ELONGATED = 32
 _SMALLEST_SIDE = 14
+_WHITE, _BLACK, _GREY = 255, 0, 128
+# Shades nearer than this to the background are hard to see on it.
+_LEAST_CONTRAST = 48
+_NEGLIGIBLE_SHARE = 0.01
 
 
-def load_picture(image: MediaInput, max_pixels: int) -> Picture:
+def load_picture(image: MediaInput, max_pixels: int | None) -> Picture:
     with image.open() as file:
         try:
             picture = _header(file, image)
-            check_pixels(image.name, *picture.size, max_pixels)
+            check_pixels(image.name, *picture.size, max_pixels or _default_limit(picture, file))
             picture.draft(None, fitted(*picture.size, DETAIL_PIXELS))
             picture.load()
         except OmniError:
@@ -59,7 +71,7 @@ def encoded(picture: PilImage) -> Picture:
     shortest = max(_SMALLEST_SIDE, max(picture.size) // _MOST_ELONGATED)
     width, height = max(picture.width, shortest), max(picture.height, shortest)
     # A fresh canvas also leaves all metadata behind.
-    canvas = PIL.Image.new("RGB", (width, height), "white")
+    canvas = PIL.Image.new("RGB", (width, height), (_background(picture),) * 3)
     corner = (width - picture.width) // 2, (height - picture.height) // 2
     canvas.paste(picture, corner, picture if picture.mode == "RGBA" else None)
     jpeg = io.BytesIO()
@@ -76,19 +88,48 @@ def tiled(frames: Sequence[Picture]) -> Picture:
     return encoded(sheet)
 
 
+def _background(picture: PilImage) -> int:
+    """The shade behind transparent parts: white, unless another hides less of the picture."""
+    if picture.mode != "RGBA":
+        return _WHITE
+    shades, opacity = np.asarray(picture.convert("LA")).reshape(-1, 2).T
+    ink = np.bincount(shades, opacity, 256)
+
+    def hidden(background: int) -> float:
+        near = np.abs(np.arange(256) - background) < _LEAST_CONTRAST
+        return float(max(ink[near].sum(), _NEGLIGIBLE_SHARE * ink.sum()))
+
+    return _WHITE if opacity.min() == 255 else min((_WHITE, _BLACK, _GREY), key=hidden)
+
+
+def _default_limit(picture: PilImage, file: BinaryIO) -> int:
+    """Only a JPEG in a single scan is scaled as it is read; all else is held at full size."""
+    if picture.format != "JPEG" or picture.info.get("progressive"):
+        return DEFAULT_MAX_PIXELS
+    # Pillow has stopped just after the first scan's header, which must list every colour.
+    colours = len(picture.getbands())
+    file.seek(-8 - 2 * colours, io.SEEK_CUR)
+    single_scan = file.read(5) == bytes([0xFF, 0xDA, 0, 6 + 2 * colours, colours])
+    return DEFAULT_MAX_JPEG_PIXELS if single_scan else DEFAULT_MAX_PIXELS
+
+
 def _header(file: BinaryIO, image: MediaInput) -> PilImage:
     kind = image.kind
+    if kind == "HEIC":
+        from pi_heif import HeifImageFile
+
+        return HeifImageFile(file, "")  # type: ignore[no-any-return]
     PIL.Image.preinit()
     if kind not in PIL.Image.OPEN:
         PIL.Image.init()
     if kind not in PICTURE_KINDS or kind not in PIL.Image.OPEN:
-        if kind in ("HEIC", "AVIF"):
+        if kind == "AVIF":
             raise MediaError(
-                f"{image.name} is a {kind} picture, which cannot be read.", "Export it as JPEG."
+                f"{image.name} is an AVIF picture, which cannot be read.", "Export it as JPEG."
             )
         raise MediaError(
             f"{image.name} is not an image in a supported format.",
-            "Use JPEG, PNG, WebP, GIF, BMP or TIFF.",
+            "Use JPEG, PNG, HEIC, WebP, GIF, BMP or TIFF.",
         )
     # Image.open would apply Pillow's own process-wide size limit before ours.
     reader, _ = PIL.Image.OPEN[kind]
@@ -112,10 +153,14 @@ def _grey_from_deep(picture: PilImage) -> PilImage:
     peak = float(values.max())
     whites = (65535,) if picture.mode.startswith("I;16") else (1, 255, 65535)
     white = next((level for level in whites if peak <= level), peak)
-    if isinstance(clear := picture.info.get("transparency"), int):
-        values[values == clear] = white
+    clear = picture.info.get("transparency")
+    opaque = PIL.Image.fromarray(values != clear) if isinstance(clear, int) else None
     values *= 255 / white
-    return PIL.Image.fromarray(values.clip(0, 255, out=values).round(out=values).astype(np.uint8))
+    grey = PIL.Image.fromarray(values.clip(0, 255, out=values).round(out=values).astype(np.uint8))
+    if opaque:
+        grey = grey.convert("RGBA")
+        grey.putalpha(opaque)
+    return grey
 
 
 def _scaled(picture: PilImage) -> PilImage:

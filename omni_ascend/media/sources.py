@@ -6,15 +6,18 @@ import re
 import stat
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, NoReturn
 
 from omni_ascend.errors import MediaError, RefusedError
 from omni_ascend.reasons import Reason
 
 MediaSource = Path | bytes
-DEFAULT_MAX_PIXELS = 50_000_000
+# For what has to be decoded at full size. Phones' sensors of 50 and 64 megapixels fit.
+DEFAULT_MAX_PIXELS = 65_000_000
+# For a JPEG that is scaled down as it is decoded.
+DEFAULT_MAX_JPEG_PIXELS = 210_000_000
 # Under Pillow's names. Its other formats are rare, and some of them run a program.
-PICTURE_KINDS = ("JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF", "AVIF", "PPM")
+PICTURE_KINDS = ("JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF", "AVIF", "PPM", "HEIC")
 # The first that matches wins: AVIF and HEIC are kinds of MP4.
 _SIGNATURES = {
     "JPEG": rb"\xff\xd8\xff",
@@ -25,10 +28,15 @@ _SIGNATURES = {
     "TIFF": rb"II[*+]\0|MM\0[*+]",
     "AVIF": rb"....ftypavi[fs]",
     "PPM": rb"P[1-6]\s+[#\d]",
-    "HEIC": rb"....ftyp(hei[cxms]|mif1)",
+    "HEIC": rb"....ftyp(hei[cxms]|hev[cxms]|mif1|msf1)",
     "WAV": rb"(RIFF|RIFX|RF64)....WAVE",
     "AVI": rb"RIFF....AVI ",
     "AIFF": rb"FORM....AIF[FC]",
+    "AU": rb"\.snd\0",
+    "W64": rb"riff\x2e\x91\xcf\x11",
+    "WavPack": rb"wvpk",
+    "TTA": rb"TTA1[\x01\x02]\0",
+    "APE": rb"MAC .\x0f",
     "CAF": rb"caff\0\x01",
     "FLAC": rb"fLaC",
     "OGG": rb"OggS\0",
@@ -108,12 +116,26 @@ def _unreadable(name: str, error: OSError) -> MediaError:
 
 
 def truncated(name: str) -> MediaError:
-    return MediaError(f"{name} is truncated: its end is missing.", "Copy or download it again.")
+    return MediaError(
+        f"{name} is truncated: its end is missing.",
+        "Copy or download it again. If its recorder stopped early, transcribe reads what is there.",
+    )
 
 
 def damaged(name: str, detail: object) -> MediaError:
     return MediaError(
         f"{name} is damaged or truncated: {str(detail).rstrip('.')}.", "Copy or export it again."
+    )
+
+
+def refuse(damage: MediaError) -> NoReturn:
+    """The `on_damage` of a reader that must have the whole file."""
+    raise damage
+
+
+def no_such_track(name: str, number: int, count: int) -> MediaError:
+    return MediaError(
+        f"{name} has no sound track {number}; it has {count}.", "Tracks are counted from 1."
     )
 
 
@@ -141,6 +163,6 @@ def check_pixels(name: str, width: int, height: int, limit: int) -> None:
     if width * height > limit:
         raise RefusedError(
             f"{name} has {width * height} pixels ({width}x{height}); the limit is {limit}.",
-            "Scale it down.",
+            "Scale it down, or raise the setting max_image_pixels.",
             reason=Reason.IMAGE_TOO_LARGE,
         )

@@ -18,6 +18,7 @@ _MPEG1_RATES = (44_100, 48_000, 32_000, 0)
 _MP4_BOXES = (b"ftyp", b"moov", b"mdat", b"moof", b"mfra", b"sidx", b"styp")
 _MP4_FILLERS = (b"free", b"skip", b"wide", b"uuid", b"meta")
 _TS_PACKET_BYTES = 188
+_ID3V1_BYTES = 128
 _ASF_FILE_PROPERTIES = bytes.fromhex("a1dcab8c47a9cf118ee400c00c205365")
 _ASF_HEADER_BYTES = 65_536
 
@@ -35,6 +36,11 @@ def is_truncated(file: BinaryIO, kind: str | None) -> bool:
         case "AVI" | "AIFF":
             size = int.from_bytes(head[4:8], "little" if kind == "AVI" else "big")
             return length < size + 7 < 0xFFFFFFFF
+        case "AU":
+            start, size = int.from_bytes(head[4:8], "big"), int.from_bytes(head[8:12], "big")
+            return size != 0xFFFFFFFF and length < start + size
+        case "W64":
+            return length < int.from_bytes(head[16:24], "little") - 7 < 2**62
         case "ASF":
             return _asf_size(file) > length
         case "CAF":
@@ -44,6 +50,23 @@ def is_truncated(file: BinaryIO, kind: str | None) -> bool:
         case "ID3" | None:
             return _stream_is_truncated(file, head, length)
     return False
+
+
+def has_mp4_index(file: BinaryIO) -> bool:
+    position, length = 0, file.seek(0, io.SEEK_END)
+    for _ in range(_MOST_UNITS):
+        if position >= length or not (size := _mp4_box(head := _peek(file, position))):
+            break
+        if head[4:8] == b"moov":
+            return True
+        position += size
+    return False
+
+
+def tags_size(data: bytes) -> int:
+    """Of the tags at the start: the one that ends an MP3 file, and the one that begins the next."""
+    closing = _ID3V1_BYTES if data.startswith(b"TAG") else 0
+    return closing + (_id3_tag(data[closing:]) or 0)
 
 
 def _stream_is_truncated(file: BinaryIO, head: bytes, length: int) -> bool:
@@ -60,7 +83,7 @@ def _stream_is_truncated(file: BinaryIO, head: bytes, length: int) -> bool:
         promised = int.from_bytes(first[mark + 12 : mark + 16], "big")
         if promised * 0.97 > length:
             return True
-    return _overruns(file, 0, length, lambda at: _id3_tag(at) or _audio_frame(at))
+    return _overruns(file, 0, length, lambda at: tags_size(at) or _audio_frame(at))
 
 
 def _peek(file: BinaryIO, position: int) -> bytes:

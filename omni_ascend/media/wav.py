@@ -2,12 +2,13 @@
 
 import io
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, BinaryIO, Literal
 
+from omni_ascend.errors import MediaError
 from omni_ascend.media.mixing import Samples, check_layout, to_model_rate
-from omni_ascend.media.sources import MediaInput, damaged, truncated
+from omni_ascend.media.sources import MediaInput, damaged, refuse, truncated
 
 _BLOCK_FRAMES = 32_768
 _MOST_CHUNKS = 1000
@@ -23,12 +24,12 @@ class NeedsFFmpegError(Exception):
 
 
 def seconds(recording: MediaInput) -> float:
-    with _opened(recording) as sound:
+    with _opened(recording, refuse) as sound:
         return float(sound.frames / sound.samplerate)
 
 
-def blocks(recording: MediaInput) -> Iterator[Samples]:
-    with _opened(recording) as sound:
+def blocks(recording: MediaInput, on_cut: Callable[[MediaError], None]) -> Iterator[Samples]:
+    with _opened(recording, on_cut) as sound:
         yield from to_model_rate(_frames(sound, recording.name), sound.samplerate)
 
 
@@ -43,11 +44,11 @@ def _frames(sound: Any, name: str) -> Iterator[Samples]:
 
 
 @contextmanager
-def _opened(recording: MediaInput) -> Iterator[Any]:
+def _opened(recording: MediaInput, on_cut: Callable[[MediaError], None]) -> Iterator[Any]:
     import soundfile
 
     with recording.open() as file:
-        if is_unfinished(file, recording.name):
+        if is_unfinished(file, recording.name, on_cut):
             raise NeedsFFmpegError
         file.seek(0)
         readable: BinaryIO | int = file
@@ -67,22 +68,22 @@ def _opened(recording: MediaInput) -> Iterator[Any]:
                 raise damaged(recording.name, error.error_string) from error
 
 
-def is_unfinished(file: BinaryIO, name: str) -> bool:
-    """Whether the samples run to the end, whatever the header says. Refuses a file that is cut."""
+def is_unfinished(
+    file: BinaryIO, name: str, on_cut: Callable[[MediaError], None] = lambda _: None
+) -> bool:
+    """Whether the samples run to the end, whatever the header says."""
     length = file.seek(0, io.SEEK_END)
     file.seek(0)
     head = file.read(36)
     order: _Order = "big" if head.startswith(b"RIFX") else "little"
     start, size = _find_data(file, order, name)
     if head.startswith(b"RF64"):
-        if start + int.from_bytes(head[28:], order) > length:
-            raise truncated(name)
-        return False
+        size = int.from_bytes(head[28:], order)
     if start + size <= length:
         return _samples_follow(file, start + size + size % 2, length, order)
-    if any(size in sizes for sizes in _PLACEHOLDERS):
-        return True
-    raise truncated(name)
+    if not any(size in sizes for sizes in _PLACEHOLDERS):
+        on_cut(truncated(name))
+    return True
 
 
 def _find_data(file: BinaryIO, order: _Order, name: str) -> tuple[int, int]:

@@ -113,7 +113,9 @@ class Settings:
     max_upload_mb: int = _count(1024, "Largest recording to transcribe, in MiB.")
     max_json_depth: int = _count(32, "Deepest nesting of a JSON message.")
     max_audio_seconds: int = _count(600, "Most audio or video in one turn.")
-    max_image_pixels: int = _count(50_000_000, "Most pixels in one picture.")
+    max_image_pixels: int | None = _count(
+        None, "Most pixels in one picture [default: 210 million for a JPEG, else 65 million]."
+    )
     max_queue: int = _setting(int, 64, "Most clients waiting for an engine.")
     max_waiting_mb: int = _count(64, "Most input held for all waiting clients, in MiB.")
     media_cache_mb: int = _count(256, "Most decoded media kept for later turns, in MiB.")

@@ -102,7 +102,7 @@ def test_every_kind_of_file_is_heard_at_its_pitch(served, tmp_path):
 
 def test_bad_files_are_named_and_the_rest_of_the_batch_is_done(served, tmp_path):
     (tmp_path / "empty.wav").touch()
-    (tmp_path / "cut.wav").write_bytes(samples.audio_bytes(samples.tone(4))[:50_000])
+    (tmp_path / "cut.wav").write_bytes(samples.audio_bytes(samples.tone(4))[:30])
     names = ["empty.wav", write("a.wav", 1), "cut.wav", "gone.wav", write("b.wav", 1)]
     result = cli(served, *names, "--format", "json", code=1)
     assert [json.loads(line)["file"] for line in result.stdout.splitlines()] == ["a.wav", "b.wav"]
@@ -297,3 +297,31 @@ def test_the_library_raises_typed_errors(served):
         Client(served.url).transcribe(b"")
     with pytest.raises(UsageError, match="rate"):
         Client(served.url).transcribe(samples.tone())
+
+
+def test_subtitles_of_late_sound_are_on_the_files_clock(served, tmp_path):
+    video = samples.video_bytes(32, fps=1, sound=samples.tone(2), sound_start=30)
+    (segment,) = Client(served.url).transcribe(video).segments
+    assert 20 < segment.start <= 30 and segment.end == pytest.approx(32, abs=0.2)
+
+
+def test_a_stopped_recording_gives_its_readable_part_and_a_warning(served):
+    result = cli(served, samples.FILES / "stopped.mp3")
+    assert "[simulated]" in result.stdout
+    assert "stopped.mp3: The file is cut short" in result.stderr
+
+
+def test_the_track_with_speech_is_read_and_another_can_be_chosen(served):
+    film = samples.FILES / "two-tracks.mkv"
+    transcript = Client(served.url).transcribe(film)
+    assert transcript.segments and "only track 2 was read" in transcript.warnings[0]
+    assert "No speech was found" in cli(served, film, "--track", 1).stderr
+    assert Recording(Audio(film, track=1)).digest() != Recording(Audio(film, track=2)).digest()
+    with pytest.raises(MediaError, match="no sound track 3"):
+        Client(served.url).chat(Audio(film, track=3))
+
+
+def test_a_failed_run_prints_only_its_error():
+    result = run_cli("transcribe", "--url", f"127.0.0.1:{free_port()}", samples.FILES / "call.au")
+    assert result.returncode == 1 and "Cannot connect" in result.stderr
+    assert "nanobind" not in result.stderr

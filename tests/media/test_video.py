@@ -98,3 +98,29 @@ def test_an_avi_with_a_placeholder_for_its_length_is_not_too_long():
     frame_count = data.index(b"strh") + 40
     data[frame_count : frame_count + 4] = (2**30).to_bytes(4, "little")
     assert len(video_parts(bytes(data), max_seconds=9)) == 2
+
+
+def test_a_mirrored_video_is_not_turned_upside_down():
+    top, _, bottom, _ = quadrant_colours(video_parts(make.FILES / "mirrored.mp4")[0].jpeg)
+    assert (top, bottom[2]) == (make.BLUE, 0)
+
+
+@pytest.mark.parametrize("format", ["mp4", "mkv"])
+@pytest.mark.parametrize(
+    ("rotation", "order"),
+    [(0, (1, 0, 3, 2)), (90, (3, 1, 2, 0)), (-90, (0, 2, 1, 3)), (180, (2, 3, 0, 1))],
+)
+def test_a_mirror_is_applied_with_any_rotation(format, rotation, order):
+    frame = video_parts(video_bytes(1, format, rotation=rotation, mirrored=True))[0]
+    assert quadrant_colours(frame.jpeg) == [make.QUADRANTS[index] for index in order]
+
+
+def test_white_on_nothing_stays_visible_in_an_animation():
+    clear, white = (0, 0, 0, 0), (255, 255, 255, 255)
+    gif = make.image_bytes(make.picture(colours=[clear, white, white, clear]), "GIF")
+    assert quadrant_colours(video_parts(gif)[0].jpeg)[:2] == [(0, 0, 0), make.WHITE]
+
+
+def test_a_video_is_heard_by_the_track_that_has_sound():
+    sounds = [sound for _, sound in video_seconds(make.FILES / "two-tracks.mkv")]
+    assert max(map(make.loudness, sounds)) > 0.05

@@ -6,9 +6,12 @@ Makers of files return bytes: `path.write_bytes(audio_bytes(tone(), format="mp3"
 import io
 import struct
 from fractions import Fraction
+from pathlib import Path
 
 import numpy as np
 
+# Small files in forms that the makers below cannot write.
+FILES = Path(__file__).parents[1] / "media" / "files"
 RATE = 16_000
 RED, GREEN, BLUE, YELLOW = (255, 0, 0), (0, 255, 0), (0, 0, 255), (255, 255, 0)
 WHITE = (255, 255, 255)
@@ -147,9 +150,20 @@ def frequency_at(second):
 
 
 def video_bytes(
-    seconds=3, format="mp4", *, size=(64, 48), fps=10, sound=True, sound_start=0, rotation=0
+    seconds=3,
+    format="mp4",
+    *,
+    size=(64, 48),
+    fps=10,
+    sound=True,
+    sound_start=0,
+    rotation=0,
+    mirrored=False,
 ):
-    """`sound` may also be 16 kHz samples. `rotation` is what a player applies, anticlockwise."""
+    """`sound` may also be 16 kHz samples. `rotation` is what a player applies, anticlockwise.
+
+    After that, the player swaps left and right if the video is `mirrored`.
+    """
     import av
 
     muxer, video_codec, audio_codec = VIDEO_FORMATS[format]
@@ -160,8 +174,8 @@ def video_bytes(
     with av.open(file, "w", format=muxer) as container:
         track = container.add_stream(video_codec, rate=fps)
         track.width, track.height = size
-        if rotation:
-            track.set_display_rotation(rotation)
+        if rotation or mirrored:
+            track.set_display_rotation(rotation, hflip=mirrored)
         if sound is not False:
             sound_track = _add_sound(container, audio_codec, sound, RATE)
         for index in range(round(seconds * fps)):

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from omni_ascend.errors import MediaError
 from omni_ascend.support.text_files import STRUCTURED, decode_text, read_text
-from tests.support.samples import audio_bytes, image_bytes, tone
+from tests.support.samples import FILES, audio_bytes, image_bytes, tone
 
 TEXT = "你好，世界。 Hello, 𠮷 and 😀!\n第二行\n"
 COMMON_CHINESE = "".join(
@@ -88,6 +88,10 @@ def test_older_encodings_are_read_as_written(text, encoding):
 def test_one_chinese_word_in_a_config_is_read_as_written(word):
     text = f'version = 1\nmodel_dir = "/data/{word}"\nport = 28099\n'
     assert decode_text(text.encode("gb18030"), "a", STRUCTURED) == text
+
+
+def test_a_windows_file_with_curly_apostrophes_is_read_as_written():
+    assert read_text(FILES / "cp1252.txt").startswith("It’s John’s book")
 
 
 def test_bytes_that_are_valid_utf8_are_read_so():

@@ -41,6 +41,11 @@ def _check_language(_: click.Context, __: click.Parameter, language: str | None)
 @click.option("--translate", is_flag=True, help="Write English, whatever is spoken.")
 @click.option("--hint", default="", help="Names and terms that the recordings may contain.")
 @click.option(
+    "--track",
+    type=click.IntRange(1),
+    help="Sound track to read, from 1. [default: a player's choice, unless it is silent]",
+)
+@click.option(
     "--jobs",
     type=click.IntRange(1, 256),
     help="Pieces in progress at once. [default: one for each engine]",

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, TypeVar, cast
 from omni_ascend.errors import MediaError, UsageError
 from omni_ascend.protocol import turn
 from omni_ascend.protocol.voices import VoiceName, as_name, means_default
+from omni_ascend.settings import load_settings
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
@@ -21,10 +22,14 @@ File = str | os.PathLike[str] | bytes
 
 @dataclass(frozen=True, eq=False)
 class Audio:
-    """A recording: a path, the bytes of a file, or an array of samples with its `rate`."""
+    """A recording: a path, the bytes of a file, or an array of samples with its `rate`.
+
+    `track` chooses among a file's sound tracks, counted from 1.
+    """
 
     source: "File | ArrayLike"
     rate: float | None = None
+    track: int | None = None
 
 
 @dataclass(frozen=True)
@@ -114,6 +119,8 @@ def as_source(file: object) -> Path | bytes:
 
 def to_recording(item: Audio) -> "Path | bytes | Samples":
     """A file, or else the samples as 16 kHz mono."""
+    if item.track is not None and (not isinstance(item.track, int) or item.track < 1):
+        raise UsageError(f"track is {item.track!r}.", "It must be a whole number from 1.")
     if isinstance(item.source, str | os.PathLike | bytes | bytearray | memoryview):
         if item.rate is not None:
             raise UsageError(
@@ -127,6 +134,11 @@ def to_recording(item: Audio) -> "Path | bytes | Samples":
     from omni_ascend.media.audio import from_array
 
     return from_array(item.source, item.rate)
+
+
+def pixel_limit() -> int | None:
+    """The client decodes pictures itself, so the setting counts here as it does in a server."""
+    return load_settings().max_image_pixels
 
 
 def describe(parts: Sequence[turn.Part]) -> str:
@@ -151,13 +163,15 @@ def _parts(item: Input, detail: bool, check_video: CheckVideo) -> Sequence[turn.
     if isinstance(item, Audio):
         return _clips(item)
     if isinstance(item, Image):
-        return [parts.image_part(as_source(item.source))]
+        return [parts.image_part(as_source(item.source), max_pixels=pixel_limit())]
     if isinstance(item, Video):
         source = as_source(item.source)
         check_length = partial(
             check_video, str(source) if isinstance(source, Path) else "The video"
         )
-        return parts.video_parts(source, detail=detail, check_length=check_length)
+        return parts.video_parts(
+            source, max_pixels=pixel_limit(), detail=detail, check_length=check_length
+        )
     raise _unwrapped(item, "Audio, Image or Video")
 
 
@@ -172,5 +186,5 @@ def _clips(item: Audio) -> list[turn.Clip]:
 
     recording = to_recording(item)
     if isinstance(recording, Path | bytes):
-        recording = audio.load_audio(recording)
+        recording = audio.load_audio(recording, track=item.track)
     return parts.audio_parts(recording)

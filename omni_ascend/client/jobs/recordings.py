@@ -14,12 +14,16 @@ class Recording:
     """Can be read more than once, even if it came through a pipe."""
 
     def __init__(self, given: Audio | File) -> None:
-        content = to_recording(as_audio(given))
+        sound = as_audio(given)
+        content = to_recording(sound)
+        self._track = sound.track
         self._content = checked(content, None) if isinstance(content, Path | bytes) else content
 
-    def blocks(self) -> Iterator[Samples]:
+    def blocks(self, warnings: list[str] | None = None) -> Iterator[Samples]:
+        """With a list for `warnings`, a damaged file gives its readable part."""
         if isinstance(self._content, MediaInput):
-            return audio.stream_audio(self._content.source, name=self._content.name)
+            source, name = self._content.source, self._content.name
+            return audio.stream_audio(source, name=name, track=self._track, warnings=warnings)
         return iter([self._content])
 
     def digest(self) -> str:
@@ -29,4 +33,4 @@ class Recording:
         with self._content.open() as file:
             while block := file.read(2**20):
                 digest.update(block)
-        return digest.hexdigest()
+        return digest.hexdigest() + (f" track {self._track}" if self._track else "")

@@ -20,7 +20,7 @@ class Transcript:
     # One for each piece in which something was said.
     segments: tuple[Segment, ...]
     seconds: float
-    # One for each stretch that was cut by the token limit or left out.
+    # About the file, and about each stretch that was cut by the token limit or left out.
     warnings: tuple[str, ...] = ()
     # The length of the pieces that were left out, because the model gave no usable text.
     missing_seconds: float = 0

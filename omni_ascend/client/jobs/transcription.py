@@ -42,6 +42,7 @@ _NOT_RETRIED = (Reason.DEGENERATE_OUTPUT,)
 class _Job:
     journal: Journal
     heard: list[Heard] = field(default_factory=list)
+    file_warnings: list[str] = field(default_factory=list)
     error: OmniError | None = None
 
 
@@ -70,7 +71,7 @@ class Batch:
                 if step is not None:
                     self._collect(job, step.result() if isinstance(step, Future) else step)
                     continue
-                yield job.error or _transcript(job.heard)
+                yield job.error or _transcript(job.heard, job.file_warnings)
                 if not job.error and not missing_seconds(job.heard):
                     complete.append(job.journal)
         # Only now, so that a batch that is run again also skips the files that it had finished.
@@ -108,7 +109,8 @@ class Batch:
                 job.journal = Journal(path, self.server.on_wait)
             if job.journal.times():
                 self.server.on_wait("Resuming: the pieces that an earlier run finished are kept.")
-            for piece in split_at_pauses(recording.blocks(), keep=job.journal.times()):
+            blocks = recording.blocks(job.file_warnings)
+            for piece in split_at_pauses(blocks, keep=job.journal.times()):
                 if job.error:
                     break
                 yield job, self._start(job, piece)
@@ -154,11 +156,11 @@ class Batch:
         return None
 
 
-def _transcript(heard: list[Heard]) -> Transcript:
+def _transcript(heard: list[Heard], file_warnings: list[str]) -> Transcript:
     return Transcript(
         tuple(one.segment for one in heard if one.segment.text),
         heard[-1].segment.end,
-        tuple(warnings_about(heard)),
+        (*file_warnings, *warnings_about(heard)),
         missing_seconds(heard),
         speech_in(heard),
     )

@@ -5,7 +5,7 @@ from itertools import chain
 
 import numpy as np
 
-from omni_ascend.client.chat.inputs import Audio, File, Video, as_source
+from omni_ascend.client.chat.inputs import Audio, File, Video, as_source, pixel_limit
 from omni_ascend.client.jobs.recordings import Recording
 from omni_ascend.media.mixing import Samples, in_blocks
 from omni_ascend.media.parts import has_video, video_seconds
@@ -24,7 +24,8 @@ def file_chunks(source: Audio | Video | File) -> Iterator[Chunk]:
         source = Video(source)
     chunks: Iterator[Chunk]
     if isinstance(source, Video):
-        chunks = (_chunk(sound, frame) for frame, sound in video_seconds(as_source(source.source)))
+        seconds = video_seconds(as_source(source.source), max_pixels=pixel_limit())
+        chunks = (_chunk(sound, frame) for frame, sound in seconds)
     else:
         chunks = sound_chunks(Recording(source).blocks())
     return chain([next(chunks)], chunks)

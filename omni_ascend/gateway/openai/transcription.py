@@ -1,6 +1,7 @@
 """`/v1/audio/transcriptions` and `/v1/audio/translations`, for recordings of any length."""
 
 import asyncio
+import re
 import threading
 import zlib
 from collections.abc import AsyncGenerator, Generator
@@ -39,7 +40,7 @@ from omni_ascend.speech.transcription import (
     warnings_about,
 )
 
-_HONOURED = ("model", "language", "prompt", "keywords", "response_format", "stream")
+_HONOURED = ("model", "language", "prompt", "keywords", "response_format", "stream", "track")
 _NO_SPEAKERS = "the model does not tell speakers apart"
 _UNSUPPORTED = {
     "timestamp_granularities": Unsupported("only segments have times", (["segment"], "segment")),
@@ -88,6 +89,14 @@ def _read_question(form: Fields, translate: bool) -> Question:
     return Question(language, translate, hint)
 
 
+def _read_track(form: Fields) -> int | None:
+    if not (text := form.text("track")):
+        return None
+    if not re.fullmatch(r"[1-9][0-9]{0,3}", text):
+        raise form.refuse("track", "is not a track's number.", "Tracks are counted from 1.")
+    return int(text)
+
+
 class _Transcription:
     def __init__(self, gateway: Gateway, upload: Upload, translate: bool) -> None:
         form = upload.fields
@@ -98,6 +107,8 @@ class _Transcription:
             raise cannot_honour(form, "stream", f"{self.format} is sent whole")
         self.question = _read_question(form, translate)
         self.seconds = 0.0
+        self._track = _read_track(form)
+        self._file_warnings: list[str] = []
         self._gateway = gateway
         self._upload = upload
         self._job = LongJob(gateway)
@@ -115,7 +126,7 @@ class _Transcription:
         return to_cues((one.segment for one in self._heard), speech_in(self._heard))
 
     def warnings(self) -> list[str]:
-        return warnings_about(self._heard)
+        return self._file_warnings + warnings_about(self._heard)
 
     def usage(self) -> Json:
         return {"type": "tokens", **self._job.usage()}
@@ -133,7 +144,7 @@ class _Transcription:
 
     async def _audible_pieces(self) -> AsyncGenerator[Piece, None]:
         """One piece at a time, so that memory stays flat and others' media get their turn."""
-        pieces = _pieces_of(self._upload)
+        pieces = _pieces_of(self._upload, self._track, self._file_warnings)
         # A cancelled request leaves its decoder running, and the file must outlast that.
         decoding = threading.Lock()
 
@@ -166,8 +177,11 @@ class _Transcription:
         return work.heard
 
 
-def _pieces_of(upload: Upload) -> Generator[Piece, None, None]:
-    yield from split_at_pauses(stream_audio(upload.path, name=upload.name))
+def _pieces_of(
+    upload: Upload, track: int | None, warnings: list[str]
+) -> Generator[Piece, None, None]:
+    blocks = stream_audio(upload.path, name=upload.name, track=track, warnings=warnings)
+    yield from split_at_pauses(blocks)
 
 
 def _verbose(segments: list[Segment], seconds: float, question: Question) -> Json:

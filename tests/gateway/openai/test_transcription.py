@@ -157,7 +157,7 @@ def test_what_cannot_be_honoured_is_refused_by_name(transcribe, param, options):
     assert refused(transcribe, SHORT, **options).param == param
 
 
-@pytest.mark.parametrize("content", [b"", b"just some notes", LONG[1][:50_000]], ids=len)
+@pytest.mark.parametrize("content", [b"", b"just some notes", LONG[1][:30]], ids=len)
 def test_a_bad_file_is_refused_under_its_own_name(transcribe, content):
     error = refused(transcribe, ("会议.flac", content))
     assert error.code == "invalid_media" and error.body["message"].startswith("会议.flac ")
@@ -187,3 +187,18 @@ def test_a_broken_form_is_refused(served, content_type, body):
 def test_a_form_needs_exactly_one_file(served, files):
     response = served.post("/v1/audio/transcriptions", files=files)
     assert (response.status_code, response.json()["error"]["param"]) == (400, "file")
+
+
+def test_a_stopped_recording_gives_its_readable_part_and_a_warning(transcribe):
+    reply = json.loads(transcribe(samples.FILES / "stopped.mp3").text)
+    assert "[simulated]" in reply["text"] and "cut short" in reply["warnings"][0]
+
+
+def test_the_track_with_speech_is_read_and_another_can_be_chosen(transcribe):
+    film = samples.FILES / "two-tracks.mkv"
+    reply = json.loads(transcribe(film).text)
+    assert "[simulated]" in reply["text"] and "only track 2" in reply["warnings"][0]
+    assert transcribe(film, extra_body={"track": 1}).parse().text == ""
+    for track, cause in [(3, "no sound track 3"), ("first", "not a track's number")]:
+        with pytest.raises(openai.BadRequestError, match=cause):
+            transcribe(film, extra_body={"track": track})
