@@ -23,7 +23,7 @@ from omni_ascend.support.addresses import is_loopback
 from omni_ascend.support.proxies import TrustedProxies
 
 _TEMPLATE = Path(__file__).with_name("haproxy.cfg.j2")
-# For connections that hold no engine: idle keep-alive, health, status, close and the page.
+# For connections that hold no engine: idle keep-alive, Realtime, status, close and the page.
 _SPARE_CONNECTIONS = 1000
 _LONGEST_TIMEOUT_MS = 2**31 - 1
 _FAILURES = {

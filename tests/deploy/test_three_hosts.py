@@ -17,6 +17,7 @@ import websocket
 from omni_ascend import Client
 from tests.deploy.balancing import CHAT, chat_body, haproxy, start_balancer
 from tests.support.environment import run_cli, wait_until
+from tests.support.realtime import open_call
 from tests.support.serving import start_serve
 from tests.support.wire import EOF, Wire, audio_part, text_of
 
@@ -160,8 +161,17 @@ def test_what_needs_no_engine_passes_the_queue(balancer):
         assert "Hello" in balancer.post("/v1/prompt", {"messages": chat_body()["messages"]}).text
 
 
-def test_websockets_under_v1_wait_in_the_queue(balancer):
-    url = balancer.url.replace("http", "ws") + "/v1/realtime?model=any"
+def test_realtime_sessions_spread_evenly_and_keep_nobody_from_an_engine(balancer):
+    with ExitStack() as stack:
+        calls = [stack.enter_context(open_call(balancer)) for _ in range(6)]
+        homes = Counter(call.session["id"].rpartition("-")[0] for call in calls)
+        assert homes == dict.fromkeys(NAMES, 2)
+        assert balancer.post(CHAT, chat_body()).status_code == 200
+        assert calls[0].ask("Hi")[-1]["response"]["status"] == "completed"
+
+
+def test_a_live_session_waits_in_the_queue(balancer):
+    url = balancer.url.replace("http", "ws") + "/v1/live/sessions"
     with ThreadPoolExecutor() as threads:
         with all_busy(balancer):
             waiting = threads.submit(websocket.create_connection, url, header=balancer.headers)

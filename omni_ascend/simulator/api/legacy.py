@@ -8,6 +8,7 @@ from typing import Any
 
 from omni_ascend.simulator import layout
 from omni_ascend.simulator.api.fields import lenient, strict
+from omni_ascend.simulator.control import journal
 from omni_ascend.simulator.control.knobs import InjectedFault
 from omni_ascend.simulator.model.decoding import Decode, DecodeOutcome
 from omni_ascend.simulator.model.state import OMNI, Model, PrefillRequest, Setup
@@ -75,6 +76,7 @@ def prefill(engine: SimulatedEngine, body: Body) -> Body:
         index=index,
         slice_limit=strict(body, "max_slice_nums", -1),
     )
+    journal.record(engine.knobs.journal, "prefill", audio=bool(audio_path), index=index)
     with engine.model_lock:
         is_part = model.has_system_prompt
         ignored = (

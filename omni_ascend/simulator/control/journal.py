@@ -1,7 +1,8 @@
-"""One JSON line for each start and each decode, so that a test can see the exact prompt."""
+"""One JSON line for each start, prefill and decode, so that a test can see the exact prompt."""
 
 import json
 import os
+import time
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +13,8 @@ _VARIABLES = ("GGML_", "ASCEND_", "OMNI_", "TMPDIR")
 def record(path: Path | None, event: str, **fields: Any) -> None:
     if path is None:
         return
-    line = json.dumps({"version": VERSION, "event": event, "pid": os.getpid(), **fields})
+    head = {"version": VERSION, "event": event, "pid": os.getpid(), "time": time.time()}
+    line = json.dumps(head | fields)
     # One unbuffered write, so that the lines of several engines never mix.
     with path.open("ab", buffering=0) as file:
         file.write(line.encode() + b"\n")

@@ -11,7 +11,7 @@ from omni_ascend.gateway.openai.voice.events import new_id
 from omni_ascend.gateway.openai.voice.realtime.options import short_text
 from omni_ascend.gateway.state import Gateway
 from omni_ascend.gateway.transport.fields import Fields
-from omni_ascend.media.sources import check_seconds
+from omni_ascend.media.sources import check_seconds, no_samples
 from omni_ascend.protocol.plan import require
 from omni_ascend.protocol.turn import Text
 from omni_ascend.protocol.wire import Json
@@ -79,6 +79,8 @@ class ItemReader:
             limit = self._gateway.settings.max_audio_seconds
             check_seconds("The sound", self._format.seconds(len(data)), limit)
             samples = np.concatenate([source.feed(data), source.finish()])
+            if not len(samples):
+                raise no_samples("The sound")
             return Content("input_audio", tuple(self._media.clips(samples, "the sound")))
 
 

@@ -31,6 +31,8 @@ class Microphone:
         self._most_seconds = most_seconds
         self._sound = AudioInput(AudioFormat())
         self._rough = AudioInput(AudioFormat(), rough=True)
+        # Decoded only when it is needed, since each call costs more than 20 ms of sound do.
+        self._undecoded = bytearray()
         self._buffer = bytearray()
         self._buffer_start = 0
         self._voices: VoiceDetector | None = None
@@ -44,15 +46,16 @@ class Microphone:
         return self._buffer_start + len(self._buffer) // SAMPLE_BYTES
 
     @property
-    def speech_start(self) -> int | None:
-        return self._turns.start if self._turns else None
+    def _received(self) -> int:
+        """While turns are detected. `_end` lags it by what the resampler holds."""
+        return self._rough_end + int(self._sound.format.seconds(len(self._undecoded)) * INPUT_RATE)
 
     async def configure(self, audio_format: AudioFormat, rules: DetectionRules | None) -> None:
         """Without `rules`, only the client ends a turn. What is in the buffer stays."""
         if rules and not self._voices:
             self._voices = await _on_detector_thread(VoiceDetector)
         if audio_format != self._sound.format:
-            self._buffer += self._sound.finish().tobytes()
+            self._flush()
             self._sound = AudioInput(audio_format)
             self._rough = AudioInput(audio_format, rough=True)
         if rules and self._turns:
@@ -63,7 +66,8 @@ class Microphone:
     async def append(self, data: bytes) -> AsyncIterator[Detection]:
         """`take` the sound of each turn as it is reported."""
         audio_format = self._sound.format
-        seconds = len(self._buffer) / SAMPLE_BYTES / INPUT_RATE + audio_format.seconds(len(data))
+        seconds = audio_format.seconds(len(self._undecoded) + len(data))
+        seconds += len(self._buffer) / SAMPLE_BYTES / INPUT_RATE
         if not self._turns and seconds > self._most_seconds:
             raise RefusedError(
                 f"The buffer would hold {seconds:.1f} s of sound; the limit is "
@@ -75,10 +79,11 @@ class Microphone:
         for start in range(0, len(data), size):
             if start:
                 await asyncio.sleep(0)
-            piece = data[start : start + size]
-            self._buffer += self._sound.feed(piece).tobytes()
-            if self._turns:
-                for found in self._turns.feed(await self._judge(self._turns, piece)):
+            self._undecoded += data[start : start + size]
+            if len(self._undecoded) >= size:
+                self._decode()
+            if self._turns and self._received >= self._turns.next_decision:
+                for found in self._turns.feed(await self._judge()):
                     yield found
                 if self._turns.start is None:
                     self._drop_before(self._turns.position - _KEPT_SAMPLES)
@@ -91,30 +96,37 @@ class Microphone:
 
     def take_all(self) -> Samples:
         """From the start of the speech, if some is going on."""
-        self._buffer += self._sound.finish().tobytes()
-        samples = self.take(self.speech_start or 0, self._end)
+        self._flush()
+        samples = self.take((self._turns.start or 0) if self._turns else 0, self._end)
         self._restart(self._turns.rules if self._turns else None)
         return samples
 
     def expect_speech_in(self, seconds: float | None) -> None:
         """The idle timeout runs from then. None stops it."""
         if self._turns:
-            position = None if seconds is None else self._end + round(seconds * INPUT_RATE)
+            position = None if seconds is None else self._received + round(seconds * INPUT_RATE)
             self._turns.expect_speech_from(position)
 
     def _restart(self, rules: DetectionRules | None) -> None:
-        # Both streams start level, with nothing left in their resamplers.
-        self._buffer += self._sound.finish().tobytes()
+        self._flush()
         self._rough.finish()
         longest = self._most_seconds * INPUT_RATE
         self._turns = TurnDetector(rules, self._end, longest) if rules else None
         self._unjudged, self._rough_end, self._is_new_stream = [], self._end, True
 
-    async def _judge(self, turns: TurnDetector, piece: bytes) -> list[float]:
-        self._unjudged.append(samples := self._rough.feed(piece))
-        self._rough_end += len(samples)
-        if self._rough_end < turns.next_decision:
-            return []
+    def _decode(self) -> None:
+        data, self._undecoded = bytes(self._undecoded), bytearray()
+        self._buffer += self._sound.feed(data).tobytes()
+        if self._turns:
+            self._unjudged.append(samples := self._rough.feed(data))
+            self._rough_end += len(samples)
+
+    def _flush(self) -> None:
+        self._decode()
+        self._buffer += self._sound.finish().tobytes()
+
+    async def _judge(self) -> list[float]:
+        self._decode()
         samples, self._unjudged = np.concatenate(self._unjudged), []
         is_new, self._is_new_stream = self._is_new_stream, False
         return await _on_detector_thread(partial(self._probabilities, samples, is_new))

@@ -12,7 +12,7 @@ from omni_ascend.gateway.tool_fields import read_tools
 from omni_ascend.gateway.transport.fields import Fields
 from omni_ascend.protocol.plan import check_system, require
 from omni_ascend.protocol.tools import ReplyRules
-from omni_ascend.protocol.turn import Clip
+from omni_ascend.protocol.voices import NamedVoice
 from omni_ascend.protocol.wire import Json
 from omni_ascend.reasons import Reason
 from omni_ascend.speech.prompts import language_code
@@ -24,6 +24,14 @@ _TOOL_KEYS = ("tools", "tool_choice", "parallel_tool_calls")
 _REPLY_KEYS = ("instructions", "output_modalities", "max_output_tokens", "audio", *_TOOL_KEYS)
 _SESSION_KEYS = ("type", "model", "id", "object", "expires_at", "truncation", *_REPLY_KEYS)
 _RESPONSE_KEYS = ("conversation", "input", "metadata", *_REPLY_KEYS)
+# The beta API's flat fields. Passing over one would garble the sound or the turns.
+_BETA_KEYS = {
+    "modalities": "output_modalities",
+    "input_audio_format": "audio.input.format",
+    "output_audio_format": "audio.output.format",
+    "input_audio_transcription": "audio.input.transcription",
+    "turn_detection": "audio.input.turn_detection",
+}
 # The silence that ends a turn of `semantic_vad`, in milliseconds.
 _EAGERNESS = {"auto": 500, "low": 1000, "medium": 500, "high": 300}
 _LONGEST_WAIT_MS = 30_000
@@ -52,7 +60,7 @@ class ReplyOptions:
     max_tokens: int | None = None
     format: AudioFormat = field(default_factory=AudioFormat)
     voice_name: str = "alloy"
-    voice: Clip | None = None
+    voice: NamedVoice | None = None
     speed: float = 1
     # As the client sent them, since each can be updated without the others.
     tool_fields: Json = field(default_factory=dict)
@@ -138,6 +146,9 @@ async def _read_reply(
 ) -> tuple[ReplyOptions, list[str]]:
     if "prompt" in fields:
         raise cannot_honour(fields, "prompt", "this server stores no prompts")
+    if key := next((key for key in _BETA_KEYS if key in fields.values), None):
+        problem, fix = "is of the beta API, which is not served.", f"Use `{_BETA_KEYS[key]}`."
+        raise fields.refuse(key, problem, fix, Reason.UNSUPPORTED_PARAMETER)
     output = fields.child("audio").child("output")
     new = replace(
         old,
