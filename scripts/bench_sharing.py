@@ -107,8 +107,8 @@ def loads_for_calls_and_chats(served):
     return served.engines("restarts")[0] - before
 
 
-def mixed_day(served):
-    """Turns a second: two conversations with media, a reader, and one who chats and calls."""
+def mixed_day(served, seconds_between_arrivals):
+    """Turns for each second that an engine is busy or loading."""
     clip = {"data": encode(samples.audio_bytes(samples.tone(10))), "format": "wav"}
     photo = {"url": "data:image/jpeg;base64," + encode(picture(640, 480))}
     media = [
@@ -118,10 +118,10 @@ def mixed_day(served):
 
     def converse(caller):
         messages = [{"role": "user", "content": media}]
-        for number in range(6):
+        for number in range(12):
             reply = {"role": "assistant", "content": chat(served, caller, messages)}
             messages += [reply, {"role": "user", "content": f"And part {number}?"}]
-        return 6
+        return 12
 
     def read(caller):
         for number in range(8):
@@ -135,11 +135,20 @@ def mixed_day(served):
             call(served)
         return 4
 
-    jobs = (converse, converse, read, chat_and_call)
+    def visit(caller, job):
+        time.sleep(caller * seconds_between_arrivals)
+        return job(caller)
+
+    jobs, engine_seconds = (converse, read, converse, chat_and_call), 0
     with ThreadPoolExecutor(len(jobs)) as threads:
-        began = time.perf_counter()
-        turns = sum(threads.map(lambda caller: jobs[caller](caller), range(len(jobs))))
-    return turns / (time.perf_counter() - began)
+        visits = [threads.submit(visit, caller, job) for caller, job in enumerate(jobs)]
+        while not all(each.done() for each in visits):
+            began, states = time.perf_counter(), served.engines("state")
+            time.sleep(0.02)
+            engine_seconds += sum(state != "ready" for state in states) * (
+                time.perf_counter() - began
+            )
+    return sum(each.result() for each in visits) / engine_seconds
 
 
 def measure(folder, checkout):
@@ -151,8 +160,9 @@ def measure(folder, checkout):
     host = FakeHost(Path(tempfile.mkdtemp(dir=folder))).add_npus(dies())
     with server(folder, checkout, env=quick | host.env) as served:
         found["loads with room"] = loads_for_calls_and_chats(served)
-    with server(folder, checkout) as served:
-        found["day"] = mixed_day(served)
+    for key, seconds_between_arrivals in (("day", 3), ("rush", 0)):
+        with server(folder, checkout, env=host.env) as served:
+            found[key] = mixed_day(served, seconds_between_arrivals)
     return found
 
 
@@ -169,6 +179,7 @@ def main():
         ("Reloads for three calls and three chats", "loads", now["loads"] <= 2),
         ("The same, on a die with room", "loads with room", now["loads with room"] == 0),
         ("Turns for each engine-second of a mixed day", "day", now["day"] >= 2 * then["day"]),
+        ("The same with all four arriving at once (no target)", "rush", True),
     ]
     for name, key, met in rows:
         ratio = f", {now[key] / then[key]:.2f}x" if then[key] else ""
