@@ -18,7 +18,8 @@ LAG_SECONDS = 0.05
 # Speech begins above the first probability and ends below the second.
 _BEGINS, _ENDS = 0.5, 0.35
 _SHORTEST_SPEECH_SECONDS = 0.09
-_USUAL_PEAK = 0.5
+# Faint parts are raised less than the clip, or the noise in its pauses would pass for speech.
+_CLIP_PEAK, _LEAST_PEAK = 0.5, 0.1
 _MOST_GAIN = 30
 # A window's gain follows the peak of this many windows on either side.
 _GAIN_REACH = 20
@@ -57,8 +58,8 @@ def speech_probabilities(samples: Samples) -> NDArray[np.float32]:
     windows = padded.reshape(-1, WINDOW_SAMPLES)
     peaks = np.pad(np.abs(windows).max(axis=1), _GAIN_REACH)
     nearby = sliding_window_view(peaks, 2 * _GAIN_REACH + 1).max(axis=1, keepdims=True)
-    gains = _USUAL_PEAK / np.maximum(nearby, _USUAL_PEAK / _MOST_GAIN)
-    return VoiceDetector().feed((gains * windows).ravel())
+    divisors = np.minimum(nearby.max() / _CLIP_PEAK, nearby / _LEAST_PEAK)
+    return VoiceDetector().feed((windows / np.maximum(divisors, 1 / _MOST_GAIN)).ravel())
 
 
 def speech_spans(probabilities: NDArray[np.float32]) -> list[Span]:

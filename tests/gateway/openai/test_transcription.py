@@ -1,4 +1,5 @@
 import json
+import re
 
 import numpy as np
 import openai
@@ -16,6 +17,7 @@ from omni_ascend import Client
 from omni_ascend.gateway.openai.parameters import with_warnings
 from tests.gateway.openai.calls import IGNORED, data_lines, refused, strict
 from tests.support import samples
+from tests.support.voices import speech
 
 NAME_THE_TONE = {"when": r"at (\d+) Hz", "say": "\\1"}
 SHORT = ("问题.wav", samples.audio_bytes(samples.tone(2)))
@@ -123,6 +125,16 @@ def test_every_form_has_the_warnings_that_python_gives(served, transcribe):
     assert headers["Access-Control-Expose-Headers"] == f"{IGNORED}, X-Omni-Ascend-Warning"
     stream = served.post("/v1/audio/transcriptions", files={"file": LONG}, data={"stream": True})
     assert json.loads(data_lines(stream.text)[-2])["warnings"] == warnings
+
+
+def test_subtitles_follow_the_speech_as_they_do_in_python(served, transcribe):
+    served.script({"say": "The first sentence is here. And then comes the second one."})
+    sound = np.concatenate([samples.silence(2), speech(), samples.silence(4), speech()])
+    recording = samples.audio_bytes(sound)
+    subtitles = transcribe(("a.wav", recording), response_format="srt").parse()
+    assert subtitles == Client(served.url, api_key=served.key).transcribe(recording).render("srt")
+    times = [float(time.replace(",", ".")) for time in re.findall(r"\d\d,\d{3}", subtitles)]
+    assert times == pytest.approx([2, 5, 9, 12], abs=0.2)
 
 
 def test_many_warnings_make_a_short_header():

@@ -7,6 +7,7 @@ import pytest
 import soundfile
 from websockets.exceptions import InvalidStatus
 
+from tests.deploy.balancing import start_balancer
 from tests.support.environment import wait_until
 from tests.support.live import PCM_16K, connect_live, is_audible, live_call, question
 from tests.support.realtime import sound_of, text_of
@@ -214,6 +215,15 @@ def test_calls_need_the_key_wait_their_turn_and_are_logged(served):
     assert any(line["route"] == "/v1/live/sessions" and line["engine"] for line in lines)
 
 
+def test_a_call_passes_the_generated_balancer(served):
+    served.script(PITCH)
+    with start_balancer([served], key=served.key) as balancer, live_call(balancer) as call:
+        call.say(question(500))
+        call.until(is_audible)
+        assert call.close()["reason"] == "close_requested"
+    assert "500 Hz" in text_of(call.events)
+
+
 def test_a_stored_voice_speaks(served):
     store_voice(served.home, "ada")
     with live_call(served, audio=PCM_16K | {"output": {"voice": {"id": "ada"}}}) as call:
@@ -224,11 +234,15 @@ def test_a_stored_voice_speaks(served):
         assert [one["voice"] for one in served.status()["engines"] if one["caller"]] == [None]
 
 
-def test_slow_speech_is_told_of_and_only_a_call_with_an_engine_can_be_idle(tmp_path):
-    slow = {"OMNI_SIMULATOR_VOCODER_RTF": 5, "OMNI_SIMULATOR_LOAD_SECONDS": 1.5}
-    with start_serve(tmp_path, "--idle-timeout", 1, env=slow) as served, live_call(served) as call:
+def test_the_client_is_told_when_speech_does_not_keep_up(served):
+    served.script({"speech": "none"})
+    with live_call(served) as call:
         call.say(question())
-        while "gaps" not in call.next().get("message", ""):
-            call.say(silence(0.1))
+        call.until(lambda event: "3 s of gaps" in event.get("message", ""))
+
+
+def test_only_a_call_that_has_its_engine_can_be_idle(tmp_path):
+    slow = {"OMNI_SIMULATOR_LOAD_SECONDS": 1.5}
+    with start_serve(tmp_path, "--idle-timeout", 1, env=slow) as served, live_call(served) as call:
         assert call.until("error")["error"]["code"] == "idle_timeout"
         assert call.until("session.closed")["reason"] == "expired"
