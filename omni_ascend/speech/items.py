@@ -1,8 +1,9 @@
 """A voice session's conversation: items that a client edits by id, and the messages they make."""
 
+from bisect import bisect_left
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from itertools import groupby
+from itertools import accumulate, groupby, pairwise
 from typing import Literal
 
 from omni_ascend.errors import RefusedError
@@ -110,8 +111,8 @@ class ItemList:
             self._lose("pictures", frames[:-MOST_FRAMES])
         elif item.role == "user":
             self._lose("refused items", [each for each in unanswered if each.refused])
-        while _size(self.items) > self._most_bytes and self.forget_exchanges(1):
-            pass
+        if _size(self.items) > self._most_bytes:
+            self._make_room()
         while len(self.items) > MOST_ITEMS:
             if blank := next((each for each in self.items if _is_blank(each, item)), None):
                 self.items.remove(blank)
@@ -151,6 +152,14 @@ class ItemList:
     def take_losses(self) -> dict[str, int]:
         losses, self._losses = self._losses, dict.fromkeys(self._losses, 0)
         return {what: count for what, count in losses.items() if count}
+
+    def _make_room(self) -> None:
+        """A quarter more than is needed: after each cut the engine must read everything again."""
+        dialogue = [item for item in self.items if item.is_in_dialogue]
+        starts = exchange_starts([item.role for item in dialogue])
+        excess = _size(self.items) - self._most_bytes * 3 // 4
+        freed = list(accumulate(_size(dialogue[start:end]) for start, end in pairwise(starts)))
+        self.forget_exchanges(bisect_left(freed, excess) + 1)
 
     def _unanswered(self) -> list[Item]:
         last = self._last_exchange()

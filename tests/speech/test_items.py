@@ -121,3 +121,12 @@ def test_each_turn_extends_the_one_before_so_that_its_context_can_be_reused(turn
         conversation.add(frame())
         conversation.add(said("assistant", "a"), conversation.place_after(asked))
         held = (*messages, Message("assistant", (Text("a"),)))
+
+
+def test_a_full_list_makes_room_for_several_turns_at_once():
+    conversation, cuts = ItemList(200), 0
+    for _ in range(30):
+        conversation.add(said("user", "question"))
+        conversation.add(said("assistant", "ok"))
+        cuts += len(conversation.take_losses())
+    assert cuts == 2 and len(texts(conversation)) >= 30

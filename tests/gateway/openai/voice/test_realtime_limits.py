@@ -178,7 +178,7 @@ def test_old_turns_give_way_several_at_a_time(small):
 def test_a_message_that_cannot_fit_fails_its_reply_and_not_the_next(small):
     small.script()
     with open_call(small, **TEXT) as call:
-        failed = call.ask("word " * 3000)[-1]["response"]
+        failed = call.ask("word " * 30_000)[-1]["response"]
         assert failed["status"] == "failed"
         assert failed["status_details"]["error"]["code"] == "context_exceeded"
         assert 'received text "Hi".' in text_of(call.ask("Hi"))
@@ -198,6 +198,19 @@ def test_the_buffer_is_bounded_and_endless_speech_is_cut_into_turns(small):
         call.say(voices.speech(7))
         events = call.settled()
         assert len(of_type(events, "committed")) == 2 and not of_type(events, "response.created")
+
+
+def test_long_conversations_do_not_fill_the_waiting_room(small):
+    sound = {"type": "input_audio", "audio": b64(pcm16(samples.tone(3)))}
+    with open_call(small, **TEXT) as first, open_call(small, **TEXT) as second:
+        with engines_taken(small):
+            for call in (first, second):
+                for _ in range(6):  # 1.1 MiB
+                    call.add(sound)
+                call.send("response.create")
+            small.wait_for_queue(2)
+        for call in (first, second):
+            assert call.until("response.done")[-1]["response"]["status"] == "completed"
 
 
 def test_sessions_are_counted(small):
@@ -231,3 +244,10 @@ def test_waiting_for_a_reply_is_not_idleness_but_silence_after_it_is(tmp_path):
             assert call.next()["error"]["code"] == "idle_timeout"
             with pytest.raises(ConnectionClosed):
                 call.next()
+
+
+def test_a_session_that_has_lasted_too_long_ends_its_reply_and_says_why(tmp_path):
+    with start_serve(tmp_path, "--max-session", 3) as served, open_call(served) as call:
+        served.script({"say": "x" * 500, "tokens_per_second": 5})
+        assert call.respond(**TEXT)[-1]["response"]["status"] == "cancelled"
+        assert call.next()["error"]["code"] == "session_too_long"

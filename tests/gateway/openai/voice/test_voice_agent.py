@@ -1,13 +1,15 @@
 """The example agent, with a sound card whose microphone and loudspeaker are files."""
 
+import ctypes.util
 import json
 import os
+import runpy
 import subprocess
 import sys
 
 import numpy as np
 
-from tests.support.environment import REPO, wait_until
+from tests.support.environment import REPO, require, wait_until
 from tests.support.realtime import pcm16, utterance
 from tests.support.sound_card import sound_card
 
@@ -48,3 +50,15 @@ def test_the_agent_hears_a_question_uses_its_tool_and_answers(served, tmp_path):
         agent.kill()
         agent.wait()
     assert wanted <= set(output.read_text().splitlines())
+
+
+def test_the_agent_reports_how_much_of_an_interrupted_reply_was_played():
+    require(ctypes.util.find_library("portaudio"), "libportaudio2")
+    loudspeaker = runpy.run_path(str(REPO / "scripts/voice_agent.py"))["Loudspeaker"]()
+    loudspeaker.add("first", bytes(48 * 100))
+    loudspeaker.add("second", b"\1" * 48 * 1000)
+    loudspeaker.fill(block := bytearray(48 * 350))
+    assert block[-1] == 1
+    assert loudspeaker.stop() == {"item_id": "second", "audio_end_ms": 250}
+    loudspeaker.fill(block)
+    assert not any(block) and loudspeaker.stop() is None

@@ -19,7 +19,7 @@ from omni_ascend.gateway.transport.streaming import answer_once
 from omni_ascend.protocol.events import AudioDelta, Done, Notice, TextDelta
 from omni_ascend.protocol.history import exchange_starts, fit_context, without_oldest
 from omni_ascend.protocol.tools import ToolCall, with_rules
-from omni_ascend.protocol.turn import Text, Turn
+from omni_ascend.protocol.turn import Text, Turn, size_of
 from omni_ascend.protocol.wire import Json, encode, write_notices
 from omni_ascend.reasons import Reason
 from omni_ascend.speech.items import Content, Item, messages_of, system_text
@@ -28,6 +28,8 @@ from omni_ascend.speech.prompts import with_cue_to_speak
 
 # Sending the same items again, with more after them, would fail in the same way.
 _ITEMS_AT_FAULT = (Reason.CONTEXT_EXCEEDED, Reason.INPUT_CRASHES_ENGINE, Reason.PREFILL_FAILED)
+# The tokens of more text than this are counted off the event loop.
+_QUICK_CHARACTERS = 50_000
 
 
 @dataclass(frozen=True)
@@ -86,7 +88,7 @@ class Response:
 
     async def _run(self) -> None:
         try:
-            done = await self._relay(self._turn())
+            done = await self._relay(await self._turn())
         except Exception as failure:
             error = named(failure)
             if error.reason in _ITEMS_AT_FAULT and self._owns_history:
@@ -99,7 +101,7 @@ class Response:
             else:
                 self._finish("completed", None, done)
 
-    def _turn(self) -> Turn:
+    async def _turn(self) -> Turn:
         options = self._options
         turn = Turn(
             messages_of(self._asked),
@@ -110,13 +112,15 @@ class Response:
         )
         turn = with_rules(with_cue_to_speak(turn), options.rules)
         if self.request.truncates:
-            turn = self._fitted(turn)
+            turn = await self._fitted(turn)
         if self.request.is_kept:
             self._note_losses(self._conversation.take_losses())
         return turn
 
-    def _fitted(self, turn: Turn) -> Turn:
-        turn, trimmed = fit_context(turn, self._gateway.pool.capabilities, "A")
+    async def _fitted(self, turn: Turn) -> Turn:
+        fit = partial(fit_context, turn, self._gateway.pool.capabilities, "A")
+        is_long = size_of(part for part in turn.parts if isinstance(part, Text)) > _QUICK_CHARACTERS
+        turn, trimmed = await self._gateway.decode(fit) if is_long else fit()
         if not trimmed.exchanges:
             return turn
         if not self._owns_history:
