@@ -61,7 +61,7 @@ class Target:
                     return None  # the next turn may restart it, which is no failure
                 failed = [engine for engine in engines if engine["last_error"]]
                 causes = [engine["last_error"]["message"] for engine in failed]
-                return sum(engine["restarts"] for engine in failed), " ".join(causes[-1:])
+                return sum(map(_restarts_after_failures, failed)), " ".join(causes[-1:])
         return None
 
     def describe(self) -> Json:
@@ -78,3 +78,8 @@ class Target:
             "simulated": self.simulated,
             "environment": environment,
         }
+
+
+def _restarts_after_failures(engine: Json) -> int:
+    """A change of voice restarts an engine too."""
+    return max(0, int(engine["restarts"] - engine.get("reloads", 0)))

@@ -7,8 +7,13 @@ import pytest
 from openai import OpenAI
 
 from omni_ascend import Client, RefusedError
+from omni_ascend.client.transports.server import Server
+from omni_ascend.evaluation.check import probes
+from omni_ascend.evaluation.check.run import attempt
 from omni_ascend.evaluation.check.voice import likeness
+from omni_ascend.evaluation.target import Target
 from omni_ascend.voices.store import VoiceStore
+from tests.doctor.machine import ascend_host
 from tests.support.engines import simulator_kind, start_bare_engine
 from tests.support.environment import run_cli
 from tests.support.samples import audio_bytes, tone
@@ -174,7 +179,18 @@ def test_a_voice_that_the_engine_rejects_silences_nobody_else(served):
     cache.write_bytes(cache.read_bytes().replace(b"GGUF\3", b"GGUF\1"))
     assert speak(served, "odd").json()["error"]["code"] == "voice_unusable"
     assert "cannot load the voice odd" in served.output()
-    assert speak(served).ok
+    assert speak(served, "anna").ok
+    target = Target.reach(Server(served.url))
+    assert attempt(target, probes.SPEECH).fault is None  # its reload is no crash
+
+
+def test_a_voice_takes_spare_memory_before_a_reload(home, tmp_path, monkeypatch):
+    ascend_host(tmp_path / "host").enter(monkeypatch)
+    store_voice(home, "anna")
+    with start_serve(home) as served:
+        assert all(speak(served, name).ok for name in ("anna", None, "anna", None))
+        assert sum(served.engines("reloads")) == 0
+        assert served.engines("voice") == [None, "anna"]
 
 
 def test_the_default_voice_needs_no_reload_and_outlives_its_removal(home):
