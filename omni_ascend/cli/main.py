@@ -73,8 +73,7 @@ def main() -> None:
     except (click.Abort, KeyboardInterrupt):
         code = 130
     except BrokenPipeError:
-        # Without this, Python complains again while flushing at exit.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        _discard_output()
         code = 1
     except Exception as error:
         if state.get("debug"):
@@ -84,11 +83,38 @@ def main() -> None:
     sys.exit(code)
 
 
+def _discard_output() -> None:
+    """Without this, Python complains again while flushing at exit."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+
+def _full_place() -> str:
+    """A write to a file that is already open fails without its path."""
+    import tempfile
+
+    from omni_ascend.settings.sources import home_folder
+
+    output = os.path.realpath("/dev/stdout")
+    try:
+        sys.stdout.flush()
+    except OSError:
+        _discard_output()
+        return output
+    places = [str(home_folder()), tempfile.tempdir or os.environ.get("TMPDIR", "/tmp")]
+    if Path(output).exists() and not sys.stdout.isatty():
+        places.insert(0, output)
+    return " or ".join(places)
+
+
 def _explain(error: Exception) -> str:
     if isinstance(error, OmniError):
         request = f"Request id: {printable(error.request_id)}" if error.request_id else ""
         return "\n".join(filter(None, [f"Error: {error.cause}", error.fix, request]))
     if isinstance(error, OSError):
+        from omni_ascend.support.disk import is_full
+
+        if is_full(error) and not error.filename:
+            return f"Error: Cannot write to {_full_place()}: {error.strerror}.\nFree some space."
         return f"Error: {error}\nCheck the path, its permissions and the free disk space."
     return (
         f"Error: unexpected {type(error).__name__}: {error}\n"

@@ -20,7 +20,7 @@ _INVISIBLE = "\u200b\u200c\u200d\u200e\u200f\u2060\ufeff"
 
 def load_settings(flags: Mapping[str, Any] | None = None) -> Settings:
     """Resolve every setting. A flag that is None or an empty tuple was not given."""
-    home = _home()
+    home = home_folder()
     config_path = home / "config.toml"
     config = _read_config(config_path)
     values = {}
@@ -44,7 +44,7 @@ def load_settings(flags: Mapping[str, Any] | None = None) -> Settings:
     )
 
 
-def _home() -> Path:
+def home_folder() -> Path:
     if chosen := os.environ.get("OMNI_ASCEND_HOME"):
         return Path(chosen).expanduser().absolute()
     import platformdirs

@@ -14,6 +14,10 @@ LEAST_FOR_A_TURN = 16 * 2**20
 KEPT_FOR_AN_ENGINE = 128 * 2**20
 
 
+def is_full(error: BaseException) -> bool:
+    return isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT)
+
+
 def disk_full(folder: Path) -> UnavailableError:
     return UnavailableError(
         f"The disk that holds {folder} is full.",
@@ -33,6 +37,6 @@ def writing_in(folder: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        if error.errno in (errno.ENOSPC, errno.EDQUOT):
+        if is_full(error):
             raise disk_full(folder) from None
         raise

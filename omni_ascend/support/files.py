@@ -5,7 +5,6 @@ is neither read nor replaced, while a field that this release does not know is p
 """
 
 import dataclasses
-import errno
 import json
 import os
 from collections.abc import Iterator, Mapping
@@ -14,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from omni_ascend.errors import OmniError
+from omni_ascend.support.disk import is_full
 
 
 class NewerFormatError(OmniError):
@@ -34,14 +34,13 @@ def replacing(path: Path, *, private: bool = False) -> Iterator[Path]:
     try:
         draft.touch(0o600 if private else 0o666, exist_ok=False)
     except OSError as error:
-        raise OmniError(
-            f"Cannot write {path}: {error.strerror}.", "Choose a folder that you can write to."
-        ) from error
+        fix = "Free some space." if is_full(error) else "Choose a folder that you can write to."
+        raise OmniError(f"Cannot write {path}: {error.strerror}.", fix) from error
     try:
         yield draft
         draft.replace(path)
     except OSError as error:
-        if error.errno not in (errno.ENOSPC, errno.EDQUOT):
+        if not is_full(error):
             raise
         raise OmniError(f"Cannot write {path}: {error.strerror}.", "Free some space.") from error
     finally:

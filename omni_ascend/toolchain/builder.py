@@ -9,6 +9,7 @@ import filelock
 
 from omni_ascend.errors import OmniError
 from omni_ascend.host.cann.toolkits import toolkit_environment
+from omni_ascend.support.disk import writing_in
 from omni_ascend.toolchain.compiling import compile_engine
 from omni_ascend.toolchain.git import quiet_environment
 from omni_ascend.toolchain.installing import install_engine
@@ -30,7 +31,7 @@ def build_engine(plan: BuildPlan, reporter: Reporter) -> BuildRecord:
         raise plan.toolkit_problem
     inherited = toolkit_environment(plan.toolkit) if plan.toolkit else dict(os.environ)
     environment = quiet_environment(inherited, plan.source.folder)
-    with _only_build(plan.home, reporter):
+    with writing_in(build_folder(plan.home)), _only_build(plan.home, reporter):
         protect_newer_build(plan.home)
         try:
             revision = plan.source.prepare(reporter)

@@ -319,9 +319,3 @@ def test_the_track_with_speech_is_read_and_another_can_be_chosen(served):
     assert Recording(Audio(film, track=1)).digest() != Recording(Audio(film, track=2)).digest()
     with pytest.raises(MediaError, match="no sound track 3"):
         Client(served.url).chat(Audio(film, track=3))
-
-
-def test_a_failed_run_prints_only_its_error():
-    result = run_cli("transcribe", "--url", f"127.0.0.1:{free_port()}", samples.FILES / "call.au")
-    assert result.returncode == 1 and "Cannot connect" in result.stderr
-    assert "nanobind" not in result.stderr

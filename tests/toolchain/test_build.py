@@ -195,3 +195,9 @@ def test_a_newer_record_stops_the_build_before_it_starts(project, home):
     result = run_cli("build", "--source", project, "--preset", "cpu")
     assert (result.returncode, "has format 2" in result.stderr) == (1, True)
     assert (record.read_text(), list(home.rglob("build.ninja"))) == ('{"version": 2}', [])
+
+
+def test_a_full_disk_is_named(project, home):
+    (home / "build").mkdir()
+    (home / "build/build.log").symlink_to("/dev/full")
+    assert f"The disk that holds {home / 'build'} is full" in build(project, code=1).stderr

@@ -27,6 +27,7 @@ from omni_ascend.protocol.turn import Text, Turn
 from omni_ascend.protocol.voices import VoiceName
 from omni_ascend.protocol.wire import Json
 from omni_ascend.reasons import Reason
+from omni_ascend.support.disk import writing_in
 
 
 class LegacyGateway(GatewayTransport):
@@ -168,5 +169,6 @@ class _Calls:
             segment, str(path), header=header, max_slices=self._turn.max_slices
         )
         if content:
-            path.write_bytes(content)
+            with writing_in(self._folder.parent):
+                path.write_bytes(content)
         self._server.call(PREFILL_ROUTE, body | self.session | ({"role": role} if role else {}))
