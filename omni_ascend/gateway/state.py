@@ -3,6 +3,7 @@
 import asyncio
 import secrets
 import time
+from collections import Counter
 from collections.abc import Callable, Hashable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractAsyncContextManager
@@ -52,7 +53,7 @@ class Gateway:
     closed_to_newcomers: bool = False
     # How to end each open session, by its id: with an error, or None at the client's wish.
     sessions: dict[str, Callable[[OmniError | None], None]] = field(default_factory=dict)
-    realtime_sessions: int = 0
+    realtime_sessions: Counter[str] = field(default_factory=Counter)
 
     def __post_init__(self) -> None:
         self.waiting_room = WaitingRoom(self.settings.max_waiting_mb)

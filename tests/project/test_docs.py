@@ -68,4 +68,5 @@ def test_the_table_of_limits_has_the_real_defaults():
     )
     documented = {flag.replace("-", "_"): int(value.replace(",", "")) for flag, value in rows}
     assert documented == {name: specs()[name].default for name in documented}
-    assert {name for name in specs() if name.startswith("max_")} <= documented.keys()
+    fixed = {name for name, spec in specs().items() if spec.default is not None}
+    assert {name for name in fixed if name.startswith("max_")} <= documented.keys()

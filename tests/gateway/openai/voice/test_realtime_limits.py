@@ -2,11 +2,13 @@
 
 import json
 import re
+import socket
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from dataclasses import replace
 
 import pytest
+import websocket
 from websockets.exceptions import ConnectionClosed, InvalidStatus
 from websockets.sync.client import connect
 
@@ -251,3 +253,18 @@ def test_a_session_that_has_lasted_too_long_ends_its_reply_and_says_why(tmp_path
         served.script({"say": "x" * 500, "tokens_per_second": 5})
         assert call.respond(**TEXT)[-1]["response"]["status"] == "cancelled"
         assert call.next()["error"]["code"] == "session_too_long"
+
+
+def test_one_caller_cannot_take_every_place(small):
+    def connect(address):
+        port = int(small.url.rpartition(":")[2])
+        line = socket.create_connection(("127.0.0.1", port), source_address=(address, 0))
+        return closing(
+            websocket.create_connection(f"ws://127.0.0.1:{port}/v1/realtime", socket=line)
+        )
+
+    with connect("127.0.0.2"), connect("127.0.0.3"):
+        with pytest.raises(websocket.WebSocketBadStatusException, match="429"):
+            connect("127.0.0.2")
+        with connect("127.0.0.4") as newcomer:
+            assert "session.created" in newcomer.recv()

@@ -2,12 +2,14 @@
 
 import asyncio
 import time
+from collections import Counter
 from dataclasses import replace
 from functools import partial
 
 from aiohttp import web
 
 from omni_ascend.errors import BusyError, OmniError, RefusedError
+from omni_ascend.gateway.caller import CALLER
 from omni_ascend.gateway.media_reader import read_base64
 from omni_ascend.gateway.openai.models import model_id
 from omni_ascend.gateway.openai.parameters import one_of
@@ -62,16 +64,19 @@ class RealtimeSession(VoiceSession):
     @classmethod
     async def serve(cls, request: web.Request) -> web.WebSocketResponse:
         gateway = request.app[GATEWAY]
-        if gateway.realtime_sessions >= (most := gateway.settings.max_realtime_sessions):
+        sessions, caller = gateway.realtime_sessions, CALLER.get()
+        most = gateway.settings.max_realtime_sessions
+        # As many places again are kept for callers that have none, so that one cannot take all.
+        if sessions.total() >= (most if sessions[caller] else 2 * most):
             raise BusyError(
                 f"{most} Realtime sessions are open already (--max-realtime-sessions).",
                 "Try again later.",
             )
-        gateway.realtime_sessions += 1
+        sessions[caller] += 1
         try:
             return await super().serve(request)
         finally:
-            gateway.realtime_sessions -= 1
+            sessions -= Counter([caller])
 
     async def talk(self) -> None:
         settings = self.gateway.settings
