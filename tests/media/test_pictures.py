@@ -196,3 +196,10 @@ def test_a_jpeg_that_would_be_held_at_full_size_has_the_lower_limit():
             image_part(jpeg)
     with pytest.raises(RefusedError, match="the limit is 210000000"):
         image_part(claiming(15_000))
+
+
+def test_a_heic_photo_is_turned_once():
+    """As a phone does, the file states its rotation both in the container and in EXIF."""
+    part = image_part(make.FILES / "turned.heic")
+    assert (part.width, part.height) == (64, 128)
+    assert quadrant_colours(part.jpeg) == [QUADRANTS[index] for index in (2, 0, 3, 1)]
