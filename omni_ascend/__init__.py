@@ -21,6 +21,8 @@ from omni_ascend.version import VERSION as __version__
 
 if TYPE_CHECKING:
     from omni_ascend.client.api import Client
+    from omni_ascend.client.asynchronous.api import AsyncClient, AsyncConversation
+    from omni_ascend.client.asynchronous.streams import AsyncReplyStream, AsyncTalk
     from omni_ascend.client.chat.conversation import Conversation
     from omni_ascend.client.chat.inputs import Audio, Image, Video
     from omni_ascend.client.chat.replies import Reply, ReplyStream, Usage
@@ -35,6 +37,10 @@ if TYPE_CHECKING:
     from omni_ascend.speech.turn_taking import Moment
 
 __all__ = [
+    "AsyncClient",
+    "AsyncConversation",
+    "AsyncReplyStream",
+    "AsyncTalk",
     "Audio",
     "AudioDelta",
     "BusyError",
@@ -69,6 +75,8 @@ __all__ = [
 # Imported on first use, so that the command line starts quickly.
 _HOMES = {
     "client.api": ("Client",),
+    "client.asynchronous.api": ("AsyncClient", "AsyncConversation"),
+    "client.asynchronous.streams": ("AsyncReplyStream", "AsyncTalk"),
     "client.chat.conversation": ("Conversation",),
     "client.transports.base": ("Prompt",),
     "client.chat.inputs": ("Audio", "Image", "Video"),

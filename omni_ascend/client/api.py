@@ -1,15 +1,17 @@
 """The public client."""
 
 import os
+import threading
 import warnings
 from collections.abc import Callable, Generator, Iterable
 from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Any, Self
 from weakref import WeakSet
 
-from omni_ascend.client.chat.conversation import MAX_TOKENS, Conversation
+from omni_ascend.client.cancellation import Closable, Item
+from omni_ascend.client.chat.conversation import MAX_TOKENS, Conversation, Exchange
 from omni_ascend.client.chat.conversation_file import Record
 from omni_ascend.client.chat.inputs import Audio, File, Input, Video, storable_voice, to_voice
 from omni_ascend.client.chat.replies import Reply, ReplyStream
@@ -50,16 +52,22 @@ class Client:
             raise UsageError(f"The timeout is {timeout!r}.", "It must be above 0 seconds.")
         url, api_key = locate(load_settings({"url": url, "api_key": api_key}))
         self._server = Server(base_url(url), api_key, timeout, bare_context, on_wait, protocol)
-        self._open: WeakSet[ReplyStream] = WeakSet()
+        self._streams: WeakSet[ReplyStream] = WeakSet()
+        self._jobs: WeakSet[Closable[Any]] = WeakSet()
+        self._lock = threading.RLock()
 
     @property
     def url(self) -> str:
         return self._server.url
 
     def close(self) -> None:
-        """Stop this client's unfinished replies, and so free their engines."""
-        for job in list(self._open):
-            job.close()
+        """Stop this client's unfinished replies and jobs, from any thread, and free the engines."""
+        with self._lock:
+            streams, jobs = list(self._streams), list(self._jobs)
+        for stream in streams:
+            stream.close()
+        for job in jobs:
+            job.abort()
 
     def __enter__(self) -> Self:
         return self
@@ -71,12 +79,16 @@ class Client:
         self,
         *,
         resume: str | os.PathLike[str] | None = None,
+        history: Iterable[Exchange] = (),
         system: str | None = None,
         voice: Audio | File | None = None,
         detail: bool | None = None,
         on_trim: Callable[[str], None] = warnings.warn,
     ) -> Conversation:
-        """Start a conversation, or `resume` a saved one. Settings given here replace its own."""
+        """Start a conversation, or `resume` a saved one. Settings given here replace its own.
+
+        `history` adds earlier exchanges, each a question and its answer.
+        """
         copies = SavedCopies()
         record = Record() if resume is None else copies.load(Path(resume))
         record = replace(
@@ -85,7 +97,7 @@ class Client:
             voice=record.voice if voice is None else storable_voice(voice, on_trim),
             detail=record.detail if detail is None else detail,
         )
-        return Conversation(self._server, record, on_trim, self._open.add, copies)
+        return Conversation(self._server, record, on_trim, self._add_stream, copies, history)
 
     def stream(
         self,
@@ -164,7 +176,8 @@ class Client:
         server = self._server_for("transcribe")
         question = Question(language_code(language), translate, hint)
         folder = None if resume_folder is None else Path(resume_folder)
-        return Batch(server, question, Workers(server, jobs), folder, on_segment).run(recordings)
+        batch = Batch(server, question, Workers(server, jobs), folder, on_segment)
+        return self._add_job(batch.run(recordings))
 
     def speak(
         self,
@@ -198,7 +211,7 @@ class Client:
 
         server = self._server_for("speak")
         sample = None if voice is None else to_voice(voice, server.on_wait)
-        return read_aloud(server, ReadAloud(text, sample, style, live=live))
+        return self._add_job(read_aloud(server, ReadAloud(text, sample, style, live=live)))
 
     def talk(
         self,
@@ -228,6 +241,15 @@ class Client:
             input_device=input_device,
             output_device=output_device,
         )
+
+    def _add_stream(self, stream: ReplyStream) -> None:
+        with self._lock:
+            self._streams.add(stream)
+
+    def _add_job(self, steps: Generator[Item, None, None]) -> Closable[Item]:
+        with self._lock:
+            self._jobs.add(job := Closable(steps))
+        return job
 
     def _server_for(self, job: str) -> Server:
         if self._server.protocol != "ws":

@@ -14,6 +14,7 @@ module_server, served = chatting.module_server, chatting.served
 
 PUBLIC = {
     *["Client", "Conversation", "Audio", "Image", "Video", "__version__"],
+    *["AsyncClient", "AsyncConversation", "AsyncReplyStream", "AsyncTalk"],
     *["Reply", "ReplyStream", "TextDelta", "AudioDelta", "Notice", "Prompt", "Usage"],
     *["Transcript", "Segment", "Reading", "Passage", "Difference", "Talk", "Moment"],
     *["OmniError", "UsageError", "RefusedError", "MediaError", "EngineError"],

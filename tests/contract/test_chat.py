@@ -1,5 +1,6 @@
 """`chat` on both protocols, against the gateway and against a bare engine."""
 
+import asyncio
 import json
 import shutil
 from itertools import islice
@@ -8,7 +9,7 @@ import numpy as np
 import pytest
 import soundfile
 
-from omni_ascend import Client, EngineError
+from omni_ascend import AsyncClient, Client, EngineError
 from tests.support import samples
 from tests.support.behaviours import ask_for
 from tests.support.engines import start_bare_engine, write_simulator_launcher
@@ -131,6 +132,26 @@ def test_a_spoken_reply_that_is_left_does_not_hang_a_bare_engine(bare_engine):
         with client.stream(ask_for(bare_engine, "400-words"), speak=True) as stream:
             assert len(list(islice(stream, deltas))) == deltas
     assert client.chat("Hello").text
+
+
+@pytest.mark.parametrize("way", ["gateway", "bare_engine"])
+def test_a_cancelled_task_leaves_the_engine_to_the_next(request, way):
+    server = request.getfixturevalue(way)
+
+    async def cancel_and_ask():
+        conversation = await AsyncClient(server.url).conversation()
+        stream = conversation.stream(ask_for(server, "400-words"), speak=True)
+        first = await anext(stream)
+        reader = asyncio.create_task(stream.reply)
+        await asyncio.sleep(0)
+        reader.cancel()
+        await asyncio.wait([reader])
+        await stream.close()
+        assert reader.cancelled()
+        assert conversation.history[0][1].startswith(first.text)
+        return await AsyncClient(server.url).chat("Hello")
+
+    assert asyncio.run(cancel_and_ask()).text
 
 
 def test_a_silent_flood_on_a_bare_engine_is_stopped_at_the_timeout(bare_engine):

@@ -1,12 +1,14 @@
 """A conversation that lives in the client, so that no engine is held between its turns."""
 
 import os
-from collections.abc import Callable, Generator
+from collections.abc import Callable, Generator, Iterable, Sequence
 from contextlib import closing
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from numbers import Real
 from pathlib import Path
 from weakref import WeakSet
 
+from omni_ascend.client.cancellation import Cancelled
 from omni_ascend.client.chat.conversation_file import Record
 from omni_ascend.client.chat.inputs import Decoded, Input, describe, storable, to_parts
 from omni_ascend.client.chat.replies import Reply, ReplyStream
@@ -14,13 +16,46 @@ from omni_ascend.client.chat.saved_copies import SavedCopies
 from omni_ascend.client.transports.base import Prompt
 from omni_ascend.client.transports.server import Server
 from omni_ascend.errors import RefusedError, UsageError
-from omni_ascend.protocol.events import Done, Event, TextDelta, Trimmed
-from omni_ascend.protocol.turn import MAX_SLICES, POSITIONS_PER_TILE, Message, Text, Turn
+from omni_ascend.protocol.events import AudioDelta, Done, Event, TextDelta, Trimmed
+from omni_ascend.protocol.turn import (
+    MAX_SLICES,
+    OUTPUT_RATE,
+    POSITIONS_PER_TILE,
+    SAMPLE_BYTES,
+    Message,
+    Text,
+    Turn,
+)
 from omni_ascend.reasons import Reason
 
 MAX_TOKENS = 2048
 # No server has a smaller context, so a video that fits this is read without asking.
 _LEAST_CONTEXT = 2048
+# A question, of one input or several, and its answer.
+Exchange = tuple[Input | Sequence[Input], str]
+
+
+@dataclass
+class _Answer:
+    """As far as it has come."""
+
+    text: str = ""
+    spoken: bool = False
+    seconds: float = 0
+    whole: bool = False
+
+    def add(self, event: Event) -> None:
+        if isinstance(event, TextDelta):
+            self.text += event.text
+        elif isinstance(event, AudioDelta):
+            self.seconds += len(event.pcm) / SAMPLE_BYTES / OUTPUT_RATE
+
+    def heard_in(self, seconds: float) -> str:
+        from omni_ascend.speech.playback import SpokenReply
+
+        if not self.spoken:
+            raise UsageError("The last answer has no speech to time.", "Give the text to keep.")
+        return SpokenReply(self.text, 1000 * self.seconds, self.whole).heard(1000 * seconds)
 
 
 class Conversation:
@@ -33,6 +68,7 @@ class Conversation:
         on_trim: Callable[[str], None],
         on_stream: Callable[[ReplyStream], object],
         copies: SavedCopies | None = None,
+        history: Iterable[Exchange] = (),
     ) -> None:
         self._server = server
         self._record = record
@@ -43,6 +79,10 @@ class Conversation:
         self._forgotten = 0
         # Weak, so that a stream that its caller drops frees the engine at once.
         self._streams: WeakSet[ReplyStream] = WeakSet()
+        seeded = (message for exchange in history for message in self._messages_of(exchange))
+        self._record = replace(record, messages=(*record.messages, *seeded))
+        # What `truncate` cuts. None if the latest question left no answer in the history.
+        self._last = _Answer(self.history[-1][1]) if self._record.messages else None
 
     @property
     def history(self) -> list[tuple[str, str]]:
@@ -62,6 +102,7 @@ class Conversation:
             raise UsageError(f"max_tokens is {max_tokens!r}.", "It must be at least 1, or None.")
         self._stop()
         stream = ReplyStream(self._answer(self._next_turn(inputs, speak, max_tokens)))
+        self._last = None
         self._streams.add(stream)
         self._on_stream(stream)
         return stream
@@ -82,12 +123,29 @@ class Conversation:
         parts = to_parts(inputs, detail=self.detail, check_video=self._check_video)
         return Decoded(tuple(map(storable, parts)))
 
+    def truncate(self, heard: float | str) -> str:
+        """Stop the last answer, and keep only the seconds or the text that were `heard` of it."""
+        if not isinstance(heard, str) and not (isinstance(heard, Real) and heard >= 0):
+            raise UsageError(f"heard is {heard!r}.", "Give the seconds played, or the text.")
+        self._stop()
+        if not self._last:
+            return ""
+        *earlier, last = self._record.messages
+        kept = describe(last.parts)
+        if not isinstance(heard, str):
+            heard = min(kept, self._last.heard_in(heard), key=len)
+        elif not kept.startswith(heard):
+            raise UsageError("The last answer does not begin with this text.", "Give its start.")
+        self._record = replace(self._record, messages=(*earlier, _assistant(heard)))
+        return heard
+
     def reset(self) -> None:
         """Forget the history. The system prompt and the voice stay."""
         self._stop()
         self._record = replace(self._record, messages=())
         self._copies = SavedCopies()
         self._forgotten = 0
+        self._last = None
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write one file that `Client.conversation(resume=path)` continues from."""
@@ -111,12 +169,26 @@ class Conversation:
                 reason=Reason.CONTEXT_EXCEEDED,
             )
 
-    def _next_turn(self, inputs: tuple[Input, ...], speak: bool, max_tokens: int | None) -> Turn:
-        record = self._record
+    def _messages_of(self, exchange: Exchange) -> tuple[Message, Message]:
+        match exchange:
+            case [[*inputs], str(answer)]:
+                return self._question(inputs), _assistant(answer)
+            case [question, str(answer)]:
+                return self._question([question]), _assistant(answer)
+        raise UsageError(
+            "An entry of the history is not a question and its answer.",
+            'Write history=[("Hello", "Hi!"), ...].',
+        )
+
+    def _question(self, inputs: Iterable[Input]) -> Message:
         if not (parts := self.decode(*inputs).parts):
             raise RefusedError("There is nothing to send.", reason=Reason.EMPTY_MESSAGES)
+        return Message("user", parts)
+
+    def _next_turn(self, inputs: tuple[Input, ...], speak: bool, max_tokens: int | None) -> Turn:
+        record = self._record
         return Turn(
-            (*record.messages[2 * self._forgotten :], Message("user", parts)),
+            (*record.messages[2 * self._forgotten :], self._question(inputs)),
             system=record.system,
             max_tokens=max_tokens,
             speak=speak,
@@ -127,7 +199,7 @@ class Conversation:
 
     def _answer(self, turn: Turn) -> Generator[Event, None, None]:
         """An answer that the caller stops is kept as far as it came; a failed one is not."""
-        said, forgotten, trimmed = "", self._forgotten, Trimmed()
+        said, forgotten, trimmed = _Answer(spoken=turn.speak), self._forgotten, Trimmed()
         try:
             with closing(self._server.transport.answer(turn)) as events:
                 for event in events:
@@ -142,19 +214,25 @@ class Conversation:
                     if isinstance(event, Done):
                         done = event
                     else:
-                        said += event.text if isinstance(event, TextDelta) else ""
+                        said.add(event)
                         yield event
-        except (GeneratorExit, KeyboardInterrupt):
-            if said:
+        except (GeneratorExit, KeyboardInterrupt, Cancelled):
+            if said.text:
                 self._keep(turn, said, forgotten)
             raise
-        self._keep(turn, done.text, forgotten)
+        self._keep(
+            turn, replace(said, text=done.text, whole=done.finish_reason == "stop"), forgotten
+        )
         yield done
 
-    def _keep(self, turn: Turn, answer: str, forgotten: int) -> None:
-        exchange = (turn.messages[-1], Message("assistant", (Text(answer),)))
+    def _keep(self, turn: Turn, answer: _Answer, forgotten: int) -> None:
+        exchange = (turn.messages[-1], _assistant(answer.text))
         self._record = replace(self._record, messages=self._record.messages + exchange)
-        self._forgotten = forgotten
+        self._forgotten, self._last = forgotten, answer
+
+
+def _assistant(text: str) -> Message:
+    return Message("assistant", (Text(text),))
 
 
 def _trim_notice(forgotten: int, reason: str) -> str:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeVar, cast
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 from omni_ascend.errors import MediaError, UsageError
 from omni_ascend.protocol import turn
@@ -13,9 +13,16 @@ from omni_ascend.protocol.voices import VoiceName, as_name, means_default
 from omni_ascend.settings import load_settings
 
 if TYPE_CHECKING:
+    import asyncio
+    from collections.abc import AsyncIterable, Iterator
+    from queue import Queue, SimpleQueue
+
     from numpy.typing import ArrayLike
 
     from omni_ascend.media.mixing import Samples
+
+    # Arrays of samples as they happen. Only `AsyncClient` takes the last two.
+    Live = Iterator[Any] | Queue[Any] | SimpleQueue[Any] | AsyncIterable[Any] | asyncio.Queue[Any]
 
 File = str | os.PathLike[str] | bytes
 
@@ -27,7 +34,7 @@ class Audio:
     `track` chooses among a file's sound tracks, counted from 1.
     """
 
-    source: "File | ArrayLike"
+    source: "File | ArrayLike | Live"
     rate: float | None = None
     track: int | None = None
 
@@ -129,11 +136,16 @@ def to_recording(item: Audio) -> "Path | bytes | Samples":
         return as_source(item.source)
     if hasattr(item.source, "read"):
         raise UsageError("An open file cannot be sent.", "Give its path, or its bytes.")
+    if any(hasattr(item.source, name) for name in ("__next__", "__aiter__", "get_nowait")):
+        raise UsageError(
+            "Only `talk` takes an iterator or a queue, and an async one only on AsyncClient.",
+            "Elsewhere, join the samples into one array.",
+        )
     if not item.rate:
         raise UsageError("An array of samples needs its rate.", "Write Audio(samples, rate=16000).")
     from omni_ascend.media.audio import from_array
 
-    return from_array(item.source, item.rate)
+    return from_array(cast("ArrayLike", item.source), item.rate)
 
 
 def pixel_limit() -> int | None:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
+from omni_ascend.client.cancellation import Closable, closed_early
 from omni_ascend.errors import UsageError
 from omni_ascend.protocol.events import AudioDelta, Done, Event, Notice, TextDelta
 from omni_ascend.protocol.turn import OUTPUT_RATE
@@ -55,7 +56,7 @@ class ReplyStream:
     """Iterate for the deltas as they come; `reply` is the whole. Leaving `with` stops the model."""
 
     def __init__(self, events: Generator[Event, None, None]) -> None:
-        self._events = events
+        self._events = Closable(events)
         self._pcm = bytearray()
         self._reply: Reply | None = None
 
@@ -72,7 +73,7 @@ class ReplyStream:
                 self._pcm += event.pcm if isinstance(event, AudioDelta) else b""
                 yield event
         if not self._reply:
-            raise UsageError("The stream was closed before its reply was complete.")
+            raise closed_early()
 
     @property
     def reply(self) -> Reply:
@@ -83,6 +84,7 @@ class ReplyStream:
         return self._reply
 
     def close(self) -> None:
+        """Any thread may call this. A thread that is reading gets a `UsageError`."""
         self._events.close()
 
     def __enter__(self) -> Self:

@@ -17,8 +17,8 @@ _Signature = tuple[int, int, int]
 
 @dataclass(frozen=True)
 class _Copy:
-    # How many of our messages the file holds.
-    count: int
+    # Those of our messages that the file holds.
+    messages: tuple[Message, ...]
     # Set while it holds nothing else, which spares reading it again.
     signature: _Signature | None
 
@@ -32,7 +32,7 @@ class SavedCopies:
     def load(self, path: Path) -> Record:
         signature = _signature(path)
         record = conversation_file.load(path)
-        self._copies[path.resolve()] = _Copy(len(record.messages), signature)
+        self._copies[path.resolve()] = _Copy(record.messages, signature)
         return record
 
     def save(self, path: Path, record: Record) -> None:
@@ -41,7 +41,7 @@ class SavedCopies:
             messages = self._merged(path, record.messages)
             conversation_file.save(path, replace(record, messages=messages))
             signature = _signature(path) if messages == record.messages else None
-        self._copies[path.resolve()] = _Copy(len(record.messages), signature)
+        self._copies[path.resolve()] = _Copy(record.messages, signature)
 
     def _merged(self, path: Path, ours: tuple[Message, ...]) -> tuple[Message, ...]:
         copy = self._copies.get(path.resolve())
@@ -51,8 +51,16 @@ class SavedCopies:
             stored = conversation_file.load(path).messages
         except OmniError:  # gone, or no conversation: saving will judge whether it may be replaced
             return ours
-        is_same_conversation = set(ours[: copy.count]) <= set(stored)
-        return stored + ours[copy.count :] if is_same_conversation else ours
+        if not set(copy.messages) <= set(stored):  # another conversation
+            return ours
+        # An answer may have been truncated since it was saved.
+        current = dict(zip(_exchanges(copy.messages), _exchanges(ours), strict=False))
+        kept = (message for one in _exchanges(stored) for message in current.get(one, one))
+        return (*kept, *ours[len(copy.messages) :])
+
+
+def _exchanges(messages: tuple[Message, ...]) -> Iterator[tuple[Message, Message]]:
+    return zip(messages[::2], messages[1::2], strict=True)
 
 
 def _signature(path: Path) -> _Signature | None:

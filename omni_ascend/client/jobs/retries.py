@@ -4,7 +4,9 @@ import threading
 import time
 from collections.abc import Callable, Generator
 from contextlib import closing
+from functools import partial
 
+from omni_ascend.client import cancellation
 from omni_ascend.client.transports.server import Server
 from omni_ascend.errors import BusyError, EngineError, LoadingError, OmniError, UnavailableError
 from omni_ascend.protocol.events import Event
@@ -23,12 +25,10 @@ def answer_with_retries(
     server: Server,
     turn: Turn,
     *,
-    stop: threading.Event | None = None,
     not_retried: tuple[Reason, ...] = (),
     on_retry: Callable[[], None] = lambda: None,
 ) -> Generator[Event, None, None]:
     """A full queue is waited for. A failed engine gets one more try: the turn may be the cause."""
-    stop = stop or threading.Event()
     began, failed_at, pause = time.monotonic(), None, _FIRST_PAUSE_SECONDS
     while True:
         try:
@@ -44,10 +44,10 @@ def answer_with_retries(
                 failed_at = now
                 final = error.reason in _NOT_RETRIED + not_retried
                 retry = isinstance(error, EngineError) and not final
-            if retry:
-                server.on_wait(f"Trying again after this: {error.cause}")
-            if not retry or stop.wait(pause):
+            if not retry:
                 raise
+            server.on_wait(f"Trying again after this: {error.cause}")
+        cancellation.sleep(pause)
         pause = min(2 * pause, _LONGEST_PAUSE_SECONDS)
         on_retry()
 
@@ -57,7 +57,8 @@ def _answer_quietly(server: Server, turn: Turn) -> Generator[Event, None, None]:
     notices: list[threading.Timer] = []
 
     def tell_later(message: str) -> None:
-        notices.append(threading.Timer(_SHORT_WAIT_SECONDS, server.on_wait, [message]))
+        tell = cancellation.inheriting(partial(server.on_wait, message))
+        notices.append(threading.Timer(_SHORT_WAIT_SECONDS, tell))
         notices[-1].daemon = True
         notices[-1].start()
 

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
+from omni_ascend.client import cancellation
 from omni_ascend.client.chat.inputs import Audio, File
 from omni_ascend.client.jobs.recordings import Recording
 from omni_ascend.client.jobs.retries import answer_with_retries
@@ -111,6 +112,7 @@ class Batch:
                 self.server.on_wait("Resuming: the pieces that an earlier run finished are kept.")
             blocks = recording.blocks(job.file_warnings)
             for piece in split_at_pauses(blocks, keep=job.journal.times()):
+                cancellation.check()
                 if job.error:
                     break
                 yield job, self._start(job, piece)
@@ -130,9 +132,7 @@ class Batch:
         work = PieceTranscription(piece, self.question)
         try:
             while not job.error and (turn := work.next_turn()):
-                if not (outcome := self._answer(turn)):
-                    return []
-                work.take(outcome)
+                work.take(self._answer(turn))
         except OmniError as error:
             if not is_piece_failure(error):
                 raise
@@ -142,18 +142,14 @@ class Batch:
                 job.journal.add(one.segment, cut=one.fault is Fault.CUT)
         return work.heard
 
-    def _answer(self, turn: Turn) -> Done | OmniError | None:
-        """None if the answer is no longer wanted."""
-        stop = self.workers.stop
-        events = answer_with_retries(self.server, turn, stop=stop, not_retried=_NOT_RETRIED)
+    def _answer(self, turn: Turn) -> Done | OmniError:
         try:
-            with closing(events):
-                while not stop.is_set():
-                    if isinstance(event := next(events), Done):
-                        return event
+            with closing(
+                answer_with_retries(self.server, turn, not_retried=_NOT_RETRIED)
+            ) as events:
+                return next(event for event in events if isinstance(event, Done))
         except OmniError as error:
             return error
-        return None
 
 
 def _transcript(heard: list[Heard], file_warnings: list[str]) -> Transcript:

@@ -7,6 +7,7 @@ from concurrent.futures import Future
 from queue import SimpleQueue
 from typing import Any, TypeVar
 
+from omni_ascend.client.cancellation import Cancellation, Cancelled, inheriting
 from omni_ascend.client.transports.server import Server
 
 Result = TypeVar("Result")
@@ -22,7 +23,7 @@ class Workers:
         self._count = count
         self._tasks: SimpleQueue[tuple[Callable[[], Any], Future[Any]] | None] = SimpleQueue()
         self._threads: list[threading.Thread] = []
-        self.stop = threading.Event()
+        self._stop = Cancellation()
 
     def __len__(self) -> int:
         """Zero until there is work, so that a bad file is named even if the server is down."""
@@ -31,14 +32,14 @@ class Workers:
     def submit(self, task: Callable[[], Result]) -> Future[Result]:
         if not self._threads:
             for _ in range(self._count or self._server.transport.count_engines()):
-                self._threads.append(threading.Thread(target=self._work, daemon=True))
+                self._threads.append(threading.Thread(target=inheriting(self._work), daemon=True))
                 self._threads[-1].start()
         future: Future[Result] = Future()
         self._tasks.put((task, future))
         return future
 
     def close(self) -> None:
-        self.stop.set()
+        self._stop.cancel()
         for _ in self._threads:
             self._tasks.put(None)
         deadline = time.monotonic() + _LEAVE_SECONDS
@@ -46,9 +47,10 @@ class Workers:
             thread.join(max(0, deadline - time.monotonic()))
 
     def _work(self) -> None:
-        while (entry := self._tasks.get()) and not self.stop.is_set():
+        while entry := self._tasks.get():
             task, future = entry
             try:
-                future.set_result(task())
-            except Exception as error:
+                with self._stop.active():
+                    future.set_result(task())
+            except (Exception, Cancelled) as error:
                 future.set_exception(error)

@@ -1,4 +1,4 @@
-"""A full-duplex conversation, from the microphone or from a file paced in real time."""
+"""A full-duplex conversation, from the microphone, live samples or a file paced in real time."""
 
 import math
 import os
@@ -9,8 +9,10 @@ from itertools import islice
 from pathlib import Path
 from typing import Any, Self
 
+from omni_ascend.client import cancellation
 from omni_ascend.client.chat.inputs import Audio, File, Video, to_voice
 from omni_ascend.client.talk.inputs import file_chunks, sound_chunks
+from omni_ascend.client.talk.live_samples import LiveSamples, is_live
 from omni_ascend.client.talk.sound_devices import Microphone, Player, SoundDevice
 from omni_ascend.client.talk.threads import Line
 from omni_ascend.client.transports.server import Server
@@ -67,6 +69,9 @@ class Talk:
             if self._source is None:
                 microphone = stack.enter_context(closing(Microphone(self._devices[0])))
                 chunks = sound_chunks(microphone.blocks())
+            elif is_live(self._source):
+                live = stack.enter_context(closing(LiveSamples(self._source)))
+                chunks = sound_chunks(live.blocks())
             else:
                 chunks = file_chunks(self._source)
             player = stack.enter_context(closing(Player(self._devices[1]))) if self._play else None
@@ -93,14 +98,15 @@ class Talk:
     def __iter__(self) -> Iterator[Moment]:
         line = self._open_line()
         while not self._over:
-            moment = line.moments.get()
+            with cancellation.woken_by(line.hang_up):
+                if isinstance(moment := line.moments.get(), Moment):
+                    self._keep(moment)
+                else:
+                    self._over = True
             if isinstance(moment, Moment):
-                self._keep(moment)
                 yield moment
-            else:
-                self._over = True
-                if moment:
-                    raise moment
+            elif moment:
+                raise moment
 
     def stop(self) -> None:
         """End the input, and let the model finish. Any thread may call this."""

@@ -42,8 +42,11 @@ class Line:
         for thread in self._threads:
             thread.start()
 
-    def close(self) -> None:
+    def hang_up(self) -> None:
         self._end(None)
+
+    def close(self) -> None:
+        self.hang_up()
         for thread in self._threads:
             thread.join(_LEAVE_SECONDS)
 

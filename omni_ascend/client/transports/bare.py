@@ -10,6 +10,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import ClassVar
 
+from omni_ascend.client import cancellation
 from omni_ascend.client.transports.base import Events, OpenCall, Prompt, Transport
 from omni_ascend.client.transports.connection import BackendSocket, TurnedAwayError
 from omni_ascend.client.transports.server import Server
@@ -214,6 +215,7 @@ class BareReply:
         progress = self._progress
         folder = Path(tempfile.gettempdir(), SESSIONS, Path(self._connection.session_id).name)
         while not progress.speech_complete:
+            cancellation.check()
             if flag := next(folder.glob(f"{ANY_ROUND}/{DONE_FLAG}"), None):
                 progress.expected_pieces = len(list(flag.parent.glob(PIECES)))
             if event := self._note(self._connection.poll(_POLL_SECONDS)):

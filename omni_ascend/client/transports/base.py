@@ -3,10 +3,11 @@
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Generator
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, closing
 from dataclasses import dataclass, replace
 from typing import Self
 
+from omni_ascend.client import cancellation
 from omni_ascend.client.transports.connection import BackendSocket
 from omni_ascend.client.transports.server import Server
 from omni_ascend.errors import RefusedError
@@ -74,7 +75,15 @@ class Transport(ABC):
         if turn.fit_history:
             turn, trimmed = self._fit(turn)
             yield trimmed
-        yield from self._answer(turn, on_open, warm)
+
+        def opened() -> None:
+            cancellation.check()
+            on_open()
+
+        with closing(self._answer(turn, opened, warm)) as events:
+            for event in events:
+                cancellation.check()
+                yield event
 
     @abstractmethod
     def open_call(self, call: Call) -> AbstractContextManager[OpenCall]: ...

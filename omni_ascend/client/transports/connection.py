@@ -9,6 +9,7 @@ from typing import Self
 
 import websocket
 
+from omni_ascend.client import cancellation
 from omni_ascend.client.transports.server import CONNECT_SECONDS, Server
 from omni_ascend.errors import EngineError, OmniError
 from omni_ascend.protocol.failures import rebuild
@@ -31,10 +32,20 @@ class BackendSocket:
         self.session_id = ""
         # Checking UTF-8 in Python would cost 0.4 s for each MiB of speech.
         self._socket = websocket.WebSocket(skip_utf8_validation=True)
+        try:
+            with cancellation.woken_by(self.interrupt):
+                self._connect_when_admitted()
+        except cancellation.Cancelled:
+            self._socket.shutdown()  # type: ignore[no-untyped-call]
+            raise
+
+    def _connect_when_admitted(self) -> None:
+        server = self.server
         if not self._connect(min(CONNECT_SECONDS, server.timeout)):
             # A load balancer queues clients before the handshake, but answers this at once.
             server.request("/health", timeout=min(CONNECT_SECONDS, server.timeout))
             server.on_wait("The server is busy. Waiting for an engine.")
+            cancellation.check()
             if not self._connect(server.timeout):
                 raise server.silent()
         self._socket.settimeout(server.timeout)
@@ -97,8 +108,12 @@ class BackendSocket:
 
     def readable(self, seconds: float) -> bool:
         tcp = self._socket.sock
-        pending = getattr(tcp, "pending", int)()  # decrypted, but not yet read
-        return not tcp or bool(pending or select.select([tcp], [], [], seconds)[0])
+        if not tcp or getattr(tcp, "pending", int)():  # decrypted, but not yet read
+            return True
+        # A busy service has descriptors above 1023, which `select` refuses.
+        poller = select.poll()
+        poller.register(tcp, select.POLLIN)
+        return bool(poller.poll(1000 * seconds))
 
     def poll(self, seconds: float) -> Json | None:
         """The next message, or None after `seconds` of silence."""

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from queue import SimpleQueue
 
+from omni_ascend.client import cancellation
 from omni_ascend.client.transports.base import Events, OpenCall, Prompt, Transport
 from omni_ascend.client.transports.connection import BackendSocket
 from omni_ascend.client.transports.upload import Send, send_first, send_when_served
@@ -35,7 +36,8 @@ class GatewayTransport(Transport):
     def _submit(self, send: Send, turn: Turn, on_open: Callable[[], object]) -> BackendSocket:
         with ExitStack() as stack:
             connection = stack.enter_context(BackendSocket(self.server, _conversation_id(turn)))
-            send(connection, turn, on_open)
+            with cancellation.woken_by(connection.interrupt):
+                send(connection, turn, on_open)
             stack.pop_all()
         return connection
 
@@ -45,7 +47,8 @@ class GatewayTransport(Transport):
             "full_duplex", system_prompt=call.system, voice=call.voice, config=call.config
         )
         with BackendSocket(self.server) as connection:
-            connection.open(init)
+            with cancellation.woken_by(connection.interrupt):
+                connection.open(init)
             yield OpenCall(connection)
 
     def _preview(self, turn: Turn) -> Prompt:
@@ -98,9 +101,13 @@ def _read_ahead(connection: BackendSocket) -> Events:
         except Exception as error:
             arrived.put(error)
 
+    def take() -> Event | Exception:
+        with cancellation.woken_by(connection.interrupt):
+            return arrived.get()
+
     try:
         threading.Thread(target=receive, name="reply", daemon=True).start()
-        while not isinstance(item := arrived.get(), Done):
+        while not isinstance(item := take(), Done):
             if isinstance(item, Exception):
                 raise item
             yield item

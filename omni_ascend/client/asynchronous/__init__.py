@@ -1,0 +1,1 @@
+"""`AsyncClient`: the blocking client, run on threads that a task can await and cancel."""
