@@ -1,7 +1,7 @@
 """Which of a conversation's history goes with its last message: the newest exchanges that fit."""
 
 import json
-from bisect import bisect_left
+from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -10,6 +10,7 @@ from omni_ascend.protocol import prompt, wire
 from omni_ascend.protocol.events import Trimmed
 from omni_ascend.protocol.media_ids import named_input
 from omni_ascend.protocol.plan import Capabilities, Plan, Recipe, plan_turn, reserve_for
+from omni_ascend.protocol.tools import tool_balance
 from omni_ascend.protocol.turn import Clip, Picture, Text, Turn
 from omni_ascend.reasons import Reason
 
@@ -26,17 +27,31 @@ LIMITS: dict[str, str] = {
 }
 
 
-def exchange_starts(roles: Sequence[str]) -> list[int]:
-    """An exchange is what the user sent in a row, and the answer to it."""
-    later = range(1, len(roles))
-    return [
-        0,
-        *(index for index in later if (roles[index - 1], roles[index]) == ("assistant", "user")),
-    ]
+def exchange_starts(roles: Sequence[str], tool_balances: Sequence[int] = ()) -> list[int]:
+    """An exchange is what the user sent in a row, and the answer to it.
+
+    It goes on until its calls have had their results, if those come at all. `tool_balances` has
+    each message's calls less its results.
+    """
+    starts = [0]
+    open_calls: list[int] = []
+    for index, role in enumerate(roles):
+        balance = tool_balances[index] if tool_balances else 0
+        if index and (roles[index - 1], role) == ("assistant", "user"):
+            starts.append(index)
+        open_calls += [index] * max(balance, 0)
+        for _ in range(min(-balance, len(open_calls))):
+            del starts[bisect_right(starts, open_calls.pop()) :]
+    return starts
+
+
+def starts_of(turn: Turn) -> list[int]:
+    roles = [message.role for message in turn.messages]
+    return exchange_starts(roles, [tool_balance(message) for message in turn.messages])
 
 
 def without_oldest(turn: Turn, exchanges: int) -> Turn:
-    return replace(turn, messages=turn.messages[_starts(turn)[exchanges] :])
+    return replace(turn, messages=turn.messages[starts_of(turn)[exchanges] :])
 
 
 def fit_context(turn: Turn, capabilities: Capabilities, recipe: Recipe) -> tuple[Turn, Trimmed]:
@@ -53,7 +68,7 @@ def fit_context(turn: Turn, capabilities: Capabilities, recipe: Recipe) -> tuple
     def fits_without(exchanges: int) -> bool:
         return bool((plan := plan_without(exchanges)) and plan.reply_limit >= wanted)
 
-    earlier = len(_starts(turn)) - 1
+    earlier = len(starts_of(turn)) - 1
     if not (alone := plan_without(earlier)):
         raise _too_large(without_oldest(turn, earlier), capabilities, recipe)
     free = capabilities.context - alone.prompt_tokens
@@ -64,7 +79,7 @@ def fit_context(turn: Turn, capabilities: Capabilities, recipe: Recipe) -> tuple
 
 def fit_message(turn: Turn, max_bytes: int) -> tuple[Turn, Trimmed]:
     """For the sender, since a gateway cannot shorten what it refuses to read."""
-    starts = _starts(turn)
+    starts = starts_of(turn)
     size = values = 0
     end = len(turn.messages)
     for index, start in reversed(list(enumerate(starts))):
@@ -76,10 +91,6 @@ def fit_message(turn: Turn, max_bytes: int) -> tuple[Turn, Trimmed]:
             reason = Reason.MESSAGE_TOO_LARGE if size > max_bytes else Reason.JSON_TOO_COMPLEX
             return without_oldest(turn, index + 1), Trimmed(index + 1, reason)
     return turn, Trimmed()
-
-
-def _starts(turn: Turn) -> list[int]:
-    return exchange_starts([message.role for message in turn.messages])
 
 
 def _too_large(turn: Turn, capabilities: Capabilities, recipe: Recipe) -> RefusedError:

@@ -13,6 +13,7 @@ from omni_ascend.protocol.turn import Markup, Message, Part, Text, Turn
 from omni_ascend.protocol.wire import Json
 
 CALL_START, CALL_END = "<tool_call>", "</tool_call>"
+_RESULT_START, _RESULT_END = Markup("<tool_response>"), Markup("</tool_response>")
 _CALL_FORM = f'{CALL_START}\n{{"name": <tool-name>, "arguments": <json-object>}}\n{CALL_END}'
 
 
@@ -87,8 +88,14 @@ def calling_message(parts: Sequence[Part], calls: Iterable[ToolCall]) -> Message
 
 def results_message(results: Iterable[Sequence[Part]]) -> Message:
     """The model sees no ids, so `results` must be in the order of their calls."""
-    start, end = Markup("<tool_response>"), Markup("</tool_response>")
-    return Message("user", tuple(part for result in results for part in (start, *result, end)))
+    parts = (part for result in results for part in (_RESULT_START, *result, _RESULT_END))
+    return Message("user", tuple(parts))
+
+
+def tool_balance(message: Message) -> int:
+    """The calls that it makes, less the results that it brings."""
+    calls = sum(part.text.count(CALL_START) for part in message.parts if isinstance(part, Markup))
+    return calls - message.parts.count(_RESULT_START)
 
 
 def _written(call: ToolCall) -> str:

@@ -3,7 +3,7 @@
 from bisect import bisect_left
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from itertools import accumulate, groupby, pairwise
+from itertools import accumulate, groupby, pairwise, takewhile
 from typing import Literal
 
 from omni_ascend.errors import RefusedError
@@ -18,6 +18,7 @@ MOST_ITEMS = 2000
 MOST_FRAMES = 4
 
 ItemKind = Literal["system", "user", "assistant", "function_call", "function_call_output"]
+_TOOL_BALANCES = {"function_call": 1, "function_call_output": -1}
 
 
 @dataclass
@@ -103,8 +104,9 @@ class ItemList:
 
     def add(self, item: Item, index: int | None = None) -> None:
         """At the end, or at `index`. Nothing changes if it is refused."""
-        self._check_room(item)
-        self.items.insert(len(self.items) if index is None else index, item)
+        index = len(self.items) if index is None else index
+        self._check_room(item, index)
+        self.items.insert(index, item)
         unanswered = self._unanswered()
         if item.is_frame:
             frames = [each for each in unanswered if each.is_frame and not each.asked]
@@ -131,7 +133,7 @@ class ItemList:
     def forget_exchanges(self, count: int) -> int:
         """The oldest, and never the last. Returns how many there were."""
         dialogue = [item for item in self.items if item.is_in_dialogue]
-        starts = exchange_starts([item.role for item in dialogue])
+        starts = _starts(dialogue)
         count = min(count, len(starts) - 1)
         for item in dialogue[: starts[count]]:
             item.forget()
@@ -156,29 +158,31 @@ class ItemList:
     def _make_room(self) -> None:
         """A quarter more than is needed: after each cut the engine must read everything again."""
         dialogue = [item for item in self.items if item.is_in_dialogue]
-        starts = exchange_starts([item.role for item in dialogue])
+        starts = _starts(dialogue)
         excess = _size(self.items) - self._most_bytes * 3 // 4
         freed = list(accumulate(_size(dialogue[start:end]) for start, end in pairwise(starts)))
         self.forget_exchanges(bisect_left(freed, excess) + 1)
 
     def _unanswered(self) -> list[Item]:
-        last = self._last_exchange()
-        return last if all(item.role == "user" for item in last) else []
+        newest_first = (item for item in reversed(self.items) if item.is_in_dialogue)
+        return list(takewhile(lambda item: item.role == "user", newest_first))[::-1]
 
-    def _last_exchange(self) -> list[Item]:
-        dialogue = [item for item in self.items if item.is_in_dialogue]
-        return dialogue[exchange_starts([item.role for item in dialogue])[-1] :]
+    def _last_exchange_beside(self, new: Item, index: int) -> list[Item]:
+        """The other items of what would be the last exchange, with `new` at `index`."""
+        items = [*self.items[:index], new, *self.items[index:]]
+        dialogue = [item for item in items if item.is_in_dialogue]
+        return [item for item in dialogue[_starts(dialogue)[-1] :] if item is not new]
 
     def _lose(self, what: str, items: Sequence[Item]) -> None:
         self._losses[what] += len(items)
         for item in items:
             item.forget()
 
-    def _check_room(self, item: Item) -> None:
+    def _check_room(self, item: Item, index: int) -> None:
         """Against what cannot give way to it. A reply being made always gets in."""
         if item.status == "in_progress":
             return
-        staying = self._unanswered() if item.role == "user" else self._last_exchange()
+        staying = self._last_exchange_beside(item, index)
         if item.role == "user" and not item.is_frame:
             staying = [each for each in staying if not each.refused]
         staying += [item, *(each for each in self.items if each.kind == "system")]
@@ -214,6 +218,11 @@ def messages_of(items: Iterable[Item]) -> tuple[Message, ...]:
         else:
             messages.append(Message("user" if role == "user" else "assistant", parts))
     return tuple(messages)
+
+
+def _starts(dialogue: Sequence[Item]) -> list[int]:
+    balances = [_TOOL_BALANCES.get(item.kind, 0) for item in dialogue]
+    return exchange_starts([item.role for item in dialogue], balances)
 
 
 def _speaker(item: Item) -> tuple[str, bool]:

@@ -7,9 +7,10 @@ import pytest
 
 from omni_ascend.errors import RefusedError
 from omni_ascend.protocol import wire
-from omni_ascend.protocol.history import fit_context, fit_message, without_oldest
+from omni_ascend.protocol.history import fit_context, fit_message, starts_of, without_oldest
 from omni_ascend.protocol.plan import Capabilities, plan_turn
 from omni_ascend.protocol.tokens import Vocabulary
+from omni_ascend.protocol.tools import ToolCall, calling_message, results_message
 from omni_ascend.protocol.turn import SILENT_SECOND, Clip, Message, Picture, Text, Turn
 
 SERVER = Capabilities(Vocabulary(), 4096)
@@ -35,6 +36,44 @@ def test_just_enough_is_left_out_for_the_reply_to_have_room(recipe, seed):
     roomy = replace(SERVER, context=10**6)
     one_more = plan_turn(without_oldest(turn, trimmed.exchanges - 1), roomy, recipe)
     assert one_more.prompt_tokens > 4096 - 1032
+
+
+def with_tools(story):
+    """A letter for each message: user, assistant, call, result. A capital is two in one."""
+    call, result = ToolCall("id", "look", "{}"), [Text("seen")]
+    messages = {
+        "u": Message("user", (Text("<tool_response>" + "7" * 1800),)),
+        "a": Message("assistant", (Text("<tool_call>"),)),
+        "c": calling_message([], [call]),
+        "C": calling_message([], [call, call]),
+        "r": results_message([result]),
+        "R": results_message([result, result]),
+    }
+    return Turn(tuple(messages[letter] for letter in story if letter != " "))
+
+
+@pytest.mark.parametrize(
+    "story",
+    [
+        "ucra u",
+        "ua ucrcr",
+        "uCRa ua u",
+        "ucuara u",
+        "uCrauara u",
+        "uc ua u",
+        "uc ucra u",
+        "ua ra u",
+    ],
+)
+def test_no_exchange_starts_between_a_call_and_its_result(story):
+    lengths = [len(exchange) for exchange in story.split()]
+    assert starts_of(with_tools(story)) == [sum(lengths[:at]) for at in range(len(lengths))]
+
+
+def test_a_result_is_left_out_with_its_call():
+    turn = with_tools("ucra ucr")
+    for fitted, trimmed in fit_context(turn, SERVER, "A"), fit_message(turn, 3000):
+        assert (fitted, trimmed.exchanges) == (with_tools("ucr"), 1)
 
 
 def test_a_picture_stays_beside_a_long_question():

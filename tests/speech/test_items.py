@@ -5,7 +5,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from omni_ascend.errors import RefusedError
-from omni_ascend.protocol.turn import Message, Picture, Text, size_of
+from omni_ascend.protocol.history import starts_of
+from omni_ascend.protocol.turn import Message, Picture, Text, Turn, size_of
 from omni_ascend.speech import items as items_module
 from omni_ascend.speech.items import Content, Item, ItemList, messages_of, system_text
 from omni_ascend.speech.playback import SpokenReply
@@ -77,6 +78,47 @@ def test_answered_exchanges_give_way_but_unanswered_items_and_the_system_never_d
         conversation.add(said("user", "ddddd"))
     assert caught.value.reason == "conversation_full"
     assert texts(conversation) == ["ccccc"] and system_text("i", conversation.items) == "i\ns"
+
+
+def lettered(letter, size=10):
+    """User, assistant, call or result."""
+    kinds = {"u": "user", "a": "assistant", "c": "function_call", "r": "function_call_output"}
+    fields = {"c": {"call_id": "id", "name": "look"}, "r": {"call_id": "id"}}
+    return said(kinds[letter], letter * size, **fields.get(letter, {}))
+
+
+def letters(conversation):
+    return "".join(item.text[:1] for item in conversation.items)
+
+
+@pytest.mark.parametrize("story", ["ucra u", "uccrra ua u", "uacuara ucr", "uc ua u"])
+def test_a_call_and_its_result_give_way_together(story):
+    exchanges = story.split()
+    conversation = listed(*map(lettered, "".join(exchanges)))
+    assert len(starts_of(Turn(messages_of(conversation.items)))) == len(exchanges)
+    conversation.forget_exchanges(1)
+    assert letters(conversation) == "".join(exchanges[1:])
+
+
+def test_a_result_cannot_push_out_its_call():
+    conversation = listed(*map(lettered, "uauc"), most_bytes=100)
+    with pytest.raises(RefusedError, match="would pass"):
+        conversation.add(lettered("r", 81))
+    conversation.add(lettered("r", 80))
+    assert letters(conversation) == "ucr"
+
+
+def test_an_item_put_into_the_last_exchange_must_fit_beside_it():
+    conversation = listed(*map(lettered, "ucra"), most_bytes=100)
+    with pytest.raises(RefusedError, match="would pass"):
+        conversation.add(lettered("u", 61), 2)
+
+
+def test_a_refused_result_gives_way_to_the_next_message():
+    conversation = listed(*map(lettered, "ucr"))
+    conversation.note_refusal(conversation.ask())
+    conversation.add(lettered("u"))
+    assert letters(conversation) == "ucu"
 
 
 kinds = st.sampled_from(["user", "user", "assistant", "system", "frame", "delete", "refuse"])

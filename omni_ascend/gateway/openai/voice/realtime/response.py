@@ -17,7 +17,7 @@ from omni_ascend.gateway.tool_turns import answer_with_tools
 from omni_ascend.gateway.transport.failures import named
 from omni_ascend.gateway.transport.streaming import answer_once
 from omni_ascend.protocol.events import AudioDelta, Done, Notice, TextDelta
-from omni_ascend.protocol.history import exchange_starts, fit_context, without_oldest
+from omni_ascend.protocol.history import fit_context, starts_of, without_oldest
 from omni_ascend.protocol.tools import ToolCall, with_rules
 from omni_ascend.protocol.turn import Text, Turn, size_of
 from omni_ascend.protocol.wire import Json, encode, write_notices
@@ -127,7 +127,7 @@ class Response:
             self._note_losses({"exchanges": trimmed.exchanges})
             return turn
         # After each cut the engine must read everything again, so make room for several turns.
-        spare = (len(exchange_starts([message.role for message in turn.messages])) - 1) // 3
+        spare = (len(starts_of(turn)) - 1) // 3
         self._conversation.forget_exchanges(trimmed.exchanges + spare)
         return without_oldest(turn, spare)
 
