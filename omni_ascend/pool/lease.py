@@ -13,7 +13,7 @@ from omni_ascend.errors import EngineError, RefusedError, UnavailableError
 from omni_ascend.pool.quarantine import Quarantine
 from omni_ascend.pool.queue import Demand, EngineQueue, Grant, OnPosition
 from omni_ascend.protocol.duplex import Call, Chunk
-from omni_ascend.protocol.events import AudioDelta, Done, Emit, Event, Metrics
+from omni_ascend.protocol.events import AudioDelta, Done, Emit, Event, Metrics, TextDelta
 from omni_ascend.protocol.profile import profile_of, speaking_profile
 from omni_ascend.protocol.turn import Turn
 from omni_ascend.protocol.voices import with_default_voice
@@ -109,6 +109,22 @@ class Lease:
         if self._grant and not self._grant[0].profile.serves(self._demand.profile):
             self.release()
         engine, driver = await self.ready()
+        # The model may listen for minutes, so its delay counts from the chunk that it answers.
+        heard_at = time.monotonic()
+        has_answered = False
+
+        async def timed_chunk() -> Chunk:
+            nonlocal heard_at
+            chunk = await next_chunk()
+            heard_at = time.monotonic()
+            return chunk
+
+        def relay(event: Event) -> None:
+            nonlocal has_answered
+            if not has_answered and isinstance(event, TextDelta | AudioDelta):
+                has_answered = True
+                self._demand.observer.first_output(time.monotonic() - heard_at)
+            emit(event)
 
         async def converse(call: Call, emit: Emit, leave: asyncio.Event) -> EngineError | None:
             driver.scratch.require_room()
@@ -116,7 +132,7 @@ class Lease:
             on_open(socket.metrics)
             duplex = Duplex(driver, socket, emit)
             try:
-                await duplex.run(next_chunk, leave)
+                await duplex.run(timed_chunk, leave)
             except (RefusedError, UnavailableError):
                 await duplex.close()
                 raise
@@ -127,7 +143,7 @@ class Lease:
                 raise duplex.degeneration
             return duplex.degeneration
 
-        if degeneration := await self._run(engine, driver, converse, call, relay=emit):
+        if degeneration := await self._run(engine, driver, converse, call, relay=relay):
             raise degeneration
 
     @property

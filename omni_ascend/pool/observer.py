@@ -10,7 +10,7 @@ class Observer:
         """After `waited` seconds in the queue."""
 
     def first_output(self, seconds: float) -> None:
-        """Counted from the start of a turn."""
+        """Counted from the start of a turn or, in a call, from the last chunk of input."""
 
     def answered(self, done: Done) -> None:
         """A turn has ended."""

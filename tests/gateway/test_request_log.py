@@ -2,6 +2,7 @@
 
 import json
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 import requests
@@ -10,7 +11,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from omni_ascend.settings.keys import add_key
 from tests.support.environment import wait_until
 from tests.support.serving import start_serve
-from tests.support.wire import Wire
+from tests.support.wire import Wire, encode, text_of, tone
 
 CHAT = "/v1/chat/completions"
 SECRET = "a private question"
@@ -86,6 +87,30 @@ def test_a_session_has_one_line_for_its_turns_and_its_failure(served):
     line = line_of(served, "socket-1")
     assert closed["diagnostic"]["request_id"] == "socket-1"
     assert (line["status"], line["turns"], line["reason"]) == (101, 2, closed["reason"])
+
+
+@pytest.mark.parametrize("falls_quiet", [False, True])
+def test_a_call_has_a_first_output_once_the_model_speaks(served, falls_quiet):
+    request_id = f"call-{falls_quiet}"
+    with Wire(served.url, header=headers(served, "alice", request_id)) as wire:
+        wire.init("full_duplex", config={"force_listen_count": 0})
+        wire.append(audio=encode(tone(1)))
+        assert wire.receive()["kind"] == "listen"
+        if falls_quiet:
+            wire.append(audio=encode(tone(1, 0)))
+            assert text_of(wire.until("response.done"))
+    line = line_of(served, request_id)
+    if falls_quiet:
+        assert line["duration_ms"] > line["first_output_ms"] > 0
+    else:
+        assert line["first_output_ms"] is None
+
+
+def test_the_manual_names_every_field_of_status(served):
+    manual = (Path(__file__).parents[2] / "docs/http-api.md").read_text()
+    section = manual.partition("## Status\n")[2].partition("\n## ")[0]
+    status = served.status()
+    assert [name for name in (*status, *status["engines"][0]) if f"`{name}`" not in section] == []
 
 
 def test_a_legacy_reply_counts_for_the_call_that_asked(served):
