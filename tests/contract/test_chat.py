@@ -135,7 +135,7 @@ def test_a_spoken_reply_that_is_left_does_not_hang_a_bare_engine(bare_engine):
 
 
 @pytest.mark.parametrize("way", ["gateway", "bare_engine"])
-def test_a_cancelled_task_leaves_the_engine_to_the_next(request, way):
+def test_a_cancelled_task_leaves_the_engine_to_the_next(request, engine_kind, way):
     server = request.getfixturevalue(way)
 
     async def cancel_and_ask():

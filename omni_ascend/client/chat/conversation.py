@@ -8,7 +8,7 @@ from numbers import Real
 from pathlib import Path
 from weakref import WeakSet
 
-from omni_ascend.client.cancellation import Cancelled
+from omni_ascend.client.cancellation import Cancelled, check
 from omni_ascend.client.chat.conversation_file import Record
 from omni_ascend.client.chat.inputs import Decoded, Input, describe, storable, to_parts
 from omni_ascend.client.chat.replies import Reply, ReplyStream
@@ -102,6 +102,7 @@ class Conversation:
             raise UsageError(f"max_tokens is {max_tokens!r}.", "It must be at least 1, or None.")
         self._stop()
         stream = ReplyStream(self._answer(self._next_turn(inputs, speak, max_tokens)))
+        check()  # cancelled while decoding: by now a later question may have been answered
         self._last = None
         self._streams.add(stream)
         self._on_stream(stream)
