@@ -13,7 +13,7 @@ from omni_ascend.errors import MediaError, RefusedError
 from omni_ascend.gateway.transport.fields import Fields
 from omni_ascend.media import audio, parts
 from omni_ascend.media.mixing import Samples
-from omni_ascend.protocol.plan import too_long
+from omni_ascend.protocol.history import too_many_pictures
 from omni_ascend.protocol.turn import (
     INPUT_RATE,
     MAX_CLIP_SAMPLES,
@@ -138,7 +138,7 @@ class MediaReader:
                 reason=Reason.AUDIO_TOO_LONG,
             )
         if self.positions > settings.context:
-            raise too_long(f"more than {self.positions}", settings.context)
+            raise too_many_pictures(name, self.positions, settings.context)
 
 
 def one_clip(clips: list[Clip], name: str) -> Clip:

@@ -16,8 +16,10 @@ from omni_ascend.reasons import Reason
 
 # History gives way before a reply has less room than this, or than half of what is free.
 _REPLY_ROOM = 1000
-# The room that a suggested length leaves.
+# The room that a suggested length leaves, and that is enough to keep a conversation's subject.
 _SHORT_REPLY = 256
+# A frame, a second of sound, and their markers.
+_VIDEO_SECOND = 80
 # What a shorter history can cure, in words.
 LIMITS: dict[str, str] = {
     Reason.CONTEXT_EXCEEDED: "the model's context",
@@ -74,6 +76,11 @@ def fit_context(turn: Turn, capabilities: Capabilities, recipe: Recipe) -> tuple
     free = capabilities.context - alone.prompt_tokens
     wanted = min(alone.reply_limit, _REPLY_ROOM, max(free // 2, _SHORT_REPLY))
     count = bisect_left(range(earlier), True, key=fits_without)
+    if count and (fuller := plan_without(count - 1)) and (kept := plan_without(count)):
+        # An exchange that fills half the context, such as a video, is what the rest is about.
+        is_subject = fuller.prompt_tokens - kept.prompt_tokens > capabilities.context // 2
+        if is_subject and fuller.reply_limit >= _SHORT_REPLY:
+            count -= 1
     return without_oldest(turn, count), Trimmed(count, Reason.CONTEXT_EXCEEDED)
 
 
@@ -91,6 +98,17 @@ def fit_message(turn: Turn, max_bytes: int) -> tuple[Turn, Trimmed]:
             reason = Reason.MESSAGE_TOO_LARGE if size > max_bytes else Reason.JSON_TOO_COMPLEX
             return without_oldest(turn, index + 1), Trimmed(index + 1, reason)
     return turn, Trimmed()
+
+
+def too_many_pictures(name: str, tokens: int, context: int) -> RefusedError:
+    """For a reader that stops early, and so knows only a lower bound."""
+    room = max(context - reserve_for(2), context // 2)
+    return RefusedError(
+        f"With {name} the prompt takes more than {tokens} tokens, but the context holds {context}.",
+        f"About {room // _VIDEO_SECOND} s of video or as many pictures would fit; "
+        "or start the server with a larger --context.",
+        reason=Reason.CONTEXT_EXCEEDED,
+    )
 
 
 def _too_large(turn: Turn, capabilities: Capabilities, recipe: Recipe) -> RefusedError:

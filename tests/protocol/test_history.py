@@ -76,6 +76,15 @@ def test_a_result_is_left_out_with_its_call():
         assert (fitted, trimmed.exchanges) == (with_tools("ucr"), 1)
 
 
+@pytest.mark.parametrize("follow_ups", [1, 3])
+def test_a_video_stays_while_a_short_reply_has_room(follow_ups):
+    server, questions = replace(SERVER, context=8192), [[Text("Who was in it?")]] * follow_ups
+    turn = conversation([PICTURE, SILENT_SECOND] * 94, *questions, max_tokens=None)
+    assert fit_context(turn, server, "A")[0] == turn
+    turn = conversation([PICTURE, SILENT_SECOND] * 101, *questions, max_tokens=None)
+    assert fit_context(turn, server, "A")[1].exchanges == 1
+
+
 def test_a_picture_stays_beside_a_long_question():
     turn = conversation([PICTURE], [Text("7" * 3200)], max_tokens=2048)
     assert fit_context(turn, SERVER, "A")[0] == turn
