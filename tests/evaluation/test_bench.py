@@ -38,6 +38,12 @@ def test_the_pace_leaves_out_the_first_and_the_last_batch():
     assert Timed(text_times=[5.0, 5.25]).tokens_per_second is None
 
 
+def test_p95_of_a_rate_is_its_slow_end(saved):
+    rate = json.loads(saved.read_text())["measures"]["tokens_per_second"]
+    assert rate["p95"] <= rate["median"]
+    assert summary(range(101), is_rate=True)["p95"] == 5
+
+
 def test_a_summary_has_the_median_and_p95():
     figures = summary([None, *range(101)], 2)
     assert (figures["median"], figures["p95"], len(figures["samples"])) == (100, 190, 101)

@@ -30,11 +30,14 @@ class Method:
     concurrency: Sequence[int] = ()
 
 
-def summary(values: Iterable[float | None], scale: float = 1) -> Json | None:
+def summary(
+    values: Iterable[float | None], scale: float = 1, *, is_rate: bool = False
+) -> Json | None:
+    """p95 is the slow end, which for a rate is the low one."""
     samples = [value * scale for value in values if value is not None]
     if not samples:
         return None
-    median, p95 = np.percentile(samples, [50, 95])
+    median, p95 = np.percentile(samples, [50, 5 if is_rate else 95])
     return {
         "median": round(float(median), 3),
         "p95": round(float(p95), 3),
@@ -82,7 +85,7 @@ class _Run:
     def text(self) -> None:
         self._progress("text")
         turns = self._warm_turns(probes.FREE_TEXT)
-        rates = summary(turn.tokens_per_second for turn in turns)
+        rates = summary((turn.tokens_per_second for turn in turns), is_rate=True)
         self.measures |= {
             "queue_wait_ms": summary((turn.queue_wait for turn in turns), 1000),
             "first_text_ms": summary((turn.text_times[0] for turn in turns), 1000),

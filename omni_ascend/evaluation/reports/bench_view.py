@@ -107,8 +107,9 @@ def _latency(measures: Json) -> Section:
         for name, each in measures.items()
         if name.endswith("_ms")
     ]
-    charts = [Chart("Milliseconds: median, and a tick at p95", bars)] if bars else []
-    return Section("One client", ["measure", "median", "p95", "samples"], rows, charts, _METHOD)
+    charts = [Chart("Milliseconds", bars, {"": "median", "mark": "p95"})] if bars else []
+    note = f"{_METHOD} 95% of samples are at least as fast as p95."
+    return Section("One client", ["measure", "median", "p95", "samples"], rows, charts, note)
 
 
 def _throughput(levels: list[Json]) -> Section:
@@ -124,6 +125,9 @@ def _throughput(levels: list[Json]) -> Section:
         "Throughput",
         ["clients", "turns", "tokens a second", "queue wait, ms", "first text, ms"],
         rows,
-        [Chart("Tokens a second, all clients", rates), Chart("Queue wait, ms", queues)],
+        [
+            Chart("Tokens a second, all clients", rates),
+            Chart("Queue wait, ms", queues, {"other": "median", "mark": "p95"}),
+        ],
         "Waits are median / p95.",
     )

@@ -88,4 +88,7 @@ def _chart(
         Bar(case["name"], scale * case[key], "bad" if case["damage"] else "good", mark)
         for case in shown
     ]
-    return [Chart(title, bars)] if bars else []
+    legend = {"good": "passed", "bad": "failed"}
+    if mark is not None:
+        legend["mark"] = "pass mark"
+    return [Chart(title, bars, legend)] if bars else []

@@ -14,7 +14,7 @@ def tune_view(report: Json) -> View:
         sides = {"without": trial["baseline_seconds"], "with": trial["candidate_seconds"]}
         if all(sides.values()):
             bars = [Bar(side, median(times), mark=max(times)) for side, times in sides.items()]
-            charts.append(Chart(f"{label}: seconds, median and slowest", bars))
+            charts.append(Chart(f"{label}: seconds", bars, {"": "median", "mark": "slowest"}))
     if second := report.get("second_engine"):
         rows += _second_engine_rows(second)
     rows += [[setting, "skipped", reason] for setting, reason in report["skipped"].items()]

@@ -24,6 +24,8 @@ class Bar:
 class Chart:
     title: str
     bars: Sequence[Bar]
+    # What each tone stands for, and under "mark" the tick.
+    legend: Mapping[str, str] = field(default_factory=dict)
 
     @property
     def scale(self) -> float:
