@@ -13,7 +13,7 @@ from omni_ascend.protocol.plan import too_long
 from omni_ascend.protocol.turn import INPUT_RATE, MAX_CLIP_SAMPLES, Clip, Message, Part, Role, Text
 from omni_ascend.reasons import Reason
 
-_PART_TYPES = "text, audio, input_audio, image, video, image_url, audio_url and video_url"
+_PART_TYPES = "text, audio, input_audio, image, video, media, image_url, audio_url and video_url"
 _URL_PARTS: dict[str, Kind] = {"image": "picture", "audio": "sound_file", "video": "video"}
 
 
@@ -118,6 +118,8 @@ async def _parts(item: Fields, reader: PartReader) -> list[Part]:
             return await reader.medium("picture", item, key, item.path)
         case "image_url" | "audio_url" | "video_url":
             return await _from_url(item, kind, reader)
+        case "media":
+            return await reader.medium("any_file", item, "data", item.path)
         case "video":
             return await reader.medium("video", item, item.first("data", "base64"), item.path)
     raise item.refuse(

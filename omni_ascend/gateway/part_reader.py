@@ -11,11 +11,13 @@ from omni_ascend.gateway.media_reader import DecodedMedium, MediaReader, read_ba
 from omni_ascend.gateway.state import Gateway
 from omni_ascend.gateway.transport.fields import Fields
 from omni_ascend.gateway.transport.request_body import too_large
+from omni_ascend.media.parts import has_video
+from omni_ascend.media.sources import PICTURE_KINDS, kind_of
 from omni_ascend.protocol import wire
 from omni_ascend.protocol.turn import Part, Text
 from omni_ascend.reasons import Reason
 
-Kind = Literal["pcm", "sound_file", "picture", "video"]
+Kind = Literal["pcm", "sound_file", "picture", "video", "any_file"]
 _ID_LENGTHS = range(16, 129)
 
 
@@ -54,7 +56,7 @@ class PartReader:
     async def medium(self, kind: Kind, holder: Fields, key: str, name: str) -> list[Part]:
         """What the base64 in `holder[key]` holds, or what `holder.media_id` stands for."""
         media_id = _media_id(holder)
-        form = kind, self._detail and kind == "video"
+        form = kind, self._detail and kind in ("video", "any_file")
         if media_id and key not in holder:
             return self._named((form, media_id), media_id, name)
         data, digest = await asyncio.to_thread(_read_with_digest, holder, key)
@@ -84,6 +86,8 @@ class PartReader:
     async def _decode(self, kind: Kind, data: bytes, name: str) -> DecodedMedium:
         decode, alone = self._gateway.decode, MediaReader(self._gateway.settings)
         parts: list[Part] = []
+        if kind == "any_file":
+            kind = await decode(partial(_kind_of_file, data))
         if kind == "picture":
             parts.append(await decode(partial(alone.picture, data, name)))
         elif kind == "video":
@@ -104,6 +108,12 @@ class PartReader:
         return DecodedMedium(
             tuple(parts), after.positions - before.positions, after.seconds - before.seconds
         )
+
+
+def _kind_of_file(data: bytes) -> Kind:
+    if kind_of(data) in PICTURE_KINDS:
+        return "picture"
+    return "video" if has_video(data) else "sound_file"
 
 
 def _media_id(fields: Fields) -> str:

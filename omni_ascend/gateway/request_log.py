@@ -14,7 +14,7 @@ from aiohttp.typedefs import Handler
 
 from omni_ascend.engine.log import RotatingLog
 from omni_ascend.gateway.request_record import REQUEST, RequestRecord, milliseconds
-from omni_ascend.gateway.transport.access import HEALTH_PATHS, STATIC_PREFIX
+from omni_ascend.gateway.transport.access import HEALTH_PATHS, MARKDOWN_PATH, STATIC_PREFIX
 from omni_ascend.gateway.transport.failures import CLIENT_GONE
 from omni_ascend.reasons import Reason
 
@@ -58,8 +58,8 @@ class RequestLog:
             record.reason = Reason.UNAVAILABLE if record.status == 503 else Reason.FAILED
         if record.reason:
             record.outcome = "error"
-        # A balancer asks twice a second, which would soon push everything else out.
-        is_routine = record.route in HEALTH_PATHS or record.route.startswith(STATIC_PREFIX)
+        # A balancer and a page ask several times a second, which would soon push all else out.
+        is_routine = record.route.startswith((*HEALTH_PATHS, MARKDOWN_PATH, STATIC_PREFIX))
         if is_routine and _HEADER not in request.headers:
             return
         line = json.dumps({"version": _FORMAT, **vars(record)}, ensure_ascii=False)

@@ -4,12 +4,18 @@ import base64
 import hashlib
 import re
 from collections.abc import Mapping
+from functools import partial
 from pathlib import Path
 
 from aiohttp import web
 
-from omni_ascend.gateway.transport.access import STATIC_PREFIX
+from omni_ascend.gateway.page.markdown import blocks_of
+from omni_ascend.gateway.state import GATEWAY
+from omni_ascend.gateway.transport.access import MARKDOWN_PATH, STATIC_PREFIX
+from omni_ascend.gateway.transport.request_body import read_json
+from omni_ascend.reasons import Reason
 
+_LONGEST_MARKDOWN = 65_536
 _FOLDER = Path(__file__).with_name("static")
 # Not left to `mimetypes`, which reads the host's tables: a module of the wrong type does not run.
 _TYPES = {
@@ -49,7 +55,16 @@ _HEADERS: Mapping[str, str] = {
 
 def routes() -> list[web.RouteDef]:
     files = (file for file in _FOLDER.rglob("*") if file.suffix in _TYPES)
-    return [_route(file) for file in files]
+    return [*(_route(file) for file in files), web.post(MARKDOWN_PATH, _markdown)]
+
+
+async def _markdown(request: web.Request) -> web.Response:
+    fields = await read_json(request)
+    if len(text := fields.text("text")) > _LONGEST_MARKDOWN:
+        problem = f"has more than {_LONGEST_MARKDOWN} characters."
+        raise fields.refuse("text", problem, reason=Reason.STRING_ABOVE_MAX_LENGTH)
+    blocks = await request.app[GATEWAY].decode(partial(blocks_of, text))
+    return web.json_response({"blocks": blocks})
 
 
 def _route(file: Path) -> web.RouteDef:

@@ -21,6 +21,7 @@ from omni_ascend.support.proxies import TrustedProxies
 DEMO_PREFIX = "/demo"
 HEALTH_PATHS = ("/health", "/v1/health", f"{DEMO_PREFIX}/health")
 STATIC_PREFIX = "/static/"
+MARKDOWN_PATH = "/page/markdown"
 # Browsers cannot set headers on a WebSocket, so they offer this and `key.<base64url>`.
 SUBPROTOCOL = "omni-ascend"
 _OPENAI_KEY_PROTOCOL = "openai-insecure-api-key."

@@ -1,6 +1,7 @@
-"""A real Chromium with a fake microphone and camera, and the page as a user meets it."""
+"""A real browser with a fake microphone and camera, and the page as a user meets it."""
 
 import json
+import os
 import shutil
 from contextlib import contextmanager
 from urllib.parse import urlsplit
@@ -17,6 +18,17 @@ HEARD_HERTZ = pytest.approx(MICROPHONE_HERTZ, rel=0.3)
 # Leads to loopback too, but the browser does not know that, and treats it as insecure.
 REMOTE_NAME = "omni.test"
 TIMEOUT_MS = 60_000 * PATIENCE
+IN_FIREFOX = os.environ.get("OMNI_TEST_BROWSER") == "firefox"
+chromium_only = pytest.mark.skipif(IN_FIREFOX, reason="needs Chromium's own test switches")
+_FIREFOX_PREFERENCES = {
+    "media.navigator.streams.fake": True,
+    "media.navigator.permission.disabled": True,
+    "media.navigator.audio.fake_frequency": MICROPHONE_HERTZ,
+    "media.autoplay.default": 0,
+    # A machine without a mouse would otherwise count as having no pointer.
+    "ui.primaryPointerCapabilities": 6,
+    "network.dns.forceResolve": "127.0.0.1",
+}
 _FLAGS = [
     "--disable-background-networking",
     "--disable-component-update",
@@ -44,19 +56,37 @@ if (ask) devices.getUserMedia = async (wanted) => {
   return stream;
 };
 """
+_STORED = """async () => {
+  const result = (asked) => new Promise((done) => asked.onsuccess = () => done(asked.result));
+  const database = await result(indexedDB.open("omni-ascend"));
+  const store = (name) => database.transaction(name).objectStore(name);
+  return [await result(store("conversations").getAll()), await result(store("files").getAllKeys())];
+}"""
 
 
 @contextmanager
-def start_chromium(folder):
+def start_browser(folder):
+    expect.set_options(timeout=TIMEOUT_MS)
+    with sync_playwright() as playwright:
+        yield _firefox(playwright) if IN_FIREFOX else _chromium(playwright, folder)
+
+
+def _firefox(playwright):
+    return playwright.firefox.launch(
+        channel="moz-firefox",
+        executable_path=require(shutil.which("firefox-esr"), "firefox-esr"),
+        firefox_user_prefs=_FIREFOX_PREFERENCES,
+    )
+
+
+def _chromium(playwright, folder):
     # The louder whistle lies above what 16 kHz can hold: careless resampling makes it 5 kHz.
     sound = tone(5, MICROPHONE_HERTZ, 48000, 0.2) + tone(5, 11000, 48000, 0.4)
     wav = folder / "microphone.wav"
     wav.write_bytes(audio_bytes(sound, 48000, subtype="PCM_16"))
     program = require(shutil.which("chromium"), "chromium")
-    expect.set_options(timeout=TIMEOUT_MS)
-    with sync_playwright() as playwright:
-        flags = [*_FLAGS, f"--use-file-for-fake-audio-capture={wav}"]
-        yield playwright.chromium.launch(executable_path=program, args=flags)
+    flags = [*_FLAGS, f"--use-file-for-fake-audio-capture={wav}"]
+    return playwright.chromium.launch(executable_path=program, args=flags)
 
 
 class Tab:
@@ -78,6 +108,19 @@ class Tab:
 
     def __getitem__(self, selector):
         return self.page.locator(selector)
+
+    def press_again(self, selector):
+        """Slowly enough not to be the second half of a double tap."""
+        self[selector].click(delay=600)
+
+    def copied_by(self, button):
+        self.page.evaluate("() => { navigator.clipboard.writeText = async (t) => seen.copied = t }")
+        button.click()
+        return self.page.evaluate("seen.copied")
+
+    def stored(self):
+        """The records in the browser, and the keys of their files."""
+        return self.page.evaluate(_STORED)
 
     def send(self, text):
         self["#message"].fill(text)

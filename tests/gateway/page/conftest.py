@@ -1,14 +1,14 @@
 import pytest
 
-from tests.gateway.page.browsing import Tab, start_chromium
+from tests.gateway.page.browsing import Tab, start_browser
 from tests.support.serving import start_serve
 
 
 # Not for the whole run: Playwright keeps an event loop running, which would trip other tests.
 @pytest.fixture(scope="module")
 def browser(tmp_path_factory):
-    with start_chromium(tmp_path_factory.mktemp("chromium")) as chromium:
-        yield chromium
+    with start_browser(tmp_path_factory.mktemp("browser")) as started:
+        yield started
 
 
 @pytest.fixture(scope="module")

@@ -1,10 +1,11 @@
 import base64
 import json
+import re
 
 import pytest
 from playwright.sync_api import expect
 
-from tests.gateway.page.browsing import HEARD_HERTZ, REMOTE_NAME
+from tests.gateway.page.browsing import HEARD_HERTZ, REMOTE_NAME, chromium_only
 from tests.support.environment import wait_until
 from tests.support.samples import loudness, tone
 from tests.support.serving import start_serve
@@ -22,7 +23,7 @@ def test_a_call_carries_sound_and_pictures_and_lets_go_of_everything(tab, served
     assert HEARD_HERTZ in [part["hertz"] for part in heard]
     assert {part["width"] for part in context if part["kind"] == "image"} == {640}
     wait_until(tab.pieces, "speech")
-    tab["#hang-up"].click()
+    tab.press_again("#hang-up")
     served.wait_for("ready")
     assert sorted(tab.devices()) == ["audio ended", "video ended"]
     expect(tab["#problem"]).to_be_hidden()
@@ -84,24 +85,54 @@ def test_listening_drops_speech_only_in_mid_reply(tab, said, caller_speaks, stop
     call.answer_next(text, SPEECH, loud=caller_speaks, meanwhile=LISTEN)
     marker = {"kind": "text", "text": "Next."}
     call.answer_next(LISTEN, SPEECH, marker, loud=caller_speaks, meanwhile={})
-    expect(tab[".reply"]).to_have_text([said, "Next."])
+    expect(tab[".reply .text"]).to_have_text([said, "Next."])
     assert [piece["stopped"] for piece in tab.pieces()] == stopped
 
 
 def test_a_slow_engine_is_shown_to_be_behind(tab):
     ScriptedCall(tab)
     expect(tab["#call-lag"]).to_be_visible()
+    expect(tab["#call-state"]).to_have_text("The server is not answering")
+
+
+def test_a_call_says_speaking_only_while_it_speaks(tab):
+    call = ScriptedCall(tab)
+    tab["#mute"].click()
+    call.answer_next({"kind": "text", "text": "Well"}, loud=False, meanwhile=LISTEN)
+    while not tab["#speech-lag"].is_visible():
+        call.answer_next({}, loud=False, meanwhile={})
+    expect(tab["#call-state"]).to_have_text("Answering")
+    call.answer_next(SPEECH, loud=False, meanwhile={})
+    expect(tab["#call-state"]).to_have_text("Speaking")
+    expect(tab["#speech-lag"]).to_contain_text(re.compile(r"speech is [56]\d s behind"))
+
+
+def test_a_double_tap_neither_ends_a_new_call_nor_starts_another(tab):
+    ScriptedCall(tab)
+    # Wherever a layout puts them, one button here takes the exact place of the other.
+    tab["#hang-up, #start-call"].evaluate_all(
+        "all => all.forEach((each) => each.style.cssText = 'position: fixed; top: 40%; left: 40%')"
+    )
+    tab["#hang-up"].dblclick()
+    expect(tab["#composer"]).to_be_visible()
+    assert tab.devices() == ["audio ended"]
+    tab["#start-call"].evaluate("(button) => button.style.top = '20%'")
+    tab["#hang-up"].evaluate("(button) => button.style.top = '20%'")
+    tab["#start-call"].dblclick()
+    expect(tab["#call-state"]).to_have_text("Listening")
+    assert tab.devices() == ["audio ended", "audio live"]
 
 
 def test_hanging_up_in_the_queue_gives_up_the_place(tab, served):
     with served.session():
         tab["#start-call"].click()
         expect(tab["#call-state"]).to_contain_text("number 1 in the queue")
-        tab["#hang-up"].click()
+        tab.press_again("#hang-up")
         served.wait_for_queue(0)
     assert tab.devices() == ["audio ended"]
 
 
+@chromium_only
 def test_a_blocked_microphone_is_explained(open_tab, served):
     tab = open_tab(served.url, permissions=[])
     tab["#start-call"].click()

@@ -1,11 +1,12 @@
 import base64
 import json
+import re
 from itertools import pairwise
 
 import pytest
 from playwright.sync_api import expect
 
-from tests.gateway.page.browsing import HEARD_HERTZ, MICROPHONE_HERTZ
+from tests.gateway.page.browsing import HEARD_HERTZ, MICROPHONE_HERTZ, chromium_only
 from tests.support.relay import start_relay
 from tests.support.samples import (
     audio_bytes,
@@ -39,7 +40,7 @@ def test_a_follow_up_names_its_media_and_another_host_is_sent_them(open_tab, ser
         tab["#speak"].click()
         tab.attach("a.wav", audio_bytes(tone(3)))
         tab.attach("a.png", image_bytes())
-        for host, has_data in ((served, True), (served, False), (other, True), (other, False)):
+        for host, has_data in ((served, False), (served, False), (other, True), (other, False)):
             relay.target = host.url
             sent.clear()
             tab.ask("And?")
@@ -52,9 +53,9 @@ def test_html_in_a_reply_stays_text(tab, served):
     html = "<img src=x onerror=alert(1)><script>alert(2)</script> [a](javascript:alert(3))"
     served.script({"say": f"{html} **{html}** `{html}`\n```html\n{html}\n```\nend"})
     reply = tab.ask(html).locator(".text")
-    assert reply.text_content() == f"[simulated] {html} {html} {html}\n{html}end"
+    expect(reply.locator("p, pre")).to_have_text([f"[simulated] {html} {html} {html}", html, "end"])
     tags = reply.locator("*").evaluate_all("all => all.map((each) => each.localName)")
-    assert tags == ["strong", "code", "pre"]
+    assert tags == ["p", "strong", "code", "div", "button", "svg", "use", "span", "pre", "p"]
     expect(tab[".question p"]).to_have_text(html)
 
 
@@ -103,20 +104,23 @@ def test_the_place_in_the_queue_is_shown_and_can_be_given_up(tab, served):
         tab["#stop"].click()
         served.wait_for_queue(0)
         expect(tab["#message"]).to_have_value("My turn?")
-        tab["#send"].click()
+        tab.press_again("#send")
         served.wait_for_queue(1)
     expect(tab[".reply"]).to_contain_text('text "My turn?"')
 
 
+@chromium_only
 def test_a_recording_reaches_the_model_at_its_own_pitch(tab, served):
+    uploads = []
+    tab.page.on("request", lambda asked: "v1/prompt" in asked.url and uploads.append(asked))
     tab["#record"].click()
     expect(tab["#record-time"]).not_to_be_empty()
     expect(tab["#record-time"]).not_to_have_text("0:00")
     tab.ask("What is this?")
     clip = [part for part in served.journal()[-1]["context"] if part["kind"] == "audio"][-1]
     assert clip["hertz"] == HEARD_HERTZ
-    part = tab.sent[-1]["input"]["messages"][0]["content"][0]
-    samples, rate = decode_audio(base64.b64decode(part["input_audio"]["data"]))
+    part = uploads[0].post_data_json["messages"][0]["content"][0]
+    samples, rate = decode_audio(base64.b64decode(part["data"]))
     assert dominant_frequency(samples, rate) == pytest.approx(MICROPHONE_HERTZ, abs=10)
     assert clip["seconds"] >= 1
     assert tab.devices() == ["audio ended"]
@@ -140,27 +144,53 @@ def test_picked_and_dropped_files_arrive_in_order(tab, served):
     expect(tab.ask("Compare")).to_contain_text(expected)
 
 
-def test_a_refused_file_is_named_and_the_input_is_kept(tab):
-    tab.attach("notes.pdf", b"%PDF", "application/pdf")
-    expect(tab["#problem"]).to_contain_text("notes.pdf is not a picture, sound or video")
-    tab.attach("broken.png", b"not a picture", "image/png")
+def test_every_refused_file_is_named_until_it_is_removed(tab):
+    refused = {"notes.pdf": b"%PDF", "empty.wav": b"", "broken.png": image_bytes()[:60]}
+    for name, data in refused.items():
+        tab.attach(name, data)
     tab.send("Look")
-    expect(tab["#problem-detail"]).to_contain_text("broken.png")
+    expect(tab["#problem-list > div"]).to_contain_text(list(refused))
     expect(tab["#message"]).to_have_value("Look")
     expect(tab[".question"]).to_have_count(0)
-    tab.page.get_by_role("button", name="Remove broken.png").click()
-    expect(tab.ask("Look")).not_to_contain_text("earlier")
+    for name in refused:
+        tab.page.get_by_role("button", name=f"Remove {name}").click(delay=600)
+        expect(tab["#problem-list"]).not_to_contain_text(name)
     expect(tab["#problem"]).to_be_hidden()
+    expect(tab.ask("Look")).not_to_contain_text("earlier")
 
 
-def test_the_oldest_exchange_goes_when_the_history_no_longer_fits(tab, served):
+def test_the_server_judges_what_a_file_is(tab):
+    tab.attach("voice.webm", audio_bytes(tone(1, 700), format="ogg"), "video/webm")
+    tab.attach("IMG_0001", image_bytes())
+    expect(tab.ask("These")).to_contain_text(re.compile(r"audio 1.0 s at 70\d Hz, image 64x48"))
+
+
+def test_a_video_too_long_is_uploaded_once_and_one_that_fits_stays(tab, served):
+    uploads = []
+    tab.page.on("request", lambda asked: "v1/prompt" in asked.url and uploads.append(asked))
     served.script({"say": "Yes."})
-    for letter in "abc":
-        tab.ask(letter * 1500)
-    expect(tab[".note"]).to_contain_text("left out from here on: 1")
+    tab.attach("long.mp4", video_bytes(70, fps=1))
+    expect(tab["#problem"]).to_contain_text(re.compile(r"long.mp4.*About 38 s of video"))
+    assert len(uploads) == 1
+    tab.page.get_by_role("button", name="Remove long.mp4").click()
+    tab["#speak"].click()
+    tab.attach("short.mp4", video_bytes(44, fps=1))
+    tab.ask("Watch")
+    tab.ask("Who was in it?")
+    assert served.journal()[-1]["prompt"].count("[image]") == 44
+    expect(tab[".note"]).to_have_count(0)
+
+
+def test_the_oldest_exchanges_give_way_and_are_counted_in_view(tab, served):
+    served.script({"say": "Yes."})
+    tab["#speak"].click()
+    for letter in "abcd":
+        tab.ask(letter * 1400)
+    expect(tab[".note"]).to_have_text([re.compile("reply: 1$"), re.compile("reply: 2$")])
+    expect(tab[".note"].last).to_be_in_viewport()
     prompt = served.journal()[-1]["prompt"]
-    assert [letter * 1500 in prompt for letter in "abc"] == [False, True, True]
-    expect(tab[".forgotten"]).to_have_count(2)
+    assert [letter * 1400 in prompt for letter in "abcd"] == [False, False, True, True]
+    expect(tab[".left-out"]).to_have_count(2)
 
 
 def test_a_message_that_can_never_fit_costs_no_history(tab):
@@ -179,6 +209,7 @@ def test_a_crash_in_a_reply_is_shown_and_the_input_is_kept(tab, served):
     expect(tab.ask("Risky")).not_to_contain_text("earlier")
 
 
+@chromium_only
 def test_enter_does_not_send_during_composition_or_with_shift(tab):
     tab["#message"].focus()
     browser = tab.page.context.new_cdp_session(tab.page)
@@ -216,4 +247,4 @@ def test_warnings_are_shown_under_the_reply(open_tab, served, locale, remarks):
     tab.page.route_web_socket("**/backend", accept)
     tab.page.reload()
     tab.send("Hello")
-    expect(tab[".reply footer span"]).to_have_text(remarks)
+    expect(tab[".reply footer > span"]).to_have_text(remarks)

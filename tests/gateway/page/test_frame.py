@@ -2,6 +2,8 @@ import re
 
 from playwright.sync_api import expect
 
+from tests.gateway.page.reasons import GATEWAY_REASONS
+from tests.support.samples import image_bytes
 from tests.support.serving import start_serve
 
 KEY = "k+/=?>~>>>???"
@@ -11,6 +13,8 @@ def test_only_the_page_files_are_served_and_under_a_strict_policy(served):
     page = served.get("/")
     policy = page.headers["Content-Security-Policy"]
     assert policy.startswith("default-src 'none'")
+    policy, inline_scripts = re.subn(r" 'sha256-[^']+'", "", policy)
+    assert inline_scripts == 1
     assert set(re.findall(r" ([^\s;]+)", re.sub(r"; \S+", "", policy))) == {
         "'none'",
         "'self'",
@@ -45,18 +49,49 @@ def test_the_key_is_asked_for_kept_out_of_addresses_and_outlives_a_reload(open_t
             tab["#key"].press("Enter")
             expect(tab["#key-wrong"]).to_be_visible(visible=attempt != KEY)
         expect(tab["#key-dialog"]).to_be_hidden()
+        expect(tab["#message"]).to_be_focused()
         tab.page.reload()
+        expect(tab["#message"]).to_be_focused()
         expect(tab.ask("Hello")).to_contain_text('text "Hello"')
         paths = {address.split("/", 3)[3] for address in tab.addresses}
         assert {path for path in paths if not path.startswith("static/")} == {
             "",
             "status",
             "backend",
+            "page/markdown",
         }
     expect(tab["#health"]).to_have_text("Offline")
     tab.send("Anyone?")
     expect(tab["#problem"]).to_contain_text("cannot be reached")
     expect(tab["#message"]).to_have_value("Anyone?")
+    tab["#dismiss"].click()
+    tab["#start-call"].click()
+    expect(tab["#problem"]).to_contain_text("cannot be reached")
+
+
+def test_an_error_goes_when_its_cause_has_gone(tab):
+    tab.page.route(re.compile("/(status|backend)$"), lambda route: route.abort())
+    tab.page.route_web_socket("**/backend", lambda socket: socket.close())
+    tab.page.reload()
+    expect(tab["#health"]).to_have_text("Offline")
+    tab.send("Anyone?")
+    expect(tab["#problem"]).to_be_visible()
+    tab.page.unroute_all()
+    expect(tab["#problem"]).to_be_hidden()
+
+
+def test_a_chat_says_that_the_model_is_loading(open_tab, tmp_path):
+    with start_serve(tmp_path, env={"OMNI_SIMULATOR_LOAD_SECONDS": 600}, wait=False) as served:
+        tab = open_tab(served.url)
+        tab.send("Hello")
+        expect(tab[".wait"]).to_contain_text("The model is loading")
+
+
+def test_a_refusal_is_in_the_page_language_above_the_server_message(open_tab, served):
+    tab = open_tab(served.url, locale="zh-CN")
+    tab.send("x" * 5000)
+    expect(tab["#problem strong"]).to_have_text("这条消息超出了模型的上下文长度。")
+    expect(tab["#problem .detail"]).to_contain_text("characters would fit")
 
 
 def test_language_and_theme_follow_the_browser_until_chosen(open_tab, served):
@@ -79,7 +114,8 @@ def test_both_languages_have_the_same_words_and_blanks(tab):
             for name in ("en", "zh")
         )
     )
-    assert english == chinese
+    reasons = {f"problem.{reason}": set() for reason in GATEWAY_REASONS}
+    assert english | reasons == chinese
     used = re.findall(r'data-(?:text|label|placeholder)="([^"]+)"', tab.page.content())
     assert set(used) <= set(english)
 
@@ -87,6 +123,8 @@ def test_both_languages_have_the_same_words_and_blanks(tab):
 def test_it_fits_a_small_phone(open_tab, served):
     tab = open_tab(served.url, viewport={"width": 320, "height": 568}, has_touch=True)
     tab.ask("w" * 200)
+    tab.attach("a very long name " * 10, image_bytes())
+    expect(tab["#start-call span"]).to_be_visible()
     for button in tab["header button:visible, #composer button:visible"].all():
         expect(button).to_be_in_viewport(ratio=1)
         expect(button).to_have_accessible_name(re.compile(r"\S"))

@@ -6,15 +6,20 @@ import { decodePcm, encodePcm } from "./media/encoding.js";
 import { INPUT_RATE, Microphone, loudness } from "./media/microphone.js";
 import { player } from "./media/player.js";
 import { events } from "./server/session.js";
+import { server } from "./server/status.js";
 import { CallPanel } from "./views/call-panel.js";
 import { byId } from "./views/dom.js";
 import { clearProblem, showProblem } from "./views/problem.js";
-import { Reply, addNote } from "./views/transcript.js";
+import { Reply } from "./views/reply.js";
+import { addNote, addToTranscript } from "./views/transcript.js";
 import { chosenVoice } from "./views/voice-picker.js";
 
 // The model only listens at first, so that the microphone's click cannot make it speak.
 const CONFIG = { force_listen_count: 3 };
 const VOICE_LOUDNESS = 0.03;
+// Every chunk is answered, so this many seconds without a word from the server are a fault.
+const SILENT_SERVER_SECONDS = 5;
+const CAMERA_PROBLEMS = ["camera_denied", "camera_missing", "camera_failed"];
 const FINISHED_SENTENCE = /[.!?…~。！？～][^\p{L}\p{N}]*$/u;
 
 export function startCalls() {
@@ -26,7 +31,7 @@ class Call {
   #microphone = new Microphone((block) => this.#hear(block));
   #camera = new Camera(byId("preview"), () => this.#panel.showCamera(this.#camera.on));
   #panel = new CallPanel(
-    () => this.#camera.toggle().catch(showProblem),
+    () => this.#camera.toggle().then(() => clearProblem(...CAMERA_PROBLEMS), showProblem),
     () => this.#ending.abort(),
   );
   #append = null;
@@ -38,6 +43,9 @@ class Call {
   #answering = { id: null, spoke: false };
   #reply = null;
   #interrupted = false;
+  // In seconds of the call: the server's last event, and the first text that still has no speech.
+  #lastEventAt = 0;
+  #unspokenSince = null;
 
   async run() {
     const { signal } = this.#ending;
@@ -60,6 +68,7 @@ class Call {
       this.#ending.abort();
       this.#microphone.close();
       this.#camera.close();
+      clearProblem(...CAMERA_PROBLEMS);
       player.stop();
       this.#reply?.finish();
       if (this.#append) addNote("callEnded");
@@ -77,14 +86,19 @@ class Call {
   }
 
   #handleAnswer(event) {
+    this.#lastEventAt = this.#seconds;
     if (event.response_id !== this.#answering.id) {
       this.#answering = { id: event.response_id, spoke: this.#unanswered.shift() };
     }
     if (event.kind === "text") {
       this.#interrupted = false;
-      (this.#reply ??= new Reply()).addText(event.text);
-    } else if (event.kind === "audio" && !this.#interrupted) player.add(decodePcm(event.audio));
-    else if (event.kind === "listen") this.#listen();
+      if (server.speech && event.text.trim()) this.#unspokenSince ??= this.#seconds;
+      if (!this.#reply) addToTranscript((this.#reply = new Reply()).element);
+      this.#reply.addText(event.text);
+    } else if (event.kind === "audio" && !this.#interrupted) {
+      this.#unspokenSince = null;
+      player.add(decodePcm(event.audio));
+    } else if (event.kind === "listen") this.#listen();
     this.#showState();
   }
 
@@ -93,6 +107,7 @@ class Call {
     const unfinished = this.#reply && !FINISHED_SENTENCE.test(this.#reply.text);
     if (unfinished || (this.#answering.spoke && (this.#reply || player.playing))) {
       this.#interrupted = true;
+      this.#unspokenSince = null;
       player.stop();
     }
     this.#reply?.finish();
@@ -114,9 +129,20 @@ class Call {
     this.#panel.showTime(++this.#seconds, this.#unanswered.length);
     this.#unanswered.push(loudness(this.#chunk) > VOICE_LOUDNESS);
     this.#append({ audio: encodePcm(this.#chunk), video_frames: frame ? [frame] : undefined });
+    this.#showState();
   }
 
   #showState() {
-    if (this.#append) this.#panel.showState(this.#reply || player.playing ? "speaking" : "listening");
+    if (!this.#append) return;
+    this.#panel.showState(this.#state());
+    const unspoken = this.#seconds - (this.#unspokenSince ?? this.#seconds);
+    this.#panel.showSpeechLag(Math.max(unspoken, player.secondsLeft));
+  }
+
+  #state() {
+    const silence = this.#seconds - this.#lastEventAt;
+    if (silence >= SILENT_SERVER_SECONDS || (silence > 1 && server.health === "offline")) return "serverSilent";
+    if (player.playing) return "speaking";
+    return this.#reply ? "answering" : "listening";
   }
 }

@@ -1,31 +1,34 @@
-// A user's file as a part of a message. The server decodes it, so it may be in any format.
+// A user's file as a part of a message. The server says what it is, and whether it can be used.
 
+import { newQuestion, requestBytes } from "../conversations/conversation.js";
 import { Failure } from "../failure.js";
-import { newMediaId } from "../server/media-ids.js";
-import { encodeFile } from "./encoding.js";
+import { post } from "../server/http.js";
+import { messageOf, newId } from "../server/media-ids.js";
+import { maxMessageBytes, server } from "../server/status.js";
 
-// Beyond this the browser cannot hold the message. The server's own limit is usually lower.
-const MOST_MIB = 256;
-// For formats whose type the browser may not know.
-const SUFFIXES = {
-  image: /\.(jpe?g|png|webp|gif|bmp|tiff?|avif|heic)$/i,
-  audio: /\.(wav|mp3|m4a|aac|flac|ogg|opus|amr|wma|aiff?)$/i,
-  video: /\.(mp4|mov|mkv|webm|avi|flv|ts|3gp)$/i,
-};
+export function newAttachment(file) {
+  return { id: newId(), name: file.name, file };
+}
 
-export async function readAttachment(file) {
-  const { name } = file;
-  const kinds = Object.keys(SUFFIXES);
-  const kind =
-    kinds.find((each) => file.type.startsWith(`${each}/`)) ??
-    kinds.find((each) => SUFFIXES[each].test(name));
-  if (!kind) throw new Failure("file_unsupported", "", { name });
-  if (!file.size) throw new Failure("file_empty", "", { name });
-  if (file.size > MOST_MIB * 2 ** 20) throw new Failure("file_too_large", "", { name });
-  const data = await encodeFile(file).catch((error) => {
-    throw new Failure("file_unreadable", error.message, { name });
-  });
-  const medium = { data, media_id: newMediaId() };
-  const part = kind === "audio" ? { type: "input_audio", input_audio: medium } : { type: kind, ...medium };
-  return { kind, name, file, part };
+// Uploads it, and returns why it is refused, if it is.
+export async function refusalOf(attachment, signal) {
+  const { name, file } = attachment;
+  const alone = newQuestion("", [attachment]);
+  if (!file.size) return new Failure("file_empty", "", { name });
+  if (requestBytes(alone) > maxMessageBytes()) {
+    return new Failure("file_too_large", "", { name, limit: server.max_message_mb * 0.75 });
+  }
+  try {
+    // A copy, which stays readable when the original is moved or changed.
+    attachment.file = new Blob([await file.arrayBuffer()], { type: file.type });
+  } catch (error) {
+    return new Failure("file_unreadable", error.message, { name });
+  }
+  try {
+    const messages = [await messageOf("user", alone, () => true)];
+    await post("v1/prompt", { messages, fit_history: true }, signal);
+  } catch (error) {
+    // After any other failure, the file goes with its message.
+    if (error.isAboutContent) return error.naming([attachment]);
+  }
 }

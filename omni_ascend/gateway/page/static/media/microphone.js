@@ -28,7 +28,9 @@ export class Microphone {
     };
     // At the device's own rate: not every browser can join a microphone to a 16 kHz context.
     const context = (this.#context = new AudioContext());
-    await context.audioWorklet.addModule(new URL("capture-worklet.js", import.meta.url));
+    await context.audioWorklet.addModule(new URL("capture-worklet.js", import.meta.url)).catch(() => {
+      throw new Failure("unreachable");
+    });
     this.#capture = new AudioWorkletNode(context, "capture", {
       channelCount: 1,
       channelCountMode: "explicit",

@@ -8,9 +8,23 @@ class Player extends EventTarget {
   #context = null;
   #sources = new Set();
   #nextFrame = 0;
+  #stops = 0;
 
   get playing() {
     return this.#sources.size > 0;
+  }
+
+  // How long until all that has arrived has been heard.
+  get secondsLeft() {
+    return this.playing ? this.#nextFrame / SPEECH_RATE - this.#context.currentTime : 0;
+  }
+
+  // Silences what plays, and returns a function that plays samples until the next stop.
+  begin() {
+    this.stop();
+    this.wake();
+    const stops = this.#stops;
+    return (samples) => stops === this.#stops && this.add(samples);
   }
 
   // Call it from a click or a key press: browsers let sound begin only then.
@@ -37,6 +51,7 @@ class Player extends EventTarget {
   }
 
   stop() {
+    this.#stops++;
     this.#nextFrame = 0;
     for (const source of this.#sources) {
       source.stop();

@@ -17,11 +17,19 @@ export function keyBytes(key = thisTab.get("key") ?? "") {
   return String.fromCharCode(...new TextEncoder().encode(key));
 }
 
-export async function get(path, key = keyBytes()) {
+export function get(path, key = keyBytes()) {
+  return request(path, key, { signal: AbortSignal.timeout(PATIENCE_MS) });
+}
+
+export function post(path, body, signal) {
+  return request(path, keyBytes(), { method: "POST", body: JSON.stringify(body), signal });
+}
+
+async function request(path, key, options) {
   let response;
   try {
     const headers = key ? { Authorization: `Bearer ${key}` } : {};
-    response = await fetch(path, { headers, signal: AbortSignal.timeout(PATIENCE_MS) });
+    response = await fetch(path, { headers, ...options });
   } catch {
     throw new Failure("unreachable");
   }

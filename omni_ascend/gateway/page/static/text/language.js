@@ -17,6 +17,13 @@ export function startLanguage() {
 
 export const hasText = (key) => key in en;
 
+// In English most of the server's reasons need no words of ours: its own message follows.
+export function words(key, values = {}) {
+  const table = chinese ? zh : en;
+  const text = table[key] ?? (key.startsWith("problem.") ? table["problem.other"] : key);
+  return text.replace(/{(\w+)}/g, (_, name) => values[name]);
+}
+
 export function write(element, text, values = {}) {
   return translate(element, { text, values: JSON.stringify(values) });
 }
@@ -39,10 +46,10 @@ function translatePage() {
 function translate(element, changes = {}) {
   const data = Object.assign(element.dataset, changes);
   const values = JSON.parse(data.values ?? "{}");
-  const words = (key) => ((chinese ? zh : en)[key] ?? key).replace(/{(\w+)}/g, (_, name) => values[name]);
+  const filled = (key) => words(key, values);
   // Unchanged text is left alone, or a screen reader would announce it again.
-  if (data.text && element.textContent !== words(data.text)) element.textContent = words(data.text);
-  if (data.label) element.title = element.ariaLabel = words(data.label);
-  if (data.placeholder) element.placeholder = element.ariaLabel = words(data.placeholder);
+  if (data.text && element.textContent !== filled(data.text)) element.textContent = filled(data.text);
+  if (data.label) element.title = element.ariaLabel = filled(data.label);
+  if (data.placeholder) element.placeholder = element.ariaLabel = filled(data.placeholder);
   return element;
 }

@@ -4,6 +4,8 @@ import { write } from "../text/language.js";
 import { byId, clock, isPressed, setPressed } from "./dom.js";
 
 const NOTICEABLE_LAG_SECONDS = 2;
+// A second or two of speech always waits to be played.
+const NOTICEABLE_SPEECH_LAG_SECONDS = 4;
 
 export class CallPanel {
   constructor(onCamera, onHangUp) {
@@ -20,6 +22,7 @@ export class CallPanel {
     setPressed(byId("mute"), false);
     this.showState("askingMicrophone");
     this.showTime(0, 0);
+    this.showSpeechLag(0);
     this.showLevel(0);
     this.#show(true);
     byId("hang-up").focus();
@@ -41,6 +44,11 @@ export class CallPanel {
     write(byId("call-lag"), "lag", { seconds: lag });
   }
 
+  showSpeechLag(seconds) {
+    byId("speech-lag").hidden = seconds < NOTICEABLE_SPEECH_LAG_SECONDS;
+    write(byId("speech-lag"), "speechLag", { seconds: Math.round(seconds) });
+  }
+
   showLevel(loudness) {
     byId("level").style.setProperty("--level", Math.min(1, 2 * Math.sqrt(loudness)));
   }
@@ -53,6 +61,6 @@ export class CallPanel {
   #show(calling) {
     document.body.classList.toggle("calling", calling);
     byId("call").hidden = !calling;
-    byId("composer").hidden = byId("new-chat").disabled = calling;
+    byId("composer").hidden = byId("new-chat").disabled = byId("chats").inert = calling;
   }
 }

@@ -1,28 +1,31 @@
 // The message being written: its text, its attachments, and the buttons around it.
 
-import { readAttachment } from "../media/attachments.js";
+import { newQuestion } from "../conversations/conversation.js";
+import { player } from "../media/player.js";
+import { server } from "../server/status.js";
 import { preferences } from "../storage.js";
-import { label } from "../text/language.js";
-import { byId, element, icon, isPressed, setPressed } from "./dom.js";
+import { byId, isComposing, isPressed, setPressed } from "./dom.js";
 import { onFiles } from "./file-input.js";
-import { discardPreviews, preview } from "./preview.js";
-import { showProblem } from "./problem.js";
+import { clearProblemsThat } from "./problem.js";
 import { Recorder } from "./recorder.js";
-import { server } from "./status.js";
-
-// Safari ends a composition before the key press that ended it, which then has only this code.
-const IME_KEY_CODE = 229;
+import { Tray } from "./tray.js";
 
 export class Composer {
   #field = byId("message");
-  #attachments = [];
-  #reading = Promise.resolve();
   #activity = { answering: false, playing: false };
+  #tray = new Tray(() => {
+    this.#changed();
+    if (document.activeElement === document.body) this.focus();
+  });
   #recorder = new Recorder((file) => this.#attach([file]), () => this.#refresh());
+  // Aborted when another conversation's draft is shown.
+  #showing = new AbortController();
   #onSend;
+  #onChange;
 
-  constructor(onSend, onStop) {
+  constructor({ onSend, onStop, onChange }) {
     this.#onSend = onSend;
+    this.#onChange = onChange;
     onFiles((files) => this.#attach(files));
     byId("send").onclick = () => this.#send();
     byId("stop").onclick = () => {
@@ -30,9 +33,12 @@ export class Composer {
       this.focus();
     };
     document.addEventListener("keydown", (event) => {
-      if (event.key === "Escape" && !isComposing(event)) onStop();
+      if (event.key !== "Escape" || isComposing(event) || !byId("call").hidden) return;
+      if (this.#recorder.active) this.finishRecording();
+      else onStop();
     });
-    this.#field.oninput = () => this.#refresh();
+    byId("key-dialog").addEventListener("close", () => this.focus());
+    this.#field.oninput = () => this.#changed();
     this.#field.onkeydown = (event) => {
       if (event.key !== "Enter" || event.shiftKey || isComposing(event)) return;
       event.preventDefault();
@@ -43,8 +49,13 @@ export class Composer {
     speak.onclick = () => {
       setPressed(speak, !isPressed(speak));
       preferences.set("speak", String(isPressed(speak)));
+      if (!isPressed(speak)) player.stop();
     };
     this.#refresh();
+  }
+
+  get wantsSpeech() {
+    return server.speech && isPressed(byId("speak")) && !this.#recorder.active;
   }
 
   // Not on a touch screen, where it would raise the keyboard over the reply.
@@ -53,58 +64,60 @@ export class Composer {
     this.#field.focus();
   }
 
+  // Resolves once the recording, if there is one, is among the attachments.
+  finishRecording() {
+    return this.#recorder.finish();
+  }
+
   showActivity(activity) {
     this.#activity = activity;
+    this.#refresh();
+  }
+
+  show({ text, attachments }) {
+    this.#showing.abort();
+    this.#showing = new AbortController();
+    this.#field.value = text;
+    this.#tray.clear();
+    this.#tray.putBack(attachments);
     this.#refresh();
   }
 
   // Puts back a message that was not answered, ahead of anything written since.
   restore({ text, attachments }) {
     this.#field.value = [text, this.#field.value].filter(Boolean).join("\n");
-    this.#setAttachments([...attachments, ...this.#attachments]);
+    this.#tray.putBack(attachments);
+    this.#changed();
   }
 
   async #send() {
-    await this.#recorder.finish();
-    await this.#reading;
-    const speak = server.speech && isPressed(byId("speak"));
-    const draft = { text: this.#field.value.trim(), attachments: this.#attachments, speak };
-    if (this.#activity.answering || !(draft.text || draft.attachments.length)) return;
-    this.#field.value = "";
-    this.#setAttachments([]);
+    const { signal } = this.#showing;
+    // Now, while the press still counts as the user's.
+    if (server.speech) player.wake();
+    await this.finishRecording();
+    if (!(await this.#tray.isSendable()) || signal.aborted) return;
+    const question = newQuestion(this.#field.value.trim(), this.#tray.attachments);
+    if (this.#activity.answering || !(question.text || question.attachments.length)) return;
+    this.show(newQuestion());
+    this.#onSend(question);
+    this.#changed();
     this.focus();
-    this.#onSend(draft);
   }
 
   #attach(files) {
-    for (const file of files) {
-      this.#reading = this.#reading
-        .then(() => readAttachment(file))
-        .then((attachment) => this.#setAttachments([...this.#attachments, attachment]))
-        .catch(showProblem);
-    }
+    this.#tray.addFiles(files);
     this.focus();
   }
 
-  #setAttachments(attachments) {
-    this.#attachments = attachments;
-    discardPreviews(byId("tray"));
-    byId("tray").append(...attachments.map((attachment) => this.#chip(attachment)));
+  #changed() {
+    if (this.#tray.isEmpty && !this.#field.value) clearProblemsThat((error) => error.isAboutContent);
     this.#refresh();
-  }
-
-  #chip(attachment) {
-    const remove = label(element("button", "", icon("close")), "remove", { name: attachment.name });
-    remove.onclick = () => {
-      this.#setAttachments(this.#attachments.filter((other) => other !== attachment));
-      this.focus();
-    };
-    return element("div", "chip", preview(attachment), remove);
+    this.#onChange(newQuestion(this.#field.value, this.#tray.attachments));
   }
 
   #refresh() {
     const { answering, playing } = this.#activity;
-    const hasDraft = this.#field.value.trim() || this.#attachments.length || this.#recorder.active;
+    const hasDraft = this.#field.value.trim() || !this.#tray.isEmpty || this.#recorder.active;
     byId("stop").hidden = !answering && !playing;
     byId("send").hidden = answering || (playing && !hasDraft);
     byId("send").disabled = !hasDraft;
@@ -112,8 +125,4 @@ export class Composer {
     this.#field.style.height = "auto";
     if (this.#field.value) this.#field.style.height = `${this.#field.scrollHeight}px`;
   }
-}
-
-function isComposing(event) {
-  return event.isComposing || event.keyCode === IME_KEY_CODE;
 }

@@ -1,5 +1,10 @@
 // Elements are built here from nodes and strings, and a string is always text.
 
+import { translated } from "../text/language.js";
+
+// Safari ends a composition before the key press that ended it, which then has only this code.
+const IME_KEY_CODE = 229;
+
 export const byId = (id) => document.getElementById(id);
 
 export function element(tag, className = "", ...children) {
@@ -18,6 +23,13 @@ export function icon(name) {
   return svg;
 }
 
+export function actionButton(iconName, key, onClick) {
+  const button = element("button", "action", icon(iconName), translated("span", key));
+  button.onclick = () => onClick();
+  return button;
+}
+
+export const isComposing = (event) => event.isComposing || event.keyCode === IME_KEY_CODE;
 export const isPressed = (button) => button.getAttribute("aria-pressed") === "true";
 export const setPressed = (button, pressed) => button.setAttribute("aria-pressed", pressed);
 

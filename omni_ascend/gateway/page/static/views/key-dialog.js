@@ -1,9 +1,9 @@
 // Asks for the API key whenever the server does.
 
 import { get, keyBytes, keyEvents, setKey } from "../server/http.js";
+import { refreshStatus } from "../server/status.js";
 import { byId } from "./dom.js";
 import { clearProblem, showProblem } from "./problem.js";
-import { refreshStatus } from "./status.js";
 
 export function startKeyDialog() {
   const [dialog, field, wrong] = ["key-dialog", "key", "key-wrong"].map(byId);

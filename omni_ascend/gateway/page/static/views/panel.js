@@ -1,20 +1,12 @@
-// The side panel: open beside the chat where there is room, and over it on request where not.
+// The side panel, with the system prompt.
 
 import { preferences } from "../storage.js";
 import { byId } from "./dom.js";
+import { startDrawer } from "./drawer.js";
 
 export function startPanel() {
-  const [panel, toggle, instructions] = ["panel", "health", "instructions"].map(byId);
-  const roomy = matchMedia("(min-width: 900px)");
-  const show = (open) => {
-    panel.hidden = !open;
-    toggle.setAttribute("aria-expanded", open);
-  };
-  toggle.onclick = () => show(panel.hidden);
-  roomy.onchange = () => show(roomy.matches);
-  document.querySelector("main").onpointerdown = () => roomy.matches || show(false);
-  show(roomy.matches);
-
+  startDrawer(byId("panel"), byId("health"), "(min-width: 900px)");
+  const instructions = byId("instructions");
   instructions.value = preferences.get("instructions") ?? "";
   instructions.oninput = () => preferences.set("instructions", instructions.value);
 }

@@ -3,15 +3,24 @@
 import { element, icon } from "./dom.js";
 
 const TAGS = { image: "img", audio: "audio", video: "video" };
-const ICONS = { image: "picture", audio: "waves", video: "camera" };
 
-export function preview({ kind, name, file }) {
-  const media = element(TAGS[kind]);
-  const figure = element("figure", "preview", media);
-  figure.title = media.ariaLabel = media.alt = name;
+export function preview({ name, file }) {
+  const figure = element("figure", "preview");
+  figure.title = name;
+  const showName = () => {
+    discardPreviews(figure);
+    figure.append(element("span", "file", icon("file"), element("span", "", name)));
+  };
+  const tag = TAGS[file.type.split("/")[0]];
+  if (!tag) {
+    showName();
+    return figure;
+  }
+  const media = figure.appendChild(element(tag));
+  media.ariaLabel = media.alt = name;
   media.controls = true;
   // The server reads formats that the browser cannot show.
-  media.onerror = () => figure.replaceChildren(element("span", "file", icon(ICONS[kind]), name));
+  media.onerror = showName;
   media.src = URL.createObjectURL(file);
   return figure;
 }

@@ -58,6 +58,7 @@ export class Recorder {
   #show(ending) {
     this.#ending = ending;
     setPressed(byId("record"), this.active);
+    document.body.classList.toggle("recording", this.active);
     byId("record-time").textContent = "";
     this.#onChange();
   }

@@ -1,32 +1,20 @@
-// Watches `/status`, and shows the engines and what this server can do.
+// Keeps asking for the server's status, and shows the engines and what this server can do.
 
-import { get } from "../server/http.js";
+import { isAnswering, refreshStatus, server, statusEvents } from "../server/status.js";
 import { translated, write } from "../text/language.js";
 import { byId, element } from "./dom.js";
+import { describeProblem } from "./problem.js";
 import { showVoices } from "./voice-picker.js";
 
 const POLL_MS = 2000;
-// The header shows the first of these that any engine is in.
-const BEST_FIRST = ["ready", "busy", "starting", "restarting", "failed", "stopped"];
 
-// The last status. Until there is one, nothing is ruled out.
-export const server = { speech: true, vision: true, max_message_mb: Infinity };
 let shown = "";
 
 export async function watchStatus() {
+  statusEvents.addEventListener("status", () => show(server));
   for (;;) {
     if (!document.hidden && !byId("key-dialog").open) await refreshStatus();
     await new Promise((resolve) => setTimeout(resolve, POLL_MS));
-  }
-}
-
-export async function refreshStatus() {
-  try {
-    show(Object.assign(server, await get("status")));
-  } catch (error) {
-    shown = "";
-    showHealth(error.reason === "invalid_api_key" ? "locked" : "offline");
-    for (const id of ["engines", "server-facts"]) byId(id).replaceChildren();
   }
 }
 
@@ -35,11 +23,15 @@ function show(status) {
   const text = JSON.stringify(status);
   if (text === shown) return;
   shown = text;
-  const states = status.engines.map((engine) => engine.state);
-  showHealth(status.draining ? "draining" : BEST_FIRST.find((state) => states.includes(state)));
+  showHealth(status.health);
+  if (!isAnswering()) {
+    for (const id of ["engines", "server-facts", "warnings"]) byId(id).replaceChildren();
+    return;
+  }
   byId("simulated").hidden = !status.simulated;
   byId("speak").hidden = !status.speech;
   showVoices(status.speech ? status.voices : []);
+  for (const id of ["start-call", "call-starter"]) byId(id).hidden = status.calls === false;
   byId("camera").hidden = !status.vision;
   byId("engines").replaceChildren(...status.engines.map(engineCard));
   byId("server-facts").replaceChildren(
@@ -65,7 +57,7 @@ function engineCard(engine) {
   const name = translated("span", "engine", { name: engine.name });
   const card = element("li", "", element("h3", "", name, state), facts);
   if (engine.last_error && !["ready", "busy"].includes(engine.state)) {
-    card.append(element("p", "", engine.last_error.message));
+    card.append(describeProblem(engine.last_error));
   }
   card.dataset.state = engine.state;
   return card;
