@@ -30,6 +30,7 @@ def forbidden_log(tmp_path_factory):
             if ours or name.lower().endswith("_proxy"):
                 patch.delenv(name)
         patch.setenv("OMNI_ASCEND_HOME", str(tmp_path_factory.mktemp("home")))
+        patch.setenv("OMNI_ASCEND_LANGUAGE", "en")
         patch.setenv("PYTHONPATH", str(GUARD))
         patch.setenv(loopback_only.LOG_VARIABLE, str(log))
         yield log

@@ -8,8 +8,11 @@ from pathlib import Path
 
 import click
 
+from omni_ascend.cli.output import note, show_error
 from omni_ascend.errors import OmniError, UsageError
+from omni_ascend.settings.home import home_folder
 from omni_ascend.support.printable import printable
+from omni_ascend.translation import is_chinese
 from omni_ascend.version import VERSION
 
 _COMMANDS = Path(__file__).with_name("commands")
@@ -65,10 +68,14 @@ def cli() -> None:
 
 def main() -> None:
     state: dict[str, bool] = {}
+    if is_chinese():
+        from omni_ascend.cli.chinese_help import ChineseHelpFormatter
+
+        click.Context.formatter_class = ChineseHelpFormatter
     try:
         code = cli.main(prog_name="omni-ascend", standalone_mode=False, obj=state)
     except click.ClickException as error:
-        error.show()
+        _show_click_error(error)
         code = error.exit_code
     except (click.Abort, KeyboardInterrupt):
         code = 130
@@ -78,7 +85,7 @@ def main() -> None:
     except Exception as error:
         if state.get("debug"):
             traceback.print_exc()
-        click.echo(_explain(error), err=True)
+        show_error(_explain(error))
         code = 2 if isinstance(error, UsageError) else 1
     sys.exit(code)
 
@@ -92,8 +99,6 @@ def _full_place() -> str:
     """A write to a file that is already open fails without its path."""
     import tempfile
 
-    from omni_ascend.settings.sources import home_folder
-
     output = os.path.realpath("/dev/stdout")
     try:
         sys.stdout.flush()
@@ -106,17 +111,27 @@ def _full_place() -> str:
     return " or ".join(places)
 
 
+def _show_click_error(error: click.ClickException) -> None:
+    if not is_chinese() or isinstance(error, click.exceptions.NoArgsIsHelpError):
+        error.show()
+        return
+    if isinstance(error, click.UsageError) and error.ctx:
+        click.echo(error.ctx.get_usage(), err=True)
+        note(f"Try '{error.ctx.command_path} --help' for help.\n")
+    show_error(error.format_message())
+
+
 def _explain(error: Exception) -> str:
     if isinstance(error, OmniError):
         request = f"Request id: {printable(error.request_id)}" if error.request_id else ""
-        return "\n".join(filter(None, [f"Error: {error.cause}", error.fix, request]))
+        return "\n".join(filter(None, [error.cause, error.fix, request]))
     if isinstance(error, OSError):
         from omni_ascend.support.disk import is_full
 
         if is_full(error) and not error.filename:
-            return f"Error: Cannot write to {_full_place()}: {error.strerror}.\nFree some space."
-        return f"Error: {error}\nCheck the path, its permissions and the free disk space."
+            return f"Cannot write to {_full_place()}: {error.strerror}.\nFree some space."
+        return f"{error}\nCheck the path, its permissions and the free disk space."
     return (
-        f"Error: unexpected {type(error).__name__}: {error}\n"
+        f"unexpected {type(error).__name__}: {error}\n"
         "This is a bug in omni-ascend. Run again with --debug and report the traceback."
     )

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 
 from omni_ascend.cli import output
 from omni_ascend.models.download.progress import Progress, format_size
+from omni_ascend.translation import translate
 
 if TYPE_CHECKING:  # a download with nothing to do never needs rich
     from rich import live, progress
@@ -48,12 +49,12 @@ class ProgressDisplay:
     def start(self, stage: str, total: float | None, done: float = 0) -> None:
         for task in self._bars.task_ids:
             self._bars.remove_task(task)
-        self._bars.add_task(stage, total=total, completed=int(done), detail="")
+        self._bars.add_task(translate(stage), total=total, completed=int(done), detail="")
         self._show()
 
     def advance_to(self, done: float, detail: str = "") -> None:
         stage = self._bars.tasks[0]
-        self._bars.update(stage.id, completed=done, detail=detail)
+        self._bars.update(stage.id, completed=done, detail=translate(detail))
         if not sys.stderr.isatty() and time.monotonic() - self._last_line >= _LINE_SECONDS:
             self._last_line = time.monotonic()
             share = f"{stage.percentage:.0f}%, " if stage.total else ""
@@ -63,10 +64,11 @@ class ProgressDisplay:
 
     def progress(self, stage: str, done: int, total: int) -> None:
         """As a build reports it, which does not announce its stages."""
-        if [(task.description, task.total) for task in self._bars.tasks] != [(stage, total)]:
+        label = translate(stage)
+        if [(task.description, task.total) for task in self._bars.tasks] != [(label, total)]:
             self.start(stage, total)
             if not sys.stderr.isatty():
-                output.note(f"{stage} [{done}/{total}]")
+                output.note(f"{label} [{done}/{total}]")
         self.advance_to(done, f"{done}/{total}")
 
     def note(self, message: str) -> None:

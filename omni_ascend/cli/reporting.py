@@ -6,10 +6,12 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from omni_ascend.cli.columns import padded, width_of
 from omni_ascend.cli.options import Function, server_options
-from omni_ascend.cli.output import note, print_json, warn
+from omni_ascend.cli.output import note, print_json, say, warn
 from omni_ascend.settings import Settings
 from omni_ascend.support.printable import printable
+from omni_ascend.translation import translate
 
 if TYPE_CHECKING:
     from omni_ascend.evaluation.reports.view import View
@@ -75,25 +77,29 @@ def publish(path: Path, report: dict[str, Any], view: "View", as_json: bool) -> 
 
 
 def print_table(rows: Sequence[Sequence[str]]) -> None:
-    from rich.cells import cell_len
-
     cells = [[printable(cell) for cell in row] for row in rows]
-    widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
+    widths = [max(map(width_of, column)) for column in zip(*cells, strict=True)]
     for row in cells:
         pairs = zip(row, widths, strict=True)
-        click.echo(
-            "  ".join(cell + " " * (width - cell_len(cell)) for cell, width in pairs).rstrip()
-        )
+        click.echo("  ".join(padded(cell, width) for cell, width in pairs).rstrip())
+
+
+def _translated(header: Sequence[str], rows: Sequence[Sequence[str]]) -> list[list[str]]:
+    table = [list(map(translate, header))]
+    for row in rows:
+        cells = zip(header, row, strict=True)  # users name their own cases
+        table.append([cell if title == "case" else translate(cell) for title, cell in cells])
+    return table
 
 
 def _print_view(view: "View") -> None:
     from omni_ascend.evaluation.reports.view import SIMULATED
 
     if view.simulated:
-        click.echo(SIMULATED + "\n")
+        say(SIMULATED + "\n")
     for section in view.sections:
         if section.rows and not section.page_only:
-            print_table([section.header, *section.rows])
-            click.echo(f"{section.note}\n" if section.note else "")
+            print_table(_translated(section.header, section.rows))
+            say(f"{section.note}\n" if section.note else "")
     if view.verdict:
-        click.echo(printable(view.verdict))
+        say(printable(view.verdict))

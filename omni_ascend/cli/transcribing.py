@@ -11,7 +11,7 @@ import click
 from click import format_filename as shown
 
 from omni_ascend.cli.destinations import check_destination, names_in_folder
-from omni_ascend.cli.output import clock, note, warn
+from omni_ascend.cli.output import clock, note, show_error, warn
 from omni_ascend.cli.progress import ProgressDisplay
 from omni_ascend.client.api import Client
 from omni_ascend.client.chat.inputs import Audio
@@ -120,4 +120,4 @@ def _save(transcript: Transcript, index: int, outputs: Outputs) -> bool:
 
 def _report(recording: Path, error: Exception) -> None:
     name = "" if str(recording) in str(error) else f"{recording}: "
-    note(shown(f"Error: {name}{error}"))
+    show_error(shown(f"{name}{error}"))

@@ -8,6 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from omni_ascend.errors import UsageError
+from omni_ascend.settings import language
+from omni_ascend.settings.home import home_folder
 from omni_ascend.settings.schema import Settings, Spec, specs
 
 CONFIG_VERSION = 1
@@ -23,6 +25,8 @@ def load_settings(flags: Mapping[str, Any] | None = None) -> Settings:
     home = home_folder()
     config_path = home / "config.toml"
     config = _read_config(config_path)
+    if variable := os.environ.get(language.VARIABLE):
+        language.check_language(variable, language.VARIABLE)
     values = {}
     from_config = set()
     for name, spec in specs().items():
@@ -44,14 +48,6 @@ def load_settings(flags: Mapping[str, Any] | None = None) -> Settings:
     )
 
 
-def home_folder() -> Path:
-    if chosen := os.environ.get("OMNI_ASCEND_HOME"):
-        return Path(chosen).expanduser().absolute()
-    import platformdirs
-
-    return platformdirs.user_data_path("omni-ascend")
-
-
 def _read_config(path: Path) -> dict[str, Any]:
     if not path.is_file():
         return {}
@@ -69,6 +65,7 @@ def _read_config(path: Path) -> dict[str, Any]:
     if len(config) < len(table):
         raise UsageError(f"{path} gives one setting twice, in two spellings.", "Remove one.")
     _check_version(path, config.pop("version", CONFIG_VERSION))
+    language.check_language(config.pop(language.KEY, "auto"), f"{language.KEY} in {path}")
     for key in config.keys() - specs().keys():
         raise UsageError(f"{path} has an unknown setting, {key}.", _suggestion(key, config[key]))
     return config
@@ -122,7 +119,7 @@ def _suggestion(key: str, value: object) -> str:
 
     if isinstance(value, dict):
         return f"Settings have no sections: remove the line [{key}]."
-    close = difflib.get_close_matches(key, specs(), n=1)
+    close = difflib.get_close_matches(key, [*specs(), language.KEY], n=1)
     return f"Did you mean {close[0]}?" if close else "Remove it."
 
 

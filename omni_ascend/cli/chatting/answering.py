@@ -11,7 +11,7 @@ from pathlib import Path
 
 import click
 
-from omni_ascend.cli.output import note, warn
+from omni_ascend.cli.output import note, say, warn
 from omni_ascend.client.chat.conversation import Conversation
 from omni_ascend.client.chat.inputs import Input
 from omni_ascend.client.chat.replies import Reply
@@ -66,7 +66,8 @@ class Answerer:
         share = f"{prompt.tokens} of {prompt.context} tokens ({prompt.tokens / prompt.context:.0%})"
         if prompt.estimated:
             share = f"about {share}, estimated for a bare engine with this --bare-context"
-        click.echo(f"{harmless(prompt.text)}\nContext: {share}.", err=aside)
+        click.echo(harmless(prompt.text), err=aside)
+        (note if aside else say)(f"Context: {share}.")
 
     def _speech_path(self, numbered: bool) -> Path | None:
         """In a conversation, the first number that no file has yet."""

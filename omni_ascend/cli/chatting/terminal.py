@@ -10,7 +10,7 @@ import click
 from omni_ascend.cli.chatting.answering import harmless
 from omni_ascend.cli.chatting.dialogue import COMMANDS, ChatLoop
 from omni_ascend.cli.chatting.text_input import as_typed
-from omni_ascend.cli.output import note, warn
+from omni_ascend.cli.output import note, show_error, warn
 from omni_ascend.errors import OmniError
 
 _RECAP_CHARACTERS = 300
@@ -21,7 +21,8 @@ def converse(dialogue: ChatLoop, url: str, history: list[tuple[str, str]]) -> No
     note(f"Talking to {url}. /help lists the commands, Ctrl-C stops an answer, Ctrl-D leaves.")
     if history:
         question, answer = map(_shortened, history[-1])
-        note(harmless(f"Resumed after exchange {len(history)}:\n\n> {question}\n{answer}"))
+        note(f"Resumed after exchange {len(history)}:\n")
+        click.echo(harmless(f"> {question}\n{answer}"), err=True)
     while not dialogue.ended:
         try:
             _take_turn(dialogue)
@@ -49,7 +50,7 @@ def _take_turn(dialogue: ChatLoop) -> None:
     except (OmniError, OSError) as error:
         if isinstance(error, BrokenPipeError):
             raise
-        note(f"{click.style('Error:', fg='red')} {harmless(str(error))}")
+        show_error(harmless(str(error)))
 
 
 def _read_message() -> str:

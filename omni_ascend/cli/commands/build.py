@@ -10,6 +10,7 @@ import click
 
 from omni_ascend.cli import output
 from omni_ascend.cli.options import setting_options
+from omni_ascend.cli.output import say
 from omni_ascend.errors import UsageError
 from omni_ascend.settings import Settings, load_settings
 
@@ -87,7 +88,7 @@ def _print_plan(plan: "BuildPlan") -> None:
     lines += [f"  {name}={value}" for name, value in plan.variables.items()]
     lines += ["", "Commands:"]
     lines += [f"  {shlex.join(step)}" for step in (plan.configure_command, plan.build_command)]
-    click.echo("\n".join(lines))
+    say("\n".join(lines))
     if plan.toolkit_problem:
         output.warn(f"{plan.toolkit_problem} The paths above are assumed.")
 

@@ -3,9 +3,11 @@ from typing import Any
 
 import click
 
+from omni_ascend.cli.columns import padded
 from omni_ascend.cli.options import setting_options
 from omni_ascend.cli.output import note
 from omni_ascend.settings import load_settings
+from omni_ascend.translation import translate
 
 
 @click.command("clean")
@@ -25,7 +27,7 @@ def command(yes: bool, **flags: Any) -> None:
         unused = find_unused(settings)
         for each in unused:
             total += (size := each.size)
-            click.echo(f"{format_size(size):>9}  {each.kind:15} {each.path}")
+            click.echo(f"{format_size(size):>9}  {padded(translate(each.kind), 15)} {each.path}")
             if yes:
                 each.remove()
     if not unused:

@@ -5,7 +5,7 @@ import click
 
 from omni_ascend.cli.doctor_display import print_findings
 from omni_ascend.cli.options import setting_options
-from omni_ascend.cli.output import note, print_json
+from omni_ascend.cli.output import note, print_json, say
 from omni_ascend.errors import OmniError
 from omni_ascend.settings import load_settings
 
@@ -41,7 +41,7 @@ def command(
         print_json(checkup.as_json())
     else:
         print_findings(checkup.findings)
-        click.echo(f"\n{_verdict(checkup)}")
+        say(f"\n{_verdict(checkup)}")
     if report:
         from omni_ascend.doctor.report import write_report
 

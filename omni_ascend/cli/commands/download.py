@@ -3,10 +3,12 @@ from typing import Any
 
 import click
 
+from omni_ascend.cli.columns import padded
 from omni_ascend.cli.options import setting_options
-from omni_ascend.cli.output import counted
+from omni_ascend.cli.output import counted, say
 from omni_ascend.errors import OmniError, UsageError
 from omni_ascend.settings import Settings, load_settings
+from omni_ascend.translation import translate
 
 
 @click.command("download")
@@ -36,9 +38,7 @@ def run_download(settings: Settings, *, speech: bool = True) -> None:
     with closing(DownloadDisplay()) as progress:
         fetched = download(settings.models, files, source, progress)
     news = f"{len(fetched)} fetched" if fetched else "up to date"
-    click.echo(
-        f"{files[0].variant}: {counted(len(files), 'file')} ready in {settings.models} ({news})."
-    )
+    say(f"{files[0].variant}: {counted(len(files), 'file')} ready in {settings.models} ({news}).")
 
 
 def _verify(settings: Settings, *, speech: bool) -> None:
@@ -55,7 +55,7 @@ def _verify(settings: Settings, *, speech: bool) -> None:
             "\n  ".join([f"{settings.models} does not match the lock:", *lines]),
             "Copy these files again, or run the same command without --verify to fetch them.",
         )
-    click.echo(f"{files[0].variant}: {counted(len(files), 'file')} verified in {settings.models}.")
+    say(f"{files[0].variant}: {counted(len(files), 'file')} verified in {settings.models}.")
 
 
 def _list_files(settings: Settings, *, speech: bool) -> None:
@@ -67,8 +67,8 @@ def _list_files(settings: Settings, *, speech: bool) -> None:
     wanted = [file for file in files if size_fault(settings.models, file)]
     for file in files:
         state = "fetch" if file in wanted else "present"
-        click.echo(f"{state:<8}{format_size(file.size):>9}  {file.path}")
-    click.echo(
+        click.echo(f"{padded(translate(state), 8)}{format_size(file.size):>9}  {file.path}")
+    say(
         f"{counted(len(files), 'file')}, {format_size(sum(file.size for file in files))}; "
         f"{format_size(sum(file.size for file in wanted))} to fetch from {settings.hub} "
         f"into {settings.models}"

@@ -2,9 +2,11 @@
 
 import click
 
+from omni_ascend.cli.columns import padded
 from omni_ascend.cli.groups import Subcommands
 from omni_ascend.cli.output import note, print_json
 from omni_ascend.settings import load_settings
+from omni_ascend.translation import translate
 
 
 @click.group("keys", cls=Subcommands)
@@ -40,7 +42,8 @@ def list_keys(as_json: bool) -> None:
     if not keys:
         note("There are no named keys. Make one with `omni-ascend keys add NAME`.")
     for key in keys:
-        click.echo(f"{key.created}  {'read-only' if key.read_only else 'full':9}  {key.name}")
+        scope = translate("read-only" if key.read_only else "full")
+        click.echo(f"{key.created}  {padded(scope, 9)}  {key.name}")
 
 
 @command.command()

@@ -4,7 +4,7 @@ from typing import Any
 import click
 
 from omni_ascend.cli.options import setting_options
-from omni_ascend.cli.output import counted, note, warn
+from omni_ascend.cli.output import counted, note, say, warn
 from omni_ascend.errors import UsageError
 from omni_ascend.settings import load_settings
 
@@ -40,4 +40,4 @@ def command(revision: str | None, output: Path, **flags: Any) -> None:
         else:
             note(f"{change:<8}{file.path}")
     pinned = counted(len(lock.files), "file")
-    click.echo(f"Pinned {pinned} in {output}: {', '.join(lock.variants)}.")
+    say(f"Pinned {pinned} in {output}: {', '.join(lock.variants)}.")

@@ -3,9 +3,10 @@ from typing import Any
 import click
 
 from omni_ascend.cli.options import server_options
-from omni_ascend.cli.output import print_json
+from omni_ascend.cli.output import print_json, say
 from omni_ascend.errors import LoadingError, OmniError, UnreachableError
 from omni_ascend.settings import Settings, load_settings
+from omni_ascend.translation import translate
 
 _ANSWER_SECONDS = 10
 _RECIPES = {"A": "input kept in order (recipe A)", "B": "text before media (recipe B)"}
@@ -21,15 +22,19 @@ def command(as_json: bool, **flags: Any) -> None:
         print_json(status)
         return
     marks = [word for word in ("simulated", "draining") if status[word]]
-    click.echo(", ".join([f"{status['node']} at {url}", *marks, f"{status['queue']} waiting"]))
+    click.echo(_listed([f"{status['node']} at {url}", *marks, f"{status['queue']} waiting"]))
     for warning in status["warnings"]:
-        click.echo(f"Warning: {warning}")
+        say(f"Warning: {warning}")
     for engine in status["engines"]:
-        click.echo("\n".join(_engine_lines(engine)))
+        say("\n".join(_engine_lines(engine)))
     if waiting := status.get("waiting"):
-        click.echo("Waiting, in turn:")
+        say("Waiting, in turn:")
         for place, each in enumerate(waiting, 1):
-            click.echo(f"  {place}. {each['caller']}, {each['mode']}, for {each['seconds']} s")
+            say(f"  {place}. {each['caller']}, {each['mode']}, for {each['seconds']} s")
+
+
+def _listed(facts: list[str]) -> str:
+    return ", ".join(map(translate, facts))
 
 
 def _fetch(settings: Settings) -> tuple[str, dict[str, Any]]:
@@ -65,7 +70,7 @@ def _engine_lines(engine: dict[str, Any]) -> list[str]:
         facts.append(f"{hit_rate:.0%} of prompt tokens reused")
     holder = f", held by {engine['caller']}" if engine.get("caller") else ""
     lines = [f"Engine {engine['name']}: {engine['state']} on {engine['device']}{holder}"]
-    lines.append("  " + ", ".join(facts))
+    lines.append("  " + _listed(facts))
     if placement := engine["placement"]:
         lines.append("  " + ", ".join(f"{part}: {where}" for part, where in placement.items()))
     lines += [f"  Warning: {warning}" for warning in engine["warnings"]]

@@ -6,8 +6,9 @@ from typing import Any
 import click
 
 from omni_ascend.cli.options import extractor_options, setting_options
-from omni_ascend.cli.output import note, print_json, warn
+from omni_ascend.cli.output import note, print_json, say, warn
 from omni_ascend.settings import load_settings
+from omni_ascend.translation import translate
 
 
 @click.group("voices")
@@ -44,7 +45,7 @@ def add(
             simulate=simulate,
             replace=replace,
         )
-    click.echo(f"Added the voice {voice.name}, from {voice.seconds:.1f} s of speech: {voice.clip}")
+    say(f"Added the voice {voice.name}, from {voice.seconds:.1f} s of speech: {voice.clip}")
     note(f"Test it on a running server: omni-ascend check --voice {voice.name}")
 
 
@@ -65,7 +66,7 @@ def list_voices(as_json: bool) -> None:
     if not voices:
         note("No voice is stored. Add one with: omni-ascend voices add NAME CLIP")
     for voice in voices:
-        simulated = "  simulated" if voice.simulated else ""
+        simulated = translate("  simulated") if voice.simulated else ""
         click.echo(f"{voice.name:<20} {voice.seconds:.1f} s  {voice.created[:10]}{simulated}")
 
 
@@ -75,4 +76,4 @@ def remove(name: str) -> None:
     """Delete a voice and its clip."""
     from omni_ascend.voices.store import VoiceStore
 
-    click.echo(f"Removed the voice {VoiceStore(load_settings({}).home).remove(name)}.")
+    say(f"Removed the voice {VoiceStore(load_settings({}).home).remove(name)}.")
