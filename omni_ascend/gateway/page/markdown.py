@@ -1,5 +1,6 @@
 """A reply's Markdown as a tree, from which the page builds elements without parsing any HTML."""
 
+import re
 from collections.abc import Iterator, Sequence
 from unicodedata import east_asian_width
 
@@ -11,6 +12,8 @@ from omni_ascend.protocol.wire import Json
 
 # Marks can be nested without end, and a browser's elements cannot.
 _DEEPEST = 40
+_MOST_BRACKETS = 2000
+_MOST_CELLS = 20_000
 _LINK_SCHEMES = ("http://", "https://", "mailto:")
 
 
@@ -31,16 +34,28 @@ class _Parser(MarkdownIt):
         return url.lower().startswith(_LINK_SCHEMES)
 
 
-# Without references, a block means the same whatever follows it.
-_PARSER = _Parser("js-default").disable("reference")
-_PARSER.inline.ruler.at("emphasis", _emphasis_in_chinese)
+def _parser(*without: str) -> MarkdownIt:
+    # Without references, a block means the same whatever follows it.
+    parser = _Parser("js-default").disable(["reference", *without])
+    parser.inline.ruler.at("emphasis", _emphasis_in_chinese)
+    return parser
+
+
+_FULL, _QUICK = _parser(), _parser("link", "image", "table")
+
+
+def _parser_for(text: str) -> MarkdownIt:
+    """Each open bracket is slow to rule out, and a table's short rows are filled up with cells."""
+    lines = re.split(r"\r\n?|\n", text)
+    cells = len(lines) * max(line.count("|") for line in lines)
+    return _QUICK if text.count("[") > _MOST_BRACKETS or cells > _MOST_CELLS else _FULL
 
 
 def blocks_of(text: str) -> list[Json]:
     """Each has a `tag`, its `children` (strings and further nodes) and the `line` it starts on."""
     root: Json = {"children": []}
     parents = [root]
-    for token in _flattened(_PARSER.parse(text)):
+    for token in _flattened(_parser_for(text).parse(text)):
         if token.nesting < 0:
             parents.pop()
         elif token.nesting > 0 and len(parents) > _DEEPEST:

@@ -29,6 +29,11 @@ _FIREFOX_PREFERENCES = {
     "ui.primaryPointerCapabilities": 6,
     "network.dns.forceResolve": "127.0.0.1",
 }
+# Firefox has no command to pretend these.
+_AS_THEY_ARE = dict.fromkeys(
+    ["color_scheme", "reduced_motion", "forced_colors", "contrast"], "null"
+)
+CONTEXT = _AS_THEY_ARE if IN_FIREFOX else {"permissions": ["microphone", "camera"]}
 _FLAGS = [
     "--disable-background-networking",
     "--disable-component-update",
@@ -91,7 +96,7 @@ def _chromium(playwright, folder):
 
 class Tab:
     def __init__(self, browser, url, **options):
-        options = {"locale": "en-GB", "permissions": ["microphone", "camera"]} | options
+        options = {"locale": "en-GB", **CONTEXT} | options
         self.url = url
         self.page = browser.new_context(**options).new_page()
         self.page.set_default_timeout(TIMEOUT_MS)

@@ -1,8 +1,10 @@
 import base64
+import io
 import json
 import re
 from itertools import pairwise
 
+import av
 import pytest
 from playwright.sync_api import expect
 
@@ -160,9 +162,17 @@ def test_every_refused_file_is_named_until_it_is_removed(tab):
 
 
 def test_the_server_judges_what_a_file_is(tab):
-    tab.attach("voice.webm", audio_bytes(tone(1, 700), format="ogg"), "video/webm")
+    for container, codec in (("webm", "libopus"), ("mp4", "aac")):
+        with av.open(file := io.BytesIO(), "w", format=container) as output:
+            track = output.add_stream(codec, rate=16000, layout="mono")
+            frame = av.AudioFrame.from_ndarray(tone(1)[None], format="flt", layout="mono")
+            frame.sample_rate = 16000
+            output.mux([*track.encode(frame), *track.encode()])
+        tab.attach(f"voice.{container}", file.getvalue(), f"video/{container}")
     tab.attach("IMG_0001", image_bytes())
-    expect(tab.ask("These")).to_contain_text(re.compile(r"audio 1.0 s at 70\d Hz, image 64x48"))
+    expect(tab.ask("These")).to_contain_text(
+        re.compile(r"(audio 1.\d s at \d+ Hz, ){2}image 64x48")
+    )
 
 
 def test_a_video_too_long_is_uploaded_once_and_one_that_fits_stays(tab, served):

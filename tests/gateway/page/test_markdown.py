@@ -32,6 +32,15 @@ def test_marks_become_elements(text, expected):
     assert outline(blocks_of(text)) == expected
 
 
+@pytest.mark.parametrize(
+    "text",
+    ["[" * 3000 + "[a](https://example.com)", "|a" * 200 + "\n" + "|-" * 200 + "\nb" * 200],
+    ids=["brackets", "cells"],
+)
+def test_a_flood_that_would_be_slow_stays_text(text):
+    assert outline(blocks_of(text)) == "p({})".format(text.replace("\n", "br()"))
+
+
 def test_endless_nesting_keeps_its_text_and_a_bounded_depth():
     found = outline(blocks_of("*a " * 2000 + "b" + " c*" * 2000))
     assert found.count("em(") < 50
