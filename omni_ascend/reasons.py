@@ -138,7 +138,7 @@ class Reason(StrEnum):
     NPU_NONE_LISTED = auto(), 500, FINAL, "npu-smi lists no device."
     NPU_SMI_FAILED = auto(), 500, FINAL, "npu-smi cannot be run, or ended with an error."
     NPU_SMI_MISSING = auto(), 500, FINAL, "There is Ascend hardware, but no npu-smi."
-    NPU_SMI_TIMEOUT = auto(), 500, FINAL, "npu-smi hangs."
+    NPU_SMI_TIMEOUT = auto(), 500, FINAL, "npu-smi does not answer."
     NPU_SMI_UNKNOWN_LAYOUT = auto(), 500, FINAL, "npu-smi's table cannot be read."
     VISIBLE_DEVICES_INVALID = auto(), 500, FINAL, "ASCEND_RT_VISIBLE_DEVICES is wrong."
     TOOLKIT_NOT_FOUND = auto(), 500, FINAL, "The CANN toolkit is not where it was said to be."

@@ -23,7 +23,6 @@ FURTHER_MESSAGES = Path(__file__).with_name("further_messages.txt")
 UNPRINTED = (
     "simulator/",
     "translation/",
-    "reasons.py",
     "protocol/prompt.py",
     "protocol/tools.py",
     "gateway/metrics.py",

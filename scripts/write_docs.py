@@ -8,6 +8,7 @@ import click
 from omni_ascend.cli.main import cli
 from omni_ascend.engine.diagnosis import RULES, diagnose
 from omni_ascend.reasons import Reason
+from omni_ascend.translation.catalogue import chinese
 
 DOCS = Path(__file__).parents[1] / "docs"
 INTRODUCTION = """\
@@ -19,6 +20,18 @@ Results go to stdout and progress to stderr. The exit code is 0 for done, 1 for 
 usage and 130 for interrupted. `--debug` adds a traceback to an error. Most flags can also be set by
 a variable or in `config.toml`: see [Settings](serve.md#settings).
 """
+# The tables' own words. No command prints them, so they are not in the catalogue.
+CHINESE_LABELS = {
+    "In the log": "日志中的内容",
+    "Cause": "原因",
+    "Fix": "解决办法",
+    "Reason": "名称",
+    "Status": "状态码",
+    "A retry can help": "重试可能有效",
+    "Meaning": "含义",
+    "yes": "是",
+    "no": "否",
+}
 # What a user would search the page for: one line for each rule of the diagnosis table.
 LOG_LINES = [
     "No space left on device",
@@ -84,35 +97,49 @@ def table(header, rows):
     return "".join([lines[0], "|---" * len(header) + "|\n", *lines[1:]])
 
 
-def diagnoses():
+def in_english(text):
+    return text
+
+
+def in_chinese(text):
+    translation = CHINESE_LABELS.get(text) or chinese().translate(text)
+    if translation == text:
+        raise SystemExit(f"Run scripts/update_translations.py, and translate: {text}")
+    return translation
+
+
+def diagnoses(say):
     examples = {diagnose(line): line for line in LOG_LINES}
     if missing := [rule.cause for rule in RULES if rule not in examples]:
         raise SystemExit(f"Add a line to LOG_LINES for: {' '.join(missing)}")
-    rows = [[f"`{examples[rule]}`", rule.cause, rule.fix] for rule in RULES]
-    return table(["In the log", "Cause", "Fix"], rows)
+    rows = [[f"`{examples[rule]}`", say(rule.cause), say(rule.fix)] for rule in RULES]
+    return table([say(title) for title in ("In the log", "Cause", "Fix")], rows)
 
 
-def reasons():
+def reasons(say):
     rows = [
-        [f"`{reason}`", str(reason.status), "yes" if reason.retry_helps else "no", reason.meaning]
-        for reason in Reason
+        [f"`{each}`", str(each.status), say("yes" if each.retry_helps else "no"), say(each.meaning)]
+        for each in Reason
     ]
-    return table(["Reason", "Status", "A retry can help", "Meaning"], rows)
+    titles = ("Reason", "Status", "A retry can help", "Meaning")
+    return table([say(title) for title in titles], rows)
 
 
-def troubleshooting():
-    tables = {"diagnoses": diagnoses(), "reasons": reasons()}
+def with_tables(page, say):
+    tables = {"diagnoses": diagnoses(say), "reasons": reasons(say)}
     return re.sub(
         r"(?s)<!-- (\w+) -->\n.*?<!-- end -->",
         lambda marked: f"<!-- {marked[1]} -->\n{tables[marked[1]]}\n<!-- end -->",
-        (DOCS / "troubleshooting.md").read_text(),
+        page.read_text(),
     )
 
 
 def pages():
+    english, translated = DOCS / "troubleshooting.md", DOCS / "troubleshooting.zh-CN.md"
     return {
         DOCS / "commands.md": "\n".join([INTRODUCTION, *sections(cli, "omni-ascend")]),
-        DOCS / "troubleshooting.md": troubleshooting(),
+        english: with_tables(english, in_english),
+        translated: with_tables(translated, in_chinese),
     }
 
 
