@@ -14,6 +14,7 @@ import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
@@ -149,12 +150,16 @@ def throughput(home, count):
 
 def start_up(runs):
     command = Path(sys.executable).with_name("omni-ascend")
-    ours, bare = medians(
-        runs, lambda: process(command, "--help"), lambda: process(sys.executable, "-c", "")
-    )
     print()
-    figure = f"{ours - bare:.3f} s more than a bare Python start"
-    report("--help", figure, "at most 0.15 s", ours - bare <= 0.15)
+    for language in ("en", "zh"):
+        setting = ["env", f"OMNI_ASCEND_LANGUAGE={language}"]
+        ours, bare = medians(
+            runs,
+            partial(process, *setting, command, "--help"),
+            partial(process, *setting, sys.executable, "-c", ""),
+        )
+        figure = f"{ours - bare:.3f} s more than a bare Python start"
+        report(f"--help ({language})", figure, "at most 0.15 s", ours - bare <= 0.15)
 
 
 def main():

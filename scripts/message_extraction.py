@@ -14,7 +14,7 @@ from omni_ascend.translation.matching import sentences
 
 # Calls whose arguments no user of the commands reads.
 _SILENT_CALLS = re.compile(
-    r"re\.\w+|_?log\.debug|ValueError|TypeError|RuntimeError|AssertionError|cast"
+    r"re\.\w+|_?log\.debug|TypeError|RuntimeError|AssertionError|cast"
     r"|.*\.(startswith|endswith|removeprefix|removesuffix|partition|rpartition|split|count)"
 )
 _SILENT_KEYWORDS = {"metavar", "headers"}
@@ -46,7 +46,7 @@ def messages(text: str) -> Iterator[str]:
     for sentence in (each for line in text.splitlines() for each in sentences(line.strip())):
         # A placeholder after a full stop holds further sentences, which are translated apart.
         for piece in re.split(r"(?<=[a-z)}`][.?])(?:\{\w+\})+(?: |$)", sentence):
-            piece = re.sub(r"^\{\w+\} (?=[A-Z][a-z]|`)", "", piece)
+            piece = re.sub(r"^\{\w+\} (?=[A-Z][a-z]|`|\d+%)", "", piece)
             piece = re.sub(r"(\{\w+\})(?:\{\w+\})+", r"\1", piece).strip(" ,;\b").removeprefix(". ")
             if _PROSE.search(re.sub(r"`[^`]*`", "X", piece)) and piece.isascii():
                 yield _numbered(piece)

@@ -11,18 +11,31 @@ from itertools import pairwise
 
 PLACEHOLDER = re.compile(r"\{(\w+)(!t)?\}")
 _SENTENCE_END = re.compile(r"(?<=[^\s.][.?])( +)")
-_ENGLISH_WORDS = re.compile(r"[A-Za-z']+,?( [A-Za-z']+,?)+")
+# These two noncharacters enclose a user's text during a search, where it is no leftover English.
+_OPEN, _CLOSE = "\ufdd0", "\ufdd1"
+# This one stands for the spaces in a quotation, which makes it one word that nothing matches.
+_GLUE = "\ufdd2"
+_UNMARK = str.maketrans(_GLUE, " ", _OPEN + _CLOSE)
+_QUOTATION = re.compile(r"""(?<!\w)'[^'\n]*'(?!\w)|"[^"\n]*\"""")
+_FURTHER_CLAUSE = re.compile(r"[;:] |, [a-z]+ |^[^(]*\) ")
+_QUOTED = re.compile(rf"{_OPEN}.*?{_CLOSE}|`[^`]*`")
+_WORD_AFTER_WORD = re.compile(
+    r"(?:(?<=[!-~] )(?<!, )|(?<=[，：；]))[a-z]{2,}(?![\w/=-]|\.\w)|, [a-z]+ |^(?:an?|the|not) "
+)
+_FILE_NAME = re.compile(r"[^:;]*\.\w{1,5}|/[^:;,]*")
+_REST_OF_FILE_NAME = re.compile(r"[^/:;][^:;]*\w\.[A-Za-z]\w{1,4}\b")
 _PREDICATE = re.compile(r"([a-z]+s|must|may|can|cannot)\b")
 _JOINTS = {": ": "：", "; ": "；", ", ": "，", " and ": "和", " or ": "或"}
 # A template with less text of its own, such as "{a} of {b}", also fits sentences of others.
 _DISTINCTIVE_LENGTH = 12
 _OPENING_LENGTH = 7
 # A file's name can hold full stops, which look like the ends of sentences.
-_MOST_PIECES = 4
+_MOST_STOPS_IN_NAME = 3
 _MOST_SUBJECT_WORDS = 10
-_LONGEST_LINE = 5000
-_MOST_DEPTH = 8
-_MOST_SEARCHES = 1000
+_MOST_JOINTS = 6
+_LONGEST_LINE = 2000
+_MOST_DEPTH = 12
+_MOST_SEARCHES = 400
 
 
 def sentences(line: str) -> list[str]:
@@ -45,6 +58,10 @@ class Template:
         """Its opening words tell it apart, so it goes before a template of what it quotes."""
         return len(self.literals[0]) >= _OPENING_LENGTH or self.literals[0].endswith(": ")
 
+    @cached_property
+    def nested(self) -> set[str]:
+        return {name for name, mark in PLACEHOLDER.findall(self.translation) if mark}
+
     def values_in(self, text: str) -> dict[str, str] | None:
         """One pass from left to right, so that no text can make it slow."""
         first, *middle, last = self.literals
@@ -64,10 +81,10 @@ class Translator:
     """A final full stop is no part of a message, since causes are quoted with and without it."""
 
     def __init__(self, messages: Mapping[str, str]) -> None:
-        self._messages = messages
+        self._messages = {_glued(english): text for english, text in messages.items()}
         self.exact = {
             english.removesuffix("."): text.removesuffix("。")
-            for english, text in messages.items()
+            for english, text in self._messages.items()
             if not PLACEHOLDER.search(english)
         }
 
@@ -84,7 +101,8 @@ class Translator:
 
     def translate(self, text: str) -> str:
         search = _Search(self)
-        return "\n".join(search.line(line, depth=0) for line in text.split("\n"))
+        lines = [search.line(line, depth=0) for line in _glued(text).split("\n")]
+        return "\n".join(lines).translate(_UNMARK)
 
 
 class _Search:
@@ -93,10 +111,11 @@ class _Search:
     def __init__(self, translator: Translator) -> None:
         self._translator = translator
         self._searches_left = _MOST_SEARCHES
+        self._found: dict[str, str] = {}
 
     def line(self, line: str, depth: int) -> str:
         text = line.strip()
-        if not text or len(text) > _LONGEST_LINE or depth > _MOST_DEPTH:
+        if not text or len(text) > _LONGEST_LINE:
             return line
         pieces = _SENTENCE_END.split(text)
         done, start = "", 0
@@ -110,59 +129,79 @@ class _Search:
 
     def _next_sentence(self, pieces: list[str], start: int, depth: int) -> tuple[str, int]:
         """`pieces` are sentences and the spaces between them, in turn."""
-        found = None
-        for end in range(start + 1, len(pieces) + 1, 2)[:_MOST_PIECES]:
-            last = pieces[end - 1]
-            if found and self.line(last, depth) != last:
+        first = self._sentence(pieces[start], depth)
+        for end in range(start + 3, len(pieces) + 1, 2)[:_MOST_STOPS_IN_NAME]:
+            if _REST_OF_FILE_NAME.match(last := pieces[end - 1]):
+                joined = "".join(pieces[start:end])
+                is_one = first == pieces[start] or self._sentence(last, depth) == last
+                if is_one and (translated := self._sentence(joined, depth)) != joined:
+                    return translated, end
+            if self._sentence(last, depth) != last:
                 break
-            if translated := self._whole("".join(pieces[start:end]), depth):
-                found = translated, end
-        return found or (self._in_parts(pieces[start], depth), start + 1)
+        return first, start + 1
 
-    def _whole(self, sentence: str, depth: int) -> str | None:
-        text = sentence.removesuffix(".")
-        ends = text != sentence
-        for spelling in (text, text[:1].swapcase() + text[1:]):
-            if exact := self._translator.exact.get(spelling):
-                return _with_full_stop(exact) if ends else exact
-        translated = next(self._filled_templates(text, ends, depth), None)
-        return _with_full_stop(translated) if translated and ends else translated
+    def _sentence(self, sentence: str, depth: int) -> str:
+        """The reading that leaves the least English."""
+        if sentence not in self._found:
+            text = sentence.removesuffix(".")
+            best, least = sentence, float("inf")
+            for reading in self._readings(text, text != sentence, depth + 1):
+                if (left := _english_in(reading)) < least:
+                    best, least = reading if text == sentence else _with_full_stop(reading), left
+                if not least:
+                    break
+            self._found[sentence] = best
+        return self._found[sentence]
 
-    def _filled_templates(self, text: str, ends: bool, depth: int) -> Iterator[str]:
-        if " " not in text or self._searches_left <= 0:
+    def _readings(self, text: str, ends: bool, depth: int) -> Iterator[str]:
+        recased = text[:1].swapcase() + text[1:]
+        if exact := self._translator.exact.get(text) or self._translator.exact.get(recased):
+            yield exact
+            return
+        if " " not in text or depth > _MOST_DEPTH or self._searches_left <= 0:
             return
         self._searches_left -= 1
-        recased = text[:1].swapcase() + text[1:]
         for template in self._translator.templates:
             values = template.values_in(text)
             if values is None and template.literals[0]:
                 values = template.values_in(recased)
-            if values is None:
-                continue
-            is_vague = template.length < _DISTINCTIVE_LENGTH and not template.literals[0]
-            if is_vague and template.is_sentence and not ends:
-                continue
-            self._divide_neighbours(template, values, depth + 1)
-            for name, nested in set(PLACEHOLDER.findall(template.translation)):
-                if nested:
-                    values[name] = self._nested(name, values[name], depth + 1)
-            if not (is_vague and any(map(_ENGLISH_WORDS.fullmatch, values.values()))):
-                yield _fill(template.translation, values)
+            if values is not None and (filled := self._filled(template, values, ends, depth)):
+                yield filled
+        yield from self._with_subject(text, depth)
+        yield from self._in_parts(text, depth)
+
+    def _filled(
+        self, template: Template, values: dict[str, str], ends: bool, depth: int
+    ) -> str | None:
+        is_vague = template.length < _DISTINCTIVE_LENGTH
+        opening = template.literals[0]
+        is_open = not opening[:1].isupper() and not opening.endswith('"')
+        if is_vague and not opening and template.is_sentence and not ends:
+            return None
+        if not values.get("count", "0")[:1].isdigit():
+            return None
+        self._divide_neighbours(template, values, depth)
+        for name, value in values.items():
+            if name in template.nested:
+                values[name] = self._nested(name, value, depth)
+            if is_vague and (is_open or name in template.nested) and _is_prose(values[name]):
+                return None
+            is_one_thing = _FILE_NAME.fullmatch(value) or not _FURTHER_CLAUSE.search(value)
+            if is_one_thing and values[name] == value and name not in template.nested - {"name"}:
+                values[name] = f"{_OPEN}{value}{_CLOSE}"
+        return _fill(template.translation, values)
 
     def _divide_neighbours(self, template: Template, values: dict[str, str], depth: int) -> None:
         """In "{kind} {path}", the right space is the one that leaves a known message."""
-        for (left, right), between in zip(
-            pairwise(template.names), template.literals[1:-1], strict=True
-        ):
-            if between != " " or depth > _MOST_DEPTH:
+        for names, between in zip(pairwise(template.names), template.literals[1:-1], strict=True):
+            if between != " ":
                 continue
-            for halves in _halves(f"{values[left]} {values[right]}"):
-                sides = zip((left, right), halves, strict=True)
-                if any(
-                    f"{{{name}!t}}" in template.translation and self._whole(half, depth)
-                    for name, half in sides
-                ):
-                    values[left], values[right] = halves
+            for halves in _halves(" ".join(values[name] for name in names)):
+                sides = dict(zip(names, halves, strict=True))
+                nested = [sides[name] for name in names if name in template.nested]
+                known = [self._sentence(half, depth) for half in nested]
+                if known != nested and not any(map(_english_in, known)):
+                    values |= sides
                     break
 
     def _nested(self, name: str, value: str, depth: int) -> str:
@@ -171,28 +210,36 @@ class _Search:
         # Mostly a file's name, and at times our words for an input without one.
         return self._translator.exact.get(value, value) if " " in value else value
 
-    def _in_parts(self, sentence: str, depth: int) -> str:
-        """For what was joined from several messages, or follows a file's name and a colon."""
-        text = sentence.removesuffix(".")
-        for joint, chinese_joint in _JOINTS.items():
-            left, found, right = text.partition(joint)
-            if not found or self._searches_left <= 0:
-                continue
-            is_name = joint == ": " and " " not in left
-            parts = [left if is_name else self.line(left, depth + 1), self.line(right, depth + 1)]
-            if parts != [left, right]:
-                joined = chinese_joint.join(parts)
-                return joined if text == sentence else _with_full_stop(joined)
-        return self._with_subject(sentence, depth) or sentence
-
-    def _with_subject(self, sentence: str, depth: int) -> str | None:
+    def _with_subject(self, text: str, depth: int) -> Iterator[str]:
         """A file, field or device, and then a message such as "is missing"."""
-        for subject, rest in _halves(sentence):
-            if _ENGLISH_WORDS.fullmatch(subject):
-                break
-            if _PREDICATE.match(rest) and (translated := self._whole(rest, depth + 1)):
-                return f"{self._whole(subject, depth + 1) or subject} {translated}"
-        return None
+        for subject, rest in _halves(text):
+            if _PREDICATE.match(rest) and (predicate := self._sentence(rest, depth)) != rest:
+                named = self._sentence(subject, depth) if subject.endswith(")") else subject
+                if not _is_prose(named):
+                    yield f"{named} {predicate}"
+
+    def _in_parts(self, text: str, depth: int) -> Iterator[str]:
+        """For what was joined from several messages, or follows a file's name and a colon."""
+        for joint, chinese_joint in _JOINTS.items():
+            parts = text.split(joint, _MOST_JOINTS)
+            for count in range(1, len(parts)):
+                left, right = joint.join(parts[:count]), joint.join(parts[count:])
+                is_name = joint == ": " and not _is_prose(left)
+                sides = [left if is_name else self.line(left, depth), self.line(right, depth)]
+                if sides != [left, right]:
+                    yield chinese_joint.join(sides)
+
+
+def _glued(text: str) -> str:
+    return _QUOTATION.sub(lambda found: found[0].replace(" ", _GLUE), text)
+
+
+def _english_in(text: str) -> int:
+    return len(_WORD_AFTER_WORD.findall(_QUOTED.sub("X", text)))
+
+
+def _is_prose(text: str) -> bool:
+    return _english_in(text) > 0 and not _FILE_NAME.fullmatch(text)
 
 
 def _halves(text: str) -> Iterator[tuple[str, str]]:
@@ -205,18 +252,18 @@ def _fill(translation: str, values: dict[str, str]) -> str:
     """Chinese has a space beside Latin letters and digits, and none between its own words."""
     parts = PLACEHOLDER.split(translation)
     done = parts[0]
-    for name, nested, literal in zip(parts[1::3], parts[2::3], parts[3::3], strict=True):
+    for name, literal in zip(parts[1::3], parts[3::3], strict=True):
         value = values[name]
-        if nested and _is_wide(value[:1]) and _is_wide(done[-2:-1]):
+        if _is_wide(value[:1]) and _is_wide(done[-2:-1]):
             done = done.removesuffix(" ")
-        if nested and _is_wide(value[-1:]) and _is_wide(literal[1:2]):
+        if _is_wide(value[-1:]) and _is_wide(literal[1:2]):
             literal = literal.removeprefix(" ")
         done += value + literal
     return done
 
 
 def _is_wide(character: str) -> bool:
-    return character >= "\u3000"
+    return character >= "\u3000" and character not in (_OPEN, _CLOSE)
 
 
 def _with_full_stop(text: str) -> str:

@@ -6,7 +6,7 @@ from omni_ascend.cli.options import server_options
 from omni_ascend.cli.output import print_json, say
 from omni_ascend.errors import LoadingError, OmniError, UnreachableError
 from omni_ascend.settings import Settings, load_settings
-from omni_ascend.translation import translate
+from omni_ascend.translation import is_chinese, translate
 
 _ANSWER_SECONDS = 10
 _RECIPES = {"A": "input kept in order (recipe A)", "B": "text before media (recipe B)"}
@@ -34,7 +34,7 @@ def command(as_json: bool, **flags: Any) -> None:
 
 
 def _listed(facts: list[str]) -> str:
-    return ", ".join(map(translate, facts))
+    return ("，" if is_chinese() else ", ").join(map(translate, facts))
 
 
 def _fetch(settings: Settings) -> tuple[str, dict[str, Any]]:
@@ -72,7 +72,7 @@ def _engine_lines(engine: dict[str, Any]) -> list[str]:
     lines = [f"Engine {engine['name']}: {engine['state']} on {engine['device']}{holder}"]
     lines.append("  " + _listed(facts))
     if placement := engine["placement"]:
-        lines.append("  " + ", ".join(f"{part}: {where}" for part, where in placement.items()))
+        lines.append("  " + _listed([f"{part}: {translate(at)}" for part, at in placement.items()]))
     lines += [f"  Warning: {warning}" for warning in engine["warnings"]]
     if error := engine["last_error"]:
         lines.append(f"  Last error: {error['message']}")
