@@ -10,7 +10,7 @@ from functools import cached_property
 from itertools import pairwise
 
 PLACEHOLDER = re.compile(r"\{(\w+)(!t)?\}")
-_SENTENCE_END = re.compile(r"(?<=[^\s.][.?])( +)")
+_SENTENCE_END = re.compile(r"(?:(?<=[^\s.][.?])|(?<=\])(?=  \[))( +)")
 # These two noncharacters enclose a user's text during a search, where it is no leftover English.
 _OPEN, _CLOSE = "\ufdd0", "\ufdd1"
 # This one stands for the spaces in a quotation, which makes it one word that nothing matches.
