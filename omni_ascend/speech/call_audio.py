@@ -54,7 +54,9 @@ class Playout:
     def __init__(self) -> None:
         self._pcm = bytearray()
         self._frames = 0
-        self._text_until = 0.0
+        self._text = ""
+        # When the last of the text is due, and how many of its characters are due already.
+        self._text_until = self._characters_due = 0.0
         self._gap, self._tell_from = 0.0, _TOLERATED_GAP_SECONDS
 
     @property
@@ -69,15 +71,26 @@ class Playout:
     def add(self, pcm: bytes) -> None:
         self._pcm += pcm
 
+    def add_text(self, text: str) -> None:
+        """Text comes before its speech, which will take the next free second."""
+        self._text += text
+        self._text_until = self.position + self.unplayed_seconds + 1
+
     def clear(self) -> None:
         self._pcm.clear()
+        self._text, self._characters_due = "", 0.0
 
-    def place_text(self) -> tuple[float, float]:
-        """About when the text that has just been written will be heard: in the next free second."""
-        free = self.position + self.unplayed_seconds
-        start = max(free, self._text_until)
-        self._text_until = max(start, free + 1)
-        return start, self._text_until
+    def next_text(self) -> str:
+        """The share of the text that goes with the next frame.
+
+        The engine writes once a second, but Pipecat ends a reply after 0.8 s without text.
+        """
+        frames_left = max(1, round((self._text_until - self.position) / FRAME_SECONDS))
+        self._characters_due += (len(self._text) - self._characters_due) / frames_left
+        count = round(self._characters_due)
+        due, self._text = self._text[:count], self._text[count:]
+        self._characters_due -= count
+        return due
 
     def next_frame(self, *, speaking: bool) -> bytes:
         """Silence if there is no speech. That is a gap if the model is `speaking`."""

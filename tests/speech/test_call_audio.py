@@ -1,4 +1,3 @@
-import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -28,14 +27,33 @@ def test_silence_follows_the_last_sound_a_second_at_a_time():
     assert chunker.take(102).pcm == bytes(SECOND_IN)
 
 
-def test_text_is_placed_after_the_speech_that_is_still_to_play():
+def play_text(playout, frames):
+    shares = []
+    for _ in range(frames):
+        shares.append(playout.next_text())
+        playout.next_frame(speaking=True)
+    return shares
+
+
+@given(st.lists(st.text(min_size=2, max_size=40), min_size=1, max_size=6))
+def test_text_written_once_a_second_comes_whole_and_without_long_gaps(seconds):
+    playout, shares = Playout(), []
+    for text in seconds:
+        playout.add_text(text)
+        shares += play_text(playout, 10)
+    assert "".join(shares) == "".join(seconds)
+    assert all(any(shares[at : at + 6]) for at in range(len(shares) - 5))
+
+
+def test_text_keeps_step_with_the_speech_that_is_held_and_is_dropped_with_it():
     playout = Playout()
-    playout.add(b"\1" * 2 * SECOND_OUT)
-    assert playout.next_frame(speaking=True) == b"\1" * 9600
-    assert playout.place_text() == pytest.approx((2, 3))
+    for text in ("one  ", "two  ", "three"):
+        playout.add_text(text)
+        playout.add(b"\1" * SECOND_OUT)
+    assert "".join(play_text(playout, 20)) == "one  two  "
     playout.clear()
     assert playout.next_frame(speaking=True) == bytes(9600)
-    assert playout.place_text() == pytest.approx((3, 3))
+    assert not any(play_text(playout, 20))
 
 
 def test_gaps_count_only_within_a_reply_and_are_told_at_each_doubling():

@@ -10,7 +10,7 @@ from openai.types.live import ServerEvent
 from pydantic import TypeAdapter
 
 from omni_ascend.protocol.duplex import OPENING_LISTENS
-from tests.support.realtime import sound_of
+from tests.support.realtime import sound_of, text_of
 from tests.support.samples import silence, tone
 
 _EVENTS = TypeAdapter(ServerEvent)
@@ -58,6 +58,10 @@ class LiveClient:
             if wanted(event) if callable(wanted) else wanted in (event["type"], event.get("code")):
                 return event
             assert event["type"] != "error", event
+
+    def until_said(self, words):
+        """The transcript is spread over the speech, so words come in pieces."""
+        self.until(lambda _: words in text_of(self.events))
 
     def error(self, kind, **fields):
         self.send(kind, event_id="mine", **fields)

@@ -10,7 +10,7 @@ from websockets.exceptions import InvalidStatus
 from tests.deploy.balancing import start_balancer
 from tests.support.environment import wait_until
 from tests.support.live import PCM_16K, connect_live, is_audible, live_call, question
-from tests.support.realtime import sound_of, text_of
+from tests.support.realtime import of_type, sound_of, text_of
 from tests.support.samples import dominant_frequency, silence, tone
 from tests.support.serving import Served, start_serve
 from tests.support.stored_voices import store_voice
@@ -59,6 +59,7 @@ def test_a_call_in_each_format(served, kind, rate, subtype):
         closed = call.close()
     assert "Heard 4.0 s of 500 Hz" in text_of(call.events)
     assert text["start_ms"] < text["end_ms"]
+    assert len({event["start_ms"] for event in of_type(call.events, TEXT)}) >= 10
     reply, _ = soundfile.read(io.BytesIO(sound_of(call.events)), channels=1, **layout)
     assert dominant_frequency(reply, rate) == pytest.approx(300, abs=3)
     assert (closed["reason"], closed["client_event_id"]) == ("close_requested", "bye")
@@ -75,7 +76,7 @@ def test_output_never_runs_ahead_and_an_interruption_drops_what_is_held(served):
         call.until(lambda event: event["type"].endswith("audio.delta") and not is_audible(event))
         for _ in range(5):
             last = call.until("session.output_audio.delta")
-    assert text_of(call.events).count("This sentence") == 8
+    assert 1 <= text_of(call.events).count("[simulated]") < 8
     assert not is_audible(last)
     assert sum(map(is_audible, call.events)) < 60  # of the 80 frames that were made
     assert len(sound_of(call.events)) / 32_000 <= time.monotonic() - began + 0.3
@@ -86,8 +87,7 @@ def test_the_model_answers_a_client_that_stops_sending(served):
     with live_call(served) as call:
         call.say(tone(3))
         call.say(tone(0.3))
-        call.until(is_audible)
-    assert "Heard 4.0 s" in text_of(call.events)
+        call.until_said("Heard 4.0 s")
 
 
 def test_muted_sound_does_not_reach_the_model(served):
@@ -209,8 +209,7 @@ def test_calls_need_the_key_wait_their_turn_and_are_logged(served):
             assert third.close()["usage"] == {"seconds": 0}
         first.close()
         second.until("session.started")
-        second.until(is_audible)
-    assert "500 Hz" in text_of(second.events)
+        second.until_said("500 Hz")
     lines = map(json.loads, (served.home / "logs/requests.jsonl").read_text().splitlines())
     assert any(line["route"] == "/v1/live/sessions" and line["engine"] for line in lines)
 
@@ -219,9 +218,8 @@ def test_a_call_passes_the_generated_balancer(served):
     served.script(PITCH)
     with start_balancer([served], key=served.key) as balancer, live_call(balancer) as call:
         call.say(question(500))
-        call.until(is_audible)
+        call.until_said("500 Hz")
         assert call.close()["reason"] == "close_requested"
-    assert "500 Hz" in text_of(call.events)
 
 
 def test_a_stored_voice_speaks(served):

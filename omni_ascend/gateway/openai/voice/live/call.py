@@ -70,6 +70,7 @@ class LiveCall:
         output, start = AudioOutput(self.options.format), time.monotonic() - _LEAD_SECONDS
         while True:
             await asyncio.sleep(start + self._playout.position - time.monotonic())
+            self._send_due_text()
             if sound := output.feed(self._playout.next_frame(speaking=self._turns.speaking)):
                 self._session.send("session.output_audio.delta", delta=wire.encode(sound))
             if gap := self._playout.gap_to_tell():
@@ -80,6 +81,14 @@ class LiveCall:
 
     def inform(self, reason: Reason, message: str) -> None:
         self._session.send("info", code=reason, message=message)
+
+    def _send_due_text(self) -> None:
+        if text := self._playout.next_text():
+            start = round(1000 * self._playout.position)
+            end = start + round(1000 * FRAME_SECONDS)
+            self._session.send(
+                "session.output_transcript.delta", delta=text, start_ms=start, end_ms=end
+            )
 
     def _opened(self, on_start: Callable[[], None], _: Metrics) -> None:
         self.open_since = time.monotonic()
@@ -140,7 +149,4 @@ class LiveCall:
         elif isinstance(event, AudioDelta):
             self._playout.add(event.pcm)
         elif isinstance(event, TextDelta) and event.text:
-            start, end = (round(1000 * seconds) for seconds in self._playout.place_text())
-            self._session.send(
-                "session.output_transcript.delta", delta=event.text, start_ms=start, end_ms=end
-            )
+            self._playout.add_text(event.text)
