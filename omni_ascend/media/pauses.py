@@ -59,6 +59,11 @@ def split_at_pauses(
         start += len(samples)
 
 
+def is_silent(samples: Samples) -> bool:
+    """Quiet, and with neither speech nor song in it."""
+    return _piece(0, samples).silent
+
+
 def halve(piece: Piece) -> tuple[Piece, Piece]:
     """At the best pause near the middle."""
     start, length = round(piece.start * INPUT_RATE), len(piece.samples)

@@ -13,6 +13,7 @@ from omni_ascend.errors import EngineError, OmniError
 from omni_ascend.gateway.openai.voice.audio_formats import AudioOutput
 from omni_ascend.gateway.openai.voice.events import VoiceSession
 from omni_ascend.gateway.openai.voice.live.options import LiveOptions
+from omni_ascend.media.pauses import is_silent
 from omni_ascend.media.vad import VoiceDetector, speech_spans
 from omni_ascend.pool.lease import Lease
 from omni_ascend.protocol import wire
@@ -27,6 +28,8 @@ from omni_ascend.speech.turn_taking import TurnTaking
 _LEAD_SECONDS = 0.2
 # Input that is sent faster than real time waits for its speech to be played.
 _MOST_UNPLAYED_SECONDS = 10
+# A model that has listened to this much silence is not about to answer.
+_KEPT_SILENCE_SECONDS = 3
 _USAGE_EVERY_SECONDS = 10
 # A call is given up at its third failure, unless the engine has served this long in between.
 _MOST_FAILURES = 3
@@ -44,6 +47,7 @@ class LiveCall:
         self.open_since: float | None = None
         self._playout = Playout()
         self._turns = TurnTaking()
+        self._late_silent_seconds = 0
         self._detector: VoiceDetector | None = None
         self._input_changed = asyncio.Event()
         self._began = asyncio.Event()
@@ -115,7 +119,7 @@ class LiveCall:
     async def _next_chunk(self) -> Chunk:
         while self._playout.unplayed_seconds > _MOST_UNPLAYED_SECONDS:
             await asyncio.sleep(FRAME_SECONDS)
-        clip = await self._next_second()
+        clip = await self._next_worth_hearing()
         voiced = await self._session.gateway.decode_for_call(partial(self._has_speech, clip))
         for lag in self._turns.send(
             self._playout.position, voiced=voiced, late_by=self.input.seconds
@@ -128,6 +132,27 @@ class LiveCall:
         if self.seconds % _USAGE_EVERY_SECONDS == 0:
             self._session.send("session.usage.updated", usage={"seconds": self.seconds})
         return Chunk(clip)
+
+    async def _next_worth_hearing(self) -> Clip:
+        """LiveKit sends all that it recorded during a queue or a reload, mostly silence."""
+        skipped = 0
+        while True:
+            clip = await self._next_second()
+            is_spare = await self._is_late_silence(clip)
+            self._late_silent_seconds = self._late_silent_seconds + 1 if is_spare else 0
+            if self._late_silent_seconds <= _KEPT_SILENCE_SECONDS:
+                break
+            skipped += 1
+        if skipped:
+            message = f"To catch up with the input, {skipped} s of silence were skipped."
+            self.inform(Reason.BEHIND_REAL_TIME, message)
+        return clip
+
+    async def _is_late_silence(self, clip: Clip) -> bool:
+        if self._turns.speaking or self.input.seconds < 1:
+            return False
+        check = partial(is_silent, np.frombuffer(clip.pcm, "<f4"))
+        return await self._session.gateway.decode_for_call(check)
 
     async def _next_second(self) -> Clip:
         while not (clip := self.input.take(time.monotonic())):
