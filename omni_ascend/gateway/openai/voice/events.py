@@ -8,6 +8,7 @@ from aiohttp import web
 
 from omni_ascend.errors import OmniError
 from omni_ascend.gateway.openai.parameters import one_of
+from omni_ascend.gateway.request_record import REQUEST
 from omni_ascend.gateway.transport.fields import Fields
 from omni_ascend.gateway.transport.websocket import SocketSession
 from omni_ascend.protocol.failures import kind_of
@@ -29,8 +30,13 @@ def event_id_of(event: Fields) -> str | None:
 
 
 def error_details(error: OmniError) -> Json:
-    field = getattr(error, "field", None)
-    return {"type": kind_of(error), "code": error.reason, "message": str(error), "param": field}
+    return {
+        "type": kind_of(error),
+        "code": error.reason,
+        "message": str(error),
+        "param": getattr(error, "field", None),
+        "request_id": REQUEST.get().id,
+    }
 
 
 class VoiceSession(SocketSession):

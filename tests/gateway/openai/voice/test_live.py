@@ -14,7 +14,7 @@ from tests.support.realtime import of_type, sound_of, text_of
 from tests.support.samples import dominant_frequency, silence, tone
 from tests.support.serving import Served, start_serve
 from tests.support.stored_voices import store_voice
-from tests.support.voices import speech
+from tests.support.voices import pink_noise, speech
 
 TEXT = "session.output_transcript.delta"
 PITCH = {"when": r"([\d.]+) s.* at (\d+) Hz", "say": r"Heard \1 s of \2 Hz, thank you."}
@@ -177,6 +177,16 @@ def test_the_client_is_told_of_a_backlog(served):
         assert call.until("session.usage.updated")["usage"] == {"seconds": 10}
 
 
+def test_late_silence_is_skipped_and_the_sound_after_it_is_not(served):
+    before = len(served.journal())
+    with live_call(served) as call:
+        call.say(np.concatenate([pink_noise(30, -60), tone(1, 500), tone(1, 700), silence(1)]))
+        call.until(lambda event: "27 s of silence were skipped" in event.get("message", ""))
+        wait_until_heard(served, before, 5)
+    fourth, fifth = served.journal()[before + 3 : before + 5]
+    assert (fourth["context"][-1]["hertz"], fifth["context"][-1]["hertz"]) == (500, 700)
+
+
 def test_a_crash_costs_one_reply_and_the_third_ends_the_call(served):
     served.script({"when": "666 Hz", "then": "crash"})
     with live_call(served, instructions="You sell tea.") as call:
@@ -212,6 +222,16 @@ def test_calls_need_the_key_wait_their_turn_and_are_logged(served):
         second.until_said("500 Hz")
     lines = map(json.loads, (served.home / "logs/requests.jsonl").read_text().splitlines())
     assert any(line["route"] == "/v1/live/sessions" and line["engine"] for line in lines)
+
+
+def test_an_error_leads_to_the_line_of_a_call_that_went_on(served):
+    with live_call(served) as call:
+        request_id = call.error("nonsense")["request_id"]
+        call.close()
+    log = served.home / "logs/requests.jsonl"
+    wait_until(lambda: request_id in log.read_text(), "the call's line")
+    (line,) = (json.loads(line) for line in log.read_text().splitlines() if request_id in line)
+    assert (line["id"], line["route"], line["outcome"]) == (request_id, "/v1/live/sessions", "ok")
 
 
 def test_a_call_passes_the_generated_balancer(served):

@@ -182,7 +182,9 @@ def test_a_message_that_cannot_fit_fails_its_reply_and_not_the_next(small):
     with open_call(small, **TEXT) as call:
         failed = call.ask("word " * 30_000)[-1]["response"]
         assert failed["status"] == "failed"
-        assert failed["status_details"]["error"]["code"] == "context_exceeded"
+        error = failed["status_details"]["error"]
+        assert error["code"] == "context_exceeded"
+        assert error["request_id"] == call.error("nonsense")["request_id"] != ""
         assert 'received text "Hi".' in text_of(call.ask("Hi"))
 
 
