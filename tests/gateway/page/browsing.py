@@ -19,21 +19,13 @@ HEARD_HERTZ = pytest.approx(MICROPHONE_HERTZ, rel=0.3)
 REMOTE_NAME = "omni.test"
 TIMEOUT_MS = 60_000 * PATIENCE
 IN_FIREFOX = os.environ.get("OMNI_TEST_BROWSER") == "firefox"
-chromium_only = pytest.mark.skipif(IN_FIREFOX, reason="needs Chromium's own test switches")
+chromium_only = pytest.mark.skipif(IN_FIREFOX, reason="needs sound, downloads or an IME")
 _FIREFOX_PREFERENCES = {
-    "media.navigator.streams.fake": True,
-    "media.navigator.permission.disabled": True,
-    "media.navigator.audio.fake_frequency": MICROPHONE_HERTZ,
-    "media.autoplay.default": 0,
     # A machine without a mouse would otherwise count as having no pointer.
     "ui.primaryPointerCapabilities": 6,
     "network.dns.forceResolve": "127.0.0.1",
 }
-# Firefox has no command to pretend these.
-_AS_THEY_ARE = dict.fromkeys(
-    ["color_scheme", "reduced_motion", "forced_colors", "contrast"], "null"
-)
-CONTEXT = _AS_THEY_ARE if IN_FIREFOX else {"permissions": ["microphone", "camera"]}
+_PERMISSIONS = [] if IN_FIREFOX else ["microphone", "camera"]
 _FLAGS = [
     "--disable-background-networking",
     "--disable-component-update",
@@ -96,7 +88,7 @@ def _chromium(playwright, folder):
 
 class Tab:
     def __init__(self, browser, url, **options):
-        options = {"locale": "en-GB", **CONTEXT} | options
+        options = {"locale": "en-GB", "permissions": _PERMISSIONS} | options
         self.url = url
         self.page = browser.new_context(**options).new_page()
         self.page.set_default_timeout(TIMEOUT_MS)

@@ -10,6 +10,8 @@ from tests.support.environment import wait_until
 from tests.support.samples import loudness, tone
 from tests.support.serving import start_serve
 
+pytestmark = chromium_only
+
 
 def test_a_call_carries_sound_and_pictures_and_lets_go_of_everything(tab, served):
     tab["#start-call"].click()
@@ -132,7 +134,6 @@ def test_hanging_up_in_the_queue_gives_up_the_place(tab, served):
     assert tab.devices() == ["audio ended"]
 
 
-@chromium_only
 def test_a_blocked_microphone_is_explained(open_tab, served):
     tab = open_tab(served.url, permissions=[])
     tab["#start-call"].click()

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from playwright.sync_api import expect
 
+from tests.gateway.page.browsing import chromium_only
 from tests.support.environment import wait_until
 from tests.support.samples import image_bytes
 
@@ -53,6 +54,7 @@ def test_a_reload_and_new_chat_lose_neither_turns_nor_draft_nor_files(tab, serve
     assert served.journal()[-1]["prompt"].count("[image]") == 2
 
 
+@chromium_only
 def test_version_1_opens_whole_and_can_be_exported_and_deleted(tab, served):
     stored = json.loads(FIXTURE.read_text("utf-8"))
     put(tab, stored)

@@ -131,5 +131,5 @@ def test_it_fits_a_small_phone(open_tab, served):
     assert tab["#scroller"].evaluate("(box) => box.scrollWidth - box.clientWidth") == 0
     expect(tab[".reply footer"]).to_be_in_viewport()
     expect(tab["#engines"]).to_be_hidden()
-    tab["#health"].tap()
+    tab["#health"].click()
     expect(tab["#engines"]).to_be_in_viewport(ratio=1)

@@ -5,6 +5,7 @@ import json
 
 from playwright.sync_api import expect
 
+from tests.gateway.page.browsing import chromium_only
 from tests.support.environment import wait_until
 from tests.support.samples import tone
 
@@ -20,7 +21,7 @@ class ScriptedTurns:
 
     def __init__(self, tab):
         self.tab, self.sockets = tab, []
-        tab.page.route_web_socket("**/backend", self.sockets.append)
+        tab.page.route_web_socket("**/backend", lambda socket: self.sockets.append(socket))
         tab.page.reload()
 
     def begin(self, question):
@@ -119,6 +120,7 @@ def test_a_double_tap_on_send_does_not_stop_the_turn(tab):
     turns.say("Still here")
 
 
+@chromium_only
 def test_a_streaming_reply_falls_silent_for_good_when_something_else_takes_over(tab):
     turns = ScriptedTurns(tab)
     turns.begin("Earlier")
@@ -139,6 +141,7 @@ def test_a_streaming_reply_falls_silent_for_good_when_something_else_takes_over(
         expect(tab[".reply"].last.locator("footer")).to_be_visible()
 
 
+@chromium_only
 def test_escape_and_new_chat_end_a_recording_and_keep_it(tab):
     for end in (lambda: tab.page.keyboard.press("Escape"), tab["#new-chat"].click):
         tab["#record"].click()

@@ -9,7 +9,6 @@ from playwright.sync_api import expect
 from omni_ascend.evaluation.reports.bench_view import bench_view
 from omni_ascend.evaluation.reports.check_view import check_view
 from omni_ascend.evaluation.reports.storage import save_report
-from tests.gateway.page.browsing import CONTEXT
 
 REPORTS = Path(__file__).parents[2] / "released/version_1/reports"
 LONG_NAME = "一个很长的中文用例名称，图表里也必须完整显示" + "_and_a_long_word" * 3
@@ -28,7 +27,7 @@ def test_a_report_fits_a_phone_with_whole_names_and_a_legend(
     for case in report.get("cases", [])[:1]:
         case["name"] = LONG_NAME
     saved = save_report(tmp_path / "report.json", report, view(report))
-    with browser.new_context(viewport={"width": 320, "height": 568}, **CONTEXT) as context:
+    with browser.new_context(viewport={"width": 320, "height": 568}) as context:
         page = context.new_page()
         page.goto(saved.as_uri())
         expect(page.locator(".bar").get_by_text(label, exact=True)).to_be_visible()
