@@ -29,7 +29,7 @@ def on_terminal() -> bool:
 
 def all_piped() -> str:
     data = sys.stdin.buffer.read() if sys.stdin else b""
-    return decode_text(data, "Standard input").lstrip("\n").rstrip()
+    return decode_text(data, "Standard input").lstrip("\n").rstrip() if data else ""
 
 
 def offered_by_pipe(files: Iterable[str]) -> str:
