@@ -37,7 +37,7 @@ class Outcome:
     @property
     def excerpt(self) -> str:
         """The start of the output as one printable line, for a message."""
-        return " ".join(printable(self.text[:4000]).split())[:300]
+        return " ".join(printable(self.text[:4000]).split())[:600]
 
 
 def run(

@@ -44,6 +44,7 @@ def test_a_full_disk(engine_kind, small_disk, tmp_path_factory):
                 assert (reason, str(home) in message) == ("disk_full", True)
             assert text_of(served.turn("Hello"))
         assert len(audio_of(served.turn(QUESTION, speech=True)))
+        served.turn("Hello")  # by its end, the speech files have gone
 
         with filled(small_disk, leaving=129 * 2**20):
             upload = served.post("/v1/audio/transcriptions", files={"file": bytes(2**21)})

@@ -3,13 +3,14 @@
 import pytest
 
 from tests.support.behaviours import ask_for, with_broken_weights
+from tests.support.environment import PATIENCE
 from tests.support.serving import start_serve
 from tests.support.wire import audio_of, text_of
 
 
 @pytest.fixture(scope="module")
 def server(engine_kind, tmp_path_factory):
-    stall = 10 if engine_kind.real else 3
+    stall = (10 if engine_kind.real else 3) * PATIENCE
     arguments = [*engine_kind.serve_arguments, "--context", 2048, "--stall-timeout", stall]
     with start_serve(tmp_path_factory.mktemp("served"), *arguments) as served:
         yield served

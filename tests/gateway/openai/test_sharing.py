@@ -97,7 +97,7 @@ def test_a_long_file_uses_every_engine_and_lets_others_in(served, client):
     earlier = len(served.journal())
     with ThreadPoolExecutor() as pool:
         job = pool.submit(transcribe, client)
-        served.wait_for("busy")
+        wait_until(lambda: len(served.journal()) > earlier, "the first piece")
         client.chat.completions.create(**ask("Me too"))
         assert job.result() == TONES
     turns = served.journal()[earlier:]

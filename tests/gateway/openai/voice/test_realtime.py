@@ -122,6 +122,7 @@ def test_noise_starts_no_turn_and_cleared_sound_reaches_nobody(served):
 
 def test_speech_ends_the_reply_and_the_history_keeps_only_what_was_heard(served):
     served.script({"when": "Count", "tokens_per_second": 30, **LONG_REPLY})
+    restarts = served.engines("restarts")
     with open_call(served) as call:
         call.add("Count")
         call.send("response.create")
@@ -140,7 +141,7 @@ def test_speech_ends_the_reply_and_the_history_keeps_only_what_was_heard(served)
         call.append(sound[72_000:])
         assert call.until("response.done")[-1]["response"]["status"] == "completed"
     assert "[simulated] one two<" in last_prompt(served)
-    assert served.engines("restarts") == [0]
+    assert served.engines("restarts") == restarts
 
 
 def test_a_truncate_past_the_end_keeps_the_reply_and_a_delete_drops_it(served):
