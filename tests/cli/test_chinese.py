@@ -129,6 +129,13 @@ def test_help_is_chinese_and_fits_the_terminal(run, monkeypatch):
     assert run()[1] == text
 
 
+@pytest.mark.parametrize("words", list(command_lines()), ids=" ".join)
+def test_no_help_leaves_english(run, words):
+    code, text = run(*words, "--help")
+    assert code == 0
+    assert english_in(text.partition("\n")[2]) == [], text
+
+
 def test_lines_break_between_characters_but_not_in_commands_or_before_marks():
     assert wrapped("请运行 `a b c`，然后重试。", 6) == ["请运行", "`a b c`，", "然后重", "试。"]
 
