@@ -37,7 +37,7 @@ IDLE_TIMEOUT = 12
 @contextmanager
 def server(folder, checkout, *arguments, env=None):
     """Both releases drive today's simulator."""
-    launcher = engines.write_simulator_launcher(folder / "engine")
+    launcher = engines.write_simulator_launcher(folder / "install" / "engine")
     launcher.write_text(launcher.read_text().replace("exec ", "exec env -u PYTHONPATH "))
     models = engines.simulator_kind(folder / "install").model_folder
     env = PACES | (env or {}) | {"PYTHONPATH": checkout, "PYTHONSAFEPATH": 1}
