@@ -6,4 +6,4 @@ def test_a_short_soak(home):
     assert result.faults == []
     assert set(result.signals) == {"SIGKILL", "SIGSTOP"}
     assert result.outcomes.total() == 200
-    assert result.outcomes["follow_up"] and result.outcomes["idle_between_turns"]
+    assert result.reloads and result.outcomes["idle_between_turns"]

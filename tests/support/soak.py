@@ -18,6 +18,7 @@ MOST_MEGABYTES = 200
 MOST_GROWTH_MEGABYTES = 15
 # What a client can be told when its engine is killed or frozen under it.
 EXCUSES = {"engine_crashed", "engine_stalled"}
+QUIET_HOUR = (Visitor.follow_up, Visitor.call, Visitor.idle_between_turns, Visitor.follow_up)
 
 
 @dataclass
@@ -59,6 +60,13 @@ def soak(home, *, sessions, clients, engines, seed, harm_every, engine_arguments
 
         with ThreadPoolExecutor(clients) as threads:
             result.outcomes.update(threads.map(visit, range(sessions)))
+        # A crowd displaces every context, and chance may bring no call.
+        served.wait_for("ready")
+        for number, kind in enumerate(QUIET_HOUR, sessions):
+            kind(visitor := Visitor(served, real, number, random.Random(number)))
+            result.reused += visitor.reused
+        if not result.reused:
+            result.faults.append("no follow-up found its context")
         _judge(served, gateway, before, result)
     return result
 
