@@ -34,17 +34,24 @@ def seconds(served, question, **fields):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("earlier", type=Path)
-    checkout = parser.parse_args().earlier
+    parser.add_argument("serve_flags", nargs=argparse.REMAINDER, help="--engine and --model-dir")
+    options = parser.parse_args()
+    checkout, flags = options.earlier, options.serve_flags
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
-        ours = stack.enter_context(start_serve(folder / "ours"))
+        ours = stack.enter_context(start_serve(folder / "ours", *flags))
         with chdir(checkout):  # `python -m` looks in the working folder first
-            earlier = stack.enter_context(start_serve(folder / "earlier"))
+            earlier = stack.enter_context(start_serve(folder / "earlier", *flags))
         if "max_model_len" in earlier.get("/v1/models").text:
             sys.exit(f"{checkout} is not a release from before tool calls.")
         for served in (ours, earlier):
             served.script({"when": "Call", "say": CALL}, {"say": "Hello there."})
         plain = [(seconds(earlier, "Hi"), seconds(ours, "Hi")) for _ in range(ROUNDS)]
+        # A reply that its limit cuts is not held, so the next request has no session to close.
+        unheld = [
+            (seconds(earlier, "Hi", max_tokens=5), seconds(ours, "Hi", max_tokens=5))
+            for _ in range(ROUNDS)
+        ]
         tools = [
             (seconds(ours, "Hi", tools=TOOLS), seconds(ours, "Call", tools=TOOLS))
             for _ in range(ROUNDS // 4)
@@ -52,6 +59,8 @@ def main():
     before, now = map(statistics.median, zip(*plain, strict=True))
     offered, called = map(statistics.median, zip(*tools, strict=True))
     print(f"Plain chat: {now / before:.2f}x ({now * 1000:.1f} ms against {before * 1000:.1f})")
+    then, cut = map(statistics.median, zip(*unheld, strict=True))
+    print(f"With no session to close: {cut / then:.2f}x ({cut * 1000:.1f} ms, {then * 1000:.1f})")
     print(f"Ten tools offered, none called: {offered * 1000:.1f} ms")
     print(f"A checked call: {called * 1000:.1f} ms")
     return now / before > MOST_RATIO
