@@ -53,7 +53,6 @@ class Driver:
         self.use_tts = capabilities.speech
         # Whether a spoken reply may begin during the engine's 3 s wait after the one before.
         self.skips_speech_wait = False
-        self.degenerate_calls = 0
         # Who holds the lease.
         self.caller = ""
         self.cache_totals = CacheTotals()
@@ -64,7 +63,7 @@ class Driver:
         self._held: Held | None = None
         self._expiry = Expiry(self._end_session)
         self._remembered_system: str | None = None
-        self._empty_replies = 0
+        self._empty_replies = self._degenerate_calls = 0
         # A reply gave cause to ask the test question before the engine serves again.
         self._in_doubt = False
 
@@ -131,6 +130,12 @@ class Driver:
             RETRY_ADVICE,
             reason=Reason.DEGENERATE_OUTPUT,
         )
+
+    def note_call_ended(self, degeneration: EngineError | None) -> None:
+        """A call cannot ask the test question, so a second degenerate one in a row is the proof."""
+        self._degenerate_calls = self._degenerate_calls + 1 if degeneration else 0
+        if degeneration and self._degenerate_calls > 1:
+            raise degeneration
 
     async def _answer(self, turn: Turn, emit: Emit, leave: asyncio.Event) -> ReplyTracker | None:
         plan = plan_turn(turn, self.capabilities, self.recipe, await self._find_held())

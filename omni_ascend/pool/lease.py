@@ -137,10 +137,7 @@ class Lease:
                 await duplex.close()
                 raise
             await duplex.close()
-            # A call cannot ask the test question, so a second such call in a row is the proof.
-            driver.degenerate_calls = driver.degenerate_calls + 1 if duplex.degeneration else 0
-            if duplex.degeneration and driver.degenerate_calls > 1:
-                raise duplex.degeneration
+            driver.note_call_ended(duplex.degeneration)
             return duplex.degeneration
 
         if degeneration := await self._run(engine, driver, converse, call, relay=relay):
