@@ -11,7 +11,7 @@ from omni_ascend.errors import EngineError
 from omni_ascend.protocol import wire
 from omni_ascend.protocol.degeneration import find_degeneration
 from omni_ascend.protocol.duplex import Call, Chunk
-from omni_ascend.protocol.events import AudioDelta, Emit, Listening, TextDelta
+from omni_ascend.protocol.events import AudioDelta, Done, Emit, Listening, TextDelta
 from omni_ascend.protocol.plan import require
 from omni_ascend.protocol.prefill import CONFIG_ROUTE
 from omni_ascend.protocol.session import without_carry_over
@@ -27,14 +27,17 @@ async def open_call(driver: Driver, call: Call, patience: float | None = None) -
 
 
 class Duplex:
-    """Gives every chunk an answer, which the engine alone does not."""
+    """Gives every chunk one answer, which the engine alone does not."""
 
-    def __init__(self, driver: Driver, socket: Socket, emit: Emit) -> None:
+    def __init__(self, driver: Driver, call: Call, socket: Socket, emit: Emit) -> None:
         self._driver = driver
         self._socket = socket
         self._emit = emit
         self._said = ""
         self._has_floor = self._voiced = self._in_lead_in = False
+        self._forced_listens_left = call.config.get("force_listen_count", 0)
+        # Whether the model is known to listen to the chunk under way.
+        self._listens = False
         # Set when the model's output stops being language, which ends the call.
         self.degeneration: EngineError | None = None
 
@@ -79,11 +82,14 @@ class Duplex:
     async def _step(self, chunk: Chunk) -> None:
         require(self._driver.capabilities, speech=False, vision=chunk.frame is not None)
         link = self._driver.link
-        if chunk.config:
-            await link.post(CONFIG_ROUTE, dict(chunk.config))
+        config = dict(chunk.config)
         if chunk.force_listen:
             # The input's own flag skips the decode, which delays all later speech by a chunk.
-            await link.post(CONFIG_ROUTE, {"force_listen_count": 1})
+            config["force_listen_count"] = 1
+        if config:
+            await link.post(CONFIG_ROUTE, config)
+        forced_listens = config.get("force_listen_count", self._forced_listens_left)
+        self._listens, self._forced_listens_left = forced_listens > 0, forced_listens - 1
         self._has_floor = True  # unless it says that it listens
         await self._socket.send(wire.chunk_input(chunk))
         await self._socket.ping()
@@ -106,7 +112,9 @@ class Duplex:
                     cause, "Start a new call.", reason=Reason.DEGENERATE_OUTPUT
                 )
         elif isinstance(event, Listening):
-            self._said, self._has_floor = "", False
+            self._said, self._has_floor, self._listens = "", False, True
+        elif isinstance(event, Done) and self._listens and not event.text:
+            return False  # sent only because an earlier chunk's speech arrived during this one
         elif isinstance(event, AudioDelta) and not self._voiced:
             event, self._voiced = without_carry_over(event), True
         if event and not (self._in_lead_in and isinstance(event, Listening)):

@@ -130,7 +130,7 @@ class Lease:
             driver.scratch.require_room()
             socket = await open_call(driver, call)
             on_open(socket.metrics)
-            duplex = Duplex(driver, socket, emit)
+            duplex = Duplex(driver, call, socket, emit)
             try:
                 await duplex.run(timed_chunk, leave)
             except (RefusedError, UnavailableError):
