@@ -1,4 +1,3 @@
-import os
 import resource
 import signal
 import sys
@@ -17,7 +16,7 @@ def main(arguments: list[str]) -> int:
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     try:
         options = parse_command_line(arguments)
-        knobs = Knobs.read(os.environ)
+        knobs = Knobs()
     except FlagError as error:
         print(error, file=sys.stderr)
         return 1

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from omni_ascend.simulator.api.fields import decode_base64, parse_json
-from omni_ascend.simulator.api.messages import RefusalError, parse_input
+from omni_ascend.simulator.api.messages import InputMessage, RefusalError
 from omni_ascend.simulator.model import vocabulary
 from omni_ascend.simulator.model.audio import float_wav, hear
 from omni_ascend.simulator.model.images import SeenPicture, see
@@ -64,7 +64,7 @@ def test_json_that_the_engine_refuses(data):
 @given(json_values)
 def test_any_input_is_read_or_refused_by_name(body):
     try:
-        assert type(parse_input({"type": "input.append", "input": body}).max_new_tokens) is int
+        assert type(InputMessage({"type": "input.append", "input": body}).max_new_tokens) is int
     except RefusalError as refusal:
         assert str(refusal) == "invalid_input"
 

@@ -12,8 +12,6 @@ from omni_ascend.simulator.api.messages import (
     InitMessage,
     InputMessage,
     RefusalError,
-    parse_init,
-    parse_input,
     system_text,
     user_text,
 )
@@ -35,7 +33,7 @@ def serve_backend(engine: SimulatedEngine, socket: WebSocket) -> None:
             log.warning("WS /backend: failed to read init message")
             return
         try:
-            init = parse_init(parse_json(first))
+            init = InitMessage(parse_json(first))
         except ValueError as error:
             log.error(f"WS /backend: session.init parse failed: {error}")
             return
@@ -119,7 +117,7 @@ class BackendHandler:
                 message = parse_json(raw)
             except ValueError:
                 raise RefusalError("invalid_json") from None
-            request = parse_input(message)
+            request = InputMessage(message)
             responses += 1
             self._inputs += 1
             response = Response(self._events, model, f"{self._session.id}_resp_{responses}")
@@ -176,9 +174,8 @@ class BackendHandler:
         model.speech_switched_on = True
 
     def _last_user_part(self, messages: list[ChatMessage], slice_limit: int) -> PrefillRequest:
-        question = next(
-            (each for each in reversed(messages) if each.role == "user"), ChatMessage("")
-        )
+        asked = [each for each in messages if each.role == "user"]
+        question = asked[-1] if asked else ChatMessage({})
         image_paths = list(filter(None, map(self._save_image, question.images)))
         audio_path = self._save_audio(question.clips[0]) if question.clips else ""
         if question.has_video:

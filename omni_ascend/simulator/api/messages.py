@@ -1,6 +1,5 @@
 """What the engine takes from the messages of `/backend`, and what it drops."""
 
-from dataclasses import dataclass, field
 from typing import Any
 
 from omni_ascend.simulator.api.fields import first_text, lenient
@@ -12,77 +11,63 @@ class RefusalError(Exception):
     """Ends the session. The argument is the `reason` of `session.closed`."""
 
 
-@dataclass(frozen=True)
 class InitMessage:
-    mode: str
-    use_tts: bool
-    voice: str
-    system_prompt: str
-    config: dict[str, Any]
+    def __init__(self, message: dict[str, Any]) -> None:
+        if message.get("type") != "session.init":
+            raise ValueError("expected type=session.init")
+        if not isinstance(payload := message.get("payload"), dict):
+            raise ValueError("missing payload")
+        self.mode = lenient(payload, "mode", "full_duplex")
+        if self.mode not in ("full_duplex", "turn_based"):
+            raise ValueError(f"invalid mode: {self.mode} (expected full_duplex or turn_based)")
+        self.use_tts = lenient(payload, "use_tts", True)
+        self.voice = first_text(payload.get("voice"), "ref_audio", "ref_audio_base64")
+        self.system_prompt = lenient(payload, "system_prompt", "")
+        self.config = lenient(payload, "config", dict[str, Any]())
 
 
-@dataclass
-class ChatMessage:
-    role: str
-    text: str = ""
-    images: list[str] = field(default_factory=list)
-    clips: list[str] = field(default_factory=list)
-    has_video: bool = False
-
-
-@dataclass(frozen=True)
 class InputMessage:
-    messages: list[ChatMessage] | None
-    audio: str
-    frames: list[str]
-    slice_limit: int
-    force_listen: bool
-    streaming: bool
-    max_new_tokens: int
-    speech: bool
+    def __init__(self, message: dict[str, Any]) -> None:
+        if message.get("type") != "input.append":
+            raise RefusalError("unexpected_message_type")
+        if not isinstance(body := message.get("input"), dict):
+            raise RefusalError("invalid_input")
+        messages = body.get("messages")
+        self.messages = list(map(ChatMessage, messages)) if isinstance(messages, list) else None
+        self.audio = _audio(first_text(body, "audio_base64", "audio_data") or body.get("audio"))
+        self.frames: list[str] = []
+        for key in ("video_frames", "frame_base64_list", "frames"):
+            self.frames += filter(None, map(_image, lenient(body, key, list[object]())))
+        slice_limit = _slice_limit(body, len(self.frames))
+        self.slice_limit = lenient(body.get("image"), "max_slice_nums", slice_limit)
+        force_listen = lenient(body, "force_listen", False)
+        self.force_listen = lenient(body.get("hints"), "force_listen", force_listen)
+        self.streaming = lenient(body, "streaming", True)
+        self.max_new_tokens = lenient(body.get("generation"), "max_new_tokens", 512)
+        tts_enabled = lenient(body.get("tts"), "enabled", False)
+        self.speech = tts_enabled or lenient(body, "use_tts_template", False)
 
 
-def parse_init(message: dict[str, Any]) -> InitMessage:
-    payload = message.get("payload")
-    if message.get("type") != "session.init":
-        raise ValueError("expected type=session.init")
-    if not isinstance(payload, dict):
-        raise ValueError("missing payload")
-    mode = lenient(payload, "mode", "full_duplex")
-    if mode not in ("full_duplex", "turn_based"):
-        raise ValueError(f"invalid mode: {mode} (expected full_duplex or turn_based)")
-    return InitMessage(
-        mode=mode,
-        use_tts=lenient(payload, "use_tts", True),
-        voice=first_text(payload.get("voice"), "ref_audio", "ref_audio_base64"),
-        system_prompt=lenient(payload, "system_prompt", ""),
-        config=lenient(payload, "config", {}),
-    )
-
-
-def parse_input(message: dict[str, Any]) -> InputMessage:
-    if message.get("type") != "input.append":
-        raise RefusalError("unexpected_message_type")
-    if not isinstance(body := message.get("input"), dict):
-        raise RefusalError("invalid_input")
-    listed: list[object] = []
-    for key in ("video_frames", "frame_base64_list", "frames"):
-        listed += lenient(body, key, list[object]())
-    frames = list(filter(None, map(_image, listed)))
-    messages = body.get("messages")
-    return InputMessage(
-        messages=list(map(_message, messages)) if isinstance(messages, list) else None,
-        audio=_audio(first_text(body, "audio_base64", "audio_data") or body.get("audio")),
-        frames=frames,
-        slice_limit=lenient(body.get("image"), "max_slice_nums", _slice_limit(body, len(frames))),
-        force_listen=lenient(
-            body.get("hints"), "force_listen", lenient(body, "force_listen", False)
-        ),
-        streaming=lenient(body, "streaming", True),
-        max_new_tokens=lenient(body.get("generation"), "max_new_tokens", 512),
-        speech=lenient(body.get("tts"), "enabled", False)
-        or lenient(body, "use_tts_template", False),
-    )
+class ChatMessage:
+    def __init__(self, source: object) -> None:
+        self.role = lenient(source, "role", "user")
+        self.images: list[str] = []
+        self.clips: list[str] = []
+        self.has_video = False
+        texts = [lenient(source, "content", "")]
+        for part in lenient(source, "content", list[Any]()):
+            match lenient(part, "type", ""):
+                case "text":
+                    texts.append(lenient(part, "text", ""))
+                case "image":
+                    self.images += filter(None, [_image(part)])
+                case "image_url":
+                    self.images += filter(None, [_image(lenient(part.get("image_url"), "url", ""))])
+                case "audio":
+                    self.clips += filter(None, [_audio(part)])
+                case "video":
+                    self.has_video |= bool(first_text(part, "data", "base64"))
+        self.text = "\n".join(filter(None, texts))
 
 
 def _slice_limit(body: dict[str, Any], frames: int) -> int:
@@ -94,25 +79,6 @@ def _slice_limit(body: dict[str, Any], frames: int) -> int:
     if value is not None and type(value) not in (int, float):
         raise RefusalError("invalid_input")
     return lenient(body, "max_slice_nums", -1)
-
-
-def _message(source: object) -> ChatMessage:
-    message = ChatMessage(lenient(source, "role", "user"))
-    texts = [lenient(source, "content", "")]
-    for part in lenient(source, "content", list[Any]()):
-        match lenient(part, "type", ""):
-            case "text":
-                texts.append(lenient(part, "text", ""))
-            case "image":
-                message.images += filter(None, [_image(part)])
-            case "image_url":
-                message.images += filter(None, [_image(lenient(part.get("image_url"), "url", ""))])
-            case "audio":
-                message.clips += filter(None, [_audio(part)])
-            case "video":
-                message.has_video |= bool(first_text(part, "data", "base64"))
-    message.text = "\n".join(filter(None, texts))
-    return message
 
 
 def _image(source: object) -> str:

@@ -1,11 +1,10 @@
 """The OMNI_SIMULATOR_* variables, by which a test steers the process."""
 
 import math
-from collections.abc import Mapping
-from dataclasses import dataclass
+import os
 from enum import StrEnum
 from pathlib import Path
-from typing import Self, TypeVar
+from typing import TypeVar
 
 from omni_ascend.simulator.process.command_line import FlagError
 
@@ -35,56 +34,38 @@ class InjectedFault(StrEnum):
     CRASH_IN_SPEECH_WAIT = "crash-in-speech-wait"
 
 
-@dataclass(frozen=True)
 class Knobs:
-    journal: Path | None
-    script: Path | None
-    tokens_per_second: float
-    prefill_per_second: float
-    load_seconds: float
-    vocoder_rtf: float
-    speech_idle_seconds: float
-    cancel_seconds: float
-    tcp_nodelay: bool
-    backend: Backend
-    device_count: int
-    faults: frozenset[InjectedFault]
-    log_line: str
-
-    @classmethod
-    def read(cls, environment: Mapping[str, str]) -> Self:
-        def text(name: str) -> str:
-            return environment.get(PREFIX + name, "")
-
-        def path(name: str) -> Path | None:
-            return Path(text(name)) if text(name) else None
-
-        def number(name: str, default: float) -> float:
-            return _number(name, text(name)) if text(name) else default
-
-        devices = environment.get("ASCEND_RT_VISIBLE_DEVICES", "")
-        backend = text("BACKEND") or (Backend.CANN if devices else Backend.CPU)
-        faults = text("FAULT").replace(",", " ").split()
-        return cls(
-            journal=path("JOURNAL"),
-            script=path("SCRIPT"),
-            tokens_per_second=number("TOKENS_PER_SECOND", 0),
-            prefill_per_second=number("PREFILL_PER_SECOND", 0),
-            load_seconds=number("LOAD_SECONDS", 0),
-            vocoder_rtf=number("VOCODER_RTF", 0.01),
-            speech_idle_seconds=number("SPEECH_IDLE_SECONDS", 3),
-            cancel_seconds=number("CANCEL_SECONDS", 0.1),
-            tcp_nodelay=bool(number("TCP_NODELAY", 0)),
-            backend=_choice("BACKEND", Backend, backend),
-            device_count=devices.count(",") + 1,
-            faults=frozenset(_choice("FAULT", InjectedFault, fault) for fault in faults),
-            log_line=text("LOG_LINE"),
-        )
+    def __init__(self) -> None:
+        self.journal = _path("JOURNAL")
+        self.script = _path("SCRIPT")
+        self.tokens_per_second = _number("TOKENS_PER_SECOND", 0)
+        self.prefill_per_second = _number("PREFILL_PER_SECOND", 0)
+        self.load_seconds = _number("LOAD_SECONDS", 0)
+        self.vocoder_rtf = _number("VOCODER_RTF", 0.01)
+        self.speech_idle_seconds = _number("SPEECH_IDLE_SECONDS", 3)
+        self.cancel_seconds = _number("CANCEL_SECONDS", 0.1)
+        self.tcp_nodelay = bool(_number("TCP_NODELAY", 0))
+        devices = os.environ.get("ASCEND_RT_VISIBLE_DEVICES", "")
+        self.device_count = devices.count(",") + 1
+        backend = _text("BACKEND") or (Backend.CANN if devices else Backend.CPU)
+        self.backend = _choice("BACKEND", Backend, backend)
+        faults = _text("FAULT").replace(",", " ").split()
+        self.faults = {_choice("FAULT", InjectedFault, fault) for fault in faults}
+        self.log_line = _text("LOG_LINE")
 
 
-def _number(name: str, text: str) -> float:
+def _text(name: str) -> str:
+    return os.environ.get(PREFIX + name, "")
+
+
+def _path(name: str) -> Path | None:
+    return Path(text) if (text := _text(name)) else None
+
+
+def _number(name: str, default: float) -> float:
+    text = _text(name)
     try:
-        value = float(text)
+        value = float(text or default)
     except ValueError:
         value = math.nan
     if not 0 <= value < math.inf:
