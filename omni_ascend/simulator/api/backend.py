@@ -5,8 +5,8 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-from omni_ascend.simulator.api.events import Events, Response, metrics
-from omni_ascend.simulator.api.fields import decode_base64, lenient, parse_json
+from omni_ascend.simulator.api.events import Response, Session, metrics
+from omni_ascend.simulator.api.fields import decode_base64, parse_json
 from omni_ascend.simulator.api.messages import (
     ChatMessage,
     InitMessage,
@@ -24,7 +24,7 @@ from omni_ascend.simulator.model.speech import leave_file
 from omni_ascend.simulator.model.state import AUDIO_ONLY, OMNI, Model, PrefillRequest, Setup
 from omni_ascend.simulator.process import log
 from omni_ascend.simulator.process.crashes import NativeError, abort, segfault
-from omni_ascend.simulator.process.engine import Session, SimulatedEngine
+from omni_ascend.simulator.process.engine import SimulatedEngine
 
 
 def serve_backend(engine: SimulatedEngine, socket: WebSocket) -> None:
@@ -37,7 +37,7 @@ def serve_backend(engine: SimulatedEngine, socket: WebSocket) -> None:
         except ValueError as error:
             log.error(f"WS /backend: session.init parse failed: {error}")
             return
-        BackendHandler(engine, socket, init).run()
+        BackendHandler(engine, Session(socket), init).run()
     except NativeError as error:
         abort(error)
     finally:
@@ -45,10 +45,8 @@ def serve_backend(engine: SimulatedEngine, socket: WebSocket) -> None:
 
 
 class BackendHandler:
-    def __init__(self, engine: SimulatedEngine, socket: WebSocket, init: InitMessage) -> None:
-        self._engine, self._socket, self._init = engine, socket, init
-        self._session = Session(os.urandom(16).hex())
-        self._events = Events(socket, self._session.id)
+    def __init__(self, engine: SimulatedEngine, session: Session, init: InitMessage) -> None:
+        self._engine, self._session, self._init = engine, session, init
         self._scratch = Path(os.environ.get("TMPDIR") or "/tmp") / "omni_ws"
         self._input_files: list[Path] = []
         self._inputs = 0
@@ -67,11 +65,11 @@ class BackendHandler:
         try:
             self._converse(self._open())
         except RefusalError as refusal:
-            self._events.send("session.closed", reason=str(refusal))
+            session.send("session.closed", reason=str(refusal))
             engine.release(session)
         else:
             log.info(f"WS /backend: session {session.id} disconnected")
-            self._events.send("session.closed", reason="client_disconnected")
+            session.send("session.closed", reason="client_disconnected")
             engine.end_session(session)
         for path in self._input_files:
             with suppress(OSError):
@@ -86,14 +84,12 @@ class BackendHandler:
             if (model := engine.model_for_session(setup)) is None:
                 raise RefusalError("omni_init_failed")
             model.configure(init.config)
-            options = engine.options
-            options.temperature = lenient(init.config, "temperature", options.temperature)
             if init.system_prompt:
                 model.templates[OMNI].closing = init.system_prompt
             if init.voice or model.duplex:
                 self._write_system_turn(model)
-        session.close_socket = self._close_socket
-        self._events.send("session.created", mode=init.mode, metrics=metrics(model))
+        session.active = True
+        session.send("session.created", mode=init.mode, metrics=metrics(model))
         log.info(f"WS /backend: session {session.id} activated, mode={init.mode}")
         return model
 
@@ -106,13 +102,9 @@ class BackendHandler:
             self._input_files.pop().unlink(missing_ok=True)
             self._inputs += 1
 
-    def _close_socket(self) -> None:
-        self._events.send("session.closed", reason="client_closed")
-        self._socket.close("client_closed")
-
     def _converse(self, model: Model) -> None:
         responses = 0
-        while (raw := self._socket.read()) is not None:
+        while (raw := self._session.socket.read()) is not None:
             try:
                 message = parse_json(raw)
             except ValueError:
@@ -120,7 +112,7 @@ class BackendHandler:
             request = InputMessage(message)
             responses += 1
             self._inputs += 1
-            response = Response(self._events, model, f"{self._session.id}_resp_{responses}")
+            response = Response(self._session, model, f"{self._session.id}_resp_{responses}")
             model.on_audio = response.add_audio
             if model.duplex:
                 self._answer_chunk(model, request, response)

@@ -1,8 +1,9 @@
-"""The events of one `/backend` session, with the engine's fields and metrics."""
+"""One `/backend` session and its events, with the engine's fields and metrics."""
 
 import base64
 import codecs
 import json
+import os
 import threading
 import time
 from typing import Any
@@ -12,14 +13,16 @@ from omni_ascend.simulator.model import images
 from omni_ascend.simulator.model.state import Model
 
 
-class Events:
-    def __init__(self, socket: WebSocket, session_id: str) -> None:
-        self._socket, self._session_id = socket, session_id
+class Session:
+    def __init__(self, socket: WebSocket) -> None:
+        self.socket = socket
+        self.id = os.urandom(16).hex()
+        self.active = False  # the close route knows it only once it is
 
     def send(self, event_type: str, **fields: Any) -> None:
-        event = {"type": event_type, "session_id": self._session_id, **fields}
+        event = {"type": event_type, "session_id": self.id, **fields}
         event["server_send_ts"] = time.time()
-        self._socket.send(json.dumps(event, ensure_ascii=False, separators=(",", ":")))
+        self.socket.send(json.dumps(event, ensure_ascii=False, separators=(",", ":")))
 
 
 def metrics(model: Model, **figures: float) -> dict[str, Any]:
@@ -31,8 +34,8 @@ def metrics(model: Model, **figures: float) -> dict[str, Any]:
 class Response:
     """The answer to one input. Speech goes to the newest response, whichever text it is for."""
 
-    def __init__(self, events: Events, model: Model, response_id: str) -> None:
-        self._events, self._model, self._id = events, model, response_id
+    def __init__(self, session: Session, model: Model, response_id: str) -> None:
+        self._session, self._model, self._id = session, model, response_id
         self._decoder = codecs.getincrementaldecoder("utf-8")(errors="replace")
         self._started = self._prefilled = time.monotonic()
         self._generated: float | None = None
@@ -75,7 +78,7 @@ class Response:
         with self._audio_lock:
             audio, self._held_audio = b"".join(self._held_audio or []), None
         waited = time.monotonic() - (self._generated or self._prefilled)
-        self._events.send(
+        self._session.send(
             "response.done",
             response_id=self._id,
             text=self.text,
@@ -85,7 +88,7 @@ class Response:
         )
 
     def _delta(self, kind: str, **fields: Any) -> None:
-        self._events.send("response.output.delta", kind=kind, response_id=self._id, **fields)
+        self._session.send("response.output.delta", kind=kind, response_id=self._id, **fields)
 
     def _metrics(self, **figures: float) -> dict[str, Any]:
         now = time.monotonic()

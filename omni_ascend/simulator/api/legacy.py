@@ -130,7 +130,6 @@ def update_session_config(engine: SimulatedEngine, body: Body) -> Body:
     if media_type > 0:
         model.media_type = media_type
     model.configure(body)
-    engine.options.temperature = lenient(body, "temperature", engine.options.temperature)
     log.info(f"update_session_config: {_listening(model)} (no KV reset)")
     return _configuration(model)
 

@@ -74,10 +74,11 @@ class Handler(BaseHTTPRequestHandler):
         log.info(f"Close session requested: {session_id}")
         engine = self.server.engine
         session = engine.session
-        if session is None or session.id != session_id or session.close_socket is None:
+        if session is None or session.id != session_id or not session.active:
             self._answer(404, {"error": {"message": "session not found", "type": "not_found"}})
             return
-        session.close_socket()
+        session.send("session.closed", reason="client_closed")
+        session.socket.close("client_closed")
         engine.end_session(session)
         self._answer(200, {"ok": True, "closed": True, "session_id": session_id})
 

@@ -103,6 +103,8 @@ class Model:
             speaker.stop()
 
     def configure(self, config: dict[str, Any]) -> None:
+        # Only the next load takes this temperature.
+        self._options.temperature = lenient(config, "temperature", self._options.temperature)
         self.listen_prob_scale = lenient(config, "listen_prob_scale", self.listen_prob_scale)
         if type(count := config.get("force_listen_count")) is int:
             self.force_listen_count, self.forced_listens = count, 0

@@ -2,11 +2,10 @@
 
 import threading
 import time
-from collections.abc import Callable
-from dataclasses import dataclass
 from pathlib import Path
 
 from omni_ascend.simulator import layout
+from omni_ascend.simulator.api.events import Session
 from omni_ascend.simulator.control.knobs import InjectedFault, Knobs
 from omni_ascend.simulator.model.state import OMNI, Model, Setup
 from omni_ascend.simulator.model.voice_prompt import load_prompt
@@ -16,12 +15,6 @@ from omni_ascend.simulator.process.crashes import hang, segfault
 
 _LLM_LAYERS, _TTS_LAYERS = 37, 21
 _LEAKED_THREADS, _LEAKED_BYTES = 8, 8 * 2**20
-
-
-@dataclass
-class Session:
-    id: str
-    close_socket: Callable[[], None] | None = None  # set once the session is active
 
 
 class SimulatedEngine:
@@ -89,12 +82,13 @@ class SimulatedEngine:
         if not _present(audio):
             log.error(f"omni_init: error: failed to init audition model from {audio}")
             return None
+        encoder_device = placement.encoder_device(self.knobs)
         if self._encoders_log:
-            placement.log_audio_encoder(self.knobs)
+            log.plain(f"audition_ctx: CLIP using {encoder_device} backend")
         has_vision = setup.media_type == OMNI and _present(self.beside_llm(layout.VISION))
         if has_vision:
             self._encoders_log = True
-            placement.log_vision_encoder(self.knobs)
+            log.plain(f"vision_ctx: vision using {encoder_device} backend")
         has_vocoder = setup.use_tts and self._load_vocoder()
         self.model = Model(
             setup, self.options, self.knobs, has_vision=has_vision, has_vocoder=has_vocoder

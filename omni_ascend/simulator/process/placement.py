@@ -46,14 +46,6 @@ def log_language_model(path: Path, layers: int, options: EngineFlags, knobs: Kno
     log.info(f"sched_reserve: graph splits = {splits}")
 
 
-def log_audio_encoder(knobs: Knobs) -> None:
-    log.plain(f"audition_ctx: CLIP using {_encoder_device(knobs)} backend")
-
-
-def log_vision_encoder(knobs: Knobs) -> None:
-    log.plain(f"vision_ctx: vision using {_encoder_device(knobs)} backend")
-
-
 def log_vocoder(knobs: Knobs) -> None:
     if knobs.backend is not Backend.CPU:
         log.note("Token2Wav: CANN detected, flow_matching using NPU (gpu:0)")
@@ -65,7 +57,7 @@ def log_vocoder(knobs: Knobs) -> None:
         log.note("Token2Wav: CANN detected, vocoder using NPU (gpu:0)")
     if knobs.backend is Backend.CANN_FALLBACK:
         log.note("Token2Wav: GPU init failed, trying CPU mode...")
-    device = _encoder_device(knobs)
+    device = encoder_device(knobs)
     log.plain(f"flowGGUFModelLoader: init_backend device=gpu:0, gpu_idx=0, backend={device}")
 
 
@@ -74,5 +66,5 @@ def _devices(knobs: Knobs) -> list[str]:
     return [f"CANN{index}" for index in range(count)]
 
 
-def _encoder_device(knobs: Knobs) -> str:
+def encoder_device(knobs: Knobs) -> str:
     return "CANN0" if knobs.backend is Backend.CANN else "CPU"
