@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import time
+from collections import deque
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import replace
@@ -52,6 +53,8 @@ class Engine:
         # Why it cannot be started for now.
         self.blocked_by: OmniError | None = None
         self.findings = Findings()
+        # Of the latest turns, for `status`.
+        self.first_text_seconds: deque[float] = deque(maxlen=20)
         self.on_change: Callable[[], None] = lambda: None
         self._state = State.STARTING
         self._driver: Driver | None = None

@@ -5,7 +5,6 @@ from aiohttp import web
 from omni_ascend.gateway import control
 from omni_ascend.gateway.backend.session import BackendSession
 from omni_ascend.gateway.legacy.routes import LegacyApi
-from omni_ascend.gateway.metrics import PrometheusMetrics
 from omni_ascend.gateway.openai.routes import routes as openai_routes
 from omni_ascend.gateway.page.routes import routes as page_routes
 from omni_ascend.gateway.request_log import RequestLog
@@ -22,8 +21,7 @@ def build_app(gateway: Gateway, own_key: str | None) -> web.Application:
     app = web.Application(middlewares=[answer_failures, guard.check])
     app[GATEWAY] = gateway
     app.on_response_prepare.append(_label)
-    metrics = PrometheusMetrics(gateway.pool)
-    RequestLog(gateway.settings.home, metrics.count).attach(app)
+    RequestLog(gateway.settings.home, gateway.metrics.count).attach(app)
     app.add_routes(
         [
             *control.routes(),
@@ -32,7 +30,7 @@ def build_app(gateway: Gateway, own_key: str | None) -> web.Application:
             *LegacyApi(gateway).routes(),
             *openai_routes(),
             *page_routes(),
-            web.get("/metrics", metrics.serve),
+            web.get("/metrics", gateway.metrics.serve),
         ]
     )
     return app

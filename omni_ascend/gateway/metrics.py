@@ -15,6 +15,7 @@ from prometheus_client.registry import Collector
 
 from omni_ascend.engine.states import PUBLIC_NAMES
 from omni_ascend.gateway.request_record import RequestRecord
+from omni_ascend.pool.observer import Timing
 from omni_ascend.pool.pool import Pool
 
 _BUCKETS = (0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 120, 300)
@@ -35,13 +36,12 @@ class PrometheusMetrics(Collector):
         self._pool = pool
         self._registry = registry = CollectorRegistry()
         registry.register(self)
-        histograms = {
+        self._histograms = {
             kind: Histogram(
                 f"omni_ascend_{kind}_seconds", text, buckets=_BUCKETS, registry=registry
             )
             for kind, text in _LATENCIES.items()
         }
-        pool.on_latency = lambda kind, seconds: histograms[kind].observe(seconds)
 
         def counter(name: str, text: str, *labels: str) -> Counter:
             return Counter(
@@ -51,6 +51,10 @@ class PrometheusMetrics(Collector):
         self._requests = counter("requests", "Requests that have ended.")
         self._errors = counter("errors", "Requests that ended in a failure.", "reason")
         self._tokens = counter("tokens", "Tokens of answered turns.", "kind")
+
+    def observe(self, timing: Timing, seconds: float) -> None:
+        if timing in self._histograms:
+            self._histograms[timing].observe(seconds)
 
     def count(self, record: RequestRecord) -> None:
         """Addresses are no label, since there is no end to them."""

@@ -1,9 +1,10 @@
 """What is known of the request being served. It holds no content and no key."""
 
+from collections.abc import Callable
 from contextvars import ContextVar
 from dataclasses import dataclass
 
-from omni_ascend.pool.observer import Observer
+from omni_ascend.pool.observer import Timing
 from omni_ascend.protocol.events import Done
 
 
@@ -38,29 +39,23 @@ def milliseconds(seconds: float) -> float:
     return round(1000 * seconds, 1)
 
 
-class LeaseRecorder(Observer):
+@dataclass
+class LeaseRecorder:
     """Tells whichever request is being served: a legacy caller's lease outlasts several."""
 
-    def __init__(self) -> None:
-        self._engine: str | None = None
+    _tell_metrics: Callable[[Timing, float], None]
 
-    def granted(self, engine: str, waited: float) -> None:
-        self._engine = engine
-        record = self._record()
-        record.wait_ms = milliseconds((record.wait_ms or 0) / 1000 + waited)
-
-    def first_output(self, seconds: float) -> None:
-        record = self._record()
-        if record.first_output_ms is None:
+    def timed(self, engine: str, timing: Timing, seconds: float) -> None:
+        self._tell_metrics(timing, seconds)
+        record = REQUEST.get()
+        record.engine = engine
+        if timing == "queue_wait":
+            record.wait_ms = milliseconds((record.wait_ms or 0) / 1000 + seconds)
+        elif timing != "turn" and record.first_output_ms is None:
             record.first_output_ms = milliseconds(seconds)
 
     def answered(self, done: Done) -> None:
-        record = self._record()
+        record = REQUEST.get()
         record.turns += 1
         record.prompt_tokens += done.prompt_tokens
         record.completion_tokens += done.completion_tokens
-
-    def _record(self) -> RequestRecord:
-        record = REQUEST.get(RequestRecord())
-        record.engine = self._engine
-        return record

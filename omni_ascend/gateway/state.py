@@ -18,6 +18,7 @@ from omni_ascend.gateway.caller import CALLER
 from omni_ascend.gateway.decoder import Decoder
 from omni_ascend.gateway.media_cache import MediaCache
 from omni_ascend.gateway.media_reader import DecodedMedium
+from omni_ascend.gateway.metrics import PrometheusMetrics
 from omni_ascend.gateway.request_record import LeaseRecorder
 from omni_ascend.gateway.waiting_room import WaitingRoom
 from omni_ascend.pool.lease import Lease
@@ -57,6 +58,7 @@ class Gateway:
 
     def __post_init__(self) -> None:
         self.waiting_room = WaitingRoom(self.settings.max_waiting_mb)
+        self.metrics = PrometheusMetrics(self.pool)
         self.voices = ServedVoices(self.settings, simulated=self.simulated)
         self._decoder = Decoder(_DECODERS)
         self._call_decoders = ThreadPoolExecutor(_CALL_DECODERS, thread_name_prefix="call")
@@ -90,7 +92,7 @@ class Gateway:
             profile = profile_of(turn)
         elif mode == "full_duplex" or isinstance(voice, NamedVoice):
             profile = speaking_profile(mode, voice)
-        demand = Demand(CALLER.get(), profile, turn, LeaseRecorder(), default)
+        demand = Demand(CALLER.get(), profile, turn, LeaseRecorder(self.metrics.observe), default)
         return self.pool.lease(demand, on_position)
 
     async def decode(self, work: Callable[[], Result]) -> Result:

@@ -1,16 +1,16 @@
 """What a lease tells of its work, for the metrics and the request log."""
 
+from typing import Literal, Protocol
+
 from omni_ascend.protocol.events import Done
 
+# A turn's timings count from its start, and a call's from the last chunk of input.
+Timing = Literal["queue_wait", "first_text", "first_audio", "first_in_call", "turn"]
 
-class Observer:
-    """Ignores everything. One lease may get several engines, and answer many turns."""
 
-    def granted(self, engine: str, waited: float) -> None:
-        """After `waited` seconds in the queue."""
+class Observer(Protocol):
+    """One lease may get several engines, and answer many turns."""
 
-    def first_output(self, seconds: float) -> None:
-        """Counted from the start of a turn or, in a call, from the last chunk of input."""
+    def timed(self, engine: str, timing: Timing, seconds: float) -> None: ...
 
-    def answered(self, done: Done) -> None:
-        """A turn has ended."""
+    def answered(self, done: Done) -> None: ...

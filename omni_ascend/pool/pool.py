@@ -2,7 +2,6 @@
 
 import asyncio
 import time
-from collections import defaultdict, deque
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager
 from statistics import median
@@ -14,7 +13,7 @@ from omni_ascend.errors import EngineError, RefusedError
 from omni_ascend.pool.lease import Lease
 from omni_ascend.pool.quarantine import Quarantine
 from omni_ascend.pool.queue import Demand, EngineQueue, OnPosition
-from omni_ascend.protocol.plan import Capabilities
+from omni_ascend.protocol.plan import Capabilities, Recipe
 from omni_ascend.reasons import Reason
 from omni_ascend.settings import Settings
 
@@ -25,11 +24,8 @@ class Pool:
         self._settings = settings
         self.queue = EngineQueue(engines, settings)
         self.quarantine = Quarantine()
-        # Takes "queue_wait", "first_text", "first_audio" or "turn", and the seconds.
-        self.on_latency: Callable[[str, float], None] = lambda *_: None
         self.has_been_warm = False
         self._changed = asyncio.Event()
-        self._recent: dict[Engine, deque[float]] = defaultdict(lambda: deque(maxlen=20))
         for engine in engines:
             engine.on_change = self._engine_changed
 
@@ -53,6 +49,11 @@ class Pool:
         launched = self.engines[0].launch.capabilities
         problems = [e.findings.speech_problem for e in self.engines if e.state is not State.FAILED]
         return launched.without_speech(problems[0]) if problems and all(problems) else launched
+
+    @property
+    def recipe(self) -> Recipe:
+        """Any engine may get a turn, so the one that needs the most context: B, if any uses it."""
+        return "B" if any(e.driver and e.driver.recipe == "B" for e in self.engines) else "A"
 
     @property
     def warm(self) -> bool:
@@ -85,7 +86,7 @@ class Pool:
                 "Use turns, or another server.",
                 reason=Reason.CALLS_DISABLED,
             )
-        lease = Lease(demand, self.queue, self.quarantine, self._timed)
+        lease = Lease(demand, self.queue, self.quarantine)
         try:
             await lease.ready(on_position)
             yield lease
@@ -103,7 +104,7 @@ class Pool:
         ]
 
     def _describe(self, engine: Engine) -> dict[str, Any]:
-        recent, error = self._recent[engine], engine.last_error
+        recent, error = engine.first_text_seconds, engine.last_error
         holder = engine.driver if engine.state is State.LEASED else None
         return {
             "name": engine.name,
@@ -124,11 +125,6 @@ class Pool:
             "warnings": engine.findings.warnings,
             "last_error": error and {"reason": error.reason, "message": str(error)},
         }
-
-    def _timed(self, engine: Engine, kind: str, seconds: float) -> None:
-        if kind == "first_text":
-            self._recent[engine].append(seconds)
-        self.on_latency(kind, seconds)
 
     def _engine_changed(self) -> None:
         self.has_been_warm |= self.warm

@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from omni_ascend.engine.driver import Driver
 from omni_ascend.engine.states import LOADED, LOADING, State
@@ -27,10 +27,15 @@ _REVIEW_SECONDS = 0.25
 class Demand:
     caller: str
     profile: Profile
-    turn: Turn | None = None
-    observer: Observer = field(default_factory=Observer)
+    turn: Turn | None
+    observer: Observer
     # The sample of `serve --voice`, for speech that brings none.
-    default_voice: Clip | None = None
+    default_voice: Clip | None
+
+    def continues_on(self, engine: Engine) -> bool:
+        """Whether the engine holds the start of its turn."""
+        driver = engine.driver
+        return bool(driver and self.turn and driver.continues(self.caller, self.turn))
 
 
 @dataclass
@@ -78,7 +83,7 @@ class EngineQueue:
             return None
         if displaced := displaced_by(caller, list(self._tickets)):
             return displaced
-        raise self._full()
+        raise self.full_error()
 
     async def acquire(
         self,
@@ -90,7 +95,7 @@ class EngineQueue:
     ) -> Grant:
         self.dispatch()  # drops those who have left
         if not returning and (displaced := self.check_room(demand.caller)):
-            self._tickets.pop(displaced).granted.set_exception(self._full())
+            self._tickets.pop(displaced).granted.set_exception(self.full_error())
         waiter = Waiter(demand.caller, demand.profile, time.monotonic(), suspect, returning)
         granted: asyncio.Future[Grant] = asyncio.get_running_loop().create_future()
         try:
@@ -111,10 +116,9 @@ class EngineQueue:
                 ) from None
             raise
 
-    def idle_holder(self, demand: Demand) -> Engine | None:
-        """A free engine that holds the start of the demand's turn."""
+    def has_free_holder(self, demand: Demand) -> bool:
         free = (e for e in self._engines if e.state in (State.IDLE, State.RELEASING))
-        return next((engine for engine in free if _continues(engine, demand)), None)
+        return any(demand.continues_on(engine) for engine in free)
 
     def dispatch(self) -> None:
         if self._dispatching:
@@ -169,7 +173,7 @@ class EngineQueue:
                 engine.reload(waiter.profile)
 
     def _view(self, engine: Engine) -> EngineView:
-        continued = (w for w, ticket in self._tickets.items() if _continues(engine, ticket.demand))
+        continued = (w for w, ticket in self._tickets.items() if ticket.demand.continues_on(engine))
         return EngineView(
             engine.state, engine.profile, engine.load_seconds, engine.used_at, frozenset(continued)
         )
@@ -185,7 +189,7 @@ class EngineQueue:
     def _count(self, state: State) -> int:
         return sum(engine.state is state for engine in self._engines)
 
-    def _full(self) -> BusyError:
+    def full_error(self) -> BusyError:
         return BusyError(
             f"The server is busy, and its queue of {self._settings.max_queue} is full "
             "(--max-queue).",
@@ -197,11 +201,6 @@ class EngineQueue:
         if alive := [engine for engine in self._engines if engine.state in LOADED + LOADING]:
             return alive[0].blocked_by if all(engine.blocked_by for engine in alive) else None
         return _no_engine()
-
-
-def _continues(engine: Engine, demand: Demand) -> bool:
-    driver = engine.driver
-    return bool(driver and demand.turn and driver.continues(demand.caller, demand.turn))
 
 
 def _no_engine() -> UnavailableError:

@@ -15,7 +15,7 @@ from omni_ascend.media.parts import contact_sheet
 from omni_ascend.protocol.duplex import OPENING_CONFIG, Call, Chunk
 from omni_ascend.protocol.events import AudioDelta, Done, Event, Trimmed
 from omni_ascend.protocol.history import fit_context
-from omni_ascend.protocol.plan import Recipe, check_system
+from omni_ascend.protocol.plan import check_system
 from omni_ascend.protocol.turn import DEFAULT_MAX_TOKENS, Clip, Message, Mode, Text, Turn
 from omni_ascend.reasons import Reason
 
@@ -109,9 +109,8 @@ async def read_turn(gateway: Gateway, fields: Fields, so_far: Turn) -> tuple[Tur
     )
     if not fit:
         return turn, Trimmed()
-    # Any engine may get the turn, and the WebSocket alone (B) needs more of the context.
-    recipe: Recipe = "B" if any(each["recipe"] == "B" for each in gateway.pool.describe()) else "A"
-    turn, trimmed = await asyncio.to_thread(fit_context, turn, gateway.pool.capabilities, recipe)
+    pool = gateway.pool
+    turn, trimmed = await asyncio.to_thread(fit_context, turn, pool.capabilities, pool.recipe)
     return turn, dialogue.trimmed.then(trimmed)
 
 

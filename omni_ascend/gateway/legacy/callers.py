@@ -17,7 +17,6 @@ from omni_ascend.gateway.request_record import REQUEST
 from omni_ascend.gateway.state import Gateway
 from omni_ascend.gateway.transport.fields import Fields
 from omni_ascend.protocol.turn import Turn
-from omni_ascend.reasons import Reason
 
 COOKIE = "omni_session"
 # A caller's key name, address and User-Agent.
@@ -101,11 +100,7 @@ class Callers:
             return
         idle = next((c for c in self._by_id.values() if c.idle.is_set()), None)
         if not idle:
-            raise BusyError(
-                "The server is busy, and its queue is full (--max-queue).",
-                "Try again shortly.",
-                reason=Reason.QUEUE_FULL,
-            )
+            raise gateway.pool.queue.full_error()
         idle.end()
 
     def _forget(self, session_id: str) -> None:

@@ -57,7 +57,6 @@ async def answer_until(
 
 def _stopped(gateway: Gateway, turn: Turn, text: str) -> Done:
     pool = gateway.pool
-    drivers = [engine.driver for engine in pool.engines if engine.driver]
-    plan = plan_turn(turn, pool.capabilities, drivers[0].recipe if drivers else "A")
+    plan = plan_turn(turn, pool.capabilities, pool.recipe)
     tokens = len(pool.capabilities.vocabulary.token_ends(text))
     return Done(text, prompt_tokens=plan.prompt_tokens, completion_tokens=tokens)

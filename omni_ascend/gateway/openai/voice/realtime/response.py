@@ -118,7 +118,7 @@ class Response:
         return turn
 
     async def _fitted(self, turn: Turn) -> Turn:
-        fit = partial(fit_context, turn, self._gateway.pool.capabilities, "A")
+        fit = partial(fit_context, turn, self._gateway.pool.capabilities, self._gateway.pool.recipe)
         is_long = size_of(part for part in turn.parts if isinstance(part, Text)) > _QUICK_CHARACTERS
         turn, trimmed = await self._gateway.decode(fit) if is_long else fit()
         if not trimmed.exchanges:
