@@ -35,6 +35,11 @@ class RequestRecord:
 REQUEST: ContextVar[RequestRecord] = ContextVar("request")
 
 
+def current_caller() -> str:
+    """Turns, memory, contexts and caches are all kept by caller."""
+    return REQUEST.get().caller
+
+
 def milliseconds(seconds: float) -> float:
     return round(1000 * seconds, 1)
 

@@ -3,7 +3,6 @@
 import asyncio
 import secrets
 import time
-from collections import Counter
 from collections.abc import Callable, Hashable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractAsyncContextManager
@@ -14,13 +13,12 @@ from typing import Any, TypeVar
 from aiohttp import web
 
 from omni_ascend.errors import OmniError, UnavailableError
-from omni_ascend.gateway.caller import CALLER
+from omni_ascend.gateway.budgets import Budgets
 from omni_ascend.gateway.decoder import Decoder
 from omni_ascend.gateway.media_cache import MediaCache
 from omni_ascend.gateway.media_reader import DecodedMedium
 from omni_ascend.gateway.metrics import PrometheusMetrics
-from omni_ascend.gateway.request_record import LeaseRecorder
-from omni_ascend.gateway.waiting_room import WaitingRoom
+from omni_ascend.gateway.request_record import LeaseRecorder, current_caller
 from omni_ascend.pool.lease import Lease
 from omni_ascend.pool.pool import Pool
 from omni_ascend.pool.queue import Demand, OnPosition
@@ -54,10 +52,9 @@ class Gateway:
     closed_to_newcomers: bool = False
     # How to end each open session, by its id: with an error, or None at the client's wish.
     sessions: dict[str, Callable[[OmniError | None], None]] = field(default_factory=dict)
-    realtime_sessions: Counter[str] = field(default_factory=Counter)
 
     def __post_init__(self) -> None:
-        self.waiting_room = WaitingRoom(self.settings.max_waiting_mb)
+        self.budgets = Budgets(self.settings, len(self.pool.engines))
         self.metrics = PrometheusMetrics(self.pool)
         self.voices = ServedVoices(self.settings, simulated=self.simulated)
         self._decoder = Decoder(_DECODERS)
@@ -92,22 +89,24 @@ class Gateway:
             profile = profile_of(turn)
         elif mode == "full_duplex" or isinstance(voice, NamedVoice):
             profile = speaking_profile(mode, voice)
-        demand = Demand(CALLER.get(), profile, turn, LeaseRecorder(self.metrics.observe), default)
+        demand = Demand(
+            current_caller(), profile, turn, LeaseRecorder(self.metrics.observe), default
+        )
         return self.pool.lease(demand, on_position)
 
     async def decode(self, work: Callable[[], Result]) -> Result:
         """Decode one picture, clip or second of video, in this caller's turn."""
-        return await self._decoder.run(CALLER.get(), work)
+        return await self._decoder.run(current_caller(), work)
 
     async def decode_for_call(self, work: Callable[[], Result]) -> Result:
         """Decode a call's chunk at once: a call cannot wait for others' media."""
         return await asyncio.get_running_loop().run_in_executor(self._call_decoders, work)
 
     def find_medium(self, key: Hashable) -> DecodedMedium | None:
-        return self._media.get(CALLER.get(), key, time.monotonic())
+        return self._media.get(current_caller(), key, time.monotonic())
 
     def keep_medium(self, key: Hashable, medium: DecodedMedium) -> None:
-        self._media.put(CALLER.get(), key, medium, medium.size, time.monotonic())
+        self._media.put(current_caller(), key, medium, medium.size, time.monotonic())
         if not self._media_expiry:
             self._expire_media()
 

@@ -5,7 +5,8 @@ import socket
 import pytest
 
 from omni_ascend.errors import BusyError
-from omni_ascend.gateway.waiting_room import WaitingRoom
+from omni_ascend.gateway.budgets import Budgets
+from omni_ascend.settings import load_settings
 from tests.doctor.machine import ascend_host
 from tests.support.environment import run_cli, wait_until
 from tests.support.serving import refusal, start_serve
@@ -45,7 +46,7 @@ def test_a_flood_neither_delays_nor_shuts_out_another_caller(home):
 
 
 def test_each_caller_has_a_share_of_the_waiting_memory():
-    room, megabyte = WaitingRoom(4), 2**20
+    room, megabyte = Budgets(load_settings({"max_waiting_mb": 4}), 1).waiting_room, 2**20
     for number in range(4):
         room.hold(number, megabyte, "flood")
     with pytest.raises(BusyError):
@@ -55,7 +56,7 @@ def test_each_caller_has_a_share_of_the_waiting_memory():
         room.hold("past both budgets", 2 * megabyte, "third")
     for owner in (*range(4), "first"):
         room.release(owner)
-    assert room.total == 0
+    assert not room.held
 
 
 def test_an_idle_session_yields_and_its_next_turn_still_remembers(home):

@@ -94,7 +94,7 @@ class BackendDialogue:
     @asynccontextmanager
     async def _between_turns(self, lease: Lease, so_far: Turn) -> AsyncIterator[None]:
         """Others may have the engine meanwhile, and the conversation then waits like any input."""
-        room = self._gateway.waiting_room
+        room = self._gateway.budgets.waiting_room
 
         async def step_aside() -> None:
             # A client that sends its input first has not asked to hold an engine.

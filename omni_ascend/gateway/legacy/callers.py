@@ -10,10 +10,9 @@ from pathlib import Path
 from aiohttp import web
 
 from omni_ascend.errors import BusyError
-from omni_ascend.gateway.caller import CALLER
 from omni_ascend.gateway.legacy.conversation import LegacyConversation, no_conversation
 from omni_ascend.gateway.legacy.live_call import LiveCall
-from omni_ascend.gateway.request_record import REQUEST
+from omni_ascend.gateway.request_record import REQUEST, current_caller
 from omni_ascend.gateway.state import Gateway
 from omni_ascend.gateway.transport.fields import Fields
 from omni_ascend.protocol.turn import Turn
@@ -94,7 +93,7 @@ class Callers:
 
     def _make_room(self) -> None:
         gateway = self._gateway
-        if gateway.pool.queue.check_room(CALLER.get()):
+        if gateway.pool.queue.check_room(current_caller()):
             return  # one of another caller's flood gives way
         if len(self._by_id) < gateway.settings.max_queue + len(gateway.pool.engines):
             return

@@ -80,7 +80,7 @@ class LegacyConversation:
     def hold(self, size: int) -> None:
         if self._ended:
             raise self._ended
-        self._gateway.waiting_room.hold(self, size)
+        self._gateway.budgets.waiting_room.hold(self, size)
 
     async def lease(self) -> Lease:
         if not self._lease:
@@ -139,7 +139,7 @@ class LegacyConversation:
             with suppress(OmniError):  # nobody is left to tell
                 self.live.hang_up()
         self._expiry = asyncio.create_task(self._release_engine())
-        self._gateway.waiting_room.release(self)
+        self._gateway.budgets.waiting_room.release(self)
         shutil.rmtree(self._own_output, ignore_errors=True)
         self._on_end(self.id)
 

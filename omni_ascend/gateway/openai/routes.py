@@ -6,13 +6,11 @@ from omni_ascend.gateway.openai import models, voices
 from omni_ascend.gateway.openai.chat import complete
 from omni_ascend.gateway.openai.speech import speak
 from omni_ascend.gateway.openai.transcription import transcribe
-from omni_ascend.gateway.openai.uploads import Spool
 from omni_ascend.gateway.openai.voice.live.session import LiveSession
 from omni_ascend.gateway.openai.voice.realtime.session import RealtimeSession
 
 
 def routes() -> list[web.RouteDef]:
-    spool = Spool()
     return [
         web.get("/v1/models", models.list_all),
         web.get("/v1/models/{name:.+}", models.retrieve),
@@ -21,6 +19,6 @@ def routes() -> list[web.RouteDef]:
         web.get("/v1/live/sessions", LiveSession.serve),
         web.get("/v1/audio/voices", voices.list_all),
         web.post("/v1/audio/speech", speak),
-        web.post("/v1/audio/transcriptions", partial(transcribe, spool=spool, translate=False)),
-        web.post("/v1/audio/translations", partial(transcribe, spool=spool, translate=True)),
+        web.post("/v1/audio/transcriptions", partial(transcribe, translate=False)),
+        web.post("/v1/audio/translations", partial(transcribe, translate=True)),
     ]

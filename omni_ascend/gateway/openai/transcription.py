@@ -10,7 +10,6 @@ from contextlib import aclosing
 from aiohttp import web
 
 from omni_ascend.errors import OmniError, RefusedError
-from omni_ascend.gateway.caller import CALLER
 from omni_ascend.gateway.openai.long_jobs import LongJob, spread
 from omni_ascend.gateway.openai.parameters import (
     Unsupported,
@@ -21,7 +20,8 @@ from omni_ascend.gateway.openai.parameters import (
     warnings_field,
     with_warnings,
 )
-from omni_ascend.gateway.openai.uploads import Spool, Upload
+from omni_ascend.gateway.openai.uploads import Upload, receive_upload
+from omni_ascend.gateway.request_record import current_caller
 from omni_ascend.gateway.state import GATEWAY, Gateway
 from omni_ascend.gateway.transport.fields import Fields
 from omni_ascend.gateway.transport.streaming import send_events
@@ -52,11 +52,11 @@ _FORMATS = ("json", "text", "verbose_json", "srt", "vtt")
 _BOOLEANS = ("true", "false", "True", "False")
 
 
-async def transcribe(request: web.Request, *, spool: Spool, translate: bool) -> web.StreamResponse:
+async def transcribe(request: web.Request, *, translate: bool) -> web.StreamResponse:
     gateway = request.app[GATEWAY]
     gateway.admit()
-    gateway.pool.queue.check_room(CALLER.get())
-    async with spool.receive(request) as upload:
+    gateway.pool.queue.check_room(current_caller())
+    async with receive_upload(request) as upload:
         job = _Transcription(gateway, upload, translate)
         if job.stream:
             return await send_events(request, job.events(), job.headers)

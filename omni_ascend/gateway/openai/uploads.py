@@ -10,9 +10,8 @@ from typing import IO, Any
 from aiohttp import BodyPartReader, web
 from aiohttp.http import HttpProcessingError
 
-from omni_ascend.errors import BusyError, RefusedError, UnavailableError
-from omni_ascend.gateway.caller import CALLER
-from omni_ascend.gateway.state import GATEWAY
+from omni_ascend.errors import RefusedError, UnavailableError
+from omni_ascend.gateway.state import GATEWAY, Gateway
 from omni_ascend.gateway.transport.fields import Fields
 from omni_ascend.gateway.transport.request_body import idle_limit, session_too_long, time_limit
 from omni_ascend.reasons import Reason
@@ -24,54 +23,37 @@ _CHUNK_BYTES = 2**18
 _MOST_FIELDS = 256
 # For all the fields beside the file together.
 _FIELD_BYTES = 2**16
-_LARGEST_UPLOADS_ON_DISK = 2
 
 
-class Spool:
-    """The uploads that the server holds."""
-
-    def __init__(self) -> None:
-        self._uploads: set[Upload] = set()
-
-    @asynccontextmanager
-    async def receive(self, request: web.Request) -> AsyncIterator["Upload"]:
-        gateway = request.app[GATEWAY]
-        settings = gateway.settings
-        if (request.content_length or 0) > settings.max_upload_mb * 2**20 + 2 * _FIELD_BYTES:
-            raise _too_large(settings)
-        # Each holds a decoder and a piece of sound, in the queue or not.
-        most = settings.max_queue + len(gateway.pool.engines)
-        is_first = all(upload.caller != CALLER.get() for upload in self._uploads)
-        if len(self._uploads) >= (2 * most if is_first else most):
-            raise _busy(f"it already has {most} recordings (--max-queue)", Reason.QUEUE_FULL)
-        with _disk_errors(settings.home):
-            # A file with no name is private, and goes even if the process is killed.
-            file = tempfile.TemporaryFile(dir=settings.home)  # noqa: SIM115
-        upload = Upload(file, settings, self._uploads, len(gateway.pool.engines))
-        self._uploads.add(upload)
-        try:
+@asynccontextmanager
+async def receive_upload(request: web.Request) -> AsyncIterator["Upload"]:
+    gateway = request.app[GATEWAY]
+    settings, budgets = gateway.settings, gateway.budgets
+    if (request.content_length or 0) > settings.max_upload_mb * 2**20 + 2 * _FIELD_BYTES:
+        raise _too_large(settings)
+    with _disk_errors(settings.home):
+        # A file with no name is private, and goes even if the process is killed.
+        file = tempfile.TemporaryFile(dir=settings.home)  # noqa: SIM115
+    upload = Upload(gateway, file)
+    try:
+        with budgets.uploads.holding(upload, 1), budgets.upload_bytes.holding(upload, 0):
             await upload.read(request)
             yield upload
-        finally:
-            self._uploads.remove(upload)
-            with suppress(OSError):  # on a full disk, the write that failed is tried again
-                file.close()
+    finally:
+        with suppress(OSError):  # on a full disk, the write that failed is tried again
+            file.close()
 
 
 class Upload:
-    def __init__(
-        self, file: IO[bytes], settings: Settings, all_uploads: set["Upload"], engines: int
-    ) -> None:
-        self._kept_free = engines * disk.KEPT_FOR_AN_ENGINE
+    def __init__(self, gateway: Gateway, file: IO[bytes]) -> None:
         self.path = Path(f"/proc/self/fd/{file.fileno()}")
-        self.caller = CALLER.get()
         self.name = ""
-        self.size = 0
         # Strings; a name that ends in [] holds a list of them.
         self.fields = Fields({})
         self._file = file
-        self._settings = settings
-        self._all_uploads = all_uploads
+        self._settings = gateway.settings
+        self._budget = gateway.budgets.upload_bytes
+        self._kept_free = len(gateway.pool.engines) * disk.KEPT_FOR_AN_ENGINE
         self._field_bytes = 0
 
     async def read(self, request: web.Request) -> None:
@@ -102,18 +84,13 @@ class Upload:
         if self.name:
             raise FieldError("file", "was sent twice.", "Send one recording at a time.")
         self.name = _printable(part.filename or "") or "The file"
-        megabytes = self._settings.max_upload_mb
-        room = _LARGEST_UPLOADS_ON_DISK * megabytes
+        size = 0
         while not part.at_eof():
             chunk = await self._next_chunk(part)
-            self.size += len(chunk)
-            if self.size > megabytes * 2**20:
+            size += len(chunk)
+            if size > self._settings.max_upload_mb * 2**20:
                 raise _too_large(self._settings)
-            own = sum(each.size for each in self._all_uploads if each.caller == self.caller)
-            total = sum(each.size for each in self._all_uploads)
-            # One largest upload's room is kept for callers that have none here yet.
-            if total > (room + megabytes if own == self.size else room) * 2**20:
-                raise _busy(f"uploads already take {room} MiB (--max-upload-mb)", Reason.SPOOL_FULL)
+            self._budget.hold(self, size)
             await asyncio.to_thread(self._write, chunk)
 
     async def _read_field(self, part: BodyPartReader) -> None:
@@ -175,10 +152,6 @@ def _too_large(settings: Settings) -> FieldError:
         "Compress it, or send it in parts.",
         reason=Reason.UPLOAD_TOO_LARGE,
     )
-
-
-def _busy(why: str, reason: str) -> BusyError:
-    return BusyError(f"The server is busy: {why}.", "Try again shortly.", reason=reason)
 
 
 def _malformed(why: str) -> RefusedError:

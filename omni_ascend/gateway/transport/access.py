@@ -8,7 +8,6 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from omni_ascend.errors import RefusedError
-from omni_ascend.gateway.caller import CALLER
 from omni_ascend.gateway.keyring import Keyring, Permit
 from omni_ascend.gateway.request_record import REQUEST
 from omni_ascend.gateway.transport.origins import check_host, check_origin
@@ -76,7 +75,6 @@ class Guard:
 def _identify(address: str, key_name: str | None) -> None:
     record = REQUEST.get()
     record.caller, record.address, record.key = key_name or address, address, key_name
-    CALLER.set(record.caller)
 
 
 def _check_scope(request: web.Request, permit: Permit) -> None:

@@ -87,13 +87,13 @@ async def read_json(request: web.Request) -> Fields:
         raise too_large(settings)
     handler = asyncio.current_task()
     assert handler
-    handler.add_done_callback(gateway.waiting_room.release)
+    handler.add_done_callback(gateway.budgets.waiting_room.release)
     while not request.content.at_eof():
         async with idle_limit(settings):
             body += await request.content.readany()
         if len(body) > limit:
             raise too_large(settings)
-        gateway.waiting_room.hold(handler, len(body))
+        gateway.budgets.waiting_room.hold(handler, len(body))
     try:
         text = body.decode("utf-8-sig")
     except UnicodeDecodeError:

@@ -43,19 +43,17 @@ def answer_once(
     Use it in `contextlib.aclosing`. What cannot be delivered is refused before any wait. A turn
     that `is_counted` against a session's own limit takes no room in the waiting room.
     """
+    room = gateway.budgets.waiting_room
 
     async def answer(emit: Emit) -> Done:
         plan_turn(turn, gateway.pool.capabilities)
         gateway.pool.quarantine.check(turn)
-        gateway.waiting_room.hold(answer, 0 if is_counted else size_of(turn.parts))
-        try:
+        with room.holding(answer, 0 if is_counted else size_of(turn.parts)):
             async with gateway.lease(turn=turn) as lease:
-                gateway.waiting_room.release(answer)
+                room.release(answer)
                 return await lease.answer(turn, emit)
-        finally:
-            gateway.waiting_room.release(answer)
 
-    gateway.waiting_room.release(asyncio.current_task())  # the body that `turn` came from
+    room.release(asyncio.current_task())  # the body that `turn` came from
     return events_of(answer)
 
 

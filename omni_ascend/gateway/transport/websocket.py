@@ -11,7 +11,7 @@ from typing import Any
 from aiohttp import WSCloseCode, WSMsgType, web
 
 from omni_ascend.errors import OmniError, RefusedError
-from omni_ascend.gateway.caller import CALLER
+from omni_ascend.gateway.request_record import current_caller
 from omni_ascend.gateway.state import GATEWAY, Gateway
 from omni_ascend.gateway.transport.access import SUBPROTOCOL
 from omni_ascend.gateway.transport.failures import named
@@ -57,7 +57,7 @@ class Inbox:
         self._connection = connection
         self._refuse = refuse
         self._messages: asyncio.Queue[str | bytes] = asyncio.Queue()
-        self._caller = CALLER.get()
+        self._caller = current_caller()
         self._arriving = self._queued = self._in_use = self._kept = 0
         self._waiting = True
         # Otherwise `next` refuses such a frame in its turn.
@@ -100,7 +100,7 @@ class Inbox:
 
     def stop_waiting(self) -> None:
         self._waiting = False
-        self._gateway.waiting_room.release(self)
+        self._gateway.budgets.waiting_room.release(self)
 
     def _count(self, arrived: int = 0) -> None:
         self._arriving += arrived
@@ -117,7 +117,7 @@ class Inbox:
                 )
             if self._waiting:
                 size = self._arriving + self._queued + self._in_use + self._kept
-                self._gateway.waiting_room.hold(self, size, self._caller)
+                self._gateway.budgets.waiting_room.hold(self, size, self._caller)
         except OmniError as error:
             self._connection.close()  # the rest is read and dropped, so the refusal gets through
             self._refuse(error)

@@ -2,14 +2,12 @@
 
 import asyncio
 import time
-from collections import Counter
 from dataclasses import replace
 from functools import partial
 
 from aiohttp import web
 
-from omni_ascend.errors import BusyError, OmniError, RefusedError
-from omni_ascend.gateway.caller import CALLER
+from omni_ascend.errors import OmniError, RefusedError
 from omni_ascend.gateway.media_reader import read_base64
 from omni_ascend.gateway.openai.models import model_id
 from omni_ascend.gateway.openai.parameters import one_of
@@ -63,20 +61,8 @@ class RealtimeSession(VoiceSession):
 
     @classmethod
     async def serve(cls, request: web.Request) -> web.WebSocketResponse:
-        gateway = request.app[GATEWAY]
-        sessions, caller = gateway.realtime_sessions, CALLER.get()
-        most = gateway.settings.max_realtime_sessions
-        # As many places again are kept for callers that have none, so that one cannot take all.
-        if sessions.total() >= (most if sessions[caller] else 2 * most):
-            raise BusyError(
-                f"{most} Realtime sessions are open already (--max-realtime-sessions).",
-                "Try again later.",
-            )
-        sessions[caller] += 1
-        try:
+        with request.app[GATEWAY].budgets.realtime_sessions.holding(object(), 1):
             return await super().serve(request)
-        finally:
-            sessions -= Counter([caller])
 
     async def talk(self) -> None:
         settings = self.gateway.settings
