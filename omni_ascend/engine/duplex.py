@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from omni_ascend.engine.driver import Driver
-from omni_ascend.engine.link import PONG, Socket, stalled
+from omni_ascend.engine.link import PONG, Socket
 from omni_ascend.errors import EngineError
 from omni_ascend.protocol import wire
 from omni_ascend.protocol.degeneration import find_degeneration
@@ -21,9 +21,9 @@ from omni_ascend.reasons import Reason
 _TEXT_KEPT = 10_000
 
 
-async def open_call(driver: Driver, call: Call, patience: float | None = None) -> Socket:
+async def open_call(driver: Driver, call: Call) -> Socket:
     init = wire.call_init(call, driver.capabilities.vocabulary, use_tts=driver.use_tts)
-    return await driver.link.open(init, patience)
+    return await driver.link.open(init)
 
 
 class Duplex:
@@ -94,9 +94,7 @@ class Duplex:
         await self._socket.send(wire.chunk_input(chunk))
         await self._socket.ping()
         answered = False
-        while (message := await self._socket.poll(link.patience)) is not PONG:
-            if message is None:
-                raise stalled(link.patience)
+        while (message := await self._socket.receive()) is not PONG:
             answered |= self._relay(message)
         if not answered and not self._in_lead_in:
             self._emit(Listening())

@@ -16,6 +16,7 @@ from omni_ascend.reasons import Reason
 RETRY_ADVICE = "It is being restarted; send the request again."
 # What `Socket.receive` gives for the answer to a ping.
 PONG: Json = {"type": "pong"}
+_LISTEN_POLL_SECONDS = 0.05
 _NATURAL_END_SECONDS = 0.05
 # On an NPU, 20 s have been seen between a close and the end of the connection.
 _STOP_SECONDS = 60
@@ -42,9 +43,9 @@ async def _within(seconds: float) -> AsyncIterator[None]:
 
 
 class Link:
-    def __init__(self, port: int, patience: float) -> None:
+    def __init__(self, port: int, stall_timeout: float) -> None:
         self._url = f"http://127.0.0.1:{port}"
-        self.patience = patience
+        self.stall_timeout = stall_timeout
         self._sockets: set[Socket] = set()
         # One for each abandoned session whose thread still runs in the engine.
         self.lingering: set[asyncio.Task[None]] = set()
@@ -69,21 +70,28 @@ class Link:
                 return response.ok
         return False
 
+    async def wait_for_port(self) -> None:
+        while not await self.answers(self.stall_timeout):
+            await asyncio.sleep(_LISTEN_POLL_SECONDS)
+
     async def post(self, route: str, body: Json) -> bool:
         self._require_open()
-        async with _within(self.patience), self._http.post(self._url + route, json=body) as reply:
+        async with (
+            _within(self.stall_timeout),
+            self._http.post(self._url + route, json=body) as reply,
+        ):
             await reply.read()
             return reply.ok
 
-    async def open(self, init: Json, patience: float | None = None) -> "Socket":
+    async def open(self, init: Json) -> "Socket":
         self._require_open()
-        async with _within(self.patience):
+        async with _within(self.stall_timeout):
             connection = await self._http.ws_connect(
                 self._url + "/backend", autoping=False, max_msg_size=0
             )
             opened = Socket(self, connection, self._sockets)
         await opened.send(init)
-        created = await opened.receive(patience)
+        created = await opened.receive()
         opened.session_id = created["session_id"]
         opened.metrics = created.get("metrics", {})
         return opened
@@ -91,7 +99,7 @@ class Link:
     async def outwait_lingering(self) -> None:
         """A lingering thread switches speech on as it ends, even within a written reply."""
         if self.lingering:
-            async with _within(self.patience):
+            async with _within(self.stall_timeout):
                 await asyncio.wait(self.lingering)
 
     def _require_open(self) -> None:
@@ -121,13 +129,13 @@ class Socket:
         self.dropped = asyncio.Event()
 
     async def send(self, message: Json) -> None:
-        async with _within(self._link.patience):
+        async with _within(self._link.stall_timeout):
             await self._connection.send_str(json.dumps(message, ensure_ascii=False))
             self._acknowledge_quickly()
 
     async def ping(self) -> None:
         """The engine answers only between inputs, so the pong marks the end of all sent so far."""
-        async with _within(self._link.patience):
+        async with _within(self._link.stall_timeout):
             await self._connection.ping()
             self._acknowledge_quickly()
 
@@ -146,10 +154,9 @@ class Socket:
             raise EngineError(f"The engine ended the session: {reason}.", reason=reason)
         return message
 
-    async def receive(self, patience: float | None = None) -> Json:
-        patience = patience or self._link.patience
-        if (message := await self.poll(patience)) is None:
-            raise stalled(patience)
+    async def receive(self) -> Json:
+        if (message := await self.poll(self._link.stall_timeout)) is None:
+            raise stalled(self._link.stall_timeout)
         return message
 
     async def close(self) -> None:
@@ -195,14 +202,14 @@ class Socket:
     async def _hang_up(self) -> None:
         self._reader.cancel()
         await asyncio.wait([self._reader])
-        async with _within(self._link.patience):
+        async with _within(self._link.stall_timeout):
             await self._connection.close()
         with suppress(OSError):  # it may have hung up first
             self._tcp.shutdown(socket.SHUT_WR)
 
     async def _wait_for_end(self) -> None:
         """Only the end of the TCP stream proves that the engine's threads have stopped."""
-        async with _within(self._link.patience):
+        async with _within(self._link.stall_timeout):
             await self._read_to_end()
 
     async def _linger(self) -> None:

@@ -54,9 +54,9 @@ class _RiskyStep:
 class Readiness:
     """Lives across restarts, to remember which steps of the warm-up crash this engine."""
 
-    def __init__(self, launch: Launch, patience: float) -> None:
+    def __init__(self, launch: Launch, start_timeout: float) -> None:
         self._launch = launch
-        self._patience = patience
+        self._start_timeout = start_timeout
         self._probes = _RiskyStep()
         self._speeches = _RiskyStep()
         self._skips = _RiskyStep()
@@ -65,17 +65,17 @@ class Readiness:
         if self._speeches.given_up:
             driver.capabilities = driver.capabilities.without_speech(_SPEECH_CRASHES)
             driver.use_tts = False
-        stall_timeout, driver.link.patience = driver.link.patience, self._patience
+        stall_timeout, driver.link.stall_timeout = driver.link.stall_timeout, self._start_timeout
         try:
-            async with asyncio.timeout(self._patience):
+            async with asyncio.timeout(self._start_timeout):
                 warnings = await self._load(driver, mode)
         except TimeoutError:
             raise EngineError(
-                f"The engine did not load within {self._patience:g} s.",
+                f"The engine did not load within {self._start_timeout:g} s.",
                 "Raise --start-timeout if the disk is slow.",
                 reason=Reason.ENGINE_STALLED,
             ) from None
-        driver.link.patience = stall_timeout
+        driver.link.stall_timeout = stall_timeout
         log = process.output.text()
         placement = read_placement(log)
         if self._launch.needs_npu:
@@ -96,12 +96,12 @@ class Readiness:
         return Findings(placement, tuple(warnings), speech_problem)
 
     async def _load(self, driver: Driver, mode: Mode) -> list[str]:
-        await warmup.wait_for_port(driver)
+        await driver.link.wait_for_port()
         if mode == "full_duplex":
-            await warmup.load_for_calls(driver, self._patience)
+            await warmup.load_for_calls(driver)
             return []
         use_prefill = not self._probes.given_up
-        await warmup.load_for_turns(driver, self._patience, use_prefill=use_prefill)
+        await warmup.load_for_turns(driver, use_prefill=use_prefill)
         doubt: str | None = "The probe crashed the engine twice."
         if use_prefill:
             with self._probes.trying():

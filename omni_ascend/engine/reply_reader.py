@@ -43,7 +43,7 @@ class ReplyReader:
         return not self.tracker.cut
 
     async def step(self) -> None:
-        if message := await self._socket.poll(self._link.patience):
+        if message := await self._socket.poll(self._link.stall_timeout):
             self._take(wire.read_event(message))
         else:
             await self._end_silence()
@@ -78,16 +78,16 @@ class ReplyReader:
 
     async def _end_silence(self) -> None:
         """A flood of blank lines sends nothing and ignores the limit. Unlike a hang, it stops."""
-        patience = self._link.patience
+        seconds = self._link.stall_timeout
         with suppress(EngineError):
             await self.stop()
             self.progress.started = True
             self.tracker.end_as_degenerate(
-                f"the model sent nothing for {patience:g} s (--stall-timeout), as happens in a "
+                f"the model sent nothing for {seconds:g} s (--stall-timeout), as happens in a "
                 "flood of blank lines"
             )
             return
-        raise stalled(patience)
+        raise stalled(seconds)
 
 
 class SpeechReader(ReplyReader):
@@ -134,7 +134,7 @@ class SpeechReader(ReplyReader):
     async def _judge_silence(self, quiet: float) -> None:
         tracker, progress = self.tracker, self.progress
         if not progress.done:
-            if quiet > self._link.patience:
+            if quiet > self._link.stall_timeout:
                 await self._end_silence()
         elif progress.expected_pieces is None and (tracker.near_limit or not tracker.text):
             # Speech that the limit cut never gets its flag.
@@ -147,7 +147,7 @@ class SpeechReader(ReplyReader):
         elif quiet > progress.rest_seconds and (full := self._scratch.lack_of_room()):
             self._given_up, progress.expected_pieces = True, None
             tracker.note_unspoken(f"its end cannot be confirmed. {full.cause.removesuffix('.')}")
-        elif quiet > min(self._link.patience, _LATE_SPEECH_SECONDS):
+        elif quiet > min(self._link.stall_timeout, _LATE_SPEECH_SECONDS):
             raise EngineError(
                 "The engine did not finish speaking its reply.",
                 RETRY_ADVICE,

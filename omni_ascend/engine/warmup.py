@@ -12,31 +12,25 @@ from omni_ascend.protocol.events import Done
 from omni_ascend.protocol.prefill import PREFILL_ROUTE, WAKE_SECONDS, warm_up_requests
 from omni_ascend.protocol.turn import SILENT_SECOND, Message, Part, Picture, Text, Turn
 
-_LISTEN_POLL_SECONDS = 0.05
 # Less than the smallest part of the probe, and more than a tokenizer's disagreement.
 _TOLERANCE = 4
 _GREETING = Turn((Message("user", (Text("Hello"),)),), max_tokens=1)
 _SPOKEN_WORD = Turn((Message("user", (Text("Say only: Hello."),)),), max_tokens=100, speak=True)
 
 
-async def wait_for_port(driver: Driver) -> None:
-    while not await driver.link.answers(driver.link.patience):
-        await asyncio.sleep(_LISTEN_POLL_SECONDS)
-
-
-async def load_for_calls(driver: Driver, patience: float) -> None:
-    socket = await open_call(driver, Call(), patience)
+async def load_for_calls(driver: Driver) -> None:
+    socket = await open_call(driver, Call())
     await socket.close()
     driver.scratch.clear()
 
 
-async def load_for_turns(driver: Driver, patience: float, *, use_prefill: bool) -> None:
+async def load_for_turns(driver: Driver, *, use_prefill: bool) -> None:
     """A new engine starts its first reply before it has read the prompt, and so loses the input.
 
     A prompt with no reply puts that right.
     """
     init = wire.session_init("turn_based", use_tts=driver.use_tts)
-    socket = await driver.link.open(init, patience)
+    socket = await driver.link.open(init)
     if use_prefill:
         for request in warm_up_requests():
             await driver.link.post(PREFILL_ROUTE, request)

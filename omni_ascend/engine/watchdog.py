@@ -21,7 +21,7 @@ _EXIT_GRACE_SECONDS = 0.5
 
 
 async def check_health(link: Link) -> EngineError | None:
-    limit, asked = min(_FROZEN_SECONDS, link.patience), time.monotonic()
+    limit, asked = min(_FROZEN_SECONDS, link.stall_timeout), time.monotonic()
     if await link.answers(limit) or time.monotonic() - asked < limit:
         return None
     cause = f"The engine froze: it did not answer for {limit:g} s."

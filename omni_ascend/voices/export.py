@@ -20,11 +20,12 @@ from omni_ascend.protocol import wire
 # has to be there: without repacking or a warm-up, its weights stay on the disk.
 _FLAGS = ("--device", "none", "-ngl", "0", "--no-repack", "--no-warmup", "--no-host")
 _VARIABLES = {"OMNI_T2M_DEVICE": "cpu", "OMNI_VOC_DEVICE": "cpu", "MTMD_BACKEND_DEVICE": "CPU"}
-_LISTEN_POLL_SECONDS = 0.05
+# So that the limit on the whole load is met before the link's limit on one wait.
+_MARGIN_SECONDS = 0.05
 
 
 def export_cache(
-    launch: Launch, bundle: Mapping[str, bytes], folder: Path, patience: float
+    launch: Launch, bundle: Mapping[str, bytes], folder: Path, start_timeout: float
 ) -> None:
     """Write the cache into `folder`. The links to the weights go beside `launch.folder`."""
     launch = replace(
@@ -35,7 +36,7 @@ def export_cache(
     )
     log = RotatingLog(launch.log)
     try:
-        output = asyncio.run(_run(launch, bundle, log, patience))
+        output = asyncio.run(_run(launch, bundle, log, start_timeout))
     except EngineError as error:
         fix = f"{error.fix.replace(RETRY_ADVICE, '')} Its output is in {launch.log}."
         raise EngineError(error.cause, fix.strip(), reason=error.reason) from None
@@ -52,10 +53,10 @@ def export_cache(
 
 
 async def _run(
-    launch: Launch, bundle: Mapping[str, bytes], log: RotatingLog, patience: float
+    launch: Launch, bundle: Mapping[str, bytes], log: RotatingLog, start_timeout: float
 ) -> str:
     process = EngineProcess(launch, log)
-    async with Link(process.port, patience) as link, process:
+    async with Link(process.port, start_timeout) as link, process:
         beside_sample = launch.folder / ASSETS / DEFAULT_VOICE.parent
         beside_sample.mkdir(parents=True, exist_ok=True)
         for name, content in bundle.items():
@@ -70,12 +71,11 @@ async def _run(
 async def _load(link: Link) -> None:
     """The cache is written by the time that the session is open."""
     try:
-        async with asyncio.timeout(link.patience - _LISTEN_POLL_SECONDS):
-            while not await link.answers(link.patience):
-                await asyncio.sleep(_LISTEN_POLL_SECONDS)
+        async with asyncio.timeout(link.stall_timeout - _MARGIN_SECONDS):
+            await link.wait_for_port()
             session = await link.open(wire.session_init("turn_based", use_tts=True))
             await session.close()
     except TimeoutError:
         raise EngineError(
-            f"The engine did not finish within {link.patience:g} s.", "Raise --start-timeout."
+            f"The engine did not finish within {link.stall_timeout:g} s.", "Raise --start-timeout."
         ) from None
