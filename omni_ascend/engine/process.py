@@ -7,14 +7,15 @@ import shutil
 import signal
 import socket
 import subprocess
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager, closing, suppress
 from itertools import chain
-from typing import Self, TypeVar
+from typing import TypeVar
 
 import psutil
 
 from omni_ascend.engine.launch import ASSETS, DEFAULT_VOICE, Launch
+from omni_ascend.engine.link import Link
 from omni_ascend.engine.log import RecentOutput, RotatingLog
 from omni_ascend.engine.voice_folder import link_models
 from omni_ascend.support import disk
@@ -31,53 +32,17 @@ Result = TypeVar("Result")
 
 
 class EngineProcess(asyncio.SubprocessProtocol):
-    def __init__(self, launch: Launch, log: RotatingLog) -> None:
-        self._launch = launch
+    def __init__(self, link: Link, log: RotatingLog) -> None:
+        self.link = link
+        self.output = RecentOutput()
         self._log = log
         self._exited = asyncio.Event()
         self._output_ended = asyncio.Event()
-        self.output = RecentOutput()
-        self.port = _free_port()
 
-    async def __aenter__(self) -> Self:
-        launch = self._launch
-        with disk.writing_in(launch.folder):
-            _prepare_folder(launch)
-        self._lifeline = subprocess.Popen(
-            _LIFELINE,
-            stdin=subprocess.PIPE,
-            stdout=subprocess.DEVNULL,
-            stderr=subprocess.DEVNULL,
-            process_group=0,
-        )
-        try:
-            self._transport, _ = await asyncio.get_running_loop().subprocess_exec(
-                lambda: self,
-                *_GATE,
-                *launch.command(self.port),
-                cwd=launch.folder,
-                env=launch.variables(),
-                stderr=subprocess.STDOUT,
-                process_group=self._lifeline.pid,
-                umask=0o077,
-            )
-        except BaseException:
-            self._lifeline.communicate()
-            raise
-        self.pid = self._transport.get_pid()
-        self._confine_and_release()
-        return self
-
-    async def __aexit__(self, *_: object) -> None:
-        # The engine has no clean shutdown: it dies by any signal at once.
-        with suppress(ProcessLookupError):
-            os.killpg(self._lifeline.pid, signal.SIGKILL)
-        self._lifeline.communicate()
-        try:
-            await self.wait()
-        finally:
-            self._transport.close()
-            shutil.rmtree(self._launch.folder, ignore_errors=True)
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        assert isinstance(transport, asyncio.SubprocessTransport)
+        self._transport = transport
+        self.pid = transport.get_pid()
 
     def pipe_data_received(self, fd: int, data: bytes) -> None:
         self.output.add(data)
@@ -109,15 +74,6 @@ class EngineProcess(asyncio.SubprocessProtocol):
         listening = [entry.laddr for entry in sockets if entry.status == psutil.CONN_LISTEN]
         return [f"{at[0]}:{at[1]}" for at in listening if at and not is_loopback(at[0])]
 
-    def _confine_and_release(self) -> None:
-        with suppress(OSError):  # it may have been killed already
-            # A core dump would hold users' input, and take minutes.
-            resource.prlimit(self.pid, resource.RLIMIT_CORE, (0, 0))
-            if self._launch.cpus:
-                os.sched_setaffinity(self.pid, self._launch.cpus)
-        if gate := self._transport.get_pipe_transport(0):
-            gate.close()
-
     async def wait(self) -> str:
         """Wait for the end and the last output, and say how it ended."""
         await self._exited.wait()
@@ -128,6 +84,59 @@ class EngineProcess(asyncio.SubprocessProtocol):
         if code < 0:
             return f"was killed by signal {-code} ({signal.strsignal(-code)})"
         return f"exited with status {code}"
+
+
+@asynccontextmanager
+async def start_process(launch: Launch, stall_timeout: float) -> AsyncIterator[EngineProcess]:
+    """On leaving, the engine is killed and its folder deleted."""
+    with disk.writing_in(launch.folder):
+        _prepare_folder(launch)
+        log = RotatingLog(launch.log)
+    port = _free_port()
+    with closing(log), _start_lifeline() as lifeline:
+        async with Link(port, stall_timeout) as link:
+            transport, process = await asyncio.get_running_loop().subprocess_exec(
+                lambda: EngineProcess(link, log),
+                *_GATE,
+                *launch.command(port),
+                cwd=launch.folder,
+                env=launch.variables(),
+                stderr=subprocess.STDOUT,
+                process_group=lifeline.pid,
+                umask=0o077,
+            )
+            try:
+                _confine_and_release(transport, launch.cpus)
+                yield process
+            finally:
+                # The engine has no clean shutdown: it dies by any signal at once.
+                with suppress(ProcessLookupError):
+                    os.killpg(lifeline.pid, signal.SIGKILL)
+                try:
+                    await process.wait()
+                finally:
+                    transport.close()
+                    shutil.rmtree(launch.folder, ignore_errors=True)
+
+
+def _start_lifeline() -> subprocess.Popen[bytes]:
+    return subprocess.Popen(
+        _LIFELINE,
+        stdin=subprocess.PIPE,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
+        process_group=0,
+    )
+
+
+def _confine_and_release(engine: asyncio.SubprocessTransport, cpus: frozenset[int] | None) -> None:
+    with suppress(OSError):  # it may have been killed already
+        # A core dump would hold users' input, and take minutes.
+        resource.prlimit(engine.get_pid(), resource.RLIMIT_CORE, (0, 0))
+        if cpus:
+            os.sched_setaffinity(engine.get_pid(), cpus)
+    if gate := engine.get_pipe_transport(0):
+        gate.close()
 
 
 def _free_port() -> int:

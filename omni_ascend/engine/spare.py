@@ -5,7 +5,6 @@ import logging
 from collections.abc import Callable
 
 from omni_ascend.engine.launch import Launch
-from omni_ascend.engine.log import RotatingLog
 from omni_ascend.engine.states import State, Trigger
 from omni_ascend.engine.supervisor import Engine
 from omni_ascend.protocol.profile import Profile
@@ -30,13 +29,13 @@ class SpareEngine(Engine):
         self._wanted.set()
         super().reload(wanted)
 
-    async def _keep_running(self, log: RotatingLog) -> None:
+    async def _keep_running(self) -> None:
         while await self._wanted.wait():
             usable = await asyncio.to_thread(self._has_memory)
             if not usable:
                 logger.info("Engine %s does not start: its die lacks the memory.", self.name)
             while usable and self._state is State.RELOADING:
-                usable = not await self._run_once(log) or self._start_succeeded
+                usable = not await self._run_once() or self._start_succeeded
             self._wanted.clear()
             self._take(Trigger.RETIRE)
             if not usable:

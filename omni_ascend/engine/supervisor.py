@@ -12,9 +12,8 @@ from typing import Any
 from omni_ascend.engine import growth, watchdog
 from omni_ascend.engine.driver import Driver
 from omni_ascend.engine.launch import Launch
-from omni_ascend.engine.link import RETRY_ADVICE, Link, lost
-from omni_ascend.engine.log import RotatingLog
-from omni_ascend.engine.process import EngineProcess
+from omni_ascend.engine.link import RETRY_ADVICE, lost
+from omni_ascend.engine.process import EngineProcess, start_process
 from omni_ascend.engine.readiness import Findings, Readiness
 from omni_ascend.engine.scratch import Scratch
 from omni_ascend.engine.states import LOADED, TRANSITIONS, State, Trigger
@@ -78,19 +77,17 @@ class Engine:
 
     async def run(self) -> None:
         """Until cancelled, or until the engine has failed for good."""
-        log = RotatingLog(self.launch.log)
         try:
-            await self._keep_running(log)
+            await self._keep_running()
         finally:
-            log.close()
             self._process_gone.set()
             self._take(Trigger.STOP)
 
-    async def _keep_running(self, log: RotatingLog) -> None:
+    async def _keep_running(self) -> None:
         failures = 0
         while True:
             await self._wait_for_room()
-            error = await self._run_once(log)
+            error = await self._run_once()
             if not error or self._start_succeeded:
                 failures = 0
             elif error.reason != Reason.DISK_FULL:
@@ -172,16 +169,15 @@ class Engine:
             await asyncio.sleep(WATCH_SECONDS)
         self.blocked_by = None
 
-    async def _run_once(self, log: RotatingLog) -> OmniError | None:
+    async def _run_once(self) -> OmniError | None:
         """Return why this process ended, or None if that was our wish."""
-        cache = cache_for(self._settings, self.profile.voice)
-        process = EngineProcess(replace(self.launch, voice_cache=cache), log)
+        launch = replace(self.launch, voice_cache=cache_for(self._settings, self.profile.voice))
         self._start_succeeded, self._process_gone = False, asyncio.Event()
-        error: OmniError | None
+        error: OmniError | None = None
         try:
-            async with Link(process.port, self._settings.stall_timeout) as link, process:
+            async with start_process(launch, self._settings.stall_timeout) as process:
                 self.pid = process.pid
-                error = await self._serve(process, link)
+                await self._serve(process)
         except OmniError as failure:
             error = failure
         except OSError as failure:
@@ -197,19 +193,17 @@ class Engine:
         self._process_gone.set()
         return error
 
-    async def _serve(self, process: EngineProcess, link: Link) -> OmniError | None:
+    async def _serve(self, process: EngineProcess) -> None:
+        """Warm it up, and lend it until it must end. Raises unless that was our wish."""
         began = time.monotonic()
         scratch = Scratch(self.launch.scratch)
-        driver = Driver(link, scratch, process.output, self.launch.capabilities)
-        try:
-            establishing = self._readiness.establish(driver, process, self.profile.mode)
-            findings = await watchdog.unless_exit(process, establishing)
-        except EngineError as error:
-            return await watchdog.explain(process, error, loading=True)
+        driver = Driver(process.link, scratch, process.output, self.launch.capabilities)
+        establishing = self._readiness.establish(driver, process, self.profile.mode)
+        findings = await watchdog.watch_load(process, establishing)
         if findings.speech_problem and (name := self.profile.voice_name):
             # Were it to run on without speech, one bad voice would silence the others too.
             cause = f"The engine cannot load the voice {name}."
-            return RefusedError(cause, findings.speech_problem, reason=Reason.VOICE_UNUSABLE)
+            raise RefusedError(cause, findings.speech_problem, reason=Reason.VOICE_UNUSABLE)
         self.findings = findings
         for warning in self.findings.warnings:
             logger.warning("Engine %s: %s", self.name, warning)
@@ -217,7 +211,7 @@ class Engine:
         self._driver, self._leak = driver, None
         self.load_seconds = time.monotonic() - began
         self._take(Trigger.LOADED)
-        watching = asyncio.create_task(self._watch(process, link))
+        watching = asyncio.create_task(self._watch(process))
         try:
             fault = await watchdog.unless_exit(process, self._ending)
         except EngineError as error:
@@ -226,13 +220,14 @@ class Engine:
             watching.cancel()
             if self._state in LOADED:
                 self._take(Trigger.FAULT)
-        return fault and await watchdog.explain(process, fault, loading=False)
+        if fault:
+            raise await watchdog.explain(process, fault, loading=False)
 
-    async def _watch(self, process: EngineProcess, link: Link) -> None:
+    async def _watch(self, process: EngineProcess) -> None:
         born, fresh = time.monotonic(), growth.measure(process)
         while self._state in LOADED:
             await asyncio.sleep(WATCH_SECONDS)
-            if (frozen := await watchdog.check_health(link)) and self._state in LOADED:
+            if (frozen := await watchdog.check_health(process.link)) and self._state in LOADED:
                 self._end_process(Trigger.FAULT, frozen)
             self._start_succeeded |= time.monotonic() - born > _STABLE_SECONDS
             self._leak = growth.reason_to_recycle(fresh, growth.measure(process), read_limits())

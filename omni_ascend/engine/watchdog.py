@@ -49,6 +49,13 @@ async def unless_exit(process: EngineProcess, work: Awaitable[Result]) -> Result
         exiting.cancel()
 
 
+async def watch_load(process: EngineProcess, load: Awaitable[Result]) -> Result:
+    try:
+        return await unless_exit(process, load)
+    except EngineError as error:
+        raise await explain(process, error, loading=True) from None
+
+
 async def explain(process: EngineProcess, error: OmniError, *, loading: bool) -> OmniError:
     """Add the exit status and what the log says. Only a load's log is free of users' words."""
     if error.reason in (Reason.CPU_FALLBACK, Reason.DEGENERATE_OUTPUT):

@@ -9,8 +9,7 @@ from omni_ascend.engine import watchdog
 from omni_ascend.engine.diagnosis import diagnose
 from omni_ascend.engine.launch import ASSETS, DEFAULT_VOICE, Launch
 from omni_ascend.engine.link import RETRY_ADVICE, Link
-from omni_ascend.engine.log import RotatingLog
-from omni_ascend.engine.process import EngineProcess
+from omni_ascend.engine.process import start_process
 from omni_ascend.engine.voice_folder import CACHE_NAME, link_models
 from omni_ascend.errors import EngineError
 from omni_ascend.models.gguf_header import file_fault
@@ -34,14 +33,11 @@ def export_cache(
         flags=_FLAGS,
         environment={**launch.environment, **_VARIABLES, "T2W_EXPORT_CACHE_DIR": str(folder)},
     )
-    log = RotatingLog(launch.log)
     try:
-        output = asyncio.run(_run(launch, bundle, log, start_timeout))
+        output = asyncio.run(_run(launch, bundle, start_timeout))
     except EngineError as error:
         fix = f"{error.fix.replace(RETRY_ADVICE, '')} Its output is in {launch.log}."
         raise EngineError(error.cause, fix.strip(), reason=error.reason) from None
-    finally:
-        log.close()
     cache = folder / CACHE_NAME
     if not cache.exists() or file_fault(cache):
         found = diagnose(output)
@@ -52,19 +48,13 @@ def export_cache(
         )
 
 
-async def _run(
-    launch: Launch, bundle: Mapping[str, bytes], log: RotatingLog, start_timeout: float
-) -> str:
-    process = EngineProcess(launch, log)
-    async with Link(process.port, start_timeout) as link, process:
+async def _run(launch: Launch, bundle: Mapping[str, bytes], start_timeout: float) -> str:
+    async with start_process(launch, start_timeout) as process:
         beside_sample = launch.folder / ASSETS / DEFAULT_VOICE.parent
         beside_sample.mkdir(parents=True, exist_ok=True)
         for name, content in bundle.items():
             (beside_sample / name).write_bytes(content)
-        try:
-            await watchdog.unless_exit(process, _load(link))
-        except EngineError as error:
-            raise await watchdog.explain(process, error, loading=True) from None
+        await watchdog.watch_load(process, _load(process.link))
     return process.output.text()
 
 
