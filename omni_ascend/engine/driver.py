@@ -16,10 +16,10 @@ from omni_ascend.errors import EngineError, MediaError, UnavailableError
 from omni_ascend.protocol import session, wire
 from omni_ascend.protocol.degeneration import find_damage
 from omni_ascend.protocol.events import Done, Emit
-from omni_ascend.protocol.plan import Capabilities, Held, Plan, Recipe, plan_follow_up, plan_turn
+from omni_ascend.protocol.plan import Capabilities, Held, Recipe, plan_follow_up, plan_turn
 from omni_ascend.protocol.prefill import PREFILL_ROUTE, prefill_request
 from omni_ascend.protocol.reply import ReplyTracker
-from omni_ascend.protocol.reuse import CacheTotals, held_after, is_accounted_for
+from omni_ascend.protocol.reuse import CacheTotals, held_after
 from omni_ascend.protocol.turn import Message, Picture, Text, Turn
 from omni_ascend.reasons import Reason
 
@@ -33,12 +33,15 @@ _HOLD_SECONDS = 600.0
 _MOST_LINGERING = 16
 
 
-@dataclass(frozen=True)
+@dataclass
 class _Answered:
+    """The last turn of the open session."""
+
     caller: str
     turn: Turn
-    plan: Plan
     reader: ReplyReader
+    # What the session holds after it, if a turn could follow there.
+    held: Held | None = None
 
 
 class Driver:
@@ -59,8 +62,6 @@ class Driver:
         self._output = output
         self._socket: Socket | None = None
         self._answered: _Answered | None = None
-        # What the session holds after `_answered`, if a turn could follow in it.
-        self._held: Held | None = None
         self._expiry = Expiry(self._end_session)
         self._remembered_system: str | None = None
         self._empty_replies = self._degenerate_calls = 0
@@ -88,9 +89,9 @@ class Driver:
     def continues(self, caller: str, turn: Turn) -> bool:
         """Whether this caller's turn would go on in the open session."""
         answered = self._answered
-        if self._in_doubt or not answered or not self._held or caller != answered.caller:
+        if self._in_doubt or not answered or not answered.held or caller != answered.caller:
             return False
-        return bool(plan_follow_up(turn, self.capabilities, self.recipe, self._held))
+        return bool(plan_follow_up(turn, self.capabilities, self.recipe, answered.held))
 
     async def wind_down(self) -> None:
         """At the end of a lease: return when the engine is ready for anyone.
@@ -147,7 +148,7 @@ class Driver:
             await self._answered.reader.settle()
         if not turn.speak:
             await self.link.outwait_lingering()
-        self._answered = self._held = None
+        self._answered = None
         remembered, self._remembered_system = self._remembered_system, None
         for step in session.opening_steps(plan, use_tts=self.use_tts, remembered=remembered):
             await self._run(step)
@@ -172,22 +173,22 @@ class Driver:
                 return None
             await reader.step()
         if self._output.unspoken_chunks > unspoken_before:
-            reader.tracker.note_unspoken("the speech model ran out of context (--context)")
+            tracker.note_unspoken("the speech model ran out of context (--context)")
         self._remembered_system = plan.header.lead
-        self._answered = _Answered(self.caller, turn, plan, reader)
+        self._answered = _Answered(self.caller, turn, reader)
         self._note_held(self._answered)
-        return reader.tracker
+        return tracker
 
     async def _end_session(self) -> None:
-        answered, socket = self._answered, self._socket
-        self._answered = self._held = self._socket = None
-        if answered and answered.reader.tracker.degenerate:
-            await answered.reader.stop()
-        elif socket and answered and await self._is_only_waiting(answered):
+        socket, reader = self._socket, self._answered.reader if self._answered else None
+        self._answered = self._socket = None
+        if reader and reader.tracker.degenerate:
+            await reader.stop()
+        elif socket and reader and await self._is_only_waiting(reader):
             await socket.abandon()
         elif socket:
-            if answered:
-                await answered.reader.settle()
+            if reader:
+                await reader.settle()
             await socket.close()
         self.scratch.clear()
 
@@ -196,29 +197,28 @@ class Driver:
         answered = self._answered
         if not answered or answered.caller != self.caller or not answered.reader.whole:
             return None
-        if not await self._is_only_waiting(answered):
+        if not await self._is_only_waiting(answered.reader):
             answered.reader.tracker.observe((await answered.reader.settle()).metrics)
             self._note_held(answered)
-        return self._held
+        return answered.held
 
     def _note_held(self, answered: _Answered) -> None:
         if answered.reader.whole:
             tracker = answered.reader.tracker
-            self._held = held_after(answered.turn, answered.plan, tracker, self.capabilities)
+            answered.held = held_after(answered.turn, tracker, self.capabilities.context)
 
-    async def _is_only_waiting(self, answered: _Answered) -> bool:
+    async def _is_only_waiting(self, reader: ReplyReader) -> bool:
         """Whether all that is left of a spoken turn is a wait that we may leave to itself.
 
         The count on the last audio shows that the language model has closed its turn.
         """
-        reader, vocabulary = answered.reader, self.capabilities.vocabulary
         if not self.skips_speech_wait or not reader.whole or not reader.progress.speech_complete:
             return False
         await reader.catch_up()
         return (
             not reader.progress.done
             and len(self.link.lingering) < _MOST_LINGERING
-            and is_accounted_for(answered.plan, reader.tracker, vocabulary)
+            and reader.tracker.accounted_for
         )
 
     async def _run(self, step: session.Step, max_slices: int = 0) -> None:

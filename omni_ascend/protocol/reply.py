@@ -3,6 +3,7 @@
 import re
 from typing import Any
 
+from omni_ascend.protocol import prompt
 from omni_ascend.protocol.degeneration import find_degeneration
 from omni_ascend.protocol.events import Done, Metrics, Notice
 from omni_ascend.protocol.plan import TOKENS_PER_BATCH, Plan
@@ -14,7 +15,7 @@ _BLANK_LINES = re.compile(r"\A\s*\n")
 
 class ReplyTracker:
     def __init__(self, plan: Plan, vocabulary: Vocabulary) -> None:
-        self._plan = plan
+        self.plan = plan
         self._vocabulary = vocabulary
         self._metrics: dict[str, Any] = {}
         self._warnings: dict[str, Notice] = {}
@@ -28,8 +29,8 @@ class ReplyTracker:
     def take(self, delta: str) -> str:
         """The part of `delta` to pass on. Spoken text is never cut: it has been said."""
         ends = self._vocabulary.token_ends(delta)
-        room = self._plan.reply_limit - self.tokens
-        if len(ends) > room and not self._plan.header.speak:
+        room = self.plan.reply_limit - self.tokens
+        if len(ends) > room and not self.plan.header.speak:
             # A character that needs a token past the limit stays out whole.
             ends = [end for end in ends[:room] if end < ends[room]]
             delta = delta[: ends[-1] if ends else 0]
@@ -59,9 +60,19 @@ class ReplyTracker:
         return int(self._metrics.get("kv_cache_length", 0))
 
     @property
+    def accounted_for(self) -> bool:
+        """Whether the engine's positions are the prompt, the reply and its closing, and no more.
+
+        The engine leaves some markers out of its text, and forgets old turns in silence.
+        """
+        closing = prompt.reply_end(self.plan.header.speak) + prompt.END + prompt.USER
+        written = self.positions - self.plan.prompt_tokens - self._vocabulary.count(closing)
+        return written in (self.tokens, len(self._vocabulary.token_ends(self.generated)))
+
+    @property
     def near_limit(self) -> bool:
         """Whether the limit may have ended a spoken reply, which the engine does not tell."""
-        return self.tokens + TOKENS_PER_BATCH > self._plan.reply_limit
+        return self.tokens + TOKENS_PER_BATCH > self.plan.reply_limit
 
     @property
     def speakable(self) -> bool:
@@ -79,10 +90,10 @@ class ReplyTracker:
             self.text,
             self._metrics,
             "length" if self.cut else "stop",
-            self._plan.prompt_tokens,
+            self.plan.prompt_tokens,
             self.tokens,
             tuple(self._warnings.values()),
-            self._plan.cached_tokens,
+            self.plan.cached_tokens,
         )
 
     def _warn(self, reason: str, message: str) -> None:

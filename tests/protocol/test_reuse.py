@@ -27,7 +27,7 @@ def held_by(turn, generated, unseen_tokens=0):
     reply.take(generated)
     closing = VOCABULARY.count("<|im_end|><|im_end|>\n<|im_start|>user\n")
     reply.observe({"kv_cache_length": plan.prompt_tokens + reply.tokens + closing + unseen_tokens})
-    return held_after(turn, plan, reply, SERVER)
+    return held_after(turn, reply, SERVER.context)
 
 
 def following(turn, reply):
