@@ -111,10 +111,10 @@ class Driver:
         await self._expiry.call_off()
         await self._end_session()
         if self._in_doubt:
-            await self.ask_test_question()
+            await self.ask_test_question(RETRY_ADVICE)
 
-    async def ask_test_question(self) -> None:
-        """Raise if even a plain question gets a damaged answer."""
+    async def ask_test_question(self, fix: str) -> None:
+        """Raise, with the advice `fix`, if even a plain question gets a damaged answer."""
         self._in_doubt, self._empty_replies = False, 0
         for _ in range(_MOST_EMPTY_REPLIES):
             tracker = await self._answer(_TEST_QUESTION, lambda _: None, asyncio.Event())
@@ -126,11 +126,8 @@ class Driver:
                 return
             if not tracker.empty:
                 break
-        raise EngineError(
-            f"The model answers a plain question with {fault}.",
-            RETRY_ADVICE,
-            reason=Reason.DEGENERATE_OUTPUT,
-        )
+        cause = f"The model answers a plain question with {fault}."
+        raise EngineError(cause, fix, reason=Reason.DEGENERATE_OUTPUT)
 
     def note_call_ended(self, degeneration: EngineError | None) -> None:
         """A call cannot ask the test question, so a second degenerate one in a row is the proof."""

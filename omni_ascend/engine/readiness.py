@@ -83,7 +83,9 @@ class Readiness:
         if driver.use_tts and (mute := diagnose(log, SPEECH_RULES)):
             driver.capabilities = driver.capabilities.without_speech(str(mute))
         if mode == "turn_based":
-            await self._test_output(driver)
+            await driver.ask_test_question(_likely_cause(self._launch))
+            if driver.capabilities.speech:
+                await self._test_speech(driver)
         if speech_problem := driver.capabilities.speech_problem:
             warnings.append(f"Speech is refused. {speech_problem}")
         if exposed := process.exposed_addresses():
@@ -112,25 +114,16 @@ class Readiness:
         await warmup.outlast_first_turn_race(driver)
         return [f"Using recipe B, in which text comes before media. {doubt}"]
 
-    async def _test_output(self, driver: Driver) -> None:
-        try:
-            await driver.ask_test_question()
-        except EngineError as error:
-            if error.reason != Reason.DEGENERATE_OUTPUT:
-                raise
-            raise EngineError(
-                error.cause, _likely_cause(self._launch), reason=Reason.DEGENERATE_OUTPUT
-            ) from None
-        if driver.capabilities.speech:
-            # Under recipe B a lingering thread would delete the next session's input files.
-            tries_skip = driver.recipe == "A" and not self._skips.given_up
-            with self._speeches.trying():
-                await warmup.speak_a_word(driver)
-                if not tries_skip:
-                    await driver.reset()
-            if tries_skip:
-                with self._skips.trying():
-                    driver.skips_speech_wait = await warmup.can_skip_speech_wait(driver)
+    async def _test_speech(self, driver: Driver) -> None:
+        # Under recipe B a lingering thread would delete the next session's input files.
+        tries_skip = driver.recipe == "A" and not self._skips.given_up
+        with self._speeches.trying():
+            await warmup.speak_a_word(driver)
+            if not tries_skip:
+                await driver.reset()
+        if tries_skip:
+            with self._skips.trying():
+                driver.skips_speech_wait = await warmup.can_skip_speech_wait(driver)
 
 
 def _likely_cause(launch: Launch) -> str:
