@@ -2,11 +2,10 @@
 
 import re
 import socket
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 from omni_ascend.engine.launch import Launch
@@ -49,17 +48,9 @@ _OUR_FLAGS = {
 
 @dataclass(frozen=True)
 class Assembly:
-    launches: list[Launch]
+    engines: list[Engine]
     warnings: tuple[str, ...]
     environment: dict[str, Any]
-    # A second engine for each die that has the memory, and how to ask whether it still has.
-    spares: list[tuple[Launch, Callable[[], bool]]]
-
-    def engines(self, settings: Settings) -> list[Engine]:
-        engines = [Engine(str(at), launch, settings) for at, launch in enumerate(self.launches)]
-        for launch, has_memory in self.spares:
-            engines.append(SpareEngine(str(len(engines)), launch, settings, has_memory))
-        return engines
 
 
 def check_flags(flags: Sequence[str]) -> None:
@@ -93,9 +84,12 @@ def assemble(
         check_engines_fit(dies, settings.engines_per_device or 1, megabytes)
     groups *= settings.engines_per_device or 1
     fixed = set_by_user(settings, installation, flags)
-    tunings = [find_tuning(settings.home, key_of(installation, dies), fixed) for dies in groups]
-    launches = []
-    for index, (dies, tuning) in enumerate(zip(groups, tunings, strict=True)):
+    # A second engine for each die that has the memory.
+    spares = [dies for dies in groups if (engines_that_fit(dies, megabytes) or 0) > 1]
+    engines, tunings = [], []
+    for index, dies in enumerate(groups if settings.engines_per_device else groups + spares):
+        tuning = find_tuning(settings.home, key_of(installation, dies), fixed)
+        tunings.append(tuning)
         cpus = None if tuning.applied.get("numa_pinning") == "off" else assign_cpus(dies, limits)
         threads = settings.threads or thread_count(
             limits, cpus, len(groups), tuning.applied.get("threads")
@@ -104,41 +98,30 @@ def assemble(
         environment |= tuning.variables | installation.environment
         if dies:
             environment[VISIBLE_DEVICES] = ",".join(str(die.logical_id) for die in dies)
-        launches.append(
-            Launch(
-                program=installation.program,
-                model=models.llm,
-                capabilities=capabilities,
-                threads=threads,
-                folder=_folder(settings, index),
-                log=_log(settings, index),
-                environment=environment,
-                flags=(*_our_flags(settings, dies, tuning, "flash_attention" in fixed), *flags),
-                assets=installation.assets,
-                device=" + ".join(die.label for die in dies) or other_device(installation),
-                cpus=cpus,
-                needs_npu=bool(dies),
-                allow_cpu_fallback=settings.allow_cpu_fallback,
-            )
+        launch = Launch(
+            program=installation.program,
+            model=models.llm,
+            capabilities=capabilities,
+            threads=threads,
+            folder=settings.home / "run" / f"engine-{index}",
+            log=settings.home / "logs" / f"engine-{index}.log",
+            environment=environment,
+            flags=(*_our_flags(settings, dies, tuning, "flash_attention" in fixed), *flags),
+            assets=installation.assets,
+            device=" + ".join(die.label for die in dies) or other_device(installation),
+            cpus=cpus,
+            needs_npu=bool(dies),
+            allow_cpu_fallback=settings.allow_cpu_fallback,
         )
-    facts = describe_environment(settings, installation, survey, groups[0], launches[0])
+        if index < len(groups):
+            engines.append(Engine(str(index), launch, settings))
+        else:
+            has_memory = partial(has_room_now, dies, megabytes)
+            engines.append(SpareEngine(str(index), launch, settings, has_memory))
+    facts = describe_environment(settings, installation, survey, groups[0], engines[0].launch)
     facts |= {"tuning": tunings[0].applied, "tuning_overridden": tunings[0].overridden}
     warnings += dict.fromkeys(warning for tuning in tunings for warning in tuning.warnings)
-    spares: list[tuple[Launch, Callable[[], bool]]] = []
-    for dies, launch in zip(groups, launches, strict=True):
-        if not settings.engines_per_device and (engines_that_fit(dies, megabytes) or 0) > 1:
-            index = len(launches) + len(spares)
-            spare = replace(launch, folder=_folder(settings, index), log=_log(settings, index))
-            spares.append((spare, partial(has_room_now, dies, megabytes)))
-    return Assembly(launches, (*installation.warnings, *warnings), facts, spares)
-
-
-def _folder(settings: Settings, index: int) -> Path:
-    return settings.home / "run" / f"engine-{index}"
-
-
-def _log(settings: Settings, index: int) -> Path:
-    return settings.home / "logs" / f"engine-{index}.log"
+    return Assembly(engines, (*installation.warnings, *warnings), facts)
 
 
 def _claim_dies(

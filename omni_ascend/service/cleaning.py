@@ -2,7 +2,7 @@
 
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -52,12 +52,9 @@ def find_unused(settings: Settings) -> list[Unused]:
 
 @contextmanager
 def nothing_else_writing(settings: Settings) -> Iterator[None]:
-    with no_build_running(settings.home):
-        if settings.models.is_dir():
-            with exclusive(settings.models):
-                yield
-        else:
-            yield
+    no_download = exclusive(settings.models) if settings.models.is_dir() else nullcontext()
+    with no_build_running(settings.home), no_download:
+        yield
 
 
 def _variants(settings: Settings, used: RunningFiles) -> Iterator[Unused]:

@@ -70,7 +70,7 @@ def serve(
                 logger.warning("%s", warning)
             gateway = Gateway(
                 settings,
-                Pool(assembly.engines(settings), settings),
+                Pool(assembly.engines, settings),
                 node_name(settings),
                 simulate,
                 installation.assets,

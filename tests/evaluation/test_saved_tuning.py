@@ -40,10 +40,10 @@ def assembled(*engine_flags, real=False, **flags):
 
 
 def test_every_saved_setting_is_applied(home, key):
-    assert assembled().launches[0].cpus
+    assert assembled().engines[0].launch.cpus
     save_tuning(home, key, SAVED)
     assembly = assembled()
-    (launch,) = assembly.launches
+    (launch,) = (engine.launch for engine in assembly.engines if not engine.is_spare)
     assert (launch.flags, launch.threads, launch.cpus) == (("-fa", "on"), 1, None)
     variables = launch.variables()
     assert (variables["OMNI_VOC_DEVICE"], variables["GGML_CANN_WEIGHT_NZ"]) == ("cpu", "on")
@@ -54,7 +54,7 @@ def test_the_users_flags_and_variables_win(home, key, monkeypatch):
     save_tuning(home, key, SAVED)
     monkeypatch.setenv("GGML_CANN_WEIGHT_NZ", "off")
     assembly = assembled("--flash-attn", "off", threads=5)
-    (launch,) = assembly.launches
+    (launch,) = (engine.launch for engine in assembly.engines if not engine.is_spare)
     assert (launch.flags, launch.threads) == (("--flash-attn", "off"), 5)
     assert launch.variables()["GGML_CANN_WEIGHT_NZ"] == "off"
     assert assembly.environment["tuning_overridden"] == {
@@ -79,7 +79,7 @@ def test_a_record_that_cannot_be_used_only_warns(home, key, spoil):
     path = save_tuning(home, key, SAVED)
     path.write_text(path.read_text().replace(*spoil))
     assembly = assembled()
-    assert assembly.launches[0].flags == ("-fa", "off")
+    assert assembly.engines[0].launch.flags == ("-fa", "off")
     assert "The saved tuning is not used" in assembly.warnings[0]
 
 

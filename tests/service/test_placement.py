@@ -73,7 +73,8 @@ def seen_by_engines(served):
 
 
 def planned(assembly):
-    return [launch.environment.get(VISIBLE) for launch in assembly.launches]
+    ordinary = [engine for engine in assembly.engines if not engine.is_spare]
+    return [engine.launch.environment.get(VISIBLE) for engine in ordinary]
 
 
 def test_each_die_gets_an_engine_that_sees_only_it_and_runs_beside_it(host, home, engine_with):
@@ -234,8 +235,7 @@ def test_status_explains_the_die_that_fails_while_the_other_serves(home, engine_
 def test_error_strings_are_explained_by_serve_and_build(plan, monkeypatch, home, line, words):
     monkeypatch.setattr(supervisor, "_STARTS_ALLOWED", 1)
     # An exit with status 0 before listening is a failure too.
-    (launch,) = plan(f'echo "{line}"; exit 0').launches
-    engine = supervisor.Engine("0", launch, load_settings())
+    (engine,) = (each for each in plan(f'echo "{line}"; exit 0').engines if not each.is_spare)
     asyncio.run(engine.run())
     assert engine.state is supervisor.State.FAILED
     for error in (engine.last_error, build_failure("Configuring", line, home / "build.log")):
