@@ -162,7 +162,7 @@ class Driver:
         await socket.send(session.last_input(plan, turn))
         tracker = ReplyTracker(plan, self.capabilities.vocabulary)
         kind = SpeechReader if turn.speak else ReplyReader
-        reader = kind(self.link, socket, tracker, emit, self.scratch)
+        reader = kind(socket, tracker, emit, self.scratch)
         while not reader.complete:
             if leave.is_set() and reader.progress.started:
                 self._socket = None

@@ -46,7 +46,7 @@ class Link:
     def __init__(self, port: int, stall_timeout: float) -> None:
         self._url = f"http://127.0.0.1:{port}"
         self.stall_timeout = stall_timeout
-        self._sockets: set[Socket] = set()
+        self.sockets: set[Socket] = set()
         # One for each abandoned session whose thread still runs in the engine.
         self.lingering: set[asyncio.Task[None]] = set()
 
@@ -59,7 +59,7 @@ class Link:
     async def __aexit__(self, *_: object) -> None:
         for watch in self.lingering:
             watch.cancel()
-        for open_socket in list(self._sockets):
+        for open_socket in list(self.sockets):
             open_socket.drop()
         await self._http.close()
 
@@ -76,10 +76,8 @@ class Link:
 
     async def post(self, route: str, body: Json) -> bool:
         self._require_open()
-        async with (
-            _within(self.stall_timeout),
-            self._http.post(self._url + route, json=body) as reply,
-        ):
+        url = self._url + route
+        async with _within(self.stall_timeout), self._http.post(url, json=body) as reply:
             await reply.read()
             return reply.ok
 
@@ -89,7 +87,7 @@ class Link:
             connection = await self._http.ws_connect(
                 self._url + "/backend", autoping=False, max_msg_size=0
             )
-            opened = Socket(self, connection, self._sockets)
+            opened = Socket(self, connection)
         await opened.send(init)
         created = await opened.receive()
         opened.session_id = created["session_id"]
@@ -110,32 +108,29 @@ class Link:
 class Socket:
     """One session on `/backend`."""
 
-    def __init__(
-        self, link: Link, connection: aiohttp.ClientWebSocketResponse, registry: set["Socket"]
-    ) -> None:
+    def __init__(self, link: Link, connection: aiohttp.ClientWebSocketResponse) -> None:
         transport_socket = connection.get_extra_info("socket")
         if transport_socket is None:
             raise lost()
         # A second handle keeps the connection open after aiohttp has closed its own.
         self._tcp: socket.socket = transport_socket.dup()
-        self._link = link
+        self.link = link
         self._connection = connection
         self._inbox: asyncio.Queue[Json | None] = asyncio.Queue()
         self._reader = asyncio.create_task(self._read())
-        self._registry = registry
-        registry.add(self)
+        link.sockets.add(self)
         self.session_id = ""
         self.metrics: Json = {}
         self.dropped = asyncio.Event()
 
     async def send(self, message: Json) -> None:
-        async with _within(self._link.stall_timeout):
+        async with _within(self.link.stall_timeout):
             await self._connection.send_str(json.dumps(message, ensure_ascii=False))
             self._acknowledge_quickly()
 
     async def ping(self) -> None:
         """The engine answers only between inputs, so the pong marks the end of all sent so far."""
-        async with _within(self._link.stall_timeout):
+        async with _within(self.link.stall_timeout):
             await self._connection.ping()
             self._acknowledge_quickly()
 
@@ -155,8 +150,8 @@ class Socket:
         return message
 
     async def receive(self) -> Json:
-        if (message := await self.poll(self._link.stall_timeout)) is None:
-            raise stalled(self._link.stall_timeout)
+        if (message := await self.poll(self.link.stall_timeout)) is None:
+            raise stalled(self.link.stall_timeout)
         return message
 
     async def close(self) -> None:
@@ -175,7 +170,7 @@ class Socket:
         try:
             await asyncio.wait([ending], timeout=_NATURAL_END_SECONDS)
             if not ending.done():
-                await self._link.post(f"/sessions/{self.session_id}/close", {})
+                await self.link.post(f"/sessions/{self.session_id}/close", {})
             await asyncio.wait_for(ending, _STOP_SECONDS)
         except TimeoutError:
             raise EngineError("The engine did not stop when its user left.") from None
@@ -185,31 +180,31 @@ class Socket:
     async def abandon(self) -> None:
         """End a session whose speech is complete, and leave its thread to sit out the 3 s."""
         await self._hang_up()
-        if not await self._link.post(f"/sessions/{self.session_id}/close", {}):
+        if not await self.link.post(f"/sessions/{self.session_id}/close", {}):
             await self._wait_for_end()
             return
         watch = asyncio.create_task(self._linger())
-        self._link.lingering.add(watch)
-        watch.add_done_callback(self._link.lingering.discard)
+        self.link.lingering.add(watch)
+        watch.add_done_callback(self.link.lingering.discard)
 
     def drop(self) -> None:
         self._reader.cancel()
         self._inbox.put_nowait(None)
-        self._registry.discard(self)
+        self.link.sockets.discard(self)
         self._tcp.close()
         self.dropped.set()
 
     async def _hang_up(self) -> None:
         self._reader.cancel()
         await asyncio.wait([self._reader])
-        async with _within(self._link.stall_timeout):
+        async with _within(self.link.stall_timeout):
             await self._connection.close()
         with suppress(OSError):  # it may have hung up first
             self._tcp.shutdown(socket.SHUT_WR)
 
     async def _wait_for_end(self) -> None:
         """Only the end of the TCP stream proves that the engine's threads have stopped."""
-        async with _within(self._link.stall_timeout):
+        async with _within(self.link.stall_timeout):
             await self._read_to_end()
 
     async def _linger(self) -> None:

@@ -3,7 +3,7 @@
 import time
 from contextlib import suppress
 
-from omni_ascend.engine.link import RETRY_ADVICE, Link, Socket, stalled
+from omni_ascend.engine.link import RETRY_ADVICE, Socket, stalled
 from omni_ascend.engine.scratch import Scratch
 from omni_ascend.errors import EngineError
 from omni_ascend.protocol import wire
@@ -22,10 +22,8 @@ _LATE_SPEECH_SECONDS = 60.0
 class ReplyReader:
     """`step` until `complete`. The engine's own `response.done` may come earlier or later."""
 
-    def __init__(
-        self, link: Link, socket: Socket, tracker: ReplyTracker, emit: Emit, scratch: Scratch
-    ) -> None:
-        self._link = link
+    def __init__(self, socket: Socket, tracker: ReplyTracker, emit: Emit, scratch: Scratch) -> None:
+        self._link = socket.link
         self._socket = socket
         self._emit = emit
         self._scratch = scratch
