@@ -70,7 +70,7 @@ class Driver:
 
     async def answer(self, turn: Turn, emit: Emit, leave: asyncio.Event) -> Done | None:
         """Stream the reply's deltas to `emit`. None means that the caller left first."""
-        await self._expiry.call_off()
+        await self._expiry.cancel()
         if self._in_doubt:
             await self.reset()
         try:
@@ -98,7 +98,7 @@ class Driver:
 
         A session that its caller could continue is kept for a while.
         """
-        await self._expiry.call_off()
+        await self._expiry.cancel()
         if self._in_doubt or not await self._find_held():
             await self.reset()
             return
@@ -108,7 +108,7 @@ class Driver:
 
     async def reset(self) -> None:
         """Return when the engine is free and sound, with nothing of the last session."""
-        await self._expiry.call_off()
+        await self._expiry.cancel()
         await self._end_session()
         if self._in_doubt:
             await self.ask_test_question(RETRY_ADVICE)
@@ -144,7 +144,7 @@ class Driver:
         elif self._answered:
             await self._answered.reader.settle()
         if not turn.speak:
-            await self.link.outwait_lingering()
+            await self.link.wait_for_lingering()
         self._answered = None
         remembered, self._remembered_system = self._remembered_system, None
         for step in session.opening_steps(plan, use_tts=self.use_tts, remembered=remembered):
@@ -228,7 +228,7 @@ class Driver:
             await self._prefill(step, max_slices)
         else:
             assert self._socket
-            await self.link.outwait_lingering()
+            await self.link.wait_for_lingering()
             await self._socket.send(step.message)
             while not isinstance(wire.read_event(await self._socket.receive()), Done):
                 pass

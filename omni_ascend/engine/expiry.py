@@ -17,7 +17,7 @@ class Expiry:
     def start(self, socket: Socket, seconds: float) -> None:
         self._waiting = asyncio.create_task(self._wait(socket, seconds))
 
-    async def call_off(self) -> None:
+    async def cancel(self) -> None:
         """Before any use of the engine. An ending that has begun is awaited, and may raise."""
         waiting, ending = self._waiting, self._ending
         self._waiting = self._ending = None

@@ -18,7 +18,7 @@ class Footprint:
 
 
 def measure(process: EngineProcess) -> Footprint:
-    members = process.survey(lambda member: (member.num_threads(), member.memory_info()))
+    members = process.read_with_children(lambda each: (each.num_threads(), each.memory_info()))
     return Footprint(
         sum(threads for threads, _ in members),
         sum(memory.rss - memory.shared for _, memory in members),
@@ -29,14 +29,14 @@ def reason_to_recycle(fresh: Footprint, now: Footprint, limits: Limits) -> str |
     threads, memory = now.threads - fresh.threads, now.memory_bytes - fresh.memory_bytes
     if limits.pids_max and limits.pids_current is not None:
         headroom = limits.pids_max - limits.pids_current
-        if _crowds(threads, headroom, limits.pids_max):
+        if _is_exhausting(threads, headroom, limits.pids_max):
             return f"it had leaked {threads} threads, and the limit is {limits.pids_max}"
-    if limits.memory_limit_bytes and _crowds(
+    if limits.memory_limit_bytes and _is_exhausting(
         memory, limits.memory_available_bytes, limits.memory_limit_bytes
     ):
         return f"it had grown by {memory >> 20} MiB, and memory was running out"
     return None
 
 
-def _crowds(growth: int, headroom: int, limit: int) -> bool:
+def _is_exhausting(growth: int, headroom: int, limit: int) -> bool:
     return headroom < _LOW_HEADROOM * limit and growth > _WORTH_FREEING * limit

@@ -94,7 +94,7 @@ class Link:
         opened.metrics = created.get("metrics", {})
         return opened
 
-    async def outwait_lingering(self) -> None:
+    async def wait_for_lingering(self) -> None:
         """A lingering thread switches speech on as it ends, even within a written reply."""
         if self.lingering:
             async with _within(self.stall_timeout):

@@ -55,7 +55,7 @@ class EngineProcess(asyncio.SubprocessProtocol):
     def process_exited(self) -> None:
         self._exited.set()
 
-    def survey(self, read: Callable[[psutil.Process], Result]) -> list[Result]:
+    def read_with_children(self, read: Callable[[psutil.Process], Result]) -> list[Result]:
         """`read` of the program and of its children, since it may be a wrapper script."""
         found = []
         with suppress(psutil.Error):
@@ -67,10 +67,10 @@ class EngineProcess(asyncio.SubprocessProtocol):
 
     @property
     def suspended(self) -> bool:
-        return psutil.STATUS_STOPPED in self.survey(psutil.Process.status)
+        return psutil.STATUS_STOPPED in self.read_with_children(psutil.Process.status)
 
     def exposed_addresses(self) -> list[str]:
-        sockets = chain(*self.survey(lambda member: member.net_connections("tcp")))
+        sockets = chain(*self.read_with_children(lambda member: member.net_connections("tcp")))
         listening = [entry.laddr for entry in sockets if entry.status == psutil.CONN_LISTEN]
         return [f"{at[0]}:{at[1]}" for at in listening if at and not is_loopback(at[0])]
 

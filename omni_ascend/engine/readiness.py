@@ -57,12 +57,12 @@ class Readiness:
     def __init__(self, launch: Launch, start_timeout: float) -> None:
         self._launch = launch
         self._start_timeout = start_timeout
-        self._probes = _RiskyStep()
-        self._speeches = _RiskyStep()
-        self._skips = _RiskyStep()
+        self._probe = _RiskyStep()
+        self._speech_test = _RiskyStep()
+        self._skip_test = _RiskyStep()
 
-    async def establish(self, driver: Driver, process: EngineProcess, mode: Mode) -> Findings:
-        if self._speeches.given_up:
+    async def warm_up(self, driver: Driver, process: EngineProcess, mode: Mode) -> Findings:
+        if self._speech_test.given_up:
             driver.capabilities = driver.capabilities.without_speech(_SPEECH_CRASHES)
             driver.use_tts = False
         stall_timeout, driver.link.stall_timeout = driver.link.stall_timeout, self._start_timeout
@@ -102,27 +102,27 @@ class Readiness:
         if mode == "full_duplex":
             await warmup.load_for_calls(driver)
             return []
-        use_prefill = not self._probes.given_up
+        use_prefill = not self._probe.given_up
         await warmup.load_for_turns(driver, use_prefill=use_prefill)
         doubt: str | None = "The probe crashed the engine twice."
         if use_prefill:
-            with self._probes.trying():
-                doubt = await warmup.disprove_recipe_a(driver)
+            with self._probe.trying():
+                doubt = await warmup.probe_recipe_a(driver)
         if not doubt:
             return []
         driver.recipe = "B"
-        await warmup.outlast_first_turn_race(driver)
+        await warmup.answer_throwaway_turns(driver)
         return [f"Using recipe B, in which text comes before media. {doubt}"]
 
     async def _test_speech(self, driver: Driver) -> None:
         # Under recipe B a lingering thread would delete the next session's input files.
-        tries_skip = driver.recipe == "A" and not self._skips.given_up
-        with self._speeches.trying():
+        tries_skip = driver.recipe == "A" and not self._skip_test.given_up
+        with self._speech_test.trying():
             await warmup.speak_a_word(driver)
             if not tries_skip:
                 await driver.reset()
         if tries_skip:
-            with self._skips.trying():
+            with self._skip_test.trying():
                 driver.skips_speech_wait = await warmup.can_skip_speech_wait(driver)
 
 

@@ -37,10 +37,10 @@ class SpareEngine(Engine):
             while usable and self._state is State.RELOADING:
                 usable = not await self._run_once() or self._start_succeeded
             self._wanted.clear()
-            self._take(Trigger.RETIRE)
+            self._transition(Trigger.RETIRE)
             if not usable:
                 await asyncio.sleep(_REST_AFTER_FAILURE_SECONDS)
-            self._take(Trigger.RESTED)
+            self._transition(Trigger.RESTED)
 
     def _check_idle(self, seconds: float) -> None:
         if seconds > self._settings.spare_idle:

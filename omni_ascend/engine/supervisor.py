@@ -81,7 +81,7 @@ class Engine:
             await self._keep_running()
         finally:
             self._process_gone.set()
-            self._take(Trigger.STOP)
+            self._transition(Trigger.STOP)
 
     async def _keep_running(self) -> None:
         failures = 0
@@ -103,14 +103,14 @@ class Engine:
         assert self._driver
         self._driver.caller = caller
         self._start_succeeded = True
-        self._take(Trigger.LEASE)
+        self._transition(Trigger.LEASE)
         return self._driver
 
     def release(self, driver: Driver, work: asyncio.Future[Any] | None = None) -> None:
         """Instant. The engine becomes idle once `work` has wound down and it is really free."""
         if driver is self.driver:
             self.used_at = time.monotonic()
-            self._take(Trigger.RELEASE)
+            self._transition(Trigger.RELEASE)
             self._winding_down = asyncio.create_task(self._wind_down(driver, work))
 
     def has_files_for(self, wanted: Profile) -> bool:
@@ -149,7 +149,7 @@ class Engine:
             with suppress(OmniError):  # nobody is left to tell
                 await self.guard(driver, driver.wind_down())
         if driver is self.driver and not self._recycle():
-            self._take(Trigger.WOUND_DOWN)
+            self._transition(Trigger.WOUND_DOWN)
 
     async def _restart(self, driver: Driver, error: OmniError) -> OmniError:
         """Return the best account of the fault: after a crash, the one from the exit and log."""
@@ -165,7 +165,7 @@ class Engine:
             if not self.blocked_by:
                 logger.warning("Engine %s cannot start. %s", self.name, error)
                 self.blocked_by = self.last_error = error
-                self._take(Trigger.FAULT)
+                self._transition(Trigger.FAULT)
             await asyncio.sleep(WATCH_SECONDS)
         self.blocked_by = None
 
@@ -189,7 +189,7 @@ class Engine:
                 self.profile = _FIRST_PROFILE
             logger.warning("Engine %s: %s", self.name, error.cause)
             self.last_error = error
-            self._take(Trigger.FAULT)
+            self._transition(Trigger.FAULT)
         self._process_gone.set()
         return error
 
@@ -198,8 +198,8 @@ class Engine:
         began = time.monotonic()
         scratch = Scratch(self.launch.scratch)
         driver = Driver(process.link, scratch, process.output, self.launch.capabilities)
-        establishing = self._readiness.establish(driver, process, self.profile.mode)
-        findings = await watchdog.watch_load(process, establishing)
+        warming_up = self._readiness.warm_up(driver, process, self.profile.mode)
+        findings = await watchdog.watch_load(process, warming_up)
         if findings.speech_problem and (name := self.profile.voice_name):
             # Were it to run on without speech, one bad voice would silence the others too.
             cause = f"The engine cannot load the voice {name}."
@@ -210,16 +210,16 @@ class Engine:
         self._ending = asyncio.get_running_loop().create_future()
         self._driver, self._leak = driver, None
         self.load_seconds = time.monotonic() - began
-        self._take(Trigger.LOADED)
+        self._transition(Trigger.LOADED)
         watching = asyncio.create_task(self._watch(process))
         try:
-            fault = await watchdog.unless_exit(process, self._ending)
+            fault = await watchdog.while_alive(process, self._ending)
         except EngineError as error:
             fault = error
         finally:
             watching.cancel()
             if self._state in LOADED:
-                self._take(Trigger.FAULT)
+                self._transition(Trigger.FAULT)
         if fault:
             raise await watchdog.explain(process, fault, loading=False)
 
@@ -246,7 +246,7 @@ class Engine:
     def _end_process(self, trigger: Trigger, error: OmniError | None = None) -> None:
         if self._ending and not self._ending.done():
             self._ending.set_result(error)
-        self._take(trigger)
+        self._transition(trigger)
 
     def _give_up(self, error: OmniError, failures: int) -> None:
         if error.reason != Reason.CPU_FALLBACK:
@@ -256,8 +256,8 @@ class Engine:
                 f"{fix} `omni-ascend logs` has the engine's output.",
                 reason=Reason.CRASH_LOOP,
             )
-        self._take(Trigger.GIVE_UP)
+        self._transition(Trigger.GIVE_UP)
 
-    def _take(self, trigger: Trigger) -> None:
+    def _transition(self, trigger: Trigger) -> None:
         self._state = TRANSITIONS[trigger][self._state]
         self.on_change()

@@ -38,7 +38,7 @@ async def load_for_turns(driver: Driver, *, use_prefill: bool) -> None:
     await socket.close()
 
 
-async def disprove_recipe_a(driver: Driver) -> str | None:
+async def probe_recipe_a(driver: Driver) -> str | None:
     """Send a prompt with every kind of part. Say what was wrong, if its length was."""
     picture = [_blank_picture()] if driver.capabilities.vision else []
     parts: tuple[Part, ...] = (
@@ -59,8 +59,8 @@ async def disprove_recipe_a(driver: Driver) -> str | None:
     return None
 
 
-async def outlast_first_turn_race(driver: Driver) -> None:
-    """Without the prefill route, only a few throwaway turns end it."""
+async def answer_throwaway_turns(driver: Driver) -> None:
+    """Without the prefill route, only a few throwaway turns end the first-turn race."""
     for _ in range(3):
         await _answer(driver, _GREETING)
 
@@ -83,7 +83,7 @@ async def can_skip_speech_wait(driver: Driver) -> bool:
     if not driver.link.lingering:
         return False
     done = await _answer(driver, _SPOKEN_WORD)
-    await driver.link.outwait_lingering()
+    await driver.link.wait_for_lingering()
     closing = driver.capabilities.vocabulary.count(
         prompt.reply_end(True) + prompt.END + prompt.USER
     )

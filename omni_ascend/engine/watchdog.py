@@ -28,7 +28,7 @@ async def check_health(link: Link) -> EngineError | None:
     return EngineError(cause, RETRY_ADVICE, reason=Reason.ENGINE_STALLED)
 
 
-async def unless_exit(process: EngineProcess, work: Awaitable[Result]) -> Result:
+async def while_alive(process: EngineProcess, work: Awaitable[Result]) -> Result:
     """The result of `work`, if the process neither exits nor stays suspended meanwhile."""
     working, exiting = asyncio.ensure_future(work), asyncio.ensure_future(process.wait())
     suspended_for = 0
@@ -51,7 +51,7 @@ async def unless_exit(process: EngineProcess, work: Awaitable[Result]) -> Result
 
 async def watch_load(process: EngineProcess, load: Awaitable[Result]) -> Result:
     try:
-        return await unless_exit(process, load)
+        return await while_alive(process, load)
     except EngineError as error:
         raise await explain(process, error, loading=True) from None
 

@@ -39,7 +39,7 @@ async def driving(engine):
         driver = Driver(link, Scratch(engine.scratch.parent), RecentOutput(), capabilities)
         yield driver
         await driver.reset()
-        await link.outwait_lingering()
+        await link.wait_for_lingering()
 
 
 async def lease(driver, caller, turn):
