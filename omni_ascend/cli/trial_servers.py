@@ -11,9 +11,10 @@ from omni_ascend.client.transports.server import Server
 from omni_ascend.errors import OmniError, UsageError
 from omni_ascend.evaluation.tune.trials import Machine
 from omni_ascend.host.limits import read_limits
+from omni_ascend.host.npu.chips import Device
 from omni_ascend.host.npu.choice import named_ids
 from omni_ascend.host.npu.claims import is_claimed
-from omni_ascend.host.npu.survey import Device, survey_npus
+from omni_ascend.host.npu.survey import survey_npus
 from omni_ascend.service.assembly import check_flags
 from omni_ascend.service.assignment import (
     assign_cpus,

@@ -8,7 +8,8 @@ from omni_ascend.doctor import engine, hardware, resources, tools, weights
 from omni_ascend.doctor.facts import Facts
 from omni_ascend.doctor.findings import Finding, from_error
 from omni_ascend.errors import OmniError
-from omni_ascend.host.npu.survey import Device, Survey
+from omni_ascend.host.npu.chips import Device
+from omni_ascend.host.npu.survey import Survey
 from omni_ascend.settings import Settings
 
 JSON_VERSION = 1

@@ -8,8 +8,9 @@ from pathlib import Path
 from omni_ascend.errors import OmniError
 from omni_ascend.host.cann.toolkits import Toolkit
 from omni_ascend.host.limits import Limits, read_limits
+from omni_ascend.host.npu.chips import Device
 from omni_ascend.host.npu.claims import is_claimed
-from omni_ascend.host.npu.survey import Device, Survey
+from omni_ascend.host.npu.survey import Survey
 from omni_ascend.models.download.run import size_fault
 from omni_ascend.models.folder import ModelSet, inspect_folder
 from omni_ascend.models.lockfile import Lock, LockedFile, load_lock

@@ -6,9 +6,10 @@ from collections.abc import Iterator
 from omni_ascend.doctor.facts import Facts
 from omni_ascend.doctor.findings import Finding, error_if, from_error
 from omni_ascend.host.npu import driver
+from omni_ascend.host.npu.chips import Device
 from omni_ascend.host.npu.choice import why_unusable
 from omni_ascend.host.npu.claims import is_claimed
-from omni_ascend.host.npu.survey import VISIBLE_DEVICES, Device
+from omni_ascend.host.npu.survey import VISIBLE_DEVICES
 from omni_ascend.host.paths import host_path, is_file
 from omni_ascend.service.assignment import SPLIT_RISK
 

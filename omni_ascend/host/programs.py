@@ -8,7 +8,8 @@ from pathlib import Path
 
 from omni_ascend.errors import OmniError
 from omni_ascend.host.cann.toolkits import Toolkit, toolkit_environment
-from omni_ascend.host.npu.survey import VISIBLE_DEVICES, Device
+from omni_ascend.host.npu.chips import Device
+from omni_ascend.host.npu.survey import VISIBLE_DEVICES
 from omni_ascend.support.processes import CannotRunError, Outcome, run
 
 _SECONDS = 10

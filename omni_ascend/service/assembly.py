@@ -13,8 +13,9 @@ from omni_ascend.engine.spare import SpareEngine
 from omni_ascend.engine.supervisor import Engine
 from omni_ascend.errors import UsageError
 from omni_ascend.host.limits import read_limits
+from omni_ascend.host.npu.chips import Device
 from omni_ascend.host.npu.claims import claim
-from omni_ascend.host.npu.survey import VISIBLE_DEVICES, Device, Survey, survey_npus
+from omni_ascend.host.npu.survey import VISIBLE_DEVICES, Survey, survey_npus
 from omni_ascend.models.vocabulary import load_vocabulary
 from omni_ascend.protocol.plan import Capabilities
 from omni_ascend.service.assignment import (

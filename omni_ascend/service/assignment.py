@@ -5,9 +5,10 @@ from dataclasses import dataclass
 
 from omni_ascend.errors import OmniError
 from omni_ascend.host.limits import Limits
+from omni_ascend.host.npu.chips import Device
 from omni_ascend.host.npu.choice import Obtain, choose_dies
 from omni_ascend.host.npu.driver import cpus_near
-from omni_ascend.host.npu.survey import Device, Survey, survey_npus
+from omni_ascend.host.npu.survey import Survey, survey_npus
 from omni_ascend.settings import Settings
 from omni_ascend.toolchain.presets import FAMILY_PRESETS
 

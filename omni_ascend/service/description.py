@@ -5,7 +5,8 @@ from contextlib import suppress
 from typing import Any
 
 from omni_ascend.engine.launch import Launch, flag_value
-from omni_ascend.host.npu.survey import Device, Survey
+from omni_ascend.host.npu.chips import Device
+from omni_ascend.host.npu.survey import Survey
 from omni_ascend.models.lockfile import load_lock
 from omni_ascend.models.stamps import known_digest
 from omni_ascend.service.installation import Installation

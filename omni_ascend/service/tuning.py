@@ -11,7 +11,7 @@ from pydantic import BaseModel, Field
 from omni_ascend.engine.launch import flag_value
 from omni_ascend.errors import OmniError
 from omni_ascend.host.limits import read_limits
-from omni_ascend.host.npu.survey import Device
+from omni_ascend.host.npu.chips import Device
 from omni_ascend.service.installation import Installation
 from omni_ascend.settings import Settings
 from omni_ascend.support import files

@@ -12,8 +12,9 @@ from pathlib import Path
 
 from omni_ascend.engine.diagnosis import diagnose
 from omni_ascend.errors import OmniError
+from omni_ascend.host.npu.chips import Device
 from omni_ascend.host.npu.choice import die_to_probe
-from omni_ascend.host.npu.survey import Device, survey_npus
+from omni_ascend.host.npu.survey import survey_npus
 from omni_ascend.host.programs import on_die
 from omni_ascend.host.running_files import RunningFiles
 from omni_ascend.settings.serve_record import running_serve

@@ -7,9 +7,9 @@ from contextlib import suppress
 from dataclasses import replace
 
 from omni_ascend.errors import OmniError, UsageError
-from omni_ascend.host.npu.chips import SUPPORTED_FAMILIES
+from omni_ascend.host.npu.chips import SUPPORTED_FAMILIES, Device
 from omni_ascend.host.npu.claims import is_claimed
-from omni_ascend.host.npu.survey import VISIBLE_DEVICES, Device, Survey, read_visible
+from omni_ascend.host.npu.survey import VISIBLE_DEVICES, Survey, read_visible
 from omni_ascend.reasons import Reason
 from omni_ascend.settings import Settings
 

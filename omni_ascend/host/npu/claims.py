@@ -10,7 +10,7 @@ import os
 import socket
 from contextlib import ExitStack
 
-from omni_ascend.host.npu.survey import Device
+from omni_ascend.host.npu.chips import Device
 from omni_ascend.host.paths import host_path
 
 

@@ -6,14 +6,9 @@ import shutil
 from contextlib import suppress
 
 from omni_ascend.errors import OmniError
+from omni_ascend.host.npu.chips import Device
 from omni_ascend.host.npu.driver import DRIVER_HOME, driver_library_folders
-from omni_ascend.host.npu.smi_tables import (
-    ChipRow,
-    LayoutError,
-    MappedIds,
-    parse_info,
-    parse_mapping,
-)
+from omni_ascend.host.npu.smi_tables import LayoutError, MappedIds, Place, parse_info, parse_mapping
 from omni_ascend.host.paths import host_path
 from omni_ascend.reasons import Reason
 from omni_ascend.support.processes import CannotRunError, Outcome, run
@@ -28,7 +23,7 @@ def find_npu_smi() -> str | None:
     return shutil.which("npu-smi") or shutil.which("npu-smi", path=usual)
 
 
-def read_chips(program: str) -> list[ChipRow]:
+def read_chips(program: str) -> list[Device]:
     """At least one chip, or an OmniError that says why there is none."""
     outcome = _run([program, "info"], INFO_SECONDS)
     try:
@@ -51,7 +46,7 @@ def read_chips(program: str) -> list[ChipRow]:
     return chips
 
 
-def read_mapping(program: str) -> dict[tuple[int, int], MappedIds]:
+def read_mapping(program: str) -> dict[Place, MappedIds]:
     """Empty where `npu-smi info -m` does not work."""
     try:
         return parse_mapping(_run([program, "info", "-m"], MAPPING_SECONDS).text)

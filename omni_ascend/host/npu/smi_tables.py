@@ -3,6 +3,8 @@
 import re
 from dataclasses import dataclass, replace
 
+from omni_ascend.host.npu.chips import Device, NpuProcess
+
 _COLOUR = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
 _BUS_ID = re.compile(r"[0-9a-f]{4,8}:[0-9a-f]{2}:[0-9a-f]{2}\.[0-7]", re.IGNORECASE)
 # A row begins with an id or a health, or holds a bus id or a used / total pair.
@@ -25,29 +27,12 @@ _WIDE_LABEL = re.compile(r"\S+(?: \S+)*")
 _SPLIT_LABEL = re.compile(_NARROW_LABEL.pattern.replace("|Chip Phy-ID", ""), re.IGNORECASE)
 _VALUE = re.compile(r"(?:\d+|NA|-) */ *(?:\d+|NA|-)|Ascend \d{3}\S*|\S+")
 
+# The ids of a card and of a chip on it.
+Place = tuple[int | None, int]
+
 
 class LayoutError(ValueError):
     """The text is no table that can be read with certainty."""
-
-
-@dataclass(frozen=True)
-class NpuProcess:
-    pid: int
-    name: str
-    memory_mb: int
-
-
-@dataclass(frozen=True)
-class ChipRow:
-    card_id: int
-    chip_id: int  # 0 in tables without that column
-    physical_id: int | None  # Phy-ID, or the 310 series' Device
-    name: str
-    health: str
-    bus_id: str | None
-    memory_used_mb: int  # HBM if there is any; both 0 if the chip does not tell
-    memory_total_mb: int
-    processes: tuple[NpuProcess, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -56,11 +41,11 @@ class MappedIds:
     physical_id: int | None
 
 
-def parse_info(text: str) -> list[ChipRow]:
-    """Every chip in row order. One unreadable row fails all: skipping it would shift the ids."""
+def parse_info(text: str) -> list[Device]:
+    """Every chip, numbered in row order. One unreadable row fails all: it would shift the ids."""
     lines = _lines(text)
     end = next((at for at, line in enumerate(lines) if "processid" in labels_of(line)), len(lines))
-    chips = [_chip(fields) for fields in _chip_records(lines[:end])]
+    chips = [_chip(number, fields) for number, fields in enumerate(_chip_records(lines[:end]))]
     if len({(chip.card_id, chip.chip_id) for chip in chips}) < len(chips):
         raise LayoutError("a chip is listed twice")
     if any(chip.health == "OK" for chip in chips) and not any(c.memory_total_mb for c in chips):
@@ -72,9 +57,9 @@ def parse_info(text: str) -> list[ChipRow]:
     ]
 
 
-def parse_mapping(text: str) -> dict[tuple[int, int], MappedIds]:
+def parse_mapping(text: str) -> dict[Place, MappedIds]:
     """The ids of each (card, chip); empty if the text is no such table."""
-    mapping = {}
+    mapping: dict[Place, MappedIds] = {}
     header = ""
     for line in _lines(text):
         if "chiplogicid" in labels_of(line):
@@ -132,13 +117,14 @@ def _chip_records(lines: list[str]) -> list[dict[str, str]]:
     return records
 
 
-def _chip(fields: dict[str, str]) -> ChipRow:
+def _chip(logical_id: int, fields: dict[str, str]) -> Device:
     card, name, health = _number(fields, *_CARD), _first(fields, *_NAME), _first(fields, "health")
     if card is None or not name or not re.fullmatch(r"[A-Za-z/ -]+", health):
         raise LayoutError("a row has no NPU id, name or health")
     bus_id = _BUS_ID.search(_first(fields, "busid"))
     used, total = _memory(fields)
-    return ChipRow(
+    return Device(
+        logical_id=logical_id,
         card_id=card,
         chip_id=_number(fields, *_CHIP) or 0,
         physical_id=_number(fields, *_PHYSICAL, "device", "deviceid"),
@@ -162,8 +148,8 @@ def _memory(fields: dict[str, str]) -> tuple[int, int]:
     return 0, 0
 
 
-def _processes(lines: list[str]) -> dict[tuple[int, int], list[NpuProcess]]:
-    processes: dict[tuple[int, int], list[NpuProcess]] = {}
+def _processes(lines: list[str]) -> dict[Place, list[NpuProcess]]:
+    processes: dict[Place, list[NpuProcess]] = {}
     for line in lines[1:]:
         fields = read_row(lines[0], line)
         card, pid = _number(fields, *_CARD), _number(fields, "processid")

@@ -7,65 +7,11 @@ from dataclasses import dataclass, replace
 
 from omni_ascend.errors import OmniError
 from omni_ascend.host.npu import driver, smi
-from omni_ascend.host.npu.chips import SUPPORTED_FAMILIES, family_of, soc_type_of
-from omni_ascend.host.npu.smi_tables import ChipRow, MappedIds, NpuProcess
+from omni_ascend.host.npu.chips import Device
+from omni_ascend.host.npu.smi_tables import MappedIds, Place
 from omni_ascend.reasons import Reason
 
 VISIBLE_DEVICES = "ASCEND_RT_VISIBLE_DEVICES"
-# An idle die shows about 3 GB in use. The process list cannot tell: it hides other containers.
-FREE_BELOW_MB = 6000
-
-
-@dataclass(frozen=True)
-class Device:
-    """One die. Only `logical_id` may go into ASCEND_RT_VISIBLE_DEVICES."""
-
-    logical_id: int
-    card_id: int | None  # None for a die that npu-smi did not list
-    chip_id: int
-    physical_id: int | None
-    name: str
-    health: str
-    bus_id: str | None
-    memory_used_mb: int
-    memory_total_mb: int  # 0 if the chip does not tell
-    processes: tuple[NpuProcess, ...] = ()
-
-    @property
-    def family(self) -> str:
-        return family_of(self.name)
-
-    @property
-    def supported(self) -> bool:
-        return self.family in SUPPORTED_FAMILIES
-
-    @property
-    def soc_type(self) -> str:
-        return soc_type_of(self.name)
-
-    @property
-    def healthy(self) -> bool:
-        """Usable. A warning is a minor fault, and working 310B boards report an alarm."""
-        health = self.health.lower()
-        return health in ("ok", "warning") or (health == "alarm" and self.family == "310B")
-
-    @property
-    def free(self) -> bool:
-        return self.memory_total_mb > 0 and self.memory_used_mb < FREE_BELOW_MB
-
-    @property
-    def memory_free_mb(self) -> int:
-        return self.memory_total_mb - self.memory_used_mb
-
-    @property
-    def label(self) -> str:
-        if self.card_id is None:
-            return f"{self.name} (logical {self.logical_id})"
-        physical = "unknown" if self.physical_id is None else self.physical_id
-        return (
-            f"{self.name} (logical {self.logical_id}, card {self.card_id}, "
-            f"chip {self.chip_id}, physical {physical})"
-        )
 
 
 @dataclass(frozen=True)
@@ -114,20 +60,18 @@ def _missing_npu_smi() -> OmniError:
     )
 
 
-def _numbered(chips: list[ChipRow], mapping: dict[tuple[int, int], MappedIds]) -> list[Device]:
+def _numbered(chips: list[Device], mapping: dict[Place, MappedIds]) -> list[Device]:
     """Number by the mapping if it gives each chip an id of its own, else by row order."""
     places = [(chip.card_id, chip.chip_id) for chip in chips]
     if len({mapping[place].logical_id for place in places if place in mapping}) < len(chips):
-        mapping = {place: MappedIds(position, None) for position, place in enumerate(places)}
+        mapping = {}
     one_chip_per_card = all(chip.chip_id == 0 for chip in chips)
     devices = []
     for chip, place in zip(chips, places, strict=True):
-        known = [chip.physical_id, mapping[place].physical_id]
-        if one_chip_per_card:
-            known.append(chip.card_id)
+        ids = mapping.get(place, MappedIds(chip.logical_id, None))
+        known = [chip.physical_id, ids.physical_id, chip.card_id if one_chip_per_card else None]
         physical_id = next((number for number in known if number is not None), None)
-        fields = vars(replace(chip, physical_id=physical_id))
-        devices.append(Device(logical_id=mapping[place].logical_id, **fields))
+        devices.append(replace(chip, logical_id=ids.logical_id, physical_id=physical_id))
     return sorted(devices, key=lambda device: device.logical_id)
 
 
