@@ -8,7 +8,7 @@ import dataclasses
 import json
 import os
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -25,6 +25,16 @@ def bundled(name: str) -> Path:
     package = Path(__file__).parents[1]
     installed = package / "bundled" / name
     return installed if installed.exists() else package.parent / name
+
+
+def lock_or_refuse(path: Path, cause: str, fix: str) -> AbstractContextManager[object]:
+    """Take the lock at once, for a `with` block. `cause` says who else must be holding it."""
+    import filelock
+
+    try:
+        return filelock.FileLock(path).acquire(blocking=False)
+    except filelock.Timeout:
+        raise OmniError(cause, fix) from None
 
 
 @contextmanager
@@ -82,15 +92,19 @@ def check_version(path: Path, found: int, version: int, kind: str) -> None:
         )
 
 
-def protect_newer(path: Path, version: int, kind: str = "file") -> None:
-    """Refuse to replace a newer release's record. Also call it before long work that ends so."""
+def read_record_if_any(path: Path, version: int, kind: str) -> dict[str, Any]:
+    """Empty if there is none or it is damaged. One of a newer release is still refused."""
     try:
-        if path.is_file():
-            read_record(path, version, kind)
+        return read_record(path, version, kind) if path.is_file() else {}
     except NewerFormatError:
         raise
     except (OmniError, OSError):
-        pass  # not a record, so it has no version to respect
+        return {}
+
+
+def protect_newer(path: Path, version: int, kind: str = "file") -> None:
+    """Refuse to replace a newer release's record. Also call it before long work that ends so."""
+    read_record_if_any(path, version, kind)
 
 
 def known_fields(shape: type, stored: Mapping[str, Any]) -> dict[str, Any]:

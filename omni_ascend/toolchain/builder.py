@@ -1,8 +1,7 @@
 """Carry out a plan: source, compile, try out, install."""
 
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from pathlib import Path
 
 import filelock
@@ -10,6 +9,7 @@ import filelock
 from omni_ascend.errors import OmniError
 from omni_ascend.host.cann.toolkits import toolkit_environment
 from omni_ascend.support.disk import writing_in
+from omni_ascend.support.files import lock_or_refuse
 from omni_ascend.toolchain.compiling import compile_engine
 from omni_ascend.toolchain.git import quiet_environment
 from omni_ascend.toolchain.installing import install_engine
@@ -25,13 +25,15 @@ from omni_ascend.toolchain.record import (
 from omni_ascend.toolchain.reporter import Reporter
 from omni_ascend.toolchain.revisions import PINNED_COMMIT, known_faults
 
+_LOCK = "lock"
+
 
 def build_engine(plan: BuildPlan, reporter: Reporter) -> BuildRecord:
     if plan.toolkit_problem:
         raise plan.toolkit_problem
     inherited = toolkit_environment(plan.toolkit) if plan.toolkit else dict(os.environ)
     environment = quiet_environment(inherited, plan.source.folder)
-    with writing_in(build_folder(plan.home)), _only_build(plan.home, reporter):
+    with writing_in(build_folder(plan.home)), _after_other_builds(plan.home, reporter):
         protect_newer_build(plan.home)
         try:
             revision = plan.source.prepare(reporter)
@@ -58,19 +60,18 @@ def roll_back(home: Path) -> BuildRecord:
         return previous
 
 
-@contextmanager
-def no_build_running(home: Path) -> Iterator[None]:
+def no_build_running(home: Path) -> AbstractContextManager[object]:
+    return lock_or_refuse(
+        build_folder(home) / _LOCK, "A build is running in this home folder.", "Wait for it to end."
+    )
+
+
+def _after_other_builds(home: Path, reporter: Reporter) -> AbstractContextManager[object]:
     try:
-        held = _build_lock(home).acquire(blocking=False)
-    except filelock.Timeout:
-        raise OmniError("A build is running in this home folder.", "Wait for it to end.") from None
-    with held:
-        yield
-
-
-def _build_lock(home: Path) -> filelock.BaseFileLock:
-    build_folder(home).mkdir(parents=True, exist_ok=True)
-    return filelock.FileLock(build_folder(home) / "lock")
+        return no_build_running(home)
+    except OmniError:
+        reporter.note("Another build is running in this home folder; waiting for it")
+    return filelock.FileLock(build_folder(home) / _LOCK)
 
 
 def _revision_warning(commit: str | None, plan: BuildPlan) -> str | None:
@@ -82,17 +83,3 @@ def _revision_warning(commit: str | None, plan: BuildPlan) -> str | None:
             "Revisions from master crash on speech under CANN."
         )
     return None
-
-
-@contextmanager
-def _only_build(home: Path, reporter: Reporter) -> Iterator[None]:
-    lock = _build_lock(home)
-    try:
-        lock.acquire(blocking=False)
-    except filelock.Timeout:
-        reporter.note("Another build is running in this home folder; waiting for it")
-        lock.acquire()
-    try:
-        yield
-    finally:
-        lock.release()

@@ -9,6 +9,7 @@ from omni_ascend.errors import OmniError
 from omni_ascend.support import files
 
 _FORMAT = 1
+_CURRENT, _PREVIOUS = "record.json", "previous.json"
 
 
 @dataclass(frozen=True)
@@ -30,25 +31,18 @@ def build_folder(home: Path) -> Path:
     return home / "build"
 
 
-def _path(home: Path) -> Path:
-    return build_folder(home) / "record.json"
-
-
-def _previous_path(home: Path) -> Path:
-    return build_folder(home) / "previous.json"
-
-
 def current_build(home: Path) -> BuildRecord | None:
     """The last good build; None if there is none, or its record or its binary is lost."""
-    return _read(home, _path(home))
+    return _read(home, _CURRENT)
 
 
 def previous_build(home: Path) -> BuildRecord | None:
     """The build that the current one replaced."""
-    return _read(home, _previous_path(home))
+    return _read(home, _PREVIOUS)
 
 
-def _read(home: Path, path: Path) -> BuildRecord | None:
+def _read(home: Path, name: str) -> BuildRecord | None:
+    path = build_folder(home) / name
     if not path.is_file():
         return None
     try:
@@ -62,35 +56,30 @@ def _read(home: Path, path: Path) -> BuildRecord | None:
 
 
 def protect_newer_build(home: Path) -> None:
-    for path in (_path(home), _previous_path(home)):
-        files.protect_newer(path, _FORMAT, "build record")
+    for name in (_CURRENT, _PREVIOUS):
+        files.protect_newer(build_folder(home) / name, _FORMAT, "build record")
 
 
 def save_build(home: Path, record: BuildRecord) -> None:
     """Make it the current build, and the one that was current the previous."""
     replaced = current_build(home)
-    _write(home, _path(home), record)
+    _write(home, _CURRENT, record)
     if replaced and replaced.binary != record.binary:
-        _write(home, _previous_path(home), replaced)
+        _write(home, _PREVIOUS, replaced)
 
 
-def _write(home: Path, path: Path, record: BuildRecord) -> None:
+def _write(home: Path, name: str, record: BuildRecord) -> None:
     paths = {
         "binary": str(record.binary.relative_to(home)),  # so that a home can be moved
         "toolkit_home": record.toolkit_home and str(record.toolkit_home),
     }
     build_folder(home).mkdir(parents=True, exist_ok=True)
-    files.write_record(path, _FORMAT, vars(record) | paths)
+    files.write_record(build_folder(home) / name, _FORMAT, vars(record) | paths)
 
 
 def read_stamp(path: Path) -> dict[str, Any]:
     """A note of finished work. Without a readable one, the work is simply done again."""
-    try:
-        return files.read_record(path, _FORMAT, "build stamp")
-    except files.NewerFormatError:
-        raise
-    except OmniError:
-        return {}
+    return files.read_record_if_any(path, _FORMAT, "build stamp")
 
 
 def write_stamp(path: Path, fields: Mapping[str, Any]) -> None:

@@ -16,7 +16,7 @@ from pathlib import Path
 from omni_ascend.errors import OmniError, RefusedError
 from omni_ascend.protocol.voices import as_name
 from omni_ascend.reasons import Reason
-from omni_ascend.support.files import protect_newer, read_record, write_record
+from omni_ascend.support.files import lock_or_refuse, protect_newer, read_record, write_record
 
 VOICE_VERSION = 1
 CLIP_NAME = "clip.wav"
@@ -91,14 +91,9 @@ class VoiceStore:
     @contextmanager
     def drafting(self) -> Iterator[Path]:
         """An empty folder to work in, for one command at a time. It is gone afterwards."""
-        import filelock
-
         self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        try:
-            held = filelock.FileLock(self.folder / ".lock").acquire(timeout=0)
-        except filelock.Timeout:
-            raise OmniError("Another voice is being added.", "Wait for it to finish.") from None
-        with held:
+        refusal = "Another voice is being added.", "Wait for it to finish."
+        with lock_or_refuse(self.folder / ".lock", *refusal):
             self._sweep()
             try:
                 (self.folder / _DRAFT).mkdir()

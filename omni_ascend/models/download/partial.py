@@ -12,7 +12,7 @@ from omni_ascend.models.download import spans
 from omni_ascend.models.download.spans import Span
 from omni_ascend.models.lockfile import LockedFile
 from omni_ascend.models.stamps import HASH_BLOCK, record_path, stamp_written
-from omni_ascend.support.files import protect_newer, read_record, write_record
+from omni_ascend.support.files import read_record_if_any, write_record
 
 JOURNAL_VERSION = 1
 
@@ -102,14 +102,13 @@ class PartialFile:
         self._digest, self._hashed = hashlib.sha256(), 0
 
     def _resume(self) -> list[Span]:
-        protect_newer(self._journal, JOURNAL_VERSION, "download journal")
+        journal = read_record_if_any(self._journal, JOURNAL_VERSION, "download journal")
         try:
-            journal = read_record(self._journal, JOURNAL_VERSION, "download journal")
             size = self._path.stat().st_size
             if journal["sha256"] != self.file.sha256 or size > self.file.size:
                 return []
             return spans.merge(
                 spans.clip(((int(a), int(b)) for a, b in journal["written"]), 0, size)
             )
-        except (OmniError, OSError, LookupError, TypeError, ValueError):
+        except (OSError, LookupError, TypeError, ValueError):
             return []

@@ -3,8 +3,7 @@
 import errno
 import os
 import shutil
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -13,6 +12,7 @@ from omni_ascend.models.download.partial import PartialFile, partial_path
 from omni_ascend.models.download.progress import Progress, format_size
 from omni_ascend.models.lockfile import STATE_FOLDER, Lock, LockedFile
 from omni_ascend.models.stamps import known_digest, measure_digest
+from omni_ascend.support.files import lock_or_refuse
 
 _MAKE_ROOM = (
     "Free some space, or choose another --dir, a smaller --variant or --no-speech. "
@@ -127,20 +127,12 @@ def _fetch(
         )
 
 
-@contextmanager
-def exclusive(folder: Path) -> Iterator[None]:
-    import filelock
-
-    (folder / STATE_FOLDER).mkdir(parents=True, exist_ok=True)
-    try:
-        held = filelock.FileLock(folder / STATE_FOLDER / "download.lock").acquire(timeout=0)
-    except filelock.Timeout:
-        raise OmniError(
-            f"Another download is already running in {folder} and holds its lock.",
-            "Wait for it to finish, or stop it and run again to resume.",
-        ) from None
-    with held:
-        yield
+def exclusive(folder: Path) -> AbstractContextManager[object]:
+    return lock_or_refuse(
+        folder / STATE_FOLDER / "download.lock",
+        f"Another download is already running in {folder} and holds its lock.",
+        "Wait for it to finish, or stop it and run again to resume.",
+    )
 
 
 def _check_target(folder: Path, file: LockedFile) -> None:
