@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from omni_ascend.errors import OmniError, UsageError
 from omni_ascend.media.mixing import Samples, resampled
 from omni_ascend.models.download.progress import Progress
-from omni_ascend.models.download.run import DownloadSource, download
+from omni_ascend.models.download.run import download
 from omni_ascend.models.lockfile import Lock, LockedFile, Repository
 from omni_ascend.protocol.turn import INPUT_RATE, OUTPUT_RATE
 from omni_ascend.settings import Settings
@@ -56,9 +56,8 @@ def obtain(
         return [_find(file, folder) for file in files]
     folder = settings.home / "extractors"
     lock = Lock(_HUBS, tuple(files))
-    source = DownloadSource(lock, settings.hub, settings.endpoint, settings.download_jobs)
     try:
-        download(folder, files, source, progress)
+        download(folder, files, lock, settings, progress)
     except UsageError:
         raise
     except OmniError as error:

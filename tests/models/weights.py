@@ -5,8 +5,9 @@ import random
 from dataclasses import replace
 
 from omni_ascend.models.download.progress import Progress
-from omni_ascend.models.download.run import DownloadSource, download
+from omni_ascend.models.download.run import download
 from omni_ascend.models.lockfile import Lock, load_lock
+from omni_ascend.settings import Settings
 
 LLM = "MiniCPM-o-4_5-F16.gguf"
 AUDIO = "audio/MiniCPM-o-4_5-audio-F16.gguf"
@@ -32,8 +33,9 @@ def lock_for(files):
 
 def fetch(hub, folder, *, files=FILES, kind="modelscope", connections=4, progress=None):
     lock = lock_for(files)
-    source = DownloadSource(lock, kind, hub.url, connections)
-    return [f.path for f in download(folder, lock.select("F16"), source, progress or Progress())]
+    settings = Settings(folder, hub=kind, endpoint=hub.url, download_jobs=connections)
+    fetched = download(folder, lock.select("F16"), lock, settings, progress or Progress())
+    return [file.path for file in fetched]
 
 
 def held(folder):

@@ -29,14 +29,13 @@ def command(no_speech: bool, verify: bool, dry_run: bool, **flags: Any) -> None:
 
 def run_download(settings: Settings, *, speech: bool = True) -> None:
     from omni_ascend.cli.progress import DownloadDisplay
-    from omni_ascend.models.download.run import DownloadSource, download
+    from omni_ascend.models.download.run import download
     from omni_ascend.models.lockfile import load_lock
 
     lock = load_lock(settings.lock)
     files = lock.select(settings.variant, speech=speech)
-    source = DownloadSource(lock, settings.hub, settings.endpoint, settings.download_jobs)
     with closing(DownloadDisplay()) as progress:
-        fetched = download(settings.models, files, source, progress)
+        fetched = download(settings.models, files, lock, settings, progress)
     news = f"{len(fetched)} fetched" if fetched else "up to date"
     say(f"{files[0].variant}: {counted(len(files), 'file')} ready in {settings.models} ({news}).")
 

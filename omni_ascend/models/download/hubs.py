@@ -32,9 +32,6 @@ class Hub(ABC):
     credentials: dict[str, str]
 
     @abstractmethod
-    def __init__(self, repository: Repository, endpoint: str | None) -> None: ...
-
-    @abstractmethod
     def url(self, path: str) -> str: ...
 
     @abstractmethod
@@ -45,11 +42,6 @@ class Hub(ABC):
             return self._list()
         except (AttributeError, LookupError, TypeError, ValueError) as error:
             raise self._no_listing() from error
-
-    def get(
-        self, session: requests.Session, url: str, headers: dict[str, str] | None = None
-    ) -> requests.Response:
-        return network.get(session, url, self.endpoint, self.credentials, headers)
 
     def _no_listing(self) -> HubFault:
         return HubFault(
@@ -172,7 +164,8 @@ class HuggingFace(Hub):
         with requests.Session() as session:
             while query and query not in asked:
                 asked.add(query)
-                with self.get(session, f"{tree}?{query}") as response:
+                page = f"{tree}?{query}"
+                with network.get(session, page, self.endpoint, self.credentials) as response:
                     if not response.ok:
                         raise network.status_fault(response, self.token_variable, from_hub=True)
                     with network.network_faults(tree):

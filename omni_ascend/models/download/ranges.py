@@ -85,7 +85,8 @@ def request_span(
 
 
 def _request(hub: Hub, session: requests.Session, url: str, size: int, span: Span) -> RangeReply:
-    response = hub.get(session, url, {"Range": f"bytes={span[0]}-{span[1] - 1}"})
+    headers = {"Range": f"bytes={span[0]}-{span[1] - 1}"}
+    response = network.get(session, url, hub.endpoint, hub.credentials, headers)
     try:
         if response.status_code == 416:
             raise WrongSize(

@@ -4,7 +4,6 @@ import errno
 import os
 import shutil
 from contextlib import AbstractContextManager, suppress
-from dataclasses import dataclass
 from pathlib import Path
 
 from omni_ascend.errors import OmniError
@@ -12,20 +11,14 @@ from omni_ascend.models.download.partial import PartialFile, partial_path
 from omni_ascend.models.download.progress import Progress, format_size
 from omni_ascend.models.lockfile import STATE_FOLDER, Lock, LockedFile
 from omni_ascend.models.stamps import known_digest, measure_digest
+from omni_ascend.settings import Settings
+from omni_ascend.support.disk import is_full
 from omni_ascend.support.files import lock_or_refuse
 
 _MAKE_ROOM = (
     "Free some space, or choose another --dir, a smaller --variant or --no-speech. "
     "What has arrived is kept."
 )
-
-
-@dataclass(frozen=True)
-class DownloadSource:
-    lock: Lock
-    hub: str
-    endpoint: str | None
-    connections: int
 
 
 def find_faults(
@@ -57,13 +50,14 @@ def size_fault(folder: Path, file: LockedFile) -> str | None:
 
 
 def download(
-    folder: Path, files: list[LockedFile], source: DownloadSource, progress: Progress
+    folder: Path, files: list[LockedFile], lock: Lock, settings: Settings, progress: Progress
 ) -> list[LockedFile]:
     """Return the files that had to be fetched. A wrong file stays until a right one replaces it."""
     if _is_settled(folder, files, progress):
         return []
     for file in files:
-        _check_target(folder, file)
+        if (folder / file.path).is_dir():
+            raise OmniError(f"{folder / file.path} is a folder, not a file.", "Move it away.")
     try:
         with exclusive(folder):
             _adopt_misplaced(folder, files, progress)
@@ -76,10 +70,10 @@ def download(
                 if (folder / file.path).exists():
                     progress.notice(f"{file.path} {fault}. It stays until a good copy is here.")
             if wanted:
-                _fetch(folder, list(wanted), source, progress)
+                _fetch(folder, list(wanted), lock, settings, progress)
             return list(wanted)
     except OSError as error:
-        if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+        if is_full(error) or error.errno == errno.EFBIG:
             raise OmniError(
                 f"The disk has no space left for {folder}: {error.strerror}.", _MAKE_ROOM
             ) from error
@@ -92,15 +86,14 @@ def download(
 def _is_settled(folder: Path, files: list[LockedFile], progress: Progress) -> bool:
     """Needs no lock on the folder, so a complete folder may be read-only."""
     leftovers = any(partial_path(folder, file).exists() for file in files)
-    if any(size_fault(folder, file) for file in files) or (
-        leftovers and os.access(folder, os.W_OK)
-    ):
+    must_tidy = leftovers and os.access(folder, os.W_OK)
+    if must_tidy or any(size_fault(folder, file) for file in files):
         return False
     return not find_faults(folder, files, progress)
 
 
 def _fetch(
-    folder: Path, files: list[LockedFile], source: DownloadSource, progress: Progress
+    folder: Path, files: list[LockedFile], lock: Lock, settings: Settings, progress: Progress
 ) -> None:
     from omni_ascend.models.download.hubs import open_hub
     from omni_ascend.models.download.transfer import Transfer
@@ -113,10 +106,10 @@ def _fetch(
             f"{format_size(free)} free.",
             _MAKE_ROOM,
         )
-    hub = open_hub(source.hub, source.endpoint, source.lock)
+    hub = open_hub(settings.hub, settings.endpoint, lock)
     done = {partial.file.path: partial.done for partial in partials}
     progress.begin("Downloading", {file.path: file.size for file in files}, done)
-    if faults := Transfer(hub, partials, source.connections, progress).run():
+    if faults := Transfer(hub, partials, settings.download_jobs, progress).run():
         paths: dict[str, list[str]] = {}
         for path, fault in faults.items():
             paths.setdefault(fault.cause, []).append(path)
@@ -133,11 +126,6 @@ def exclusive(folder: Path) -> AbstractContextManager[object]:
         f"Another download is already running in {folder} and holds its lock.",
         "Wait for it to finish, or stop it and run again to resume.",
     )
-
-
-def _check_target(folder: Path, file: LockedFile) -> None:
-    if (folder / file.path).is_dir():
-        raise OmniError(f"{folder / file.path} is a folder, not a file.", "Move it away.")
 
 
 def _is_inside(folder: Path, file: LockedFile) -> bool:

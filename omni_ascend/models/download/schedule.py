@@ -76,7 +76,7 @@ class Schedule:
     def __init__(self, partials: list[PartialFile], connections: int) -> None:
         # The largest file goes first: its hash is the longest serial work.
         self.jobs = [Job(partial) for partial in sorted(partials, key=lambda p: -p.file.size)]
-        self.changed = threading.Condition()
+        self._changed = threading.Condition()
         self._connections = connections
         self._window = Window(connections)
         self._arrivals = 0
@@ -87,10 +87,10 @@ class Schedule:
 
     def claim(self) -> Claim | None:
         """Wait for a piece to fetch. None means that every file is settled."""
-        with self.changed:
+        with self._changed:
             while jobs := self.open_jobs:
                 if sum(len(job.claims) for job in jobs) >= self._window.size:
-                    self.changed.wait()
+                    self._changed.wait()
                     continue
                 free = {job: gaps for job in jobs if (gaps := job.unclaimed())}
                 now = time.monotonic()
@@ -103,7 +103,7 @@ class Schedule:
                         job.claims.append(claim)
                         return claim
                 pauses = [job.not_before - now for job in free if job.not_before > now]
-                self.changed.wait(min(pauses, default=None))
+                self._changed.wait(min(pauses, default=None))
         return None
 
     def pace(self, seconds: float, *, hashing: bool) -> None:
@@ -111,11 +111,11 @@ class Schedule:
         before = self._window.size
         self._window.observe(seconds, hashing=hashing)
         if self._window.size > before:
-            with self.changed:
-                self.changed.notify_all()
+            with self._changed:
+                self._changed.notify_all()
 
     def answered(self, claim: Claim, url: str, *, ranged: bool) -> None:
-        with self.changed:
+        with self._changed:
             job = claim.job
             claim.ranged, job.shortcut = ranged, url
             if not ranged:
@@ -125,12 +125,12 @@ class Schedule:
     def arrived(self, claim: Claim) -> None:
         self._arrivals += 1  # only compared for change, so a lost update does no harm
         if not claim.gained:
-            with self.changed:
+            with self._changed:
                 claim.gained, claim.job.parallel = True, claim.ranged
-                self.changed.notify_all()
+                self._changed.notify_all()
 
     def release(self, claim: Claim, fault: HubFault | None) -> None:
-        with self.changed:
+        with self._changed:
             job = claim.job
             job.claims.remove(claim)
             if claim.gained:
@@ -139,19 +139,25 @@ class Schedule:
                 job.fault, job.shortcut = fault, None
                 if not claim.gained:
                     self._back_off(job, fault)
-            self.changed.notify_all()
+            self._changed.notify_all()
 
     def restart(self, job: Job) -> None:
-        with self.changed:
+        with self._changed:
             job.partial.discard()
             job.shortcut = None
-            self.changed.notify_all()
+            self._changed.notify_all()
 
-    def close(self, *jobs: Job) -> None:
-        with self.changed:
-            for job in jobs:
+    def end(self, job: Job, fault: HubFault | None) -> None:
+        """Without a `fault`, the file is complete."""
+        with self._changed:
+            job.closed, job.fault = True, fault
+            self._changed.notify_all()
+
+    def close(self) -> None:
+        with self._changed:
+            for job in self.jobs:
                 job.closed = True
-            self.changed.notify_all()
+            self._changed.notify_all()
 
     def _piece(self, missing: int) -> int:
         """Pieces shrink towards the end, so that all connections finish together."""

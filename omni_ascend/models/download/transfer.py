@@ -33,7 +33,6 @@ class Transfer:
         self._schedule = Schedule(partials, connections)
         self._crash: Exception | None = None
         self._told: set[str] = set()
-        self._finished: set[Job] = set()
 
     def run(self) -> dict[str, HubFault]:
         """Return why each file that is still missing failed. Disk errors are raised."""
@@ -44,13 +43,12 @@ class Transfer:
                 threading.Thread(target=self._work, daemon=True).start()
             self._follow()
         finally:
-            self._schedule.close(*jobs)
+            self._schedule.close()
             for job in jobs:
                 job.partial.save_journal()
         if self._crash:
             raise self._crash
-        failed = [job for job in jobs if job not in self._finished]
-        return {job.partial.file.path: job.fault for job in failed if job.fault}
+        return {job.partial.file.path: job.fault for job in jobs if job.fault}
 
     def _work(self) -> None:
         try:
@@ -64,7 +62,7 @@ class Transfer:
                         self._schedule.release(claim, None)
         except Exception as error:
             self._crash = error
-            self._schedule.close(*self._schedule.jobs)
+            self._schedule.close()
 
     def _fetch(self, session: requests.Session, claim: Claim) -> None:
         job = claim.job
@@ -106,7 +104,7 @@ class Transfer:
 
     def _review(self, job: Job, fault: HubFault) -> None:
         if isinstance(fault, WrongSize) and (changed := self._upstream_change(job.partial.file)):
-            self._give_up(job, changed)
+            self._schedule.end(job, changed)
         elif fault.cause not in self._told:
             self._told.add(fault.cause)
             self._progress.notice(f"{fault.cause} Trying again.")
@@ -116,25 +114,18 @@ class Transfer:
         if sha256 == file.sha256:
             job.partial.finish()
             self._progress.update(file.path, file.size)
-            self._finished.add(job)
-            self._schedule.close(job)
+            self._schedule.end(job, fault=None)
             return
         # The same wrong bytes twice are no accident, and a third try would bring them again.
         last_try = sha256 in job.wrong_digests or len(job.wrong_digests) + 1 >= MOST_FETCHES
         job.wrong_digests.append(sha256)
-        fault = self._upstream_change(file) or (
-            self._wrong_digest(file, sha256) if last_try else None
-        )
-        if fault:
-            self._give_up(job, fault)
+        if changed := self._upstream_change(file):
+            self._schedule.end(job, changed)
+        elif last_try:
+            self._schedule.end(job, self._wrong_digest(file, sha256))
         else:
             self._progress.notice(f"{file.path} arrived damaged. Fetching it again.")
         self._schedule.restart(job)
-
-    def _give_up(self, job: Job, fault: HubFault) -> None:
-        with self._schedule.changed:
-            job.fault = fault
-            self._schedule.close(job)
 
     @cached_property
     def _listing(self) -> dict[str, ListedFile]:
