@@ -13,7 +13,8 @@ from omni_ascend.toolchain.failures import build_failure
 from omni_ascend.toolchain.plan import BuildPlan
 from omni_ascend.toolchain.record import build_folder, read_stamp, write_stamp
 from omni_ascend.toolchain.reporter import Reporter
-from omni_ascend.toolchain.sources import Revision, short_key
+from omni_ascend.toolchain.revisions import Revision
+from omni_ascend.toolchain.sources import short_key
 
 _LOG_BYTES = 8 << 20
 _COMPILER_VARIABLES = ("CC", "CXX", "CFLAGS", "LDFLAGS", "CUDACXX")

@@ -10,7 +10,7 @@ from omni_ascend.engine.diagnosis import diagnose
 from omni_ascend.errors import OmniError
 from omni_ascend.support.processes import Outcome, run
 from omni_ascend.toolchain.reporter import Reporter
-from omni_ascend.toolchain.revisions import is_full_hash
+from omni_ascend.toolchain.revisions import Revision, is_full_hash
 
 ANSWER_SECONDS = 8.0
 STALL_SECONDS = 60.0
@@ -44,14 +44,14 @@ def quiet_environment(base: dict[str, str], checkout: Path) -> dict[str, str]:
 def _git(
     checkout: Path,
     *arguments: str,
-    silence: float | None = None,
+    silence: float = STALL_SECONDS,
     on_line: Callable[[str], None] | None = None,
 ) -> Outcome:
     return run(
         ["git", "-c", "gc.auto=0", "-c", "core.autocrlf=false", *arguments],
         environment=quiet_environment(dict(os.environ), checkout),
         folder=checkout,
-        silence=silence or STALL_SECONDS,
+        silence=silence,
         on_line=on_line,
     )
 
@@ -62,12 +62,12 @@ def resolve(checkout: Path, ref: str) -> str | None:
     return commit if outcome.status == 0 and is_full_hash(commit) else None
 
 
-def describe(checkout: Path) -> tuple[str | None, bool]:
+def describe(checkout: Path) -> Revision:
     """The commit of a folder, if it is a checkout, and whether tracked files were edited."""
     if not (checkout / ".git").exists() or not shutil.which("git"):
-        return None, False
+        return Revision(None)
     edits = _git(checkout, "status", "--porcelain", "--untracked-files=no")
-    return resolve(checkout, "HEAD"), edits.status == 0 and bool(edits.output)
+    return Revision(resolve(checkout, "HEAD"), edits.status == 0 and bool(edits.output))
 
 
 def check_out(checkout: Path, addresses: Sequence[str], ref: str, reporter: Reporter) -> None:

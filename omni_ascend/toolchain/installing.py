@@ -28,7 +28,8 @@ from omni_ascend.toolchain.record import (
     save_build,
 )
 from omni_ascend.toolchain.reporter import Reporter
-from omni_ascend.toolchain.sources import Revision, short_key
+from omni_ascend.toolchain.revisions import Revision
+from omni_ascend.toolchain.sources import short_key
 
 _ASSETS = Path("tools/omni/assets")
 _START_SECONDS = 60

@@ -1,6 +1,7 @@
 """Where the engine comes from, and which of its revisions are known to fail on Ascend."""
 
 import re
+from dataclasses import dataclass
 
 UPSTREAM = "https://github.com/tc-mb/llama.cpp-omni.git"
 MIRRORS = (
@@ -23,6 +24,12 @@ _FAULTY = (
         "(feat/ascend-cann) makes speech on the CPU, about four times slower than real time",
     ),
 )
+
+
+@dataclass(frozen=True)
+class Revision:
+    commit: str | None
+    modified: bool = False  # tracked files were edited
 
 
 def is_full_hash(ref: str) -> bool:

@@ -7,7 +7,7 @@ import shutil
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
-from urllib.parse import urlsplit
+from urllib.parse import unquote, urlsplit
 
 from omni_ascend.errors import OmniError, UsageError
 from omni_ascend.settings import Settings
@@ -15,18 +15,13 @@ from omni_ascend.support import files
 from omni_ascend.toolchain import git, revisions
 from omni_ascend.toolchain.record import build_folder, read_stamp, write_stamp
 from omni_ascend.toolchain.reporter import Reporter
+from omni_ascend.toolchain.revisions import Revision
 
 _ARCHIVE_URL = re.compile(
     r"https?://[^?#]*(\.(zip|tar|tgz|tar\.\w+)([?#]|$)|/(zip|tar\.gz)/)", re.I
 )
 _GIT_URL = re.compile(r"(https?|git|ssh|file)://|\w[\w.-]*@[\w.-]+:", re.I)
 _OFFLINE = "Or fetch the source on another machine, copy it here and pass it as --source."
-
-
-@dataclass(frozen=True)
-class Revision:
-    commit: str | None
-    modified: bool = False
 
 
 @dataclass(frozen=True)
@@ -39,7 +34,7 @@ class Folder:
         return str(self.folder)
 
     def prepare(self, reporter: Reporter) -> Revision:
-        return Revision(*git.describe(self.folder))
+        return git.describe(self.folder)
 
 
 @dataclass(frozen=True)
@@ -66,7 +61,7 @@ class GitRepository:
             git.check_out(self.folder, (self.address, *self.usable_mirrors), ref, reporter)
         except git.FetchError as error:
             raise OmniError(error.cause, self._advice()) from error
-        return Revision(*git.describe(self.folder))
+        return git.describe(self.folder)
 
     def _advice(self) -> str:
         if self.ref == revisions.PINNED_COMMIT:
@@ -107,9 +102,7 @@ class Archive:
             stamp_path.unlink(missing_ok=True)
             stamp["commit"] = unpack(archive, self.folder, str(self))
         write_stamp(stamp_path, stamp | fresh)
-        return (
-            Revision(stamp["commit"]) if stamp["commit"] else Revision(*git.describe(self.folder))
-        )
+        return Revision(stamp["commit"]) if stamp["commit"] else git.describe(self.folder)
 
     def _download(
         self, url: str, path: Path, stamp: dict[str, Any], reporter: Reporter
@@ -170,8 +163,6 @@ def name_source(settings: Settings) -> EngineSource:
 
 def _local_path(text: str) -> Path:
     if text.startswith("file://"):
-        from urllib.parse import unquote
-
         text = unquote(urlsplit(text).path)
     return Path(text).expanduser().resolve()
 
