@@ -78,12 +78,9 @@ def check_offloading(facts: Facts) -> Iterator[Finding]:
 
 
 def _does_not_start(outcome: Outcome, facts: Facts) -> Finding:
-    known = diagnose(outcome.text)
+    known = diagnose(f"{outcome.text}\n{outcome.ending}")
     killed = outcome.status is not None and outcome.status < 0
-    ending = "hangs" if outcome.status is None else f"ends with status {outcome.status}"
-    if killed:
-        ending = f"dies of signal {-(outcome.status or 0)}"
-    message = f"`--version` {ending}. {known.cause if known else outcome.excerpt}".strip()
+    message = f"`--version` {outcome.ending}. {known.cause if known else outcome.excerpt}".strip()
     if facts.on_cann:
         toolkit = facts.toolkit.version if facts.toolkit else None
         driver = facts.survey.driver_version

@@ -20,6 +20,7 @@ from omni_ascend.engine.log import RecentOutput, RotatingLog
 from omni_ascend.engine.voice_folder import link_models
 from omni_ascend.support import disk
 from omni_ascend.support.addresses import is_loopback
+from omni_ascend.support.processes import describe_exit
 
 # Leads the engine's process group and kills it when its input ends, which happens however we
 # die. Unlike a parent-death signal, this also reaches an engine behind a wrapper script.
@@ -80,10 +81,7 @@ class EngineProcess(asyncio.SubprocessProtocol):
         with suppress(TimeoutError):
             async with asyncio.timeout(_LOG_FLUSH_SECONDS):
                 await self._output_ended.wait()
-        code = self._transport.get_returncode() or 0
-        if code < 0:
-            return f"was killed by signal {-code} ({signal.strsignal(-code)})"
-        return f"exited with status {code}"
+        return describe_exit(self._transport.get_returncode() or 0)
 
 
 @asynccontextmanager

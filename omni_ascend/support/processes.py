@@ -39,6 +39,17 @@ class Outcome:
         """The start of the output as one printable line, for a message."""
         return " ".join(printable(self.text[:4000]).split())[:600]
 
+    @property
+    def ending(self) -> str:
+        return "hung" if self.status is None else describe_exit(self.status)
+
+
+def describe_exit(code: int) -> str:
+    """With the signal's name, by which a diagnosis knows the crash."""
+    if code < 0:
+        return f"was killed by signal {-code} ({signal.strsignal(-code)})"
+    return f"exited with status {code}"
+
 
 def run(
     command: Sequence[str],

@@ -40,7 +40,7 @@ def build_engine(plan: BuildPlan, reporter: Reporter) -> BuildRecord:
             if warning := _revision_warning(revision.commit, plan):
                 reporter.warn(warning)
             compile_engine(plan, revision, environment, reporter)
-            return install_engine(plan, revision, environment, reporter)
+            return install_engine(plan, revision, reporter)
         except (OmniError, OSError):
             if last_good := current_build(plan.home):
                 reporter.note(f"The last good engine stays in use: {last_good.binary}")

@@ -3,7 +3,6 @@
 import os
 import re
 import shutil
-import signal
 import tempfile
 import time
 from collections.abc import Collection
@@ -11,11 +10,12 @@ from dataclasses import replace
 from pathlib import Path
 
 from omni_ascend.engine.diagnosis import diagnose
+from omni_ascend.engine.launch import ASSETS
 from omni_ascend.errors import OmniError
 from omni_ascend.host.npu.chips import Device
 from omni_ascend.host.npu.choice import die_to_probe
 from omni_ascend.host.npu.survey import survey_npus
-from omni_ascend.host.programs import on_die
+from omni_ascend.host.programs import engine_environment, on_die, version_line
 from omni_ascend.host.running_files import RunningFiles
 from omni_ascend.settings.serve_record import running_serve
 from omni_ascend.support.processes import Outcome, run
@@ -31,13 +31,10 @@ from omni_ascend.toolchain.reporter import Reporter
 from omni_ascend.toolchain.revisions import Revision
 from omni_ascend.toolchain.sources import short_key
 
-_ASSETS = Path("tools/omni/assets")
 _START_SECONDS = 60
 
 
-def install_engine(
-    plan: BuildPlan, revision: Revision, environment: dict[str, str], reporter: Reporter
-) -> BuildRecord:
+def install_engine(plan: BuildPlan, revision: Revision, reporter: Reporter) -> BuildRecord:
     """Make the compiled engine the current one, provided that it starts."""
     contents = _contents(plan)
     engines = build_folder(plan.home) / "engines"
@@ -60,8 +57,7 @@ def install_engine(
         return previous
     try:
         _copy(contents, engine)
-        die = die_to_probe(survey_npus(), plan.devices) if plan.toolkit else None
-        record = replace(record, version_line=_try_out(record, environment, die, reporter))
+        record = replace(record, version_line=_try_out(record, plan, reporter))
         save_build(plan.home, record)
     except BaseException:
         if current_build(plan.home) != record:
@@ -87,7 +83,7 @@ def _contents(plan: BuildPlan) -> dict[Path, Path]:
             raise OmniError(
                 f"The build made no {target}.", "Give --source a copy of llama.cpp-omni."
             )
-    for path in sorted((plan.source.folder / _ASSETS).rglob("*")):
+    for path in sorted((plan.source.folder / ASSETS).rglob("*")):
         if path.is_file():
             contents[path.relative_to(plan.source.folder)] = path
     return contents
@@ -114,35 +110,23 @@ def _copy(contents: dict[Path, Path], engine: Path) -> None:
             shutil.copy(origin, copy)
 
 
-def _try_out(
-    record: BuildRecord, environment: dict[str, str], die: Device | None, reporter: Reporter
-) -> str:
-    """Run `--version`, which loads every library and probes the devices."""
-    libraries = filter(None, [str(record.binary.parent), environment.get("LD_LIBRARY_PATH")])
+def _try_out(record: BuildRecord, plan: BuildPlan, reporter: Reporter) -> str:
+    """Run `--version` as `serve` would, which loads every library and probes the devices."""
+    die = die_to_probe(survey_npus(), plan.devices) if plan.toolkit else None
+    environment = on_die(engine_environment(record.binary, plan.toolkit), die)
     with tempfile.TemporaryDirectory() as scratch:
-        outcome = run(
-            [str(record.binary), "--version"],
-            environment=on_die(environment, die) | {"LD_LIBRARY_PATH": ":".join(libraries)},
-            folder=Path(scratch),
-            silence=_START_SECONDS,
-        )
+        command = [str(record.binary), "--version"]
+        outcome = run(command, environment, folder=Path(scratch), silence=_START_SECONDS)
     if outcome.status != 0:
         raise _does_not_start(record, outcome, die)
     if known := diagnose(outcome.text):
         reporter.warn(str(known))
-    lines = outcome.text.strip().splitlines() or [""]
-    return next((line for line in lines if line.startswith("version")), lines[0])
+    return version_line(outcome) or outcome.text.strip().partition("\n")[0]
 
 
 def _does_not_start(record: BuildRecord, outcome: Outcome, die: Device | None) -> OmniError:
-    if outcome.status is None:
-        ending = "hung"
-    elif outcome.status < 0:
-        ending = f"died: {signal.strsignal(-outcome.status)}"
-    else:
-        ending = f"exited with {outcome.status}"
-    known = diagnose(f"{outcome.text}\n{ending}")
-    lines = [f"The engine was built, but `{SERVER} --version` {ending}."]
+    known = diagnose(f"{outcome.text}\n{outcome.ending}")
+    lines = [f"The engine was built, but `{SERVER} --version` {outcome.ending}."]
     lines += [f"  {line}" for line in outcome.text.splitlines()[-8:]]
     if known:
         lines.append(known.cause)

@@ -96,6 +96,11 @@ def test_an_engine_whose_version_aborts_is_told_with_both_versions(doctor, tmp_p
     assert "engine" in doctor(engine=write_engine(tmp_path, "exit 2")).checks("warning")
 
 
+def test_an_engine_for_another_processor_is_known_by_its_signal(doctor, tmp_path):
+    told = doctor(engine=write_engine(tmp_path, "kill -ILL $$")).about("engine", "error")
+    assert "built for another processor" in told
+
+
 NO_DEVICE = "echo 'ggml_cann_init: failed to initialize CANN: (null)'; " + STARTS
 
 

@@ -111,7 +111,7 @@ def test_failures_leave_the_last_good_engine(project, home):
     assert "acl/acl.h" in (home / "build/build.log").read_text()
 
     (project / "greeting.cpp").write_text("const char *greeting() { __builtin_abort(); }\n")
-    assert "--version` died" in build(project, code=1).stderr
+    assert "--version` was killed by signal 6 (Aborted)" in build(project, code=1).stderr
     assert current_build(home) == good
     assert greeting(home) == "hello"
     assert len(list(good.binary.parents[2].iterdir())) == 1
