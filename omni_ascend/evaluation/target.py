@@ -7,6 +7,7 @@ from urllib.parse import urlsplit
 
 from omni_ascend.client.transports.server import Server
 from omni_ascend.errors import OmniError
+from omni_ascend.protocol.turn import Picture, Turn
 from omni_ascend.protocol.wire import Json
 
 
@@ -43,14 +44,16 @@ class Target:
     def engines(self) -> int:
         return len(self.status["engines"]) if self.status else 1
 
-    @property
-    def speech_problem(self) -> str | None:
-        """Why the server cannot speak although it has the files."""
-        return self.status.get("speech_problem") if self.status else None
-
-    def offers(self, capability: str) -> bool:
-        """`speech` or `vision`. A bare engine can only be tried."""
-        return not self.status or bool(self.status[capability])
+    def lacks(self, turn: Turn) -> str | None:
+        """Why the server cannot be asked this. A bare engine can only be tried."""
+        if not self.status:
+            return None
+        # Speech that the server has found broken is not lacking: asking for it shows the fault.
+        if turn.speak and not (self.status["speech"] or self.status.get("speech_problem")):
+            return "The server has no speech files."
+        if any(isinstance(part, Picture) for part in turn.parts) and not self.status["vision"]:
+            return "The server has no vision file."
+        return None
 
     def failures(self) -> tuple[int, str] | None:
         """Restarts after a failure so far, and the last cause: the gateway's retries hide them."""

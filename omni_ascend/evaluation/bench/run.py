@@ -11,7 +11,7 @@ import numpy as np
 from omni_ascend.errors import EngineError, OmniError
 from omni_ascend.evaluation.bench.duplex_steps import time_steps
 from omni_ascend.evaluation.check import probes
-from omni_ascend.evaluation.check.run import OnCase, lacks
+from omni_ascend.evaluation.check.run import OnCase
 from omni_ascend.evaluation.target import Target
 from omni_ascend.evaluation.timing import Timed, ask, measure_reply
 from omni_ascend.protocol.turn import Turn
@@ -95,7 +95,7 @@ class _Run:
             self.warnings.append("The replies were too short to have a pace: that takes 21 tokens.")
 
     def speech(self) -> None:
-        if reason := lacks(self._target, probes.SPEECH):
+        if reason := self._target.lacks(probes.SPEECH):
             self.warnings.append(f"Speech was not measured. {reason}")
             return
         self._progress("speech")
@@ -117,7 +117,7 @@ class _Run:
             self.levels.append(self._level(clients))
 
     def duplex(self) -> None:
-        if reason := lacks(self._target, probes.SPEECH):
+        if reason := self._target.lacks(probes.SPEECH):
             self.warnings.append(f"Full duplex was not measured. {reason}")
             return
         self._progress("full duplex, for which an engine loads the model twice")

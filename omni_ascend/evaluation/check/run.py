@@ -12,7 +12,7 @@ from omni_ascend.evaluation.check.probes import Case
 from omni_ascend.evaluation.target import Target
 from omni_ascend.evaluation.timing import Timed, ask
 from omni_ascend.host.npu.chips import family_of
-from omni_ascend.protocol.turn import Picture, Turn
+from omni_ascend.protocol.turn import Turn
 from omni_ascend.protocol.wire import Json
 
 OnCase = Callable[[str], None]
@@ -38,39 +38,26 @@ def attempt(target: Target, turn: Turn) -> Attempt:
         return Attempt(
             timed, AnswerFault("crash", f"The answer came only after a restart. {after[1]}")
         )
-    return Attempt(timed, faults.in_text(timed))
-
-
-def lacks(target: Target, turn: Turn) -> str | None:
-    """Speech that the server has found broken is not lacking: asking for it shows the fault."""
-    if turn.speak and not (target.offers("speech") or target.speech_problem):
-        return "The server has no speech files."
-    if any(isinstance(part, Picture) for part in turn.parts) and not target.offers("vision"):
-        return "The server has no vision file."
-    return None
+    in_speech = faults.in_speech(timed) if turn.speak else None
+    return Attempt(timed, faults.in_text(timed) or in_speech)
 
 
 def check(
     target: Target, cases: Sequence[Case] | None, least_speed: float | None, progress: OnCase
 ) -> Json:
     """Without `cases`, the built-in probes."""
-    _warm_up(target)
-    results = []
-    for case in cases or _built_in():
-        progress(case.name)
-        results.append(
-            (None if cases else _skipped(case.name, case.turn, target)) or _known(target, case)
-        )
-    if not cases:
-        progress("speed")
-        results.append(_speed(target, _least_speed(target) if least_speed is None else least_speed))
-        progress("speech")
-        results.append(_skipped("speech", probes.SPEECH, target) or _speech(target))
-        progress("long-speech")
-        results.append(_skipped("long-speech", probes.LONG_SPEECH, target) or _long_speech(target))
+    results = _judge_each(cases, lambda case: _known(target, case), progress, target)
+    if cases:
+        return outcome_of(results, [], target)
+    progress("speed")
+    results.append(_speed(target, _least_speed(target) if least_speed is None else least_speed))
+    progress("speech")
+    results.append(_speech(target, "speech", probes.SPEECH))
+    progress("long-speech")
+    results.append(_speech(target, "long-speech", probes.LONG_SPEECH, _LEAST_LONG_REPLY))
     outcome = outcome_of(results, [], target)
     # On a damaged server a rate would say nothing, and each question could cost a reload.
-    if not cases and outcome["passed"]:
+    if outcome["passed"]:
         outcome["tools_and_json"] = tool_cases.measure(target, progress)
     return outcome
 
@@ -79,14 +66,11 @@ def check_against(
     target: Target, reference: Target, cases: Sequence[Case] | None, progress: OnCase
 ) -> Json:
     """Only agreement counts here: the two may well agree on a wrong answer."""
-    _warm_up(target, reference)
-    results = []
-    for case in cases or _built_in():
-        progress(case.name)
-        skipped = None if cases else _skipped(case.name, case.turn, target, reference)
-        results.append(
-            skipped or agreement(case, attempt(target, case.turn), attempt(reference, case.turn))
-        )
+
+    def judge(case: Case) -> Json:
+        return agreement(case, attempt(target, case.turn), attempt(reference, case.turn))
+
+    results = _judge_each(cases, judge, progress, target, reference)
     outcome = outcome_of(results, comparison_warnings(target, reference), target, reference)
     return outcome | {"reference": reference.describe(), "pass_mark": PASS_MARK}
 
@@ -124,15 +108,20 @@ def comparison_warnings(target: Target, reference: Target) -> list[str]:
     return found
 
 
-def _built_in() -> list[Case]:
-    return probes.known_answers() + probes.hard_listening()
-
-
-def _warm_up(*targets: Target) -> None:
-    """A bare engine's first turn can lose its input, which is no fault of the model."""
+def _judge_each(
+    cases: Sequence[Case] | None, judge: Callable[[Case], Json], progress: OnCase, *targets: Target
+) -> list[Json]:
+    """The user's `cases`, or else those built-in ones that every server can be asked."""
     for target in targets:
+        # A bare engine's first turn can lose its input, which is no fault of the model.
         if target.bare:
             attempt(target, probes.WARM_UP)
+    results = []
+    for case in cases or probes.known_answers() + probes.hard_listening():
+        progress(case.name)
+        lack = next(filter(None, (target.lacks(case.turn) for target in targets)), None)
+        results.append(skipped(case.name, lack) if lack and not cases else judge(case))
+    return results
 
 
 def _known(target: Target, case: Case) -> Json:
@@ -152,25 +141,17 @@ def _speed(target: Target, least: float) -> Json:
     return case_result("speed", tried.timed, found, detail=detail, tokens_per_second=round(rate, 2))
 
 
-def _speech(target: Target) -> Json:
-    return _spoken("speech", attempt(target, probes.SPEECH))
-
-
-def _long_speech(target: Target) -> Json:
-    tried = attempt(target, probes.LONG_SPEECH)
-    result = _spoken("long-speech", tried)
-    if result["status"] == "passed" and tried.timed.tokens < _LEAST_LONG_REPLY:
+def _speech(target: Target, name: str, turn: Turn, least_tokens: int = 0) -> Json:
+    if lack := target.lacks(turn):
+        return skipped(name, lack)
+    tried = attempt(target, turn)
+    if tried.fault:
+        return case_result(name, tried.timed, tried.fault)
+    if tried.timed.tokens < least_tokens:
         detail = f"The reply had only {tried.timed.tokens} tokens, too few to tell."
-        return result | {"status": "skipped", "detail": detail}
-    return result
-
-
-def _spoken(name: str, tried: Attempt) -> Json:
-    if found := tried.fault or faults.in_speech(tried.timed):
-        return case_result(name, tried.timed, found)
-    return case_result(
-        name, tried.timed, None, detail=f"{tried.timed.audio_seconds:.1f} s of sound."
-    )
+        return case_result(name, tried.timed, None, status="skipped", detail=detail)
+    detail = f"{tried.timed.audio_seconds:.1f} s of sound."
+    return case_result(name, tried.timed, None, detail=detail)
 
 
 def _least_speed(target: Target) -> float:
@@ -179,10 +160,8 @@ def _least_speed(target: Target) -> float:
     return _LEAST_SPEED_ON_SLOW_CHIPS if slow else _LEAST_SPEED
 
 
-def _skipped(name: str, turn: Turn, *targets: Target) -> Json | None:
-    for reason in filter(None, (lacks(target, turn) for target in targets)):
-        return case_result(name, Timed(), None, status="skipped", detail=reason)
-    return None
+def skipped(name: str, why: str) -> Json:
+    return case_result(name, Timed(), None, status="skipped", detail=why)
 
 
 def case_result(name: str, timed: Timed, found: AnswerFault | None, **facts: Any) -> Json:

@@ -3,7 +3,7 @@
 from omni_ascend.errors import OmniError
 from omni_ascend.evaluation.check import faults
 from omni_ascend.evaluation.check.faults import AnswerFault
-from omni_ascend.evaluation.check.run import OnCase, case_result, outcome_of
+from omni_ascend.evaluation.check.run import OnCase, case_result, outcome_of, skipped
 from omni_ascend.evaluation.target import Target
 from omni_ascend.evaluation.timing import Timed, ask
 from omni_ascend.media.audio import from_array, load_audio
@@ -47,7 +47,7 @@ def check_voice(target: Target, voice: StoredVoice, model: SpeakerModel, progres
 
 def likeness(own: float, default: float, why_not_compared: str = "") -> Json:
     if why_not_compared:
-        return case_result("likeness", Timed(), None, status="skipped", detail=why_not_compared)
+        return skipped("likeness", why_not_compared)
     detail = f"The voice leads the default by {own - default:.3f}; {_LEAST_LEAD:g} passes."
     found = AnswerFault("unlike the clip", detail) if own - default < _LEAST_LEAD else None
     return case_result("likeness", Timed(), found, detail=detail)

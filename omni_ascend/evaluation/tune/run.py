@@ -9,7 +9,7 @@ from statistics import median
 from omni_ascend.client.transports.server import Server
 from omni_ascend.errors import EngineError, OmniError
 from omni_ascend.evaluation.check import faults, probes
-from omni_ascend.evaluation.check.run import Attempt, OnCase, agreement, attempt, lacks
+from omni_ascend.evaluation.check.run import Attempt, OnCase, agreement, attempt
 from omni_ascend.evaluation.target import Target
 from omni_ascend.evaluation.tune.trials import Trial
 from omni_ascend.protocol.turn import Turn
@@ -107,10 +107,11 @@ class _Tuner:
         for number in range(ROUNDS):
             # Swapping the order cancels a drift in the machine's speed.
             for with_setting in (True, False) if number % 2 else (False, True):
-                label = f"{trial.setting}={trial.value}, round {number + 1}"
+                side = "with it" if with_setting else "without it"
+                label = f"{trial.setting}={trial.value}, round {number + 1}, {side}"
                 choices = self.kept | ({trial.setting: trial.value} if with_setting else {})
                 try:
-                    seconds = self._time_start(choices, trial, f"{label}, {_side(with_setting)}")
+                    seconds = self._time_start(choices, trial, label)
                 except OmniError as error:
                     self._time_left()  # the budget may be what cut it short
                     if with_setting:
@@ -158,7 +159,7 @@ class _Tuner:
         return seconds
 
     def _learn_default(self, target: Target) -> float:
-        self._cases = [case for case in self._cases if not lacks(target, case.turn)]
+        self._cases = [case for case in self._cases if not target.lacks(case.turn)]
         self._default_answers = [self._faultless_attempt(target, case.turn) for case in self._cases]
         pairs = zip(self._cases, self._default_answers, strict=True)
         if missed := sum(bool(faults.in_answer(case, tried.timed)) for case, tried in pairs):
@@ -170,7 +171,7 @@ class _Tuner:
 
     def _faultless_attempt(self, target: Target, turn: Turn) -> Attempt:
         tried = self._attempt(target, turn)
-        if found := tried.fault or (faults.in_speech(tried.timed) if turn.speak else None):
+        if found := tried.fault:
             raise EngineError(
                 f"The server gave a damaged answer ({found.kind}). {found.detail}",
                 "`omni-ascend check` tells more.",
@@ -185,7 +186,3 @@ class _Tuner:
         if (left := self._deadline - time.monotonic()) <= 0:
             raise _OutOfTimeError
         return left
-
-
-def _side(with_setting: bool) -> str:
-    return "with it" if with_setting else "without it"
