@@ -45,6 +45,33 @@ def summary(
     }
 
 
+def measure_throughput(target: Target, clients: int, turns_each: int, limit: float) -> Json:
+    """No client starts a further turn after `limit` seconds."""
+    began, leave = time.perf_counter(), Event()
+    turns: list[Timed] = []
+
+    def client() -> None:
+        for _ in range(turns_each):
+            turns.append(measure_reply(target, probes.FREE_TEXT))
+            if leave.is_set() or time.perf_counter() - began > limit:
+                return
+
+    with ThreadPoolExecutor(clients) as threads:
+        try:
+            for running in [threads.submit(client) for _ in range(clients)]:
+                running.result()
+        finally:
+            leave.set()
+    seconds = time.perf_counter() - began
+    return {
+        "clients": clients,
+        "turns": len(turns),
+        "tokens_per_second": round(sum(turn.tokens for turn in turns) / seconds, 2),
+        "queue_wait_ms": summary((turn.queue_wait for turn in turns), 1000),
+        "first_text_ms": summary((turn.text_times[0] for turn in turns), 1000),
+    }
+
+
 def bench(target: Target, method: Method, progress: OnCase) -> Json:
     run = _Run(target, method, progress)
     parts: dict[str, Callable[[], None]] = {
@@ -112,9 +139,11 @@ class _Run:
         if self._target.bare and levels != [1]:
             self.warnings.append("A bare engine turns a second client away, so only one was run.")
             levels = [1]
+        turns = min(self._method.repeats, _MOST_TURNS_PER_CLIENT)
         for clients in levels:
             self._progress(f"throughput with {clients} at once")
-            self.levels.append(self._level(clients))
+            level = measure_throughput(self._target, clients, turns, self._method.seconds)
+            self.levels.append(level)
 
     def duplex(self) -> None:
         if reason := self._target.lacks(probes.SPEECH):
@@ -144,28 +173,3 @@ class _Run:
         while len(turns) < self._method.repeats and time.perf_counter() < deadline:
             turns.append(measure_reply(self._target, turn))
         return turns
-
-    def _level(self, clients: int) -> Json:
-        began, leave = time.perf_counter(), Event()
-        turns: list[Timed] = []
-
-        def client() -> None:
-            for _ in range(min(self._method.repeats, _MOST_TURNS_PER_CLIENT)):
-                turns.append(measure_reply(self._target, probes.FREE_TEXT))
-                if leave.is_set() or time.perf_counter() - began > self._method.seconds:
-                    return
-
-        with ThreadPoolExecutor(clients) as threads:
-            try:
-                for running in [threads.submit(client) for _ in range(clients)]:
-                    running.result()
-            finally:
-                leave.set()
-        seconds = time.perf_counter() - began
-        return {
-            "clients": clients,
-            "turns": len(turns),
-            "tokens_per_second": round(sum(turn.tokens for turn in turns) / seconds, 2),
-            "queue_wait_ms": summary((turn.queue_wait for turn in turns), 1000),
-            "first_text_ms": summary((turn.text_times[0] for turn in turns), 1000),
-        }

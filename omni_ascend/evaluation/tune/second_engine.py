@@ -1,11 +1,12 @@
 """Measure whether a second engine on the die pays, and whether a call keeps up beside it."""
 
+import math
 import threading
-import time
 from concurrent.futures import ThreadPoolExecutor
 
 from omni_ascend.client.transports.server import Server
 from omni_ascend.evaluation.bench.duplex_steps import time_steps
+from omni_ascend.evaluation.bench.run import measure_throughput
 from omni_ascend.evaluation.check import probes
 from omni_ascend.evaluation.check.run import OnCase
 from omni_ascend.evaluation.target import Target
@@ -35,12 +36,7 @@ def measure_second_engine(server: Server, progress: OnCase) -> Json:
 
 
 def _tokens_per_second(target: Target, clients: int) -> float:
-    def chat(_: int) -> int:
-        return sum(ask(target, probes.FREE_TEXT).tokens for _ in range(_TURNS_EACH))
-
-    began = time.perf_counter()
-    with ThreadPoolExecutor(clients) as threads:
-        return sum(threads.map(chat, range(clients))) / (time.perf_counter() - began)
+    return float(measure_throughput(target, clients, _TURNS_EACH, math.inf)["tokens_per_second"])
 
 
 def _slowest_step(target: Target) -> float:
