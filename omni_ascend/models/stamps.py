@@ -6,6 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from omni_ascend.errors import OmniError
+from omni_ascend.host.paths import read_text
 from omni_ascend.models.download.progress import Progress
 from omni_ascend.models.lockfile import STATE_FOLDER
 from omni_ascend.support.files import read_record, write_record
@@ -64,6 +65,4 @@ def _identity(status: os.stat_result) -> list[int]:
 
 
 def _boot() -> str | None:
-    with suppress(OSError):
-        return Path("/proc/sys/kernel/random/boot_id").read_text().strip()
-    return None
+    return read_text(Path("/proc/sys/kernel/random/boot_id")) or None

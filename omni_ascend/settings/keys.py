@@ -48,7 +48,7 @@ def read_keys(home: Path) -> list[NamedKey]:
         return []
     stored = files.read_record(path, _FORMAT, "key file")
     try:
-        return list(validate(_KeyFile, stored).keys)
+        return list(validate(list[NamedKey], stored.get("keys"), "keys"))
     except FieldError as error:
         raise OmniError(
             f"The key file {path} is damaged: {error}", "Restore it, or remove it and add the keys."
@@ -78,11 +78,6 @@ def revoke_key(home: Path, name: str) -> None:
         if not (key := _find(keys, name)):
             raise OmniError(f"There is no key named {name!r}.", "See `omni-ascend keys list`.")
         keys.remove(key)
-
-
-@dataclass(frozen=True)
-class _KeyFile:
-    keys: tuple[NamedKey, ...]
 
 
 def _find(keys: list[NamedKey], name: str) -> NamedKey | None:

@@ -63,7 +63,7 @@ def tune(start: Start, trials: Sequence[Trial], budget: float, progress: OnCase)
     tuner = _Tuner(start, trials, budget, progress)
     results = [tuner.decide(trial) for trial in trials]
     return {
-        "simulated": tuner.simulated,
+        "simulated": bool(tuner.described and tuner.described["simulated"]),
         "settings": tuner.kept,
         "trials": results,
         "warnings": tuner.warnings,
@@ -84,7 +84,6 @@ class _Tuner:
         self.kept: dict[str, str | int] = {}
         self.warnings: list[str] = []
         self.described: Json | None = None
-        self.simulated = False
 
     def decide(self, trial: Trial) -> Json:
         times = TrialTimes()
@@ -136,7 +135,6 @@ class _Tuner:
             target = Target.reach(server)
             self._attempt(target, probes.WARM_UP)
             self.described = self.described or target.describe()
-            self.simulated |= target.simulated
             seconds = self._answer_cases(target)
             text = self._faultless_attempt(target, probes.FREE_TEXT).timed
             seconds += _TOKENS * text.total / text.tokens
