@@ -12,6 +12,7 @@ from omni_ascend.protocol.prefill import PREFILL_ROUTE
 from omni_ascend.protocol.reply import ReplyTracker
 from omni_ascend.protocol.session import ReplyProgress, without_carry_over
 from omni_ascend.reasons import Reason
+from omni_ascend.support.disk import lack_of_room
 
 _FLAG_POLL_SECONDS = 0.02
 # With no audio yet, there is no pace to judge by.
@@ -142,7 +143,7 @@ class SpeechReader(ReplyReader):
                 if tracker.near_limit:
                     tracker.cut = True
                     tracker.note_unspoken("the reply reached its limit, which cuts the last words")
-        elif quiet > progress.rest_seconds and (full := self._scratch.lack_of_room()):
+        elif quiet > progress.rest_seconds and (full := lack_of_room(self._scratch.folder)):
             self._given_up, progress.expected_pieces = True, None
             tracker.note_unspoken(f"its end cannot be confirmed. {full.cause.removesuffix('.')}")
         elif quiet > min(self._link.stall_timeout, _LATE_SPEECH_SECONDS):

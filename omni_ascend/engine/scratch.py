@@ -3,7 +3,6 @@
 import shutil
 from pathlib import Path
 
-from omni_ascend.errors import UnavailableError
 from omni_ascend.protocol.speech_files import ANY_ROUND, DONE_FLAG, PIECES, SESSIONS
 from omni_ascend.support import disk
 
@@ -11,19 +10,15 @@ from omni_ascend.support import disk
 class Scratch:
     def __init__(self, folder: Path) -> None:
         self._sessions = folder / SESSIONS
-        self._folder = folder
+        self.folder = folder
         self.input_file = folder / "input"
-
-    def lack_of_room(self) -> UnavailableError | None:
-        return disk.lack_of_room(self._folder)
 
     def require_room(self) -> None:
         """The engine drops, in silence, a clip or picture that it cannot write."""
-        if error := self.lack_of_room():
-            raise error
+        disk.require_room(self.folder)
 
     def write_input(self, content: bytes) -> None:
-        with disk.writing_in(self._folder):
+        with disk.writing_in(self.folder):
             self.input_file.write_bytes(content)
 
     def finished_speech(self, session_id: str) -> int | None:

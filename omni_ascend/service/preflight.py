@@ -20,8 +20,7 @@ def check_successor(
     tls_context(settings)
     port_is_ours = urlsplit(running_url).port == settings.port
     check_can_listen(settings.host, 0 if port_is_ours else settings.port)
-    if full := disk.lack_of_room(settings.home):
-        raise full
+    disk.require_room(settings.home)
     if not simulate:
         load_vocabulary(find_installation(settings, simulate=False).models.llm)
     # Which dies are free shows only after the stop. That named ones exist shows now.

@@ -54,8 +54,7 @@ def serve(
     with suppress(ValueError, OSError):
         resource.setrlimit(resource.RLIMIT_NOFILE, (min(most_files, 2**16), most_files))
     with ExitStack() as held, disk.writing_in(settings.home):
-        if full := disk.lack_of_room(settings.home):
-            raise full
+        disk.require_room(settings.home)
         record = _claim_home(settings, held)
         _keep_log(settings, held)
         final_error = None

@@ -85,8 +85,7 @@ def _check_host(settings: Settings, installation: Installation, excerpt: Samples
             reason=Reason.SPEECH_UNAVAILABLE,
         )
     cache_bytes = len(excerpt) * _CACHE_BYTES_A_SECOND // INPUT_RATE
-    if full := disk.lack_of_room(settings.home, cache_bytes + disk.KEPT_FOR_AN_ENGINE):
-        raise full
+    disk.require_room(settings.home, cache_bytes + disk.KEPT_FOR_AN_ENGINE)
     # The language model is only mapped, so the kernel can take its pages back.
     needed = models.size_bytes - models.llm.stat().st_size + _WORKING_BYTES
     if not installation.simulated and needed > (spare := read_limits().memory_available_bytes):

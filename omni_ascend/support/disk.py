@@ -31,6 +31,11 @@ def lack_of_room(folder: Path, wanted: int = LEAST_FOR_A_TURN) -> UnavailableErr
     return disk_full(folder) if shutil.disk_usage(existing).free < wanted else None
 
 
+def require_room(folder: Path, wanted: int = LEAST_FOR_A_TURN) -> None:
+    if error := lack_of_room(folder, wanted):
+        raise error
+
+
 @contextmanager
 def writing_in(folder: Path) -> Iterator[None]:
     """A quota shows only when a write fails."""
