@@ -15,7 +15,6 @@ from omni_ascend.host.npu.chips import Device
 from omni_ascend.host.npu.choice import named_ids
 from omni_ascend.host.npu.claims import is_claimed
 from omni_ascend.host.npu.survey import survey_npus
-from omni_ascend.service.assembly import check_flags
 from omni_ascend.service.assignment import (
     assign_cpus,
     assign_dies,
@@ -23,6 +22,7 @@ from omni_ascend.service.assignment import (
     thread_count,
 )
 from omni_ascend.service.installation import find_installation
+from omni_ascend.service.preflight import check_flags
 from omni_ascend.service.tuning import key_of, save_tuning, set_by_user
 from omni_ascend.settings import Settings
 from omni_ascend.settings.serve_record import running_serve

@@ -1,7 +1,5 @@
 """Decide how many engines run, where, and with which flags."""
 
-import re
-import socket
 from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
@@ -11,7 +9,6 @@ from typing import Any
 from omni_ascend.engine.launch import Launch
 from omni_ascend.engine.spare import SpareEngine
 from omni_ascend.engine.supervisor import Engine
-from omni_ascend.errors import UsageError
 from omni_ascend.host.limits import read_limits
 from omni_ascend.host.npu.chips import Device
 from omni_ascend.host.npu.claims import claim
@@ -33,18 +30,8 @@ from omni_ascend.service.description import describe_environment, other_device
 from omni_ascend.service.installation import Installation
 from omni_ascend.service.tuning import Tuning, find_tuning, key_of, set_by_user
 from omni_ascend.settings import Settings
-from omni_ascend.support.addresses import NODE_NAME, NODE_NAME_RULE
 
 _MOST_VOCODER_THREADS = 8
-_OUR_FLAGS = {
-    "--host": "--host",
-    "--port": "--port",
-    "-m": "--model-dir",
-    "--model": "--model-dir",
-    "-c": "--context",
-    "--ctx-size": "--context",
-    "--api-key": "--api-key",
-}
 
 
 @dataclass(frozen=True)
@@ -52,21 +39,6 @@ class Assembly:
     engines: list[Engine]
     warnings: tuple[str, ...]
     environment: dict[str, Any]
-
-
-def check_flags(flags: Sequence[str]) -> None:
-    for flag in flags:
-        if ours := _OUR_FLAGS.get(flag.partition("=")[0]):
-            raise UsageError(f"The engine's {flag} is set by serve.", f"Use {ours}, before the --.")
-
-
-def node_name(settings: Settings) -> str:
-    if not settings.node_name:
-        name = re.sub(r"[^A-Za-z0-9_.-]", "", socket.gethostname().partition(".")[0])[:63]
-        return name if re.fullmatch(NODE_NAME, name) else "node"
-    if not re.fullmatch(NODE_NAME, settings.node_name):
-        raise UsageError(f"--node-name is {settings.node_name!r}.", f"Use {NODE_NAME_RULE}.")
-    return settings.node_name
 
 
 def assemble(

@@ -16,32 +16,20 @@ import filelock
 from omni_ascend.engine.log import RotatingLog
 from omni_ascend.engine.states import State
 from omni_ascend.errors import OmniError
-from omni_ascend.gateway.listener import Listener, check_exposure
+from omni_ascend.gateway.listener import Listener
 from omni_ascend.gateway.state import Gateway
-from omni_ascend.host.npu.choice import check_device_flags
 from omni_ascend.pool.pool import Pool
-from omni_ascend.protocol.voices import means_default
-from omni_ascend.service.assembly import assemble, check_flags, node_name
+from omni_ascend.service.assembly import assemble
 from omni_ascend.service.installation import find_installation
+from omni_ascend.service.preflight import check_settings, node_name
 from omni_ascend.settings import Settings
 from omni_ascend.settings.keys import new_key
 from omni_ascend.settings.serve_record import ServeRecord, last_record, lock_path, save_record
 from omni_ascend.support import disk
-from omni_ascend.voices.store import VoiceStore
 
 # Commands that ask whether a server runs hold the lock for an instant.
 _LOCK_SECONDS = 0.5
 logger = logging.getLogger(__name__)
-
-
-def check_settings(settings: Settings, flags: Sequence[str]) -> None:
-    """Refuse wrong usage before any long work."""
-    check_exposure(settings)
-    check_device_flags(settings)
-    check_flags(flags)
-    node_name(settings)
-    if settings.voice and not means_default(settings.voice):
-        VoiceStore(settings.home).get(settings.voice)
 
 
 def serve(

@@ -17,7 +17,7 @@ import yaml
 from dockerfile_parse import DockerfileParser
 
 from omni_ascend.cli.main import cli
-from omni_ascend.service.running import check_settings
+from omni_ascend.service.preflight import check_settings
 from omni_ascend.settings import load_settings
 from tests.deploy.balancing import CHAT, check_config, run_haproxy, scripted_node
 from tests.support.environment import REPO, free_port, run_cli

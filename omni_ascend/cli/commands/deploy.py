@@ -44,7 +44,7 @@ def systemd(for_user: bool, simulate: bool, engine_flags: tuple[str, ...], **fla
     """
     from omni_ascend.deploy.arguments import flags_for
     from omni_ascend.deploy.systemd import key_file_text, unit
-    from omni_ascend.service.running import check_settings
+    from omni_ascend.service.preflight import check_settings
     from omni_ascend.support.files import write_text
 
     settings = load_settings(flags)

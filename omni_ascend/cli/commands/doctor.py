@@ -55,7 +55,7 @@ def _run_checks(flags: dict[str, Any], engine_flags: tuple[str, ...], *, speech:
     from omni_ascend.doctor.checks import run_checks, without_settings
     from omni_ascend.doctor.facts import Facts
     from omni_ascend.host.npu.survey import survey_npus
-    from omni_ascend.service.running import check_settings
+    from omni_ascend.service.preflight import check_settings
 
     survey = survey_npus()
     try:

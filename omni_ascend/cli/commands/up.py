@@ -29,7 +29,7 @@ def command(no_speech: bool, detach: bool, engine_flags: tuple[str, ...], **flag
     from omni_ascend.cli.commands.download import run_download
     from omni_ascend.doctor.facts import Facts
     from omni_ascend.host.npu.survey import survey_npus
-    from omni_ascend.service.running import check_settings
+    from omni_ascend.service.preflight import check_settings
     from omni_ascend.settings.serve_record import running_serve
 
     settings = load_settings(flags)
