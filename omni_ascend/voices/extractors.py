@@ -83,43 +83,6 @@ def _find(file: LockedFile, folder: Path) -> Path:
     )
 
 
-class SpeakerModel:
-    def __init__(self, path: Path) -> None:
-        self._model = _Model(path)
-
-    def vector(self, samples: Samples) -> NDArray[np.float32]:
-        vector = self._model.run(features.kaldi_fbank(samples)[np.newaxis])
-        if len(vector) != _SPEAKER_SIZE or not np.isfinite(vector).all() or not vector.any():
-            raise self._model.wrong(f"a speaker vector of {_SPEAKER_SIZE} numbers")
-        return np.asarray(vector, "<f4")
-
-    def similarity(self, one: Samples, other: Samples) -> float:
-        """The cosine between the two speaker vectors."""
-        first, second = self.vector(one), self.vector(other)
-        return float(first @ second / (np.linalg.norm(first) * np.linalg.norm(second)))
-
-
-def prompt_bundle(clip: Samples, tokenizer: Path, speaker_model: Path) -> dict[str, bytes]:
-    """The files, by name, from which the engine computes the vocoder's prompt."""
-    speaker = SpeakerModel(speaker_model).vector(clip)
-    tokens = _tokens(clip, _Model(tokenizer))
-    mel = features.vocoder_mel(np.concatenate([*resampled([clip], INPUT_RATE, OUTPUT_RATE)]))
-    return {
-        "spk_f32.bin": speaker.tobytes(),
-        "prompt_tokens_i32.bin": tokens.tobytes(),
-        "prompt_mel_btc_f32.bin": mel[: (len(tokens) - _LOOKAHEAD) * _FRAMES_A_TOKEN].tobytes(),
-    }
-
-
-def _tokens(clip: Samples, model: "_Model") -> NDArray[np.int32]:
-    mel = features.whisper_log_mel(clip)
-    tokens = model.run(mel[np.newaxis], np.array([mel.shape[1]], np.int32))
-    expected = len(clip) / INPUT_RATE * _TOKENS_A_SECOND
-    if abs(len(tokens) - expected) > 2 or not ((tokens >= 0) & (tokens < _TOKEN_KINDS)).all():
-        raise model.wrong(f"{_TOKENS_A_SECOND} tokens a second, each below {_TOKEN_KINDS}")
-    return np.asarray(tokens, "<i4")
-
-
 class _Model:
     """onnxruntime's errors have no common class below Exception."""
 
@@ -145,3 +108,37 @@ class _Model:
 
     def wrong(self, wanted: str) -> OmniError:
         return OmniError(f"{self._path} does not give {wanted}.", _GET_IT_AGAIN)
+
+
+class SpeakerModel(_Model):
+    def vector(self, samples: Samples) -> NDArray[np.float32]:
+        vector = self.run(features.kaldi_fbank(samples)[np.newaxis])
+        if len(vector) != _SPEAKER_SIZE or not np.isfinite(vector).all() or not vector.any():
+            raise self.wrong(f"a speaker vector of {_SPEAKER_SIZE} numbers")
+        return np.asarray(vector, "<f4")
+
+    def similarity(self, one: Samples, other: Samples) -> float:
+        """The cosine between the two speaker vectors."""
+        first, second = self.vector(one), self.vector(other)
+        return float(first @ second / (np.linalg.norm(first) * np.linalg.norm(second)))
+
+
+def prompt_bundle(clip: Samples, tokenizer: Path, speaker_model: Path) -> dict[str, bytes]:
+    """The files, by name, from which the engine computes the vocoder's prompt."""
+    speaker = SpeakerModel(speaker_model).vector(clip)
+    tokens = _tokens(clip, _Model(tokenizer))
+    mel = features.vocoder_mel(np.concatenate([*resampled([clip], INPUT_RATE, OUTPUT_RATE)]))
+    return {
+        "spk_f32.bin": speaker.tobytes(),
+        "prompt_tokens_i32.bin": tokens.tobytes(),
+        "prompt_mel_btc_f32.bin": mel[: (len(tokens) - _LOOKAHEAD) * _FRAMES_A_TOKEN].tobytes(),
+    }
+
+
+def _tokens(clip: Samples, model: _Model) -> NDArray[np.int32]:
+    mel = features.whisper_log_mel(clip)
+    tokens = model.run(mel[np.newaxis], np.array([mel.shape[1]], np.int32))
+    expected = len(clip) / INPUT_RATE * _TOKENS_A_SECOND
+    if abs(len(tokens) - expected) > 2 or not ((tokens >= 0) & (tokens < _TOKEN_KINDS)).all():
+        raise model.wrong(f"{_TOKENS_A_SECOND} tokens a second, each below {_TOKEN_KINDS}")
+    return np.asarray(tokens, "<i4")
