@@ -5,22 +5,20 @@ import threading
 import warnings
 from collections.abc import Callable, Generator, Iterable
 from contextlib import closing
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 from weakref import WeakSet
 
 from omni_ascend.client.cancellation import Closable, Item
 from omni_ascend.client.chat.conversation import MAX_TOKENS, Conversation, Exchange
-from omni_ascend.client.chat.conversation_file import Record
 from omni_ascend.client.chat.inputs import Audio, File, Input, Video, storable_voice, to_voice
+from omni_ascend.client.chat.record import Record
 from omni_ascend.client.chat.replies import Reply, ReplyStream
-from omni_ascend.client.chat.saved_copies import SavedCopies
 from omni_ascend.client.transports.server import BARE_CONTEXT, Protocol, Server
 from omni_ascend.errors import OmniError, UsageError
 from omni_ascend.protocol.events import AudioDelta
 from omni_ascend.settings import load_settings
-from omni_ascend.settings.serve_record import locate
+from omni_ascend.settings.location import locate
 from omni_ascend.support.addresses import base_url
 
 if TYPE_CHECKING:  # these load numpy, which a text question does not need
@@ -89,10 +87,13 @@ class Client:
 
         `history` adds earlier exchanges, each a question and its answer.
         """
-        copies = SavedCopies()
-        record = Record() if resume is None else copies.load(Path(resume))
-        record = replace(
-            record,
+        record, copies = Record(), None
+        if resume is not None:
+            from omni_ascend.client.chat.saved_copies import SavedCopies
+
+            copies = SavedCopies()
+            record = copies.load(Path(resume))
+        record = record._replace(
             system=record.system if system is None else system,
             voice=record.voice if voice is None else storable_voice(voice, on_trim),
             detail=record.detail if detail is None else detail,

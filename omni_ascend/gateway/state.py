@@ -22,9 +22,9 @@ from omni_ascend.gateway.request_record import LeaseRecorder, current_caller
 from omni_ascend.pool.lease import Lease
 from omni_ascend.pool.pool import Pool
 from omni_ascend.pool.queue import Demand, OnPosition
-from omni_ascend.protocol.profile import Profile, profile_of, speaking_profile
+from omni_ascend.protocol.profile import NamedVoice, Profile, profile_of, speaking_profile
 from omni_ascend.protocol.turn import Clip, Mode, Turn
-from omni_ascend.protocol.voices import NamedVoice, with_default_voice
+from omni_ascend.protocol.voices import with_default_voice
 from omni_ascend.reasons import Reason
 from omni_ascend.settings import Settings
 from omni_ascend.voices.served import ServedVoices

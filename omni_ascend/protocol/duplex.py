@@ -27,6 +27,10 @@ class Call:
     voice: Clip | None = None
     config: Mapping[str, float] = field(default_factory=dict)
 
+    @property
+    def whole_config(self) -> Mapping[str, float]:
+        return {**DEFAULT_CONFIG, **self.config}
+
     def system_prompt(self, vocabulary: Vocabulary) -> str:
         """Without these markers the engine drops the voice sample and breaks the template."""
         return AUDIO_END + vocabulary.escape(self.system) + END

@@ -10,6 +10,8 @@ Metrics = Mapping[str, Any]
 
 @dataclass(frozen=True)
 class TextDelta:
+    """The next stretch of the reply's text."""
+
     text: str
     metrics: Metrics = field(default_factory=dict)
 
@@ -51,6 +53,8 @@ class Notice:
 
 @dataclass(frozen=True)
 class Done:
+    """The end of a reply, with the whole of its text."""
+
     text: str
     metrics: Metrics = field(default_factory=dict)
     finish_reason: Literal["stop", "length"] = "stop"

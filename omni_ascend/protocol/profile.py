@@ -3,7 +3,15 @@
 from dataclasses import dataclass
 
 from omni_ascend.protocol.turn import Clip, Mode, Turn
-from omni_ascend.protocol.voices import NamedVoice
+
+
+@dataclass(frozen=True)
+class NamedVoice(Clip):
+    """A stored voice on its server: the sample for the prompt, and the timbre that goes with it."""
+
+    name: str
+    # Changes when the voice is replaced. Empty for the server's default.
+    edition: str = ""
 
 
 @dataclass(frozen=True)

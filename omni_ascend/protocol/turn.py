@@ -25,10 +25,11 @@ Role = Literal["user", "assistant"]
 
 @dataclass(frozen=True)
 class Text:
+    """Words that stay words: control strings in them are escaped."""
+
     text: str
 
 
-@dataclass(frozen=True)
 class Markup(Text):
     """Text whose tool tags are real, as we or the model wrote them. See `protocol.tools`."""
 
@@ -80,6 +81,8 @@ Part = Text | Clip | Picture
 
 @dataclass(frozen=True)
 class Message:
+    """What one side says before the other answers."""
+
     role: Role
     parts: tuple[Part, ...]
 

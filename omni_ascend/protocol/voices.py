@@ -17,15 +17,6 @@ _NAME = re.compile(rf"[^\W_][\w-]{{0,{MAX_NAME_CHARACTERS - 1}}}")
 
 
 @dataclass(frozen=True)
-class NamedVoice(Clip):
-    """A stored voice on its server: the sample for the prompt, and the timbre that goes with it."""
-
-    name: str
-    # Changes when the voice is replaced. Empty for the server's default.
-    edition: str = ""
-
-
-@dataclass(frozen=True)
 class VoiceName(Clip):
     """A stored voice in a client. It takes a sample's place, but the server has the samples."""
 

@@ -4,9 +4,8 @@ import base64
 import hashlib
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import asdict
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from omni_ascend.protocol.duplex import DEFAULT_CONFIG, Call, Chunk
 from omni_ascend.protocol.events import (
     AudioDelta,
     Done,
@@ -16,9 +15,12 @@ from omni_ascend.protocol.events import (
     TextDelta,
     Trimmed,
 )
-from omni_ascend.protocol.tokens import Vocabulary
 from omni_ascend.protocol.turn import Clip, Mode, Part, Picture, Text, Turn
 from omni_ascend.protocol.voices import VoiceName
+
+if TYPE_CHECKING:
+    from omni_ascend.protocol.duplex import Call, Chunk
+    from omni_ascend.protocol.tokens import Vocabulary
 
 Json = dict[str, Any]
 # Every reply of the gateway carries this header; the engine's never do.
@@ -67,9 +69,9 @@ def session_init(
     return {"type": "session.init", "payload": payload}
 
 
-def call_init(call: Call, vocabulary: Vocabulary, *, use_tts: bool = True) -> Json:
+def call_init(call: "Call", vocabulary: "Vocabulary", *, use_tts: bool = True) -> Json:
     """For an engine, which keeps the last caller's persona and settings unless all are sent."""
-    system, config = call.system_prompt(vocabulary), {**DEFAULT_CONFIG, **call.config}
+    system, config = call.system_prompt(vocabulary), call.whole_config
     return session_init(
         "full_duplex", use_tts=use_tts, system_prompt=system, voice=call.voice, config=config
     )
@@ -113,7 +115,7 @@ def turn_input(turn: Turn, messages: list[Json], limit: int) -> Json:
     return {"type": "input.append", "input": fields}
 
 
-def chunk_input(chunk: Chunk) -> Json:
+def chunk_input(chunk: "Chunk") -> Json:
     fields: Json = {"audio": encode(chunk.audio.pcm)}
     if chunk.frame:
         fields["video_frames"] = [encode(chunk.frame.jpeg)]

@@ -1,14 +1,15 @@
 """Each setting once: its type, default, bounds and help. Flags and docs derive from here."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
+from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 DEFAULT_PORT = 28099
 
 
-@dataclass(frozen=True)
-class Spec:
+class Spec(NamedTuple):
     name: str
     kind: type
     default: Any
@@ -43,8 +44,10 @@ def _seconds(default: float, help: str) -> Any:
     return _setting(float, default, help, minimum=0.05)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False, eq=False)
 class Settings:
+    """Without a repr, which would show the API key."""
+
     home: Path
     # These two decide which servers a client shows the key to.
     key_is_from_config: bool = field(default=False, kw_only=True)
@@ -141,7 +144,8 @@ class Settings:
         return self.model_dir or self.home / "models"
 
 
-def specs() -> dict[str, Spec]:
+@cache
+def specs() -> Mapping[str, Spec]:
     return {
         entry.name: Spec(name=entry.name, default=entry.default, **entry.metadata)
         for entry in fields(Settings)

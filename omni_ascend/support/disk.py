@@ -1,7 +1,6 @@
 """Keep room on the disk for the engines, which pass media and speech through files."""
 
 import errno
-import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -27,6 +26,8 @@ def disk_full(folder: Path) -> UnavailableError:
 
 
 def lack_of_room(folder: Path, wanted: int = LEAST_FOR_A_TURN) -> UnavailableError | None:
+    import shutil  # it loads three compression libraries
+
     existing = next(path for path in (folder, *folder.parents) if path.exists())
     return disk_full(folder) if shutil.disk_usage(existing).free < wanted else None
 

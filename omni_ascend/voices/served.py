@@ -7,7 +7,8 @@ from omni_ascend.engine.voice_folder import CACHE_NAME, cache_for, keep_copy
 from omni_ascend.errors import OmniError, RefusedError
 from omni_ascend.media.audio import load_audio
 from omni_ascend.models.gguf_header import file_fault
-from omni_ascend.protocol.voices import NamedVoice, means_default
+from omni_ascend.protocol.profile import NamedVoice
+from omni_ascend.protocol.voices import means_default
 from omni_ascend.reasons import Reason
 from omni_ascend.settings import Settings
 from omni_ascend.voices.store import StoredVoice, VoiceStore

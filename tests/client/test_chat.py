@@ -43,8 +43,12 @@ def test_a_plain_question_loads_no_heavy_module(served):
     result = subprocess.run(run, stdin=subprocess.DEVNULL, capture_output=True, text=True)
     imported = {line.rpartition("|")[2].strip() for line in result.stderr.splitlines()}
     assert 'text "hi"' in result.stdout
-    assert "websocket" in imported
-    assert not imported & {"numpy", "rich", "requests", "asyncio", "pydantic"}
+    assert {"websocket", "omni_ascend.protocol.wire"} <= imported
+    assert not imported & {"numpy", "rich", "requests", "asyncio", "pydantic", "chardet"}
+    assert not imported & {"http.client", "email", "tempfile", "shutil", "subprocess"}
+    ours = {name.removeprefix("omni_ascend.") for name in imported}
+    assert not ours & {"media", "speech", "protocol.duplex", "protocol.prompt", "protocol.plan"}
+    assert not ours & {"client.chat.conversation_file", "cli.chatting.dialogue"}
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-le", "gb18030"])

@@ -8,7 +8,8 @@ import pytest
 from omni_ascend import Client
 from omni_ascend.errors import UsageError
 from omni_ascend.settings import load_settings
-from omni_ascend.settings.serve_record import ServeRecord, locate, lock_path, save_record
+from omni_ascend.settings.location import locate
+from omni_ascend.settings.serve_record import ServeRecord, lock_path, save_record
 from tests.support.environment import free_port, run_cli
 
 KEY = "from-the-file"

@@ -5,6 +5,7 @@ import pytest
 
 from omni_ascend.errors import UsageError
 from omni_ascend.settings import load_settings
+from omni_ascend.settings.home import home_folder
 from omni_ascend.support.addresses import base_url
 
 
@@ -15,6 +16,17 @@ def test_a_flag_beats_a_variable_beats_the_file_beats_the_default(home, monkeypa
     monkeypatch.setenv("OMNI_ASCEND_PORT", "2")
     assert load_settings({"port": None}).port == 2
     assert load_settings({"port": 0}).port == 0
+
+
+@pytest.mark.parametrize(
+    ("data_home", "parent"),
+    [("/data", "/data"), ("", "/home/me/.local/share"), ("data", "/home/me/.local/share")],
+)
+def test_the_default_home_is_among_the_users_data(monkeypatch, data_home, parent):
+    monkeypatch.delenv("OMNI_ASCEND_HOME")
+    monkeypatch.setenv("HOME", "/home/me")
+    monkeypatch.setenv("XDG_DATA_HOME", data_home)
+    assert home_folder() == Path(parent, "omni-ascend")
 
 
 def test_a_kubernetes_service_link_is_not_a_setting(monkeypatch):

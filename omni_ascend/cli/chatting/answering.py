@@ -13,11 +13,12 @@ import click
 
 from omni_ascend.cli.output import note, say, warn
 from omni_ascend.client.chat.conversation import Conversation
-from omni_ascend.client.chat.inputs import Input
+from omni_ascend.client.chat.inputs import Audio, Image, Input, Video
 from omni_ascend.client.chat.replies import Reply
 from omni_ascend.protocol.events import TextDelta
 from omni_ascend.reasons import Reason
 
+MEDIA: dict[str, type[Image | Audio | Video]] = {"image": Image, "audio": Audio, "video": Video}
 # All controls but tab and newline, and the two that reverse the direction of text.
 _CONTROLS = re.compile("[\0-\x08\x0b-\x1f\x7f-\x9f\u202d\u202e]")
 
@@ -41,6 +42,8 @@ def _print_line_of_json(value: object) -> None:
 
 @dataclass
 class Answerer:
+    """A conversation, with the flags that say how its answers are shown and kept."""
+
     conversation: Conversation
     max_tokens: int
     as_json: bool

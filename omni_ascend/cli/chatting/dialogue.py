@@ -6,12 +6,11 @@ from contextlib import suppress
 from os.path import expanduser, lexists
 from pathlib import Path
 
-from omni_ascend.cli.chatting.answering import Answerer
+from omni_ascend.cli.chatting.answering import MEDIA, Answerer
 from omni_ascend.cli.output import note
 from omni_ascend.client.chat.inputs import Audio, Decoded, Image, Input, Video, describe
 from omni_ascend.errors import RefusedError, UsageError
 
-MEDIA: dict[str, type[Image | Audio | Video]] = {"image": Image, "audio": Audio, "video": Video}
 COMMANDS = ("/image", "/audio", "/video", "/save", "/reset", "/help", "/exit", "/quit")
 # A path such as /etc/hosts is no command.
 _COMMAND = re.compile(r"(/[A-Za-z]+)(?:[^\S\n]+(.*))?")

@@ -76,7 +76,7 @@ def command(
     from omni_ascend.evaluation.bench.run import Method, bench
     from omni_ascend.evaluation.reports import bench_view
     from omni_ascend.evaluation.reports.storage import read_bench, save_report, stamped
-    from omni_ascend.settings.serve_record import locate
+    from omni_ascend.settings.location import locate
 
     settings = load_settings(flags)
     reports = [read_bench(run) for run in runs]

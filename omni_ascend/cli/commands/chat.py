@@ -95,8 +95,7 @@ def command(
     text follows TEXT; add - to wait for a slow pipe.
     """
     from omni_ascend.cli.chatting import text_input
-    from omni_ascend.cli.chatting.answering import Answerer
-    from omni_ascend.cli.chatting.dialogue import MEDIA
+    from omni_ascend.cli.chatting.answering import MEDIA, Answerer
     from omni_ascend.client.api import Client
     from omni_ascend.client.chat.inputs import names_a_voice
 
@@ -127,10 +126,11 @@ def command(
 
 
 def _destination(save: Path | None, resume: Path | None) -> Path | None:
+    if not (path := save or resume):
+        return None
     from omni_ascend.client.chat.conversation_file import check_destination
 
-    if path := save or resume:
-        check_destination(path)
+    check_destination(path)
     if save and save.exists() and save.stat().st_size and not (resume and save.samefile(resume)):
         raise UsageError(
             f"{save} already holds a conversation.", "Continue it with --resume, or remove it."

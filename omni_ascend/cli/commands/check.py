@@ -58,7 +58,7 @@ def command(
     from omni_ascend.evaluation.check.run import check, check_against
     from omni_ascend.evaluation.reports.check_view import check_view
     from omni_ascend.evaluation.reports.storage import stamped
-    from omni_ascend.settings.serve_record import locate
+    from omni_ascend.settings.location import locate
 
     if voice and (against or cases_file):
         raise UsageError("--voice cannot go with --against or --cases.", "Run it on its own.")

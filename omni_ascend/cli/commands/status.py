@@ -39,7 +39,8 @@ def _listed(facts: list[str]) -> str:
 
 def _fetch(settings: Settings) -> tuple[str, dict[str, Any]]:
     from omni_ascend.client.transports.server import Server
-    from omni_ascend.settings.serve_record import last_record, locate, running_serve
+    from omni_ascend.settings.location import locate
+    from omni_ascend.settings.serve_record import last_record, running_serve
     from omni_ascend.support.addresses import base_url
 
     running = running_serve(settings.home)

@@ -6,14 +6,15 @@ from contextlib import closing
 from dataclasses import dataclass, replace
 from numbers import Real
 from pathlib import Path
+from typing import TYPE_CHECKING
 from weakref import WeakSet
 
 from omni_ascend.client.cancellation import Cancelled, check
-from omni_ascend.client.chat.conversation_file import Record
 from omni_ascend.client.chat.inputs import Decoded, Input, describe, storable, to_parts
+from omni_ascend.client.chat.record import Record
 from omni_ascend.client.chat.replies import Reply, ReplyStream
-from omni_ascend.client.chat.saved_copies import SavedCopies
 from omni_ascend.client.transports.base import Prompt
+from omni_ascend.client.transports.choice import answer_question
 from omni_ascend.client.transports.server import Server
 from omni_ascend.errors import RefusedError, UsageError
 from omni_ascend.protocol.events import AudioDelta, Done, Event, TextDelta, Trimmed
@@ -27,6 +28,9 @@ from omni_ascend.protocol.turn import (
     Turn,
 )
 from omni_ascend.reasons import Reason
+
+if TYPE_CHECKING:
+    from omni_ascend.client.chat.saved_copies import SavedCopies
 
 MAX_TOKENS = 2048
 # No server has a smaller context, so a video that fits this is read without asking.
@@ -67,12 +71,12 @@ class Conversation:
         record: Record,
         on_trim: Callable[[str], None],
         on_stream: Callable[[ReplyStream], object],
-        copies: SavedCopies | None = None,
-        history: Iterable[Exchange] = (),
+        copies: "SavedCopies | None",
+        history: Iterable[Exchange],
     ) -> None:
         self._server = server
         self._record = record
-        self._copies = copies or SavedCopies()
+        self._copies = copies
         self._on_trim = on_trim
         self._on_stream = on_stream
         # The oldest exchanges that the model no longer sees. They are still saved.
@@ -80,7 +84,7 @@ class Conversation:
         # Weak, so that a stream that its caller drops frees the engine at once.
         self._streams: WeakSet[ReplyStream] = WeakSet()
         seeded = (message for exchange in history for message in self._messages_of(exchange))
-        self._record = replace(record, messages=(*record.messages, *seeded))
+        self._record = record._replace(messages=(*record.messages, *seeded))
         # What `truncate` cuts. None if the latest question left no answer in the history.
         self._last = _Answer(self.history[-1][1]) if self._record.messages else None
 
@@ -137,19 +141,22 @@ class Conversation:
             heard = min(kept, self._last.heard_in(heard), key=len)
         elif not kept.startswith(heard):
             raise UsageError("The last answer does not begin with this text.", "Give its start.")
-        self._record = replace(self._record, messages=(*earlier, _assistant(heard)))
+        self._record = self._record._replace(messages=(*earlier, _assistant(heard)))
         return heard
 
     def reset(self) -> None:
         """Forget the history. The system prompt and the voice stay."""
         self._stop()
-        self._record = replace(self._record, messages=())
-        self._copies = SavedCopies()
+        self._record = self._record._replace(messages=())
+        self._copies = None
         self._forgotten = 0
         self._last = None
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write one file that `Client.conversation(resume=path)` continues from."""
+        from omni_ascend.client.chat.saved_copies import SavedCopies
+
+        self._copies = self._copies or SavedCopies()
         self._copies.save(Path(path), self._record)
 
     def _stop(self) -> None:
@@ -202,7 +209,7 @@ class Conversation:
         """An answer that the caller stops is kept as far as it came; a failed one is not."""
         said, forgotten, trimmed = _Answer(spoken=turn.speak), self._forgotten, Trimmed()
         try:
-            with closing(self._server.transport.answer(turn)) as events:
+            with closing(answer_question(self._server, turn)) as events:
                 for event in events:
                     if isinstance(event, Trimmed):
                         trimmed = trimmed.then(event)
@@ -228,7 +235,7 @@ class Conversation:
 
     def _keep(self, turn: Turn, answer: _Answer, forgotten: int) -> None:
         exchange = (turn.messages[-1], _assistant(answer.text))
-        self._record = replace(self._record, messages=self._record.messages + exchange)
+        self._record = self._record._replace(messages=self._record.messages + exchange)
         self._forgotten, self._last = forgotten, answer
 
 

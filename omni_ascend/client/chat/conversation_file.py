@@ -2,10 +2,10 @@
 
 import base64
 import os
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from omni_ascend.client.chat.record import Record
 from omni_ascend.errors import MediaError, OmniError
 from omni_ascend.protocol.turn import (
     MAX_CLIP_SAMPLES,
@@ -25,15 +25,6 @@ from omni_ascend.support import files
 _FORMAT = 2
 _KIND = "conversation"
 _ROLES: tuple[Role, Role] = ("user", "assistant")
-
-
-@dataclass(frozen=True)
-class Record:
-    system: str = ""
-    voice: Clip | None = None
-    detail: bool = False
-    # Whole exchanges: the user's message, then the model's.
-    messages: tuple[Message, ...] = ()
 
 
 def save(path: Path, record: Record) -> None:

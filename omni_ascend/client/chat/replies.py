@@ -17,6 +17,8 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Usage:
+    """The tokens that one turn took."""
+
     prompt_tokens: int
     completion_tokens: int
     # Of `prompt_tokens`, those that the engine still held and did not read again.
@@ -25,6 +27,8 @@ class Usage:
 
 @dataclass(frozen=True)
 class Reply:
+    """A whole answer: its text, and its speech if that was asked for."""
+
     text: str
     # Mono, as little-endian float32. Empty unless speech was asked for.
     pcm: bytes = field(repr=False)

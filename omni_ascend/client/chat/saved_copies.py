@@ -4,11 +4,11 @@ import fcntl
 import os
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 from omni_ascend.client.chat import conversation_file
-from omni_ascend.client.chat.conversation_file import Record
+from omni_ascend.client.chat.record import Record
 from omni_ascend.errors import OmniError
 from omni_ascend.protocol.turn import Message
 
@@ -39,7 +39,7 @@ class SavedCopies:
         """Exchanges that others have added meanwhile stay, and our new ones follow them."""
         with _locked(path.resolve().parent):
             messages = self._merged(path, record.messages)
-            conversation_file.save(path, replace(record, messages=messages))
+            conversation_file.save(path, record._replace(messages=messages))
             signature = _signature(path) if messages == record.messages else None
         self._copies[path.resolve()] = _Copy(record.messages, signature)
 

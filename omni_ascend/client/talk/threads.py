@@ -76,7 +76,7 @@ class Line:
             sent += 1
         # The opening chunks are heard but never spoken to, so a short input needs one after them.
         while 0 < sent <= OPENING_LISTENS and self._wait_for_turn(sent + 1, _MOST_UNANSWERED):
-            self._transmit(self._call.padding, 0)
+            self._transmit(Chunk(SILENCE.audio, self._call.padding_frame), 0)
             due = sent = sent + 1
         with self._changed:
             self._turns.end_input()

@@ -252,7 +252,7 @@ class _BareCall(OpenCall):
 
     def send(self, chunk: Chunk) -> None:
         # Only the answer to a chunk with a picture shows whether the engine can see.
-        self.padding = replace(self.padding, frame=chunk.frame)
+        self.padding_frame = chunk.frame
         self._frames.append(chunk.frame is not None)
         super().send(chunk)
 

@@ -5,18 +5,20 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Generator
 from contextlib import AbstractContextManager, closing
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 from omni_ascend.client import cancellation
 from omni_ascend.client.transports.connection import BackendSocket
 from omni_ascend.client.transports.server import Server
 from omni_ascend.errors import RefusedError
 from omni_ascend.protocol import wire
-from omni_ascend.protocol.duplex import Call, Chunk
 from omni_ascend.protocol.events import Event, Trimmed
-from omni_ascend.protocol.turn import SILENT_SECOND, Clip, Turn
+from omni_ascend.protocol.turn import Clip, Picture, Turn
 from omni_ascend.protocol.voices import VoiceName
 from omni_ascend.reasons import Reason
+
+if TYPE_CHECKING:
+    from omni_ascend.protocol.duplex import Call, Chunk
 
 Events = Generator[Event, None, None]
 
@@ -39,14 +41,14 @@ class OpenCall:
     losable_answers = 0
     # The opening chunks whose answer is `listen` whether or not it arrives.
     assumed_listens = 0
+    # Goes with the silence that is sent when the input was too short to be answered.
+    padding_frame: Picture | None = None
 
     def __init__(self, connection: BackendSocket) -> None:
         self._connection = connection
         self.server = connection.server
-        # What to send when the input was too short to be answered.
-        self.padding = Chunk(SILENT_SECOND)
 
-    def send(self, chunk: Chunk) -> None:
+    def send(self, chunk: "Chunk") -> None:
         self._connection.send(wire.chunk_input(chunk))
 
     def receive(self, seconds: float) -> tuple[Event | None, int | None]:
@@ -56,12 +58,12 @@ class OpenCall:
         return wire.read_event(message), int(number[1]) if number else None
 
 
-@dataclass(frozen=True)
 class Transport(ABC):
-    server: Server
+    def __init__(self, server: Server) -> None:
+        self.server = server
 
     def telling(self, on_wait: Callable[[str], None]) -> Self:
-        return replace(self, server=replace(self.server, on_wait=on_wait))
+        return type(self)(replace(self.server, on_wait=on_wait))
 
     def answer(
         self, turn: Turn, *, on_open: Callable[[], object] = lambda: None, warm: bool = False
@@ -86,7 +88,7 @@ class Transport(ABC):
                 yield event
 
     @abstractmethod
-    def open_call(self, call: Call) -> AbstractContextManager[OpenCall]: ...
+    def open_call(self, call: "Call") -> AbstractContextManager[OpenCall]: ...
 
     def preview(self, turn: Turn) -> Prompt:
         """Takes no engine, so it never waits in the queue."""

@@ -1,8 +1,12 @@
 """The one place that asks whether a server is a gateway or a bare engine."""
 
-from omni_ascend.client.transports.base import Transport
+from contextlib import suppress
+
+from omni_ascend.client.transports.base import Events, Transport
+from omni_ascend.client.transports.connection import NoGatewayError
 from omni_ascend.client.transports.gateway import GatewayTransport
 from omni_ascend.client.transports.server import Server
+from omni_ascend.protocol.turn import Turn
 from omni_ascend.protocol.wire import GATEWAY_HEADER
 
 
@@ -21,3 +25,13 @@ def choose_transport(server: Server) -> Transport:
     from omni_ascend.client.transports.bare import BareTransport
 
     return BareTransport(server)
+
+
+def answer_question(server: Server, turn: Turn) -> Events:
+    """A gateway names itself in its handshake, so a first question needs no request before it."""
+    needs_status = len(turn.messages) > 1 or turn.voice
+    if server.protocol == "ws" and not server.has_transport and not needs_status:
+        with suppress(NoGatewayError):
+            yield from GatewayTransport(server).answer(turn)
+            return
+    yield from server.transport.answer(turn)

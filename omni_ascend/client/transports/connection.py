@@ -25,6 +25,10 @@ class TurnedAwayError(EngineError):
     reason = Reason.CONNECTION_LOST
 
 
+class NoGatewayError(EngineError):
+    """The handshake came from another kind of server, which has been sent nothing."""
+
+
 class BackendSocket:
     def __init__(self, server: Server, headers: dict[str, str] | None = None) -> None:
         self.server = server
@@ -89,7 +93,7 @@ class BackendSocket:
         """Start the session, waiting in the gateway's queue if need be."""
         if GATEWAY_HEADER.lower() not in (self._socket.getheaders() or {}):
             # A bare engine would drop parts of what is meant for a gateway.
-            raise EngineError(f"{self.server.url} is no longer a gateway.", "Make a new Client.")
+            raise NoGatewayError(f"{self.server.url} is no longer a gateway.", "Make a new Client.")
         self.send({**init, "payload": {**init["payload"], "queue_updates": True}})
         while (message := self.receive()).get("type") != "session.created":
             on_message(message)

@@ -1,10 +1,11 @@
 """Turns and calls on `omni-ascend serve`, which plans them itself."""
 
 import threading
-import zlib
+from binascii import crc32
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from queue import SimpleQueue
+from typing import TYPE_CHECKING
 
 from omni_ascend.client import cancellation
 from omni_ascend.client.transports.base import Events, OpenCall, Prompt, Transport
@@ -12,10 +13,12 @@ from omni_ascend.client.transports.connection import BackendSocket
 from omni_ascend.client.transports.upload import Send, send_first, send_when_served
 from omni_ascend.errors import BusyError
 from omni_ascend.protocol import wire
-from omni_ascend.protocol.duplex import Call
 from omni_ascend.protocol.events import Done, Event, Trimmed
 from omni_ascend.protocol.turn import Clip, Text, Turn
 from omni_ascend.reasons import Reason
+
+if TYPE_CHECKING:
+    from omni_ascend.protocol.duplex import Call
 
 _STATUS_SECONDS = 30
 
@@ -42,7 +45,7 @@ class GatewayTransport(Transport):
         return connection
 
     @contextmanager
-    def open_call(self, call: Call) -> Iterator[OpenCall]:
+    def open_call(self, call: "Call") -> Iterator[OpenCall]:
         init = wire.session_init(
             "full_duplex", system_prompt=call.system, voice=call.voice, config=call.config
         )
@@ -83,7 +86,7 @@ def _conversation_id(turn: Turn) -> dict[str, str]:
             data = part.text.encode(errors="replace")
         else:
             data = part.pcm if isinstance(part, Clip) else part.jpeg
-        checksum = zlib.crc32(data, checksum)
+        checksum = crc32(data, checksum)
     return {"X-Conversation-Id": f"{checksum:08x}"}
 
 

@@ -3,9 +3,8 @@
 import json
 from collections.abc import Callable, Container
 from contextlib import closing
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
-from http.client import HTTPConnection, HTTPException
 from typing import TYPE_CHECKING, Any, Literal
 from urllib.parse import urlsplit
 
@@ -27,10 +26,12 @@ CONNECT_SECONDS = 10
 BARE_CONTEXT = 4096
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False, eq=False)
 class Server:
+    """Without a repr, which would show the API key."""
+
     url: str
-    api_key: str | None = field(default=None, repr=False)
+    api_key: str | None = None
     # The longest silence to put up with, waiting in the queue included.
     timeout: float = 900
     bare_context: int = BARE_CONTEXT
@@ -47,6 +48,10 @@ class Server:
         from omni_ascend.client.transports.choice import choose_transport
 
         return choose_transport(self)
+
+    @property
+    def has_transport(self) -> bool:
+        return "transport" in vars(self)
 
     @property
     def local(self) -> bool:
@@ -81,6 +86,8 @@ class Server:
 
     def probe(self, path: str, body: Json | None = None) -> tuple[int, Container[str], bytes]:
         """Status, header names and body. On loopback it spares the 0.1 s of importing requests."""
+        from http.client import HTTPConnection, HTTPException
+
         seconds = min(CONNECT_SECONDS, self.timeout) if body is None else self.timeout
         address = urlsplit(self.url)
         if not self.local or address.scheme == "https" or address.username:

@@ -4,7 +4,8 @@ from aiohttp import web
 
 from omni_ascend.gateway.state import GATEWAY, Gateway
 from omni_ascend.gateway.transport.fields import Fields
-from omni_ascend.protocol.voices import DEFAULT_NAME, NamedVoice
+from omni_ascend.protocol.profile import NamedVoice
+from omni_ascend.protocol.voices import DEFAULT_NAME
 
 
 async def list_all(request: web.Request) -> web.Response:

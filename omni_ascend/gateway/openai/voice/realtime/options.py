@@ -11,8 +11,8 @@ from omni_ascend.gateway.state import Gateway
 from omni_ascend.gateway.tool_fields import read_tools
 from omni_ascend.gateway.transport.fields import Fields
 from omni_ascend.protocol.plan import check_system, require
+from omni_ascend.protocol.profile import NamedVoice
 from omni_ascend.protocol.tools import ReplyRules
-from omni_ascend.protocol.voices import NamedVoice
 from omni_ascend.protocol.wire import Json
 from omni_ascend.reasons import Reason
 from omni_ascend.speech.prompts import language_code
