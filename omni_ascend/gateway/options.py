@@ -41,8 +41,13 @@ def read_slices(fields: Fields) -> int:
 
 
 def ignored_names(fields: Fields, applied: Container[str]) -> list[str]:
-    return [fields.name(key[:80]) for key in fields.values if key not in applied][:_MOST_NAMED]
+    return fields.other_names(applied)[:_MOST_NAMED]
+
+
+def unless_empty(**fields: object) -> Json:
+    """Our additions to an API's replies are left out when they have nothing to say."""
+    return {key: value for key, value in fields.items() if value}
 
 
 def warnings_field(done: Done) -> Json:
-    return {"warnings": write_notices(done.warnings)} if done.warnings else {}
+    return unless_empty(warnings=write_notices(done.warnings))

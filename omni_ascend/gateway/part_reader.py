@@ -38,14 +38,13 @@ class PartReader:
 
     def text(self, item: Fields) -> list[Part]:
         media_id = _media_id(item)
-        if "text" in item:
+        if "text" in item or not media_id:
+            item.require("text")
             text = item.text("text")
             if media_id:
                 _check_digest(item, wire.media_id(text.encode()))
                 self._gateway.keep_medium(("text", media_id), DecodedMedium((Text(text),)))
             return [Text(text)]
-        if not media_id:
-            raise item.refuse("text", "is missing.")
         parts = self._named(("text", media_id), media_id, item.path)
         # Naming one text many times must not build more than a message could hold.
         self._named_characters += sum(len(part.text) for part in parts if isinstance(part, Text))

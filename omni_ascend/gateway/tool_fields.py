@@ -113,17 +113,10 @@ def _function(entry: Fields) -> Fields:
 def _choice(request: Fields) -> tuple[str, list[str] | None]:
     """The mode, and the only tools that may be called, if some are named."""
     if not isinstance(request.values.get("tool_choice"), dict):
-        return _mode(request, "tool_choice"), None
+        return request.choice("tool_choice", _MODES, "auto"), None
     choice = request.child("tool_choice")
     if choice.text("type") != "allowed_tools":
         return "required", [_function(choice).text("name")]
     allowed = choice.child("allowed_tools")
     names = [_function(entry).text("name") for entry in allowed.children("tools")]
-    return _mode(allowed, "mode"), names
-
-
-def _mode(fields: Fields, key: str) -> str:
-    if (mode := fields.text(key) or "auto") not in _MODES:
-        fix = f"Use one of {', '.join(_MODES)}."
-        raise fields.refuse(key, f"is {mode[:40]!r}.", fix, Reason.UNSUPPORTED_VALUE)
-    return mode
+    return allowed.choice("mode", _MODES, "auto"), names

@@ -16,6 +16,7 @@ from omni_ascend.gateway.backend.requests import (
     read_chunk,
     read_turn,
 )
+from omni_ascend.gateway.options import unless_empty
 from omni_ascend.gateway.part_reader import MediaMissingError
 from omni_ascend.gateway.state import Gateway
 from omni_ascend.gateway.transport.websocket import Inbox, Outbox
@@ -123,8 +124,8 @@ class BackendDialogue:
 
     def _announce(self, metrics: Metrics) -> None:
         created = {"type": "session.created", "mode": self._init.mode, "metrics": metrics}
-        extras = {"ignored": self._init.ignored, "simulated": self._gateway.simulated}
-        self._outbox.put(created | {key: value for key, value in extras.items() if value})
+        extras = unless_empty(ignored=self._init.ignored, simulated=self._gateway.simulated)
+        self._outbox.put(created | extras)
 
     def _send(self, event: Event, **extra: object) -> None:
         if isinstance(event, self._init.unwanted):

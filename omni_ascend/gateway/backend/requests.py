@@ -67,8 +67,7 @@ async def read_init(gateway: Gateway, message: Fields, *, for_demo: bool) -> Ses
 
 def input_of(message: Fields, mode: Mode) -> Fields:
     _expect(message, "input.append")
-    if "input" not in message:
-        raise message.refuse("input", "is missing.")
+    message.require("input")
     fields = message.child("input")
     if ("messages" in fields) != (mode == "turn_based"):
         verb = "needs" if mode == "turn_based" else "takes audio, not"
@@ -121,11 +120,8 @@ def read_chunk(gateway: Gateway, fields: Fields) -> Chunk:
     media = MediaReader(gateway.settings)
     audio = one_clip(media.pcm(read_base64(holder, key), holder.name(key)), holder.name(key))
     frames_key = fields.first(*FRAME_KEYS)
-    frames = fields.items(frames_key)
-    if len(frames) > options.MOST_FRAMES:
-        raise fields.refuse(frames_key, f"holds more than {options.MOST_FRAMES} frames.")
     pictures = []
-    for each in frames:
+    for each in fields.items(frames_key, most=options.MOST_FRAMES):
         holder, key = _payload(Fields({frames_key: each}, fields.path), frames_key)
         pictures.append(media.picture(read_base64(holder, key), holder.name(key)))
     frame = contact_sheet(pictures) if pictures else None

@@ -20,6 +20,7 @@ from omni_ascend.gateway.options import (
     read_length_penalty,
     read_slices,
     read_token_limit,
+    unless_empty,
     warnings_field,
 )
 from omni_ascend.gateway.state import Gateway
@@ -86,13 +87,10 @@ class LegacyApi:
         if duplex:
             live = LiveCall(Call(system, voice, {**OPENING_CONFIG, **read_call_config(body)}))
         conversation = await self._callers.begin(request, body, opening, output, live)
-        reply: Json = {"success": True, "session_id": conversation.id}
-        if speak:
-            reply["output_dir"] = str(conversation.output)
         applied = live.call.config if live else {}
-        if ignored := [key for key in _FIXED_AT_START if key in body and key not in applied]:
-            reply["ignored"] = ignored
-        response = web.json_response(reply)
+        ignored = [key for key in _FIXED_AT_START if key in body and key not in applied]
+        extras = unless_empty(output_dir=speak and str(conversation.output), ignored=ignored)
+        response = web.json_response({"success": True, "session_id": conversation.id, **extras})
         response.set_cookie(COOKIE, conversation.id, path="/v1/stream", httponly=True)
         return response
 
@@ -106,9 +104,7 @@ class LegacyApi:
             if live := conversation.live:
                 applied |= config.keys() - live.configure(config)
                 reply |= {**DEFAULT_CONFIG, **live.call.config}
-        if ignored := ignored_names(body, applied):
-            reply["ignored"] = ignored
-        return web.json_response(reply)
+        return web.json_response(reply | unless_empty(ignored=ignored_names(body, applied)))
 
     async def hang_up(self, request: web.Request) -> web.Response:
         conversation = self._callers.find(request, await read_json(request))
@@ -200,11 +196,9 @@ class LegacyApi:
             await stream.send_event(_TEXT | {"content": step.text})
         if step.unsaved:
             raise step.unsaved
-        last = dict(_LISTEN if step.listened else _STOP)
-        if not (step.listened or step.text):
-            last["turn_idle"] = True
-        if ignored:
-            last["ignored"] = ignored
+        is_idle = not (step.listened or step.text)
+        last = _LISTEN if step.listened else _STOP
+        last = last | unless_empty(turn_idle=is_idle, ignored=ignored)
         return step.text, last, {**step.metrics, "cnt": step.count}
 
     async def _answer(

@@ -7,7 +7,6 @@ from omni_ascend.gateway.messages import listed_parts, read_dialogue
 from omni_ascend.gateway.openai.parameters import (
     Unsupported,
     cannot_honour,
-    one_of,
     sort_parameters,
 )
 from omni_ascend.gateway.openai.tool_messages import ToolUse, take_tool_use, with_tool_use
@@ -67,17 +66,17 @@ async def read_chat(gateway: Gateway, body: Fields) -> ChatRequest:
     body.text("model")
     stream, stream_options = body.flag("stream"), body.child("stream_options")
     include_usage = stream_options.flag("include_usage")
-    ignored += sort_parameters(stream_options, ("include_usage",), {})
+    ignored += stream_options.other_names(("include_usage",))
     limits = [limit for key in _LIMITS if (limit := _token_limit(body, key))]
     stops, audio_format, voice = _stops(body), None, None
     if speak := _wants_speech(body):
         if stops:
             raise cannot_honour(body, "stop", "speech cannot be cut at a word")
         audio = body.child("audio")
-        audio_format = one_of(audio, "format", _AUDIO_FORMATS, "pcm16" if stream else "wav")
+        audio_format = audio.choice("format", _AUDIO_FORMATS, "pcm16" if stream else "wav")
         ignored = [name for name in ignored if name != "audio"]
         voice = read_voice(gateway, audio)
-        ignored += sort_parameters(audio, ("format", "voice") if voice else ("format",), {})
+        ignored += audio.other_names(("format", "voice") if voice else ("format",))
 
     detail = False
     messages = body.children("messages")
@@ -119,7 +118,7 @@ async def _rules(
 
 
 async def _json_schema(form: Fields) -> Json | None:
-    kind = one_of(form, "type", ("text", "json_object", "json_schema"), "text")
+    kind = form.choice("type", ("text", "json_object", "json_schema"), "text")
     if kind == "text":
         return None
     # llama.cpp has the schema beside the type.
@@ -175,7 +174,7 @@ def _restore_reply(message: Fields) -> None:
 
 def _wants_detail(message: Fields) -> bool:
     details = [
-        one_of(part.child("image_url"), "detail", ("auto", "low", *_SLICED), "auto")
+        part.child("image_url").choice("detail", ("auto", "low", *_SLICED), "auto")
         for part in listed_parts(message)
         if part.text("type") == "image_url" and not isinstance(part.values.get("image_url"), str)
     ]

@@ -31,29 +31,13 @@ def sort_parameters(
     for key, rule in unsupported.items():
         if key in fields and fields.values[key] not in rule.neutral:
             raise cannot_honour(fields, key, rule.why)
-    return [
-        fields.name(key)
-        for key in fields.values
-        if key in fields and key not in honoured and key not in unsupported
-    ]
+    return fields.other_names((*honoured, *unsupported))
 
 
 def cannot_honour(fields: Fields, key: str, why: str) -> FieldError:
     return fields.refuse(
         key, f"cannot be honoured: {why}.", "Leave it out.", Reason.UNSUPPORTED_PARAMETER
     )
-
-
-def one_of(fields: Fields, key: str, choices: Collection[str], default: str) -> str:
-    value = fields.text(key) or default
-    if value not in choices:
-        raise fields.refuse(
-            key,
-            f"is {value[:40]!r}.",
-            f"Use one of {', '.join(choices)}.",
-            Reason.UNSUPPORTED_VALUE,
-        )
-    return value
 
 
 def listed_names(names: Iterable[str]) -> str:
@@ -69,10 +53,6 @@ def listed_names(names: Iterable[str]) -> str:
 def ignored_header(names: Iterable[str]) -> dict[str, str]:
     shown = listed_names(names)
     return {IGNORED_HEADER: shown, _EXPOSE_HEADER: IGNORED_HEADER} if shown else {}
-
-
-def warnings_field(warnings: list[str]) -> dict[str, list[str]]:
-    return {"warnings": warnings} if warnings else {}
 
 
 def with_warnings(headers: Mapping[str, str], warnings: Sequence[str]) -> dict[str, str]:

@@ -8,12 +8,10 @@ from aiohttp import web
 from omni_ascend.gateway.openai.long_jobs import LongJob
 from omni_ascend.gateway.openai.parameters import (
     ignored_header,
-    one_of,
-    sort_parameters,
-    warnings_field,
 )
 from omni_ascend.gateway.openai.speech_encoder import SpeechEncoder
 from omni_ascend.gateway.openai.voices import read_voice
+from omni_ascend.gateway.options import unless_empty
 from omni_ascend.gateway.state import GATEWAY, Gateway
 from omni_ascend.gateway.transport.fields import Fields
 from omni_ascend.gateway.transport.request_body import read_json
@@ -42,9 +40,9 @@ class _Speech:
     def __init__(self, gateway: Gateway, body: Fields) -> None:
         voice = read_voice(gateway, body)
         honoured = (*_HONOURED, "voice") if voice else _HONOURED
-        self.headers = ignored_header(sort_parameters(body, honoured, {}))
-        self.as_events = one_of(body, "stream_format", ("audio", "sse"), "audio") == "sse"
-        audio_format = one_of(body, "response_format", CONTENT_TYPES, "mp3")
+        self.headers = ignored_header(body.other_names(honoured))
+        self.as_events = body.choice("stream_format", ("audio", "sse"), "audio") == "sse"
+        audio_format = body.choice("response_format", CONTENT_TYPES, "mp3")
         self.content_type = CONTENT_TYPES[audio_format]
         self._sound = SpeechEncoder(
             audio_format, streamed=True, speed=body.number("speed", 0.25, 4) or 1
@@ -74,7 +72,7 @@ class _Speech:
             async for chunk in chunks:
                 yield {"type": "speech.audio.delta", "audio": encode(chunk)}
         done = {"type": "speech.audio.done", "usage": self._job.usage()}
-        yield done | warnings_field(self._warnings)
+        yield done | unless_empty(warnings=self._warnings)
 
     def _note_differences(self, passage: Passage) -> None:
         if passage.differences:

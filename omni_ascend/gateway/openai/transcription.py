@@ -15,12 +15,11 @@ from omni_ascend.gateway.openai.parameters import (
     Unsupported,
     cannot_honour,
     ignored_header,
-    one_of,
     sort_parameters,
-    warnings_field,
     with_warnings,
 )
 from omni_ascend.gateway.openai.uploads import Upload, receive_upload
+from omni_ascend.gateway.options import unless_empty
 from omni_ascend.gateway.request_record import current_caller
 from omni_ascend.gateway.state import GATEWAY, Gateway
 from omni_ascend.gateway.transport.fields import Fields
@@ -63,7 +62,7 @@ async def transcribe(request: web.Request, *, translate: bool) -> web.StreamResp
         async with aclosing(job.segments()) as results:
             segments = [segment async for segment in results]
     headers = with_warnings(job.headers, job.warnings())
-    warnings = warnings_field(job.warnings())
+    warnings = unless_empty(warnings=job.warnings())
     if job.format == "json":
         usage = {} if translate else {"usage": job.usage()}
         return web.json_response(
@@ -101,8 +100,8 @@ class _Transcription:
     def __init__(self, gateway: Gateway, upload: Upload, translate: bool) -> None:
         form = upload.fields
         self.headers = ignored_header(sort_parameters(form, _HONOURED, _UNSUPPORTED))
-        self.format = one_of(form, "response_format", _FORMATS, "json")
-        self.stream = one_of(form, "stream", _BOOLEANS, "false").lower() == "true"
+        self.format = form.choice("response_format", _FORMATS, "json")
+        self.stream = form.choice("stream", _BOOLEANS, "false").lower() == "true"
         if self.stream and self.format not in ("json", "text"):
             raise cannot_honour(form, "stream", f"{self.format} is sent whole")
         self.question = _read_question(form, translate)
@@ -140,7 +139,7 @@ class _Transcription:
                     yield {"type": "transcript.text.delta", "delta": delta}
                 text = longer
         done = {"type": "transcript.text.done", "text": text, "usage": self.usage()}
-        yield done | warnings_field(self.warnings())
+        yield done | unless_empty(warnings=self.warnings())
 
     async def _audible_pieces(self) -> AsyncGenerator[Piece, None]:
         """One piece at a time, so that memory stays flat and others' media get their turn."""

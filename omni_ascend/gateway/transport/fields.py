@@ -1,10 +1,14 @@
 """Typed access to a client's JSON. A wrong type is refused under the field's own path."""
 
-from typing import Any
+from collections.abc import Collection, Container
+from typing import Any, TypeVar, cast
 
 from pydantic import confloat
 
+from omni_ascend.reasons import Reason
 from omni_ascend.support.validation import FieldError, Unicode, validate
+
+Choice = TypeVar("Choice", bound=str)
 
 
 class Fields:
@@ -27,17 +31,36 @@ class Fields:
     ) -> FieldError:
         return FieldError(self.name(key), problem, fix, reason=reason)
 
+    def require(self, key: str) -> None:
+        if key not in self:
+            raise self.refuse(key, "is missing.")
+
     def first(self, *keys: str) -> str:
         """Of several names for one field, the one in use."""
         return next((key for key in keys if self.values.get(key)), keys[0])
+
+    def other_names(self, known: Container[str]) -> list[str]:
+        """The paths of the fields that are given and are not `known`, and so have no effect."""
+        return [self.name(key[:80]) for key in self.values if key in self and key not in known]
 
     def get(self, key: str, shape: Any, default: object = None) -> Any:
         """The field as a `shape`, which is any type that pydantic can check."""
         value = self.values.get(key)
         return default if value is None else validate(shape, value, self.name(key), strict=True)
 
-    def text(self, key: str, default: str = "") -> str:
-        return str(self.get(key, Unicode, default))
+    def text(self, key: str, default: str = "", *, longest: int | None = None) -> str:
+        text: str = self.get(key, Unicode, default)
+        if longest and len(text) > longest:
+            problem = f"has more than {longest} characters."
+            raise self.refuse(key, problem, reason=Reason.STRING_ABOVE_MAX_LENGTH)
+        return text
+
+    def choice(self, key: str, choices: Collection[Choice], default: str = "") -> Choice:
+        value = self.text(key) or default
+        if value not in choices:
+            fix = f"Use one of {', '.join(choices)}."
+            raise self.refuse(key, f"is {value[:40]!r}.", fix, Reason.UNSUPPORTED_VALUE)
+        return cast(Choice, value)
 
     def flag(self, key: str, default: bool = False) -> bool:
         return bool(self.get(key, bool, default))
@@ -53,8 +76,12 @@ class Fields:
     def child(self, key: str) -> "Fields":
         return Fields(self.get(key, dict, {}), self.name(key))
 
-    def items(self, key: str) -> list[Any]:
-        return list(self.get(key, list, []))
+    def items(self, key: str, *, most: int | None = None) -> list[Any]:
+        items: list[Any] = self.get(key, list, [])
+        if most and len(items) > most:
+            raise self.refuse(key, f"has more than {most} items.")
+        return items
 
-    def children(self, key: str) -> list["Fields"]:
-        return [Fields(item, f"{self.name(key)}[{at}]") for at, item in enumerate(self.items(key))]
+    def children(self, key: str, *, most: int | None = None) -> list["Fields"]:
+        items = enumerate(self.items(key, most=most))
+        return [Fields(item, f"{self.name(key)}[{at}]") for at, item in items]

@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from omni_ascend.gateway.openai.parameters import one_of
 from omni_ascend.gateway.transport.fields import Fields
 from omni_ascend.media.mixing import Samples, in_range
 from omni_ascend.protocol.turn import INPUT_RATE, OUTPUT_RATE
@@ -43,7 +42,7 @@ class AudioFormat:
 
 def read_format(fields: Fields, pcm_rates: Collection[int] = (24_000,)) -> AudioFormat:
     """`fields` is an object such as `{"type": "audio/pcm", "rate": 24000}`."""
-    kind = one_of(fields, "type", (_PCM, *_G711), _PCM)
+    kind = fields.choice("type", (_PCM, *_G711), _PCM)
     rates, usual = (pcm_rates, AudioFormat.rate) if kind == _PCM else ((_G711_RATE,), _G711_RATE)
     rate = fields.integer("rate", 1) or usual
     if rate not in rates:

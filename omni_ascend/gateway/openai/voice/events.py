@@ -7,7 +7,6 @@ from collections.abc import Awaitable, Callable, Mapping
 from aiohttp import web
 
 from omni_ascend.errors import OmniError
-from omni_ascend.gateway.openai.parameters import one_of
 from omni_ascend.gateway.request_record import REQUEST
 from omni_ascend.gateway.transport.fields import Fields
 from omni_ascend.gateway.transport.websocket import SocketSession
@@ -71,9 +70,8 @@ class VoiceSession(SocketSession):
         try:
             event = await self.next_event()
             event_id = event_id_of(event)
-            if not event.text("type"):
-                raise event.refuse("type", "is missing.")
-            if work := handlers[one_of(event, "type", handlers, "")](event):
+            event.require("type")
+            if work := handlers[event.choice("type", handlers)](event):
                 await work
         except OmniError as error:
             if error.reason == Reason.IDLE_TIMEOUT:

@@ -4,7 +4,7 @@ from bisect import bisect_left
 from dataclasses import dataclass
 
 from omni_ascend.errors import RefusedError
-from omni_ascend.gateway.openai.parameters import Unsupported, one_of, sort_parameters
+from omni_ascend.gateway.openai.parameters import Unsupported, sort_parameters
 from omni_ascend.gateway.openai.voice.audio_formats import AudioFormat, read_format
 from omni_ascend.gateway.openai.voices import read_voice
 from omni_ascend.gateway.state import Gateway
@@ -43,8 +43,8 @@ def read_options(gateway: Gateway, session: Fields) -> LiveOptions:
     voice = read_voice(gateway, audio.child("output"))
     ignored = [
         *sort_parameters(session, _HONOURED, _UNSUPPORTED),
-        *sort_parameters(audio, ("format", "output"), {}),
-        *sort_parameters(audio.child("output"), ("voice",) if voice else (), {}),
+        *audio.other_names(("format", "output")),
+        *audio.child("output").other_names(("voice",) if voice else ()),
     ]
     format = read_format(audio.child("format"), _PCM_RATES)
     rules, history = _read_texts(session)
@@ -65,11 +65,9 @@ def read_options(gateway: Gateway, session: Fields) -> LiveOptions:
 
 def _read_texts(session: Fields) -> tuple[list[str], list[str]]:
     """The instructions with the developer's messages, and a line for each of the others."""
-    if (count := len(session.items("input"))) > _MOST_MESSAGES:
-        raise session.refuse("input", f"has {count} messages; the limit is {_MOST_MESSAGES}.")
     rules, history = [session.text("instructions")], []
-    for message in session.children("input"):
-        role = one_of(message, "role", _ROLES, "user")
+    for message in session.children("input", most=_MOST_MESSAGES):
+        role = message.choice("role", _ROLES, "user")
         text = "\n".join(map(_text_of, message.children("content")))
         if role in ("user", "assistant"):
             # On one line, so that a user's words cannot pass for the assistant's.
@@ -80,7 +78,7 @@ def _read_texts(session: Fields) -> tuple[list[str], list[str]]:
 
 
 def _text_of(part: Fields) -> str:
-    one_of(part, "type", _TEXT_TYPES, "text")
+    part.choice("type", _TEXT_TYPES, "text")
     return part.text("text")
 
 

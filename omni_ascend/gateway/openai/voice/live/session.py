@@ -118,8 +118,7 @@ class LiveSession(VoiceSession):
         self._call.inform(Reason.QUEUED, message)
 
     async def _start(self, event: Fields) -> None:
-        if "session" not in event:
-            raise event.refuse("session", "is missing.")
+        event.require("session")
         read = partial(read_options, self.gateway, event.child("session"))
         options = await self.gateway.decode(read)
         self._call, self._decoder = LiveCall(self, options), AudioInput(options.format)

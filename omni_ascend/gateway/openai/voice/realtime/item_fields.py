@@ -5,7 +5,6 @@ from functools import partial
 import numpy as np
 
 from omni_ascend.gateway.media_reader import MediaReader, read_base64
-from omni_ascend.gateway.openai.parameters import one_of
 from omni_ascend.gateway.openai.voice.audio_formats import AudioFormat, AudioInput
 from omni_ascend.gateway.openai.voice.events import new_id
 from omni_ascend.gateway.openai.voice.realtime.options import short_text
@@ -15,11 +14,10 @@ from omni_ascend.media.sources import check_seconds, no_samples
 from omni_ascend.protocol.plan import require
 from omni_ascend.protocol.turn import Text
 from omni_ascend.protocol.wire import Json
-from omni_ascend.reasons import Reason
 from omni_ascend.speech.items import Content, Item, ItemKind
 from omni_ascend.support.validation import naming
 
-_ROLES: dict[str, ItemKind] = {"user": "user", "assistant": "assistant", "system": "system"}
+_ROLES: tuple[ItemKind, ...] = ("user", "assistant", "system")
 # For each role, the types of content that it takes, and what they count as.
 _CONTENT_TYPES = {
     "system": {"input_text": "input_text", "text": "input_text"},
@@ -41,8 +39,8 @@ class ItemReader:
 
     async def read(self, fields: Fields) -> Item:
         item_id = short_text(fields, "id") or new_id("item")
-        kind = one_of(
-            fields, "type", ("message", "function_call", "function_call_output"), "message"
+        kind = fields.choice(
+            "type", ("message", "function_call", "function_call_output"), "message"
         )
         if kind == "function_call":
             call_id, name = short_text(fields, "call_id") or new_id("call"), _name(fields, "name")
@@ -51,15 +49,12 @@ class ItemReader:
         if kind == "function_call_output":
             output = [_text("output", fields, "output")]
             return Item(item_id, "function_call_output", output, call_id=_name(fields, "call_id"))
-        role = _ROLES[one_of(fields, "role", _ROLES, "")]
-        if len(fields.items("content")) > _MOST_CONTENT:
-            raise fields.refuse("content", f"has more than {_MOST_CONTENT} parts.")
-        content = [await self._content(part, role) for part in fields.children("content")]
-        return Item(item_id, role, content)
+        role, parts = fields.choice("role", _ROLES), fields.children("content", most=_MOST_CONTENT)
+        return Item(item_id, role, [await self._content(part, role) for part in parts])
 
     async def _content(self, part: Fields, role: str) -> Content:
         types = _CONTENT_TYPES[role]
-        kind = types[one_of(part, "type", types, "")]
+        kind = types[part.choice("type", types)]
         if kind == "input_image":
             return await self._gateway.decode(partial(self._picture, part))
         if kind == "input_audio" and (part.text("audio") or "transcript" not in part):
@@ -85,8 +80,7 @@ class ItemReader:
 
 
 def _text(kind: str, fields: Fields, key: str) -> Content:
-    if key not in fields:
-        raise fields.refuse(key, "is missing.")
+    fields.require(key)
     return Content(kind, (Text(fields.text(key)),))
 
 
@@ -94,11 +88,6 @@ def _name(fields: Fields, key: str) -> str:
     if not (name := short_text(fields, key)):
         raise fields.refuse(key, "is missing or empty.")
     return name
-
-
-def no_such_item(fields: Fields, key: str, reason: Reason) -> Exception:
-    problem = f"is {short_text(fields, key)!r}, which is not in the conversation."
-    return fields.refuse(key, problem, reason=reason)
 
 
 def describe(item: Item) -> Json:

@@ -3,7 +3,7 @@
 from dataclasses import asdict, dataclass, field, replace
 
 from omni_ascend.errors import RefusedError
-from omni_ascend.gateway.openai.parameters import cannot_honour, one_of
+from omni_ascend.gateway.openai.parameters import cannot_honour
 from omni_ascend.gateway.openai.voice.audio_formats import AudioFormat, read_format
 from omni_ascend.gateway.openai.voices import find_voice
 from omni_ascend.gateway.options import ignored_names
@@ -93,26 +93,22 @@ class SessionOptions:
             "transcription": asked
             and {"model": model, "language": asked.language, "prompt": asked.hint or None},
         }
-        choice = reply.tool_fields.get("tool_choice")
+        choice = "none" if reply.tool_fields.get("tool_choice") == "none" else "auto"
         return described | {
             "type": "realtime",
             "model": model,
             "instructions": reply.instructions,
             "tools": [{"type": "function", **asdict(tool)} for tool in reply.rules.tools],
-            "tool_choice": "required" if reply.rules.must_call else _plain_choice(choice),
+            "tool_choice": "required" if reply.rules.must_call else choice,
             "truncation": "auto" if self.truncates else "disabled",
         }
-
-
-def _plain_choice(choice: object) -> str:
-    return "none" if choice == "none" else "auto"
 
 
 async def read_session(
     gateway: Gateway, session: Fields, old: SessionOptions
 ) -> tuple[SessionOptions, list[str]]:
     """`old` with the update, and the names of the fields that have no effect."""
-    one_of(session, "type", ("realtime",), "realtime")
+    session.choice("type", ("realtime",), "realtime")
     reply, ignored = await _read_reply(gateway, session, old.reply)
     source = session.child("audio").child("input")
     new = replace(old, reply=reply)
@@ -125,20 +121,15 @@ async def read_session(
         new = replace(new, transcription=_read_transcription(source))
     if "truncation" in session:
         new = replace(new, truncates=session.values["truncation"] != "disabled")
-    ignored += _unused(session, _SESSION_KEYS)
-    return new, ignored + _unused(source, ("format", "turn_detection", "transcription"))
+    ignored += ignored_names(session, _SESSION_KEYS)
+    return new, ignored + ignored_names(source, ("format", "turn_detection", "transcription"))
 
 
 async def read_response(
     gateway: Gateway, response: Fields, session: ReplyOptions
 ) -> tuple[ReplyOptions, list[str]]:
     reply, ignored = await _read_reply(gateway, response, session)
-    return reply, ignored + _unused(response, _RESPONSE_KEYS)
-
-
-def _unused(fields: Fields, known: tuple[str, ...]) -> list[str]:
-    given = {key: value for key, value in fields.values.items() if value is not None}
-    return ignored_names(Fields(given, fields.path), known)
+    return reply, ignored + ignored_names(response, _RESPONSE_KEYS)
 
 
 async def _read_reply(
@@ -170,7 +161,7 @@ async def _read_reply(
         name = short_text(output.child("voice"), "id") if by_id else short_text(output, "voice")
         with naming(output.name("voice")):
             new = replace(new, voice_name=name, voice=find_voice(gateway, name))
-    ignored = _unused(output, ("format", "voice", "speed"))
+    ignored = ignored_names(output, ("format", "voice", "speed"))
     if given := {key: fields.values[key] for key in _TOOL_KEYS if key in fields}:
         merged = Fields(old.tool_fields | given, fields.path)
         rules, left_out = await read_tools(gateway, merged)
@@ -193,8 +184,8 @@ def _read_detection(source: Fields, old: TurnDetection | None) -> TurnDetection 
     if "turn_detection" not in source:
         return None
     fields, old = source.child("turn_detection"), old or TurnDetection()
-    if one_of(fields, "type", ("server_vad", "semantic_vad"), "server_vad") == "semantic_vad":
-        silence = _EAGERNESS[one_of(fields, "eagerness", _EAGERNESS, "auto")]
+    if fields.choice("type", ("server_vad", "semantic_vad"), "server_vad") == "semantic_vad":
+        silence = _EAGERNESS[fields.choice("eagerness", _EAGERNESS, "auto")]
         rules = DetectionRules(silence_duration_ms=silence)
     else:
         given: Json = {
@@ -237,9 +228,7 @@ def read_metadata(response: Fields) -> Json | None:
 
 def short_text(fields: Fields, key: str) -> str:
     """An id or a name: it is kept and repeated, so it must be small."""
-    if len(text := fields.text(key)) > _LONGEST_NAME:
-        raise _too_long(fields, key, _LONGEST_NAME)
-    return text
+    return fields.text(key, longest=_LONGEST_NAME)
 
 
 def _too_long(fields: Fields, key: str, limit: int) -> RefusedError:

@@ -12,6 +12,7 @@ from omni_ascend.gateway.openai.voice.events import error_details, new_id
 from omni_ascend.gateway.openai.voice.realtime.conversation import AnnouncedItems, Send
 from omni_ascend.gateway.openai.voice.realtime.item_fields import describe
 from omni_ascend.gateway.openai.voice.realtime.options import ReplyOptions
+from omni_ascend.gateway.options import unless_empty
 from omni_ascend.gateway.state import Gateway
 from omni_ascend.gateway.tool_turns import answer_with_tools
 from omni_ascend.gateway.transport.failures import named
@@ -75,7 +76,7 @@ class Response:
         self._sound = AudioOutput(options.format)
         self._tempo = Tempo(options.speed) if options.speak and options.speed != 1 else None
         self._warnings: list[Notice] = []
-        extras = {"ignored": request.ignored} if request.ignored else {}
+        extras = unless_empty(ignored=request.ignored)
         send("response.created", response=self._describe("in_progress"), **extras)
         self.task = asyncio.create_task(self._run())
 
@@ -234,7 +235,7 @@ class Response:
         response = self._describe(status) | {"usage": _usage(done or Done(""))}
         if details:
             response["status_details"] = {"type": status, **details}
-        extras = {"warnings": write_notices(tuple(self._warnings))} if self._warnings else {}
+        extras = unless_empty(warnings=write_notices(self._warnings))
         self._send("response.done", response=response, **extras)
         if cut:  # text that was never spoken was not heard, even if no `truncate` follows
             cut.truncate(self.audio_ms)

@@ -2,7 +2,6 @@
 
 import asyncio
 import time
-from dataclasses import replace
 from functools import partial
 
 from aiohttp import web
@@ -10,10 +9,9 @@ from aiohttp import web
 from omni_ascend.errors import OmniError, RefusedError
 from omni_ascend.gateway.media_reader import read_base64
 from omni_ascend.gateway.openai.models import model_id
-from omni_ascend.gateway.openai.parameters import one_of
 from omni_ascend.gateway.openai.voice.events import Handler, VoiceSession, new_id
 from omni_ascend.gateway.openai.voice.realtime.conversation import AnnouncedItems
-from omni_ascend.gateway.openai.voice.realtime.item_fields import ItemReader, describe, no_such_item
+from omni_ascend.gateway.openai.voice.realtime.item_fields import ItemReader, describe
 from omni_ascend.gateway.openai.voice.realtime.microphone import Microphone
 from omni_ascend.gateway.openai.voice.realtime.options import (
     ReplyOptions,
@@ -25,6 +23,7 @@ from omni_ascend.gateway.openai.voice.realtime.options import (
 )
 from omni_ascend.gateway.openai.voice.realtime.replies import Replies
 from omni_ascend.gateway.openai.voice.realtime.response import ResponseRequest
+from omni_ascend.gateway.options import unless_empty
 from omni_ascend.gateway.state import GATEWAY
 from omni_ascend.gateway.transport.fields import Fields
 from omni_ascend.gateway.transport.request_body import client_idle, session_too_long, time_limit
@@ -118,10 +117,10 @@ class RealtimeSession(VoiceSession):
         self._options = options
 
     async def _update(self, event: Fields) -> None:
-        options, ignored = await read_session(self.gateway, _child(event, "session"), self._options)
+        event.require("session")
+        options, ignored = await read_session(self.gateway, event.child("session"), self._options)
         await self._configure(options)
-        extras = {"ignored": ignored} if ignored else {}
-        self.send("session.updated", session=self._describe(), **extras)
+        self.send("session.updated", session=self._describe(), **unless_empty(ignored=ignored))
 
     async def _append(self, event: Fields) -> None:
         if event.values.get("audio") == "":
@@ -185,7 +184,8 @@ class RealtimeSession(VoiceSession):
             self._replies.transcripts.want(item, self._options.transcription)
 
     async def _create_item(self, event: Fields) -> None:
-        fields = _child(event, "item")
+        event.require("item")
+        fields = event.child("item")
         item = await ItemReader(self.gateway, self._options.format).read(fields)
         if self._items.find(item.id) or item.id == self._speech_item_id:
             raise fields.refuse("id", "is that of another item.")
@@ -230,26 +230,23 @@ class RealtimeSession(VoiceSession):
             response.cancel("client_cancelled")
 
     def _find(self, fields: Fields, key: str, reason: Reason = Reason.ITEM_NOT_FOUND) -> Item:
-        if not (item := self._items.find(short_text(fields, key))):
-            raise no_such_item(fields, key, reason)
+        item_id = short_text(fields, key)
+        if not (item := self._items.find(item_id)):
+            problem = f"is {item_id!r}, which is not in the conversation."
+            raise fields.refuse(key, problem, reason=reason)
         return item
 
     async def _create_response(self, event: Fields) -> None:
         fields = event.child("response")
         options, ignored = await read_response(self.gateway, fields, self._options.reply)
-        is_kept = one_of(fields, "conversation", ("auto", "none"), "auto") == "auto"
-        request = ResponseRequest(
-            options, self._options.truncates, is_kept, None, read_metadata(fields), ignored
-        )
-        if "input" in fields:
-            request = replace(request, input=await self._read_input(fields))
-        self._replies.start(request)
+        is_kept = fields.choice("conversation", ("auto", "none"), "auto") == "auto"
+        metadata, truncates = read_metadata(fields), self._options.truncates
+        items = await self._read_input(fields) if "input" in fields else None
+        self._replies.start(ResponseRequest(options, truncates, is_kept, items, metadata, ignored))
 
     async def _read_input(self, response: Fields) -> list[Item]:
-        if len(response.items("input")) > MOST_ITEMS:
-            raise response.refuse("input", f"has more than {MOST_ITEMS} items.")
         reader, items = ItemReader(self.gateway, self._options.format), list[Item]()
-        for entry in response.children("input"):
+        for entry in response.children("input", most=MOST_ITEMS):
             if entry.text("type") != "item_reference":
                 items.append(await reader.read(entry))
             elif (item := self._find(entry, "id")) in items:
@@ -257,9 +254,3 @@ class RealtimeSession(VoiceSession):
             else:
                 items.append(item)
         return items
-
-
-def _child(event: Fields, key: str) -> Fields:
-    if key not in event:
-        raise event.refuse(key, "is missing.")
-    return event.child(key)

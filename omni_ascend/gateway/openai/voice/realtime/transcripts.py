@@ -10,6 +10,7 @@ import numpy as np
 from omni_ascend.errors import EngineError, OmniError, RefusedError
 from omni_ascend.gateway.openai.voice.events import error_details
 from omni_ascend.gateway.openai.voice.realtime.conversation import Send
+from omni_ascend.gateway.options import unless_empty
 from omni_ascend.gateway.state import Gateway
 from omni_ascend.gateway.transport.failures import named
 from omni_ascend.gateway.transport.streaming import answer_once
@@ -93,7 +94,7 @@ class Transcripts:
         if faults and not text:
             raise EngineError(" ".join(faults), reason=Reason.DEGENERATE_OUTPUT)
         content.transcript = text
-        extras = {"warnings": faults} if faults else {}
+        extras = unless_empty(warnings=faults)
         usage = {"type": "duration", "seconds": seconds}
         self._settle(wanted, "completed", transcript=text, usage=usage, **extras)
 
