@@ -1,45 +1,143 @@
-"""A session on `/backend`: read `session.init`, wait for an engine, and talk."""
+"""A session on `/backend`: read `session.init`, wait for an engine, and talk in either mode."""
 
+import asyncio
 import time
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from dataclasses import asdict, replace
+from functools import partial
+from typing import NamedTuple
 
-from omni_ascend.errors import OmniError
-from omni_ascend.gateway.backend.dialogue import BackendDialogue
-from omni_ascend.gateway.backend.requests import read_init
+from omni_ascend.errors import BusyError, OmniError
+from omni_ascend.gateway.backend import requests
+from omni_ascend.gateway.options import unless_empty
+from omni_ascend.gateway.part_reader import MediaMissingError
 from omni_ascend.gateway.transport.access import DEMO_PREFIX
-from omni_ascend.gateway.transport.request_body import session_too_long, time_limit
+from omni_ascend.gateway.transport.request_body import session_limit
 from omni_ascend.gateway.transport.websocket import SocketSession
+from omni_ascend.pool.lease import Lease
+from omni_ascend.protocol import wire
+from omni_ascend.protocol.duplex import Chunk
+from omni_ascend.protocol.events import AudioDelta, Event, Metrics, Trimmed
 from omni_ascend.protocol.failures import explanation, kind_of
-from omni_ascend.protocol.turn import size_of
-from omni_ascend.protocol.wire import Json
+from omni_ascend.protocol.turn import Message, Text, Turn, size_of
+
+
+class _Input(NamedTuple):
+    turn: Turn
+    trimmed: Trimmed
+    streaming: bool
 
 
 class BackendSession(SocketSession):
+    # From `session.init` on.
+    _init: requests.SessionInit
+    _responses = 0
+
     async def talk(self) -> None:
-        gateway, settings = self.gateway, self.gateway.settings
+        gateway, message = self.gateway, await self.inbox.next()
         for_demo = self.request.path.startswith(DEMO_PREFIX)
-        init = await read_init(gateway, await self.inbox.next(), for_demo=for_demo)
-        dialogue = BackendDialogue(gateway, self.id, init, self.inbox, self.outbox)
-        voice, turn = init.call.voice, None
-        self.inbox.keep(held := len(init.call.system) + (len(voice.pcm) if voice else 0))
+        self._init = init = await requests.read_init(gateway, message, for_demo=for_demo)
+        system, voice = init.call.system, init.call.voice
+        opening, first = Turn((), system=system, voice=voice), None
+        self.inbox.keep(held := len(system) + (len(voice.pcm) if voice else 0))
         if init.input_first:
-            async with time_limit(settings.max_session, session_too_long(settings)):
-                turn = await dialogue.read_first_input()
-            self.inbox.keep(held + size_of(turn.parts))
+            self.outbox.put({"type": "session.accepted"})
+            async with session_limit(gateway.settings):
+                first = await self._next_input(opening)
+            self.inbox.keep(held + size_of(first.turn.parts))
         on_position = self._tell_position if init.wants_positions else None
-        async with gateway.lease(init.mode, on_position, turn, voice) as lease:
+        leasing = gateway.lease(init.mode, on_position, first.turn if first else None, voice)
+        async with leasing as lease, session_limit(gateway.settings):
             self.inbox.stop_waiting()
-            async with time_limit(settings.max_session, session_too_long(settings)):
-                await dialogue.run(lease)
+            if init.mode == "full_duplex":
+                await lease.converse(init.call, self._announce, self._next_chunk, self._send)
+            else:
+                self._announce({"backend": "llama.cpp-omni"})
+                await self._take_turns(lease, opening, first)
+
+    def stamp(self) -> wire.Json:
+        return {"session_id": self.id, "server_send_ts": time.time()}
+
+    def last_message(self, error: OmniError | None) -> wire.Json:
+        if not error:
+            return {"type": "session.closed", "reason": "client_closed"}
+        diagnostic = {**explanation(error), "kind": kind_of(error)}
+        return {"type": "session.closed", "reason": error.reason, "diagnostic": diagnostic}
+
+    async def _take_turns(self, lease: Lease, so_far: Turn, first: _Input | None) -> None:
+        if first:
+            so_far = await self._answer(lease, first)
+        while True:
+            async with self._between_turns(lease, so_far):
+                asked = await self._next_input(so_far)
+            so_far = await self._answer(lease, asked)
+
+    async def _answer(self, lease: Lease, asked: _Input) -> Turn:
+        """Returns the conversation with the reply."""
+        turn, trimmed, streaming = asked
+        self._responses += 1
+        if trimmed.exchanges:
+            self._send(trimmed)
+        held_back: list[Event] = []
+        done = await lease.answer(turn, self._send if streaming else held_back.append)
+        speech = b"".join(event.pcm for event in held_back if isinstance(event, AudioDelta))
+        told = {"trimmed": asdict(trimmed)} if trimmed.exchanges else {}
+        self._send(done, audio=wire.encode(speech) or None, **told)
+        if turn.max_tokens == 0:  # it only adds to the prompt
+            return turn
+        return replace(turn, messages=(*turn.messages, Message("assistant", (Text(done.text),))))
+
+    async def _next_input(self, so_far: Turn) -> _Input:
+        while True:
+            fields = requests.input_of(await self.inbox.next(), "turn_based")
+            try:
+                turn, trimmed = await requests.read_turn(self.gateway, fields, so_far)
+            except MediaMissingError as error:
+                self.outbox.put({"type": "media.missing", "media_ids": error.media_ids})
+            else:
+                return _Input(turn, trimmed, fields.flag("streaming", True))
+
+    @asynccontextmanager
+    async def _between_turns(self, lease: Lease, so_far: Turn) -> AsyncIterator[None]:
+        """Others may have the engine meanwhile, and the conversation then waits like any input."""
+        room = self.gateway.budgets.waiting_room
+
+        async def step_aside() -> None:
+            # A client that sends its input first has not asked to hold an engine.
+            patience = 0 if self._init.input_first else self.gateway.settings.yield_after
+            await lease.yield_to_waiters(patience)
+            try:
+                room.hold(self, size_of(so_far.parts))
+            except BusyError as full:
+                self._end(full)
+
+        yielding = asyncio.create_task(step_aside())
+        try:
+            await asyncio.sleep(0)  # a client that sends without pause must yield too
+            yield
+        finally:
+            yielding.cancel()
+            room.release(self)
+
+    async def _next_chunk(self) -> Chunk:
+        fields = requests.input_of(await self.inbox.next(), "full_duplex")
+        read = partial(requests.read_chunk, self.gateway, fields)
+        has_frame = any(key in fields for key in requests.FRAME_KEYS)
+        chunk = await self.gateway.decode_for_call(read) if has_frame else read()
+        self._responses += 1
+        return chunk
 
     def _tell_position(self, position: int) -> None:
         state = self.gateway.pool.reason_to_wait
         self.outbox.put({"type": "session.queued", "position": position, "state": state})
 
-    def stamp(self) -> Json:
-        return {"session_id": self.id, "server_send_ts": time.time()}
+    def _announce(self, metrics: Metrics) -> None:
+        created = {"type": "session.created", "mode": self._init.mode, "metrics": metrics}
+        extras = unless_empty(ignored=self._init.ignored, simulated=self.gateway.simulated)
+        self.outbox.put(created | extras)
 
-    def last_message(self, error: OmniError | None) -> Json:
-        if not error:
-            return {"type": "session.closed", "reason": "client_closed"}
-        diagnostic = {**explanation(error), "kind": kind_of(error)}
-        return {"type": "session.closed", "reason": error.reason, "diagnostic": diagnostic}
+    def _send(self, event: Event, **extra: object) -> None:
+        if not isinstance(event, self._init.unwanted):
+            response_id = f"{self.id}_resp_{self._responses}" if self._responses else ""
+            self.outbox.put({**wire.write_event(event), "response_id": response_id, **extra})

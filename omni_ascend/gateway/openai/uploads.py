@@ -13,7 +13,10 @@ from aiohttp.http import HttpProcessingError
 from omni_ascend.errors import RefusedError, UnavailableError
 from omni_ascend.gateway.state import GATEWAY, Gateway
 from omni_ascend.gateway.transport.fields import Fields
-from omni_ascend.gateway.transport.request_body import idle_limit, session_too_long, time_limit
+from omni_ascend.gateway.transport.request_body import (
+    idle_limit,
+    session_limit,
+)
 from omni_ascend.reasons import Reason
 from omni_ascend.settings import Settings
 from omni_ascend.support import disk
@@ -60,7 +63,7 @@ class Upload:
         if request.content_type != "multipart/form-data":
             raise _malformed("its type is not multipart/form-data")
         try:
-            async with time_limit(self._settings.max_session, session_too_long(self._settings)):
+            async with session_limit(self._settings):
                 await self._read_parts(request)
         # aiohttp reports a broken form in all these ways.
         except (ValueError, AssertionError, RuntimeError, HttpProcessingError):

@@ -36,6 +36,10 @@ def idle_limit(settings: Settings) -> AbstractAsyncContextManager[None]:
     return time_limit(settings.idle_timeout, client_idle(settings))
 
 
+def session_limit(settings: Settings) -> AbstractAsyncContextManager[None]:
+    return time_limit(settings.max_session, session_too_long(settings))
+
+
 def client_idle(settings: Settings) -> RefusedError:
     cause = f"The client sent nothing for {settings.idle_timeout:g} s (--idle-timeout)."
     return RefusedError(cause, reason=Reason.IDLE_TIMEOUT)
