@@ -4,11 +4,7 @@ import asyncio
 from dataclasses import dataclass, replace
 
 from omni_ascend.gateway.messages import listed_parts, read_dialogue
-from omni_ascend.gateway.openai.parameters import (
-    Unsupported,
-    cannot_honour,
-    sort_parameters,
-)
+from omni_ascend.gateway.openai.parameters import Unsupported, cannot_honour, sort_parameters
 from omni_ascend.gateway.openai.tool_messages import ToolUse, take_tool_use, with_tool_use
 from omni_ascend.gateway.openai.voices import read_voice
 from omni_ascend.gateway.state import Gateway

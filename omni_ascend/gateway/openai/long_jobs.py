@@ -8,13 +8,15 @@ from contextlib import aclosing
 from typing import Any, TypeVar
 
 from omni_ascend.engine.states import State
-from omni_ascend.errors import BusyError
+from omni_ascend.errors import BusyError, OmniError
 from omni_ascend.gateway.state import Gateway
 from omni_ascend.gateway.transport.streaming import answer_once
+from omni_ascend.media.pauses import Piece
 from omni_ascend.pool.pool import Pool
 from omni_ascend.protocol.events import Done, Event
 from omni_ascend.protocol.turn import Turn
 from omni_ascend.protocol.wire import Json
+from omni_ascend.speech.transcription import Heard, PieceTranscription, Question
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -48,6 +50,22 @@ class LongJob:
 
     def usage(self) -> Json:
         return {**self._tokens, "total_tokens": sum(self._tokens.values())}
+
+
+async def hear(
+    piece: Piece, question: Question, answer: Callable[[Turn], AsyncGenerator[Event, None]]
+) -> list[Heard]:
+    """Transcribe one piece, in as many turns as that takes."""
+    work = PieceTranscription(piece, question)
+    while turn := work.next_turn():
+        outcome: Done | OmniError
+        try:
+            async with aclosing(answer(turn)) as events:
+                (outcome,) = [event async for event in events if isinstance(event, Done)]
+        except OmniError as error:
+            outcome = error
+        await asyncio.to_thread(work.take, outcome)  # halving runs the detector
+    return work.heard
 
 
 async def spread(

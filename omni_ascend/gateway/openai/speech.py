@@ -6,9 +6,7 @@ from contextlib import aclosing
 from aiohttp import web
 
 from omni_ascend.gateway.openai.long_jobs import LongJob
-from omni_ascend.gateway.openai.parameters import (
-    ignored_header,
-)
+from omni_ascend.gateway.openai.parameters import ignored_header
 from omni_ascend.gateway.openai.speech_encoder import SpeechEncoder
 from omni_ascend.gateway.openai.voices import read_voice
 from omni_ascend.gateway.options import unless_empty

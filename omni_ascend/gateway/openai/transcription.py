@@ -6,11 +6,12 @@ import threading
 import zlib
 from collections.abc import AsyncGenerator, Generator
 from contextlib import aclosing
+from functools import partial
 
 from aiohttp import web
 
-from omni_ascend.errors import OmniError, RefusedError
-from omni_ascend.gateway.openai.long_jobs import LongJob, spread
+from omni_ascend.errors import RefusedError
+from omni_ascend.gateway.openai.long_jobs import LongJob, hear, spread
 from omni_ascend.gateway.openai.parameters import (
     Unsupported,
     cannot_honour,
@@ -26,18 +27,11 @@ from omni_ascend.gateway.transport.fields import Fields
 from omni_ascend.gateway.transport.streaming import send_events
 from omni_ascend.media.audio import stream_audio
 from omni_ascend.media.pauses import Piece, split_at_pauses
-from omni_ascend.protocol.events import Done
 from omni_ascend.protocol.wire import Json
 from omni_ascend.speech.cues import to_cues
 from omni_ascend.speech.prompts import language_code, without_script
 from omni_ascend.speech.subtitles import Segment, join_text, to_srt, to_vtt
-from omni_ascend.speech.transcription import (
-    Heard,
-    PieceTranscription,
-    Question,
-    speech_in,
-    warnings_about,
-)
+from omni_ascend.speech.transcription import Heard, Question, speech_in, warnings_about
 
 _HONOURED = ("model", "language", "prompt", "keywords", "response_format", "stream", "track")
 _NO_SPEAKERS = "the model does not tell speakers apart"
@@ -114,8 +108,8 @@ class _Transcription:
         self._heard: list[Heard] = []
 
     async def segments(self) -> AsyncGenerator[Segment, None]:
-        results = spread(self._gateway.pool, self._audible_pieces(), self._hear)
-        async with aclosing(results):
+        work = partial(hear, question=self.question, answer=self._job.answer)
+        async with aclosing(spread(self._gateway.pool, self._audible_pieces(), work)) as results:
             async for heard in results:
                 self._heard += heard
                 for one in heard:
@@ -162,18 +156,6 @@ class _Transcription:
                     yield piece
         finally:
             await asyncio.to_thread(close)
-
-    async def _hear(self, piece: Piece) -> list[Heard]:
-        work = PieceTranscription(piece, self.question)
-        while turn := work.next_turn():
-            outcome: Done | OmniError
-            try:
-                async with aclosing(self._job.answer(turn)) as events:
-                    (outcome,) = [event async for event in events if isinstance(event, Done)]
-            except OmniError as error:
-                outcome = error
-            await asyncio.to_thread(work.take, outcome)  # halving runs the detector
-        return work.heard
 
 
 def _pieces_of(

@@ -84,7 +84,7 @@ class Inbox:
             return await self.next_whenever()
 
     async def next_whenever(self) -> Fields:
-        """For a session that watches `last_arrival` itself."""
+        """For a session that has its own measure of idleness."""
         self._in_use = 0
         text = await self._messages.get()
         self._queued -= len(text) + _MESSAGE_OVERHEAD

@@ -2,13 +2,18 @@
 
 import asyncio
 import secrets
+import time
+from abc import abstractmethod
 from collections.abc import Awaitable, Callable, Mapping
+from contextlib import suppress
 
 from aiohttp import web
 
 from omni_ascend.errors import OmniError
+from omni_ascend.gateway.media_reader import read_base64
 from omni_ascend.gateway.request_record import REQUEST
 from omni_ascend.gateway.transport.fields import Fields
+from omni_ascend.gateway.transport.request_body import client_idle
 from omni_ascend.gateway.transport.websocket import SocketSession
 from omni_ascend.protocol.failures import kind_of
 from omni_ascend.protocol.wire import Json
@@ -17,6 +22,8 @@ from omni_ascend.reasons import Reason
 Handler = Callable[[Fields], Awaitable[None] | None]
 # OpenAI's limit. An id is repeated in answers, so it must stay small.
 _LONGEST_EVENT_ID = 512
+# More base64 than this is decoded off the event loop.
+_QUICK_BASE64 = 2**18
 
 
 def new_id(prefix: str) -> str:
@@ -39,7 +46,7 @@ def error_details(error: OmniError) -> Json:
 
 
 class VoiceSession(SocketSession):
-    """A subclass's `talk` calls `answer_events` with a handler for each type of event."""
+    """A subclass's `talk` calls `answer_event` in a loop, with a handler for each type of event."""
 
     # The field of an error that repeats the id of the event at fault.
     cause_field = "event_id"
@@ -58,17 +65,13 @@ class VoiceSession(SocketSession):
         details = error_details(error) | {self.cause_field: client_event_id}
         return {"type": "error", "error": details}
 
-    async def answer_events(self, handlers: Mapping[str, Handler]) -> None:
-        """One at a time, until the client is idle for too long. A refusal is an `error` event."""
-        while True:
-            await self.answer_event(handlers)
-
     async def answer_event(self, handlers: Mapping[str, Handler]) -> None:
+        """A refusal is an `error` event, and the session goes on."""
         await asyncio.sleep(0)  # a backlog of events must not hold up other clients
         await self.outbox.has_room()
         event_id = None
         try:
-            event = await self.next_event()
+            event = await self._next_event()
             event_id = event_id_of(event)
             event.require("type")
             if work := handlers[event.choice("type", handlers)](event):
@@ -78,8 +81,24 @@ class VoiceSession(SocketSession):
                 raise
             self.send_error(error, event_id)
 
-    async def next_event(self) -> Fields:
-        return await self.inbox.next()
+    @abstractmethod
+    def idle_since(self) -> float:
+        """When the client's silence began to count. That is now, while it waits for us."""
+
+    async def _next_event(self) -> Fields:
+        settings, began = self.gateway.settings, time.monotonic()
+        while (idle := time.monotonic() - max(began, self.idle_since())) < settings.idle_timeout:
+            with suppress(TimeoutError):
+                async with asyncio.timeout(settings.idle_timeout - idle):
+                    return await self.inbox.next_whenever()
+        raise client_idle(settings)
+
+    async def read_audio(self, event: Fields, convert: Callable[[bytes], bytes] = bytes) -> bytes:
+        def read() -> bytes:
+            return convert(read_base64(event, "audio"))
+
+        is_long = len(event.text("audio")) > _QUICK_BASE64
+        return await self.gateway.decode(read) if is_long else read()
 
     def stamp(self) -> Json:
         return {"event_id": new_id("event")}

@@ -6,8 +6,7 @@ from functools import partial
 
 from aiohttp import web
 
-from omni_ascend.errors import OmniError, RefusedError
-from omni_ascend.gateway.media_reader import read_base64
+from omni_ascend.errors import OmniError
 from omni_ascend.gateway.openai.models import model_id
 from omni_ascend.gateway.openai.parameters import cannot_honour, listed_names
 from omni_ascend.gateway.openai.voice.audio_formats import AudioInput
@@ -15,7 +14,7 @@ from omni_ascend.gateway.openai.voice.events import Handler, VoiceSession, event
 from omni_ascend.gateway.openai.voice.live.call import LiveCall
 from omni_ascend.gateway.openai.voice.live.options import read_options
 from omni_ascend.gateway.transport.fields import Fields
-from omni_ascend.gateway.transport.request_body import session_too_long, time_limit
+from omni_ascend.gateway.transport.request_body import session_limit
 from omni_ascend.protocol.turn import INPUT_RATE, SAMPLE_BYTES
 from omni_ascend.protocol.wire import Json
 from omni_ascend.reasons import Reason
@@ -28,8 +27,6 @@ _NOT_MID_CALL = (
     "response.item.create",
     "response.create",
 )
-# More base64 than this is decoded off the event loop.
-_QUICK_BASE64 = 2**18
 _EXPIRED = (Reason.SESSION_TOO_LONG, Reason.IDLE_TIMEOUT)
 
 
@@ -48,10 +45,10 @@ class LiveSession(VoiceSession):
         self._expires_at = 0
 
     async def talk(self) -> None:
-        settings, handlers = self.gateway.settings, self._handlers()
+        handlers = self._handlers()
         before: dict[str, Handler] = dict.fromkeys(handlers, _too_early)
         before |= {"session.start": self._start, "session.close": self._end_call}
-        async with time_limit(settings.max_session, session_too_long(settings)):
+        async with session_limit(self.gateway.settings):
             while not (self._configured or self._closing):
                 await self.answer_event(before)
         if self._closing:
@@ -64,17 +61,9 @@ class LiveSession(VoiceSession):
             for task in tasks:
                 task.cancel()
 
-    async def next_event(self) -> Fields:
+    def idle_since(self) -> float:
         """A client is not idle while it waits for an engine."""
-        while True:
-            try:
-                return await self.inbox.next()
-            except RefusedError as error:
-                if error.reason != Reason.IDLE_TIMEOUT or not self._configured:
-                    raise
-                since = self._call.open_since
-                if since and time.monotonic() - since >= self.gateway.settings.idle_timeout:
-                    raise
+        return (self._call.open_since or time.monotonic()) if self._configured else 0
 
     def last_message(self, error: OmniError | None) -> Json | None:
         reason = "close_requested" if self._closing else "remote_hangup"
@@ -107,10 +96,10 @@ class LiveSession(VoiceSession):
             await self.answer_event(handlers)
 
     async def _hold_engine(self) -> None:
-        settings, voice = self.gateway.settings, self._call.options.call.voice
+        voice = self._call.options.call.voice
         async with self.gateway.lease("full_duplex", self._tell_position, voice=voice) as lease:
             self.inbox.stop_waiting()
-            async with time_limit(settings.max_session, session_too_long(settings)):
+            async with session_limit(self.gateway.settings):
                 await self._call.converse(lease, self._announce)
 
     def _tell_position(self, position: int) -> None:
@@ -155,13 +144,9 @@ class LiveSession(VoiceSession):
                 "Send sound in real time.",
                 Reason.INPUT_BACKLOG,
             )
-        decode = partial(self._decode, event)
-        pcm = await self.gateway.decode(decode) if size > _QUICK_BASE64 else decode()
+        pcm = await self.read_audio(event, lambda data: self._decoder.feed(data).tobytes())
         self._call.hear(bytes(len(pcm)) if self._muted else pcm)
         self.inbox.keep(int(self._call.input.seconds * INPUT_RATE * SAMPLE_BYTES))
-
-    def _decode(self, event: Fields) -> bytes:
-        return self._decoder.feed(read_base64(event, "audio")).tobytes()
 
     def _mute(self, event: Fields, *, muted: bool) -> None:
         self._muted = muted

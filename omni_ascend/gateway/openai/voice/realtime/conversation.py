@@ -6,11 +6,9 @@ from omni_ascend.gateway.openai.voice.events import new_id
 from omni_ascend.gateway.openai.voice.realtime.item_fields import describe
 from omni_ascend.speech.items import Item, ItemList
 
-Send = Callable[..., None]
-
 
 class AnnouncedItems(ItemList):
-    def __init__(self, most_bytes: int, send: Send) -> None:
+    def __init__(self, most_bytes: int, send: Callable[..., None]) -> None:
         super().__init__(most_bytes)
         self.id = new_id("conv")
         self._send = send

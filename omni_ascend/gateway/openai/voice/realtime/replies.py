@@ -1,35 +1,30 @@
 """Which responses of a session are running, and what waits for them to end."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 
 from omni_ascend.errors import RefusedError
-from omni_ascend.gateway.openai.voice.realtime.conversation import AnnouncedItems, Send
+from omni_ascend.gateway.openai.voice.events import VoiceSession
+from omni_ascend.gateway.openai.voice.realtime.conversation import AnnouncedItems
 from omni_ascend.gateway.openai.voice.realtime.response import Response, ResponseRequest
 from omni_ascend.gateway.openai.voice.realtime.transcripts import Transcripts
-from omni_ascend.gateway.state import Gateway
 from omni_ascend.reasons import Reason
 
 # Beside the one that writes to the conversation.
 _MOST_OUT_OF_BAND = 4
 
 
+@dataclass
 class Replies:
-    """`on_floor` is told how long the reply that has ended lasts, or None when one begins."""
+    _session: VoiceSession
+    _conversation: AnnouncedItems
+    # Is told how long the reply that has ended lasts, or None when one begins.
+    _on_floor: Callable[[float | None], None]
+    _owed: ResponseRequest | None = None
 
-    def __init__(
-        self,
-        gateway: Gateway,
-        conversation: AnnouncedItems,
-        send: Send,
-        on_floor: Callable[[float | None], None],
-    ) -> None:
+    def __post_init__(self) -> None:
         self.running: dict[str, Response] = {}
-        self.transcripts = Transcripts(gateway, send)
-        self._gateway = gateway
-        self._conversation = conversation
-        self._send = send
-        self._on_floor = on_floor
-        self._owed: ResponseRequest | None = None
+        self.transcripts = Transcripts(self._session)
 
     @property
     def current(self) -> Response | None:
@@ -45,7 +40,7 @@ class Replies:
                 reason=Reason.CONVERSATION_ALREADY_HAS_ACTIVE_RESPONSE,
             )
         self.transcripts.pause()
-        response = Response(self._gateway, request, self._conversation, self._send, self._ended)
+        response = Response(self._session, request, self._conversation, self._ended)
         self.running[response.id] = response
         if request.is_kept:
             self._on_floor(None)

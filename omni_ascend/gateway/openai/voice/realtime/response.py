@@ -8,12 +8,11 @@ from functools import partial
 
 from omni_ascend.gateway.openai.speech_encoder import Tempo
 from omni_ascend.gateway.openai.voice.audio_formats import AudioOutput
-from omni_ascend.gateway.openai.voice.events import error_details, new_id
-from omni_ascend.gateway.openai.voice.realtime.conversation import AnnouncedItems, Send
+from omni_ascend.gateway.openai.voice.events import VoiceSession, error_details, new_id
+from omni_ascend.gateway.openai.voice.realtime.conversation import AnnouncedItems
 from omni_ascend.gateway.openai.voice.realtime.item_fields import describe
 from omni_ascend.gateway.openai.voice.realtime.options import ReplyOptions
 from omni_ascend.gateway.options import unless_empty
-from omni_ascend.gateway.state import Gateway
 from omni_ascend.gateway.tool_turns import answer_with_tools
 from omni_ascend.gateway.transport.failures import named
 from omni_ascend.gateway.transport.streaming import answer_once
@@ -51,18 +50,17 @@ class Response:
 
     def __init__(
         self,
-        gateway: Gateway,
+        session: VoiceSession,
         request: ResponseRequest,
         conversation: AnnouncedItems,
-        send: Send,
         on_done: Callable[["Response"], None],
     ) -> None:
         self.id = new_id("resp")
         self.request = request
         self.audio_ms = 0.0
-        self._gateway = gateway
+        self._gateway = session.gateway
         self._conversation = conversation
-        self._send = send
+        self._send = session.send
         self._on_done = on_done
         self._options = options = request.options
         # The reply goes after these, whatever is added while it waits.
@@ -77,7 +75,7 @@ class Response:
         self._tempo = Tempo(options.speed) if options.speak and options.speed != 1 else None
         self._warnings: list[Notice] = []
         extras = unless_empty(ignored=request.ignored)
-        send("response.created", response=self._describe("in_progress"), **extras)
+        self._send("response.created", response=self._describe("in_progress"), **extras)
         self.task = asyncio.create_task(self._run())
 
     def cancel(self, reason: str | None) -> None:
@@ -145,9 +143,7 @@ class Response:
                 if isinstance(event, TextDelta):
                     self._send_text(event.text)
                 elif isinstance(event, AudioDelta):
-                    pcm = event.pcm
-                    if self._tempo:
-                        pcm = self._tempo.change(pcm)
+                    pcm = self._tempo.change(event.pcm) if self._tempo else event.pcm
                     self._send_audio(self._sound.feed(pcm))
                 elif isinstance(event, ToolCall):
                     self._send_call(event)

@@ -1,13 +1,11 @@
 """A session on `/v1/realtime`: what each of the client's events does."""
 
-import asyncio
 import time
 from functools import partial
 
 from aiohttp import web
 
 from omni_ascend.errors import OmniError, RefusedError
-from omni_ascend.gateway.media_reader import read_base64
 from omni_ascend.gateway.openai.models import model_id
 from omni_ascend.gateway.openai.voice.events import Handler, VoiceSession, new_id
 from omni_ascend.gateway.openai.voice.realtime.conversation import AnnouncedItems
@@ -26,7 +24,9 @@ from omni_ascend.gateway.openai.voice.realtime.response import ResponseRequest
 from omni_ascend.gateway.options import unless_empty
 from omni_ascend.gateway.state import GATEWAY
 from omni_ascend.gateway.transport.fields import Fields
-from omni_ascend.gateway.transport.request_body import client_idle, session_too_long, time_limit
+from omni_ascend.gateway.transport.request_body import (
+    session_limit,
+)
 from omni_ascend.media.mixing import Samples
 from omni_ascend.media.parts import audio_parts
 from omni_ascend.protocol.plan import check_system
@@ -36,9 +36,6 @@ from omni_ascend.reasons import Reason
 from omni_ascend.speech.items import MOST_ITEMS, Content, Item, system_text
 from omni_ascend.speech.turn_detection import SAMPLES_PER_MS, Detection, SpeechStarted, TimedOut
 from omni_ascend.support.validation import naming
-
-# More base64 than this is decoded off the event loop.
-_QUICK_BASE64 = 2**18
 
 
 class RealtimeSession(VoiceSession):
@@ -54,7 +51,7 @@ class RealtimeSession(VoiceSession):
         sound_bytes = settings.max_audio_seconds * INPUT_RATE * SAMPLE_BYTES
         most_bytes = max(settings.max_message_mb * 2**20, sound_bytes + 2**20)
         self._items = AnnouncedItems(most_bytes, self.send)
-        self._replies = Replies(self.gateway, self._items, self.send, self._on_floor)
+        self._replies = Replies(self, self._items, self._on_floor)
         self._speech_item_id = new_id("item")
         self._last_reply = 0.0
 
@@ -64,13 +61,14 @@ class RealtimeSession(VoiceSession):
             return await super().serve(request)
 
     async def talk(self) -> None:
-        settings = self.gateway.settings
         self.inbox.stop_waiting()  # the number of sessions bounds their memory instead
         try:
-            async with time_limit(settings.max_session, session_too_long(settings)):
+            async with session_limit(self.gateway.settings):
                 await self._configure(self._options)
                 self.send("session.created", session=self._describe())
-                await self.answer_events(self._handlers())
+                handlers = self._handlers()
+                while True:
+                    await self.answer_event(handlers)
         finally:
             self._replies.close()
 
@@ -88,20 +86,11 @@ class RealtimeSession(VoiceSession):
             "response.cancel": lambda event: self._replies.cancel(event.text("response_id")),
         }
 
-    async def next_event(self) -> Fields:
+    def idle_since(self) -> float:
         """A client is not idle while it waits for a reply, nor while it sends pings."""
-        settings, began = self.gateway.settings, time.monotonic()
-        while True:
-            now = time.monotonic()
-            active = max(began, self.inbox.last_arrival, self._last_reply)
-            left = settings.idle_timeout - (0 if self._replies.running else now - active)
-            if left <= 0:
-                raise client_idle(settings)
-            try:
-                async with asyncio.timeout(left):
-                    return await self.inbox.next_whenever()
-            except TimeoutError:
-                continue
+        if self._replies.running:
+            return time.monotonic()
+        return max(self.inbox.last_arrival, self._last_reply)
 
     def _on_floor(self, reply_seconds: float | None) -> None:
         self._last_reply = time.monotonic() + (reply_seconds or 0)
@@ -125,9 +114,7 @@ class RealtimeSession(VoiceSession):
     async def _append(self, event: Fields) -> None:
         if event.values.get("audio") == "":
             return
-        read = partial(read_base64, event, "audio")
-        is_long = len(event.text("audio")) > _QUICK_BASE64
-        data = await self.gateway.decode(read) if is_long else read()
+        data = await self.read_audio(event)
         with naming("audio"):
             async for found in self._microphone.append(data):
                 try:

@@ -2,31 +2,23 @@
 
 import asyncio
 from collections import deque
-from contextlib import aclosing
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
 from omni_ascend.errors import EngineError, OmniError, RefusedError
-from omni_ascend.gateway.openai.voice.events import error_details
-from omni_ascend.gateway.openai.voice.realtime.conversation import Send
+from omni_ascend.gateway.openai.long_jobs import hear
+from omni_ascend.gateway.openai.voice.events import VoiceSession, error_details
 from omni_ascend.gateway.options import unless_empty
-from omni_ascend.gateway.state import Gateway
 from omni_ascend.gateway.transport.failures import named
 from omni_ascend.gateway.transport.streaming import answer_once
 from omni_ascend.media.pauses import Piece
-from omni_ascend.protocol.events import Done
 from omni_ascend.protocol.turn import Clip
 from omni_ascend.reasons import Reason
 from omni_ascend.speech.items import Item
 from omni_ascend.speech.subtitles import join_text
-from omni_ascend.speech.transcription import (
-    Fault,
-    Heard,
-    PieceTranscription,
-    Question,
-    warnings_about,
-)
+from omni_ascend.speech.transcription import Fault, Heard, Question, warnings_about
 
 _EVENT = "conversation.item.input_audio_transcription"
 # A client that commits by hand asks for the reply in its next event.
@@ -41,9 +33,9 @@ class _Wanted:
 
 
 class Transcripts:
-    def __init__(self, gateway: Gateway, send: Send) -> None:
-        self._gateway = gateway
-        self._send = send
+    def __init__(self, session: VoiceSession) -> None:
+        self._answer = partial(answer_once, session.gateway, is_counted=True)
+        self._send = session.send
         self._wanted: deque[_Wanted] = deque()
         self._task: asyncio.Task[None] | None = None
         self._paused = False
@@ -86,7 +78,7 @@ class Transcripts:
         for clip in (part for part in content.parts if isinstance(part, Clip)):
             samples = np.frombuffer(clip.pcm, "<f4")
             piece = Piece(seconds, seconds + clip.seconds, samples, silent=not samples.any())
-            heard += await self._hear(PieceTranscription(piece, wanted.question))
+            heard += await hear(piece, wanted.question, self._answer)
             seconds = piece.end
         text = join_text(one.segment for one in heard)
         # A cough has no words, and an empty transcript says so.
@@ -97,17 +89,6 @@ class Transcripts:
         extras = unless_empty(warnings=faults)
         usage = {"type": "duration", "seconds": seconds}
         self._settle(wanted, "completed", transcript=text, usage=usage, **extras)
-
-    async def _hear(self, work: PieceTranscription) -> list[Heard]:
-        while turn := work.next_turn():
-            try:
-                async with aclosing(answer_once(self._gateway, turn, is_counted=True)) as events:
-                    (done,) = [event async for event in events if isinstance(event, Done)]
-            except OmniError as error:
-                work.take(error)
-            else:
-                work.take(done)
-        return work.heard
 
     def _fail_forgotten(self) -> bool:
         """Returns whether any others are left."""
