@@ -35,6 +35,14 @@ def _debug_option(*, hidden: bool) -> click.Option:
     )
 
 
+def _accept_debug(command: click.Command) -> None:
+    """So that it also works after the name of a command, or of that command's own commands."""
+    if not any(parameter.name == "debug" for parameter in command.params):
+        command.params.append(_debug_option(hidden=True))
+    for subcommand in getattr(command, "commands", {}).values():
+        _accept_debug(subcommand)
+
+
 class _Commands(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
         return sorted(path.stem for path in _COMMANDS.glob("[a-z]*.py"))
@@ -45,8 +53,7 @@ class _Commands(click.Group):
         command: click.Command = importlib.import_module(
             f"omni_ascend.cli.commands.{cmd_name}"
         ).command
-        if not any(parameter.name == "debug" for parameter in command.params):
-            command.params.append(_debug_option(hidden=True))
+        _accept_debug(command)
         return command
 
 

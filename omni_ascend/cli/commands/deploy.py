@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from omni_ascend.cli.commands import serve
-from omni_ascend.cli.groups import Subcommands
 from omni_ascend.cli.options import setting_options
 from omni_ascend.cli.output import note, warn
 from omni_ascend.errors import OmniError
@@ -30,7 +29,7 @@ _INHERITED = (
 _POD_DRAIN_GRACE = 3
 
 
-@click.group("deploy", cls=Subcommands)
+@click.group("deploy")
 def command() -> None:
     """Print a file for systemd, HAProxy or Kubernetes."""
 

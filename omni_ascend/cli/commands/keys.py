@@ -3,13 +3,12 @@
 import click
 
 from omni_ascend.cli.columns import padded
-from omni_ascend.cli.groups import Subcommands
 from omni_ascend.cli.output import note, print_json
 from omni_ascend.settings import load_settings
 from omni_ascend.translation import translate
 
 
-@click.group("keys", cls=Subcommands)
+@click.group("keys")
 def command() -> None:
     """Add, list and revoke named keys. A running server follows at once."""
 
