@@ -56,6 +56,14 @@ def test_the_microphone_is_heard_and_the_reply_is_played(served, tmp_path):
     assert card.played()[:24_000] == pytest.approx(recorded, abs=1e-4)
 
 
+def test_model_text_cannot_drive_the_terminal(served):
+    served.script({"say": "\x1b[2J"})
+    soundfile.write("question.wav", question(), 16_000)
+    result = served.cli("talk", "question.wav", "--max-reply", 1)
+    assert "\\x1b[2J" in result.stdout
+    assert "\x1b" not in result.stdout
+
+
 def test_ctrl_c_keeps_the_recording_and_frees_the_engine(served, tmp_path):
     card = sound_card(tmp_path, question(samples.silence(100)))
     command = [*CLI, "talk", "--url", served.url, "-o", "r.flac", "--timeline", "t.json"]

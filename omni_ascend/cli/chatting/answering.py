@@ -1,16 +1,13 @@
 """Ask one question, and show the answer."""
 
-import codecs
-import json
-import re
-import sys
 from collections.abc import Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
 import click
 
+from omni_ascend.cli.model_text import GrowingLine, harmless, print_line_of_json
 from omni_ascend.cli.output import note, say, warn
 from omni_ascend.client.chat.conversation import Conversation
 from omni_ascend.client.chat.inputs import Audio, Image, Input, Video
@@ -19,25 +16,6 @@ from omni_ascend.protocol.events import TextDelta
 from omni_ascend.reasons import Reason
 
 MEDIA: dict[str, type[Image | Audio | Video]] = {"image": Image, "audio": Audio, "video": Video}
-# All controls but tab and newline, and the two that reverse the direction of text.
-_CONTROLS = re.compile("[\0-\x08\x0b-\x1f\x7f-\x9f\u202d\u202e]")
-
-
-def harmless(text: str) -> str:
-    """Spell out what a terminal would obey or cannot show. Any split of the text is safe."""
-    text = _CONTROLS.sub(lambda found: ascii(found[0])[1:-1], text.replace("\r", ""))
-    return text.encode(_encoding(), "backslashreplace").decode(_encoding())
-
-
-def _encoding() -> str:
-    """Click writes UTF-8 where the locale offers only ASCII."""
-    name = codecs.lookup(sys.stdout.encoding).name
-    return "utf-8" if name == "ascii" else name
-
-
-def _print_line_of_json(value: object) -> None:
-    line = json.dumps(value, ensure_ascii=_encoding() != "utf-8")
-    click.echo(_CONTROLS.sub(lambda found: f"\\u{ord(found[0]):04x}", line))
 
 
 @dataclass
@@ -64,7 +42,7 @@ class Answerer:
     def show_prompt(self, inputs: Sequence[Input], *, aside: bool = False) -> None:
         prompt = self.conversation.preview(*inputs, speak=bool(self.speech_file))
         if self.as_json and not aside:
-            _print_line_of_json(asdict(prompt))
+            print_line_of_json(asdict(prompt))
             return
         share = f"{prompt.tokens} of {prompt.context} tokens ({prompt.tokens / prompt.context:.0%})"
         if prompt.estimated:
@@ -92,23 +70,18 @@ class Answerer:
                     *inputs, speak=bool(speech_path), max_tokens=self.max_tokens
                 )
             )
-            line_is_open = False
-            try:
-                for delta in stream:
-                    if not isinstance(delta, TextDelta):
-                        speech.write(delta.pcm)
-                    elif delta.text and not self.as_json:
-                        line_is_open = True
-                        click.echo(harmless(delta.text), nl=False)
-            finally:
-                if line_is_open:
-                    click.echo()
+            line = stack.enter_context(closing(GrowingLine()))
+            for delta in stream:
+                if not isinstance(delta, TextDelta):
+                    speech.write(delta.pcm)
+                elif not self.as_json:
+                    line.write(delta.text)
             return stream.reply
 
     def _conclude(self, reply: Reply, speech_path: Path | None) -> None:
         if self.as_json:
             fields = {name: getattr(reply, name) for name in ("text", "finish_reason", "metrics")}
-            _print_line_of_json(fields | {"warnings": list(map(asdict, reply.warnings))})
+            print_line_of_json(fields | {"warnings": list(map(asdict, reply.warnings))})
         looped = any(notice.reason == Reason.DEGENERATE_OUTPUT for notice in reply.warnings)
         if reply.finish_reason == "length" and not looped:
             what = "The reply and its speech were" if speech_path else "The reply was"

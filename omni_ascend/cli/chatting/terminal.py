@@ -7,9 +7,9 @@ from pathlib import Path
 
 import click
 
-from omni_ascend.cli.chatting.answering import harmless
 from omni_ascend.cli.chatting.dialogue import COMMANDS, ChatLoop
 from omni_ascend.cli.chatting.text_input import as_typed
+from omni_ascend.cli.model_text import harmless
 from omni_ascend.cli.output import note, show_error, warn
 from omni_ascend.errors import OmniError
 

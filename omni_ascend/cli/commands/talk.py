@@ -1,11 +1,13 @@
 import signal
 import time
+from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 from click import format_filename as shown
 
+from omni_ascend.cli.model_text import GrowingLine
 from omni_ascend.cli.options import output_device_option, server_options, voice_option
 from omni_ascend.cli.output import note, warn
 
@@ -92,19 +94,12 @@ def _unused_name() -> Path:
 
 def _follow(conversation: "Talk") -> None:
     """Print what the model says, with a line for each time that it takes the floor."""
-    mid_line = False
-    try:
+    with closing(GrowingLine()) as line:
         for moment in conversation:
-            if moment.kind == "text":
-                click.echo(moment.text, nl=False)
-                mid_line = True
-            elif mid_line and moment.kind in ("listen", "behind", "cut"):
-                click.echo()
-                mid_line = False
+            line.write(moment.text)
+            if moment.kind in ("listen", "behind", "cut"):
+                line.close()
             if moment.kind == "behind":
                 warn(f"The engine is {moment.seconds:.0f} s behind real time.")
             if moment.kind == "cut":
                 warn("The model was still talking at the end: past --max-reply, or in a loop.")
-    finally:
-        if mid_line:
-            click.echo()
