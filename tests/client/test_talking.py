@@ -64,14 +64,20 @@ def test_model_text_cannot_drive_the_terminal(served):
     assert "\x1b" not in result.stdout
 
 
-def test_ctrl_c_keeps_the_recording_and_frees_the_engine(served, tmp_path):
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGHUP])
+def test_a_signal_keeps_the_recording_and_frees_the_engine(served, tmp_path, number):
     card = sound_card(tmp_path, question(samples.silence(100)))
     command = [*CLI, "talk", "--url", served.url, "-o", "r.flac", "--timeline", "t.json"]
-    with subprocess.Popen(command, env=os.environ | card.env, stdout=subprocess.PIPE) as process:
+    with subprocess.Popen(
+        command,
+        env=os.environ | card.env,
+        stdout=subprocess.PIPE,
+        preexec_fn=lambda: signal.signal(number, signal.SIG_DFL),  # the tests may run under nohup
+    ) as process:
         said = b""
         while b"2 earlier" not in said and (more := process.stdout.read1()):
             said += more
-        process.send_signal(signal.SIGINT)
+        process.send_signal(number)
         assert process.wait(60 * PATIENCE) == 130
     assert soundfile.info("r.flac").duration >= 1
     assert "440 Hz" in json.loads((tmp_path / "t.json").read_text())["text"]

@@ -1,9 +1,7 @@
 """`build`: compile and install the engine."""
 
 import shlex
-import signal
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -11,6 +9,7 @@ import click
 from omni_ascend.cli import output
 from omni_ascend.cli.options import setting_options
 from omni_ascend.cli.output import say
+from omni_ascend.cli.signals import signals_interrupt
 from omni_ascend.errors import UsageError
 from omni_ascend.settings import Settings, load_settings
 
@@ -46,7 +45,7 @@ def run_build(settings: Settings) -> "BuildRecord":
 
     plan = _plan(settings)
     output.note("\n".join(_summary(plan)))
-    with closing(ProgressDisplay()) as display, _signals_interrupt():
+    with closing(ProgressDisplay()) as display, signals_interrupt():
         return build_engine(plan, display)
 
 
@@ -91,16 +90,3 @@ def _print_plan(plan: "BuildPlan") -> None:
     say("\n".join(lines))
     if plan.toolkit_problem:
         output.warn(f"{plan.toolkit_problem} The paths above are assumed.")
-
-
-@contextmanager
-def _signals_interrupt() -> Iterator[None]:
-    """Treat a kill or a lost terminal like Ctrl-C, so that the compilers are stopped too."""
-    fatal = [s for s in (signal.SIGTERM, signal.SIGHUP) if signal.getsignal(s) == signal.SIG_DFL]
-    for number in fatal:
-        signal.signal(number, signal.default_int_handler)
-    try:
-        yield
-    finally:
-        for number in fatal:
-            signal.signal(number, signal.SIG_DFL)

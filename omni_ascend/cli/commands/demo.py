@@ -1,9 +1,9 @@
-import signal
 from pathlib import Path
 
 import click
 
 from omni_ascend.cli.output import note
+from omni_ascend.cli.signals import signals_interrupt
 
 _START_SECONDS = 120
 
@@ -11,6 +11,7 @@ _START_SECONDS = 120
 @click.command("demo")
 @click.option("--keep", is_flag=True, help="Leave the server up until Ctrl-C.")
 @click.option("--port", type=click.IntRange(0, 65535), default=0, help="[default: a free one]")
+@signals_interrupt()
 def command(keep: bool, port: int) -> None:
     """Play a whole round on the simulator. Needs no model, build or NPU."""
     import tempfile
@@ -18,7 +19,6 @@ def command(keep: bool, port: int) -> None:
     from omni_ascend.cli.child_serve import child_serve
 
     note("This is the simulator: no model runs, and each reply describes what reached the engine.")
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
     with tempfile.TemporaryDirectory(prefix="omni-ascend-demo-") as folder:
         home = Path(folder)
         settings = {"replicas": 1, "port": port}

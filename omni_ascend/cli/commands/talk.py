@@ -1,4 +1,3 @@
-import signal
 import time
 from contextlib import closing
 from pathlib import Path
@@ -10,6 +9,7 @@ from click import format_filename as shown
 from omni_ascend.cli.model_text import GrowingLine
 from omni_ascend.cli.options import output_device_option, server_options, voice_option
 from omni_ascend.cli.output import note, warn
+from omni_ascend.cli.signals import signals_interrupt
 
 if TYPE_CHECKING:
     from omni_ascend.client.talk.call import Talk
@@ -47,6 +47,7 @@ if TYPE_CHECKING:
 )
 @output_device_option
 @server_options
+@signals_interrupt()
 def command(
     file: str | None,
     output: Path | None,
@@ -62,7 +63,6 @@ def command(
     from omni_ascend.cli.destinations import check_destination
     from omni_ascend.client.api import Client
 
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the recording is saved
     output = output or _unused_name()
     check_destination(output, [file, options["voice"]])
     timeline = timeline or output.with_suffix(".timeline.json")

@@ -1,4 +1,3 @@
-import signal
 import time
 from pathlib import Path
 from typing import Any
@@ -14,6 +13,7 @@ from omni_ascend.cli.reporting import (
     publish,
     report_options,
 )
+from omni_ascend.cli.signals import signals_interrupt
 from omni_ascend.errors import OmniError
 from omni_ascend.settings import load_settings
 
@@ -47,6 +47,7 @@ _SETTINGS = "engine model_dir variant lock toolkit devices context threads allow
 @report_options
 @setting_options(*_SETTINGS.split())
 @click.argument("engine_flags", nargs=-1, metavar="[-- ENGINE_FLAGS...]")
+@signals_interrupt()
 def command(
     budget: float,
     only: tuple[str, ...],
@@ -86,7 +87,6 @@ def command(
 
     protect_newer_tuning(settings.home)
     path = prepare_report(settings, output, "tune")
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
     deadline = time.monotonic() + budget
     results = tune(servers.start, trials, budget, announce)
     if tries_second and (left := deadline - time.monotonic()) > 0:

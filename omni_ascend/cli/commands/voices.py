@@ -1,4 +1,3 @@
-import signal
 from contextlib import closing
 from pathlib import Path
 from typing import Any
@@ -7,6 +6,7 @@ import click
 
 from omni_ascend.cli.options import extractor_options, setting_options
 from omni_ascend.cli.output import note, print_json, say, warn
+from omni_ascend.cli.signals import signals_interrupt
 from omni_ascend.settings import load_settings
 from omni_ascend.translation import translate
 
@@ -23,6 +23,7 @@ def command() -> None:
 @click.option("--simulate", is_flag=True, help="Make it with the simulator, for serve --simulate.")
 @extractor_options
 @setting_options("engine", "model_dir", "variant", "lock", "toolkit", "start_timeout")
+@signals_interrupt()
 def add(
     name: str, clip: Path, replace: bool, simulate: bool, extractors: Path | None, **flags: Any
 ) -> None:
@@ -34,7 +35,6 @@ def add(
     from omni_ascend.cli.progress import DownloadDisplay
     from omni_ascend.service.voice_making import add_voice
 
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the draft is removed
     with closing(DownloadDisplay()) as progress:
         voice = add_voice(
             load_settings(flags),
