@@ -169,8 +169,7 @@ class Client:
         """Each recording's transcript, or its own error. An error that all would meet is raised."""
         from omni_ascend.client.jobs.transcription import Batch
         from omni_ascend.client.jobs.workers import Workers
-        from omni_ascend.speech.prompts import language_code
-        from omni_ascend.speech.transcription import Question
+        from omni_ascend.speech.prompts import Question, language_code
 
         if jobs is not None and not 1 <= jobs <= _MOST_JOBS:
             raise UsageError(f"jobs is {jobs!r}.", f"It must be from 1 to {_MOST_JOBS}.")

@@ -1,7 +1,7 @@
 """The turns that make a chat model transcribe a recording or read a text aloud."""
 
 import re
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from omni_ascend.errors import RefusedError
 from omni_ascend.protocol.turn import Clip, Message, Text, Turn
@@ -69,29 +69,34 @@ def without_script(code: str) -> str:
     return code.partition("-")[0]
 
 
-def transcription_prompt(language: str | None, *, translate: bool = False, hint: str = "") -> str:
-    """`hint` holds names and terms that the recording may contain."""
-    code, hint = language_code(language), hint.strip()
-    if code == "zh" and not translate:
-        terms = f"录音中可能出现的内容：{hint}\n" if hint else ""
-        return terms + _TRANSCRIBE_CHINESE
-    if code == _TRADITIONAL and not translate:
-        terms = f"錄音中可能出現的內容：{hint}\n" if hint else ""
-        return terms + _TRANSCRIBE_TRADITIONAL
-    prompt = _TRANSLATE if translate else _TRANSCRIBE
-    if code and code != "en":
-        prompt += f" The speech is in {_LANGUAGES[without_script(code)]}."
-    if code != "en" and not translate:
-        prompt += " Write it in the language that is spoken, without translating."
-    return f"The recording may mention: {hint}\n{prompt}" if hint else prompt
+@dataclass(frozen=True)
+class Question:
+    """What the model is asked about every piece of a recording."""
 
+    language: str | None = None
+    # The text comes in English.
+    translate: bool = False
+    # Names and terms that the recording may contain.
+    hint: str = ""
 
-def transcription_turn(
-    audio: Clip, language: str | None, *, translate: bool = False, hint: str = ""
-) -> Turn:
-    """With `translate`, the text comes in English."""
-    prompt = transcription_prompt(language, translate=translate, hint=hint)
-    return Turn((Message("user", (Text(prompt), audio)),), max_tokens=_TRANSCRIPT_TOKENS)
+    @property
+    def prompt(self) -> str:
+        code, hint = language_code(self.language), self.hint.strip()
+        if code == "zh" and not self.translate:
+            terms = f"录音中可能出现的内容：{hint}\n" if hint else ""
+            return terms + _TRANSCRIBE_CHINESE
+        if code == _TRADITIONAL and not self.translate:
+            terms = f"錄音中可能出現的內容：{hint}\n" if hint else ""
+            return terms + _TRANSCRIBE_TRADITIONAL
+        prompt = _TRANSLATE if self.translate else _TRANSCRIBE
+        if code and code != "en":
+            prompt += f" The speech is in {_LANGUAGES[without_script(code)]}."
+        if code != "en" and not self.translate:
+            prompt += " Write it in the language that is spoken, without translating."
+        return f"The recording may mention: {hint}\n{prompt}" if hint else prompt
+
+    def about(self, audio: Clip) -> Turn:
+        return Turn((Message("user", (Text(self.prompt), audio)),), max_tokens=_TRANSCRIPT_TOKENS)
 
 
 def reading_turn(text: str, voice: Clip | None = None, *, style: str = "") -> Turn:

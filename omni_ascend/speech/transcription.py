@@ -13,7 +13,7 @@ from omni_ascend.media.vad import Span
 from omni_ascend.protocol.events import Done
 from omni_ascend.protocol.turn import Turn
 from omni_ascend.reasons import Reason
-from omni_ascend.speech.prompts import transcription_prompt, transcription_turn
+from omni_ascend.speech.prompts import Question
 from omni_ascend.speech.sentences import pronounceable
 from omni_ascend.speech.subtitles import Segment
 
@@ -30,23 +30,6 @@ class Fault(Enum):
     CUT = "was cut by the token limit, so its end may be missing"
     REPETITION = "is left out: the model gave only repetition or noise"
     EMPTY = "is left out: there is sound, but twice the model gave no words"
-
-
-@dataclass(frozen=True)
-class Question:
-    """What the model is asked about every piece."""
-
-    language: str | None = None
-    translate: bool = False
-    hint: str = ""
-
-    @property
-    def prompt(self) -> str:
-        return transcription_prompt(self.language, translate=self.translate, hint=self.hint)
-
-    def about(self, piece: Piece) -> Turn:
-        (clip,) = audio_parts(piece.samples)
-        return transcription_turn(clip, self.language, translate=self.translate, hint=self.hint)
 
 
 @dataclass(frozen=True)
@@ -89,7 +72,9 @@ class PieceTranscription:
     def next_turn(self) -> Turn | None:
         while self._waiting and self._waiting[0].piece.silent:
             self._settle(self._waiting.pop(0))
-        return self._question.about(self._waiting[0].piece) if self._waiting else None
+        if not self._waiting:
+            return None
+        return self._question.about(*audio_parts(self._waiting[0].piece.samples))
 
     def take(self, outcome: Done | OmniError) -> None:
         """A failure that halving cannot cure is raised again; the piece's own, with its times."""

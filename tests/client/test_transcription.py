@@ -13,7 +13,7 @@ from omni_ascend import Audio, Client
 from omni_ascend.client.jobs.recordings import Recording
 from omni_ascend.client.jobs.transcript_journal import journal_path
 from omni_ascend.errors import MediaError, UsageError
-from omni_ascend.speech.transcription import Question
+from omni_ascend.speech.prompts import Question
 from tests.support import samples
 from tests.support.engines import simulator_kind, start_bare_engine
 from tests.support.environment import CLI, PATIENCE, free_port, run_cli, wait_until

@@ -9,7 +9,7 @@ import soundfile
 from omni_ascend import Audio, Client
 from omni_ascend.client.jobs.recordings import Recording
 from omni_ascend.client.jobs.transcript_journal import journal_path
-from omni_ascend.speech.transcription import Question
+from omni_ascend.speech.prompts import Question
 from tests.support import samples
 from tests.support.behaviours import ask_for, with_broken_weights
 from tests.support.engines import start_bare_engine

@@ -21,12 +21,12 @@ from omni_ascend.media.pauses import Piece, split_at_pauses
 from omni_ascend.protocol.events import Done
 from omni_ascend.protocol.turn import Turn
 from omni_ascend.reasons import Reason
+from omni_ascend.speech.prompts import Question
 from omni_ascend.speech.subtitles import Segment
 from omni_ascend.speech.transcription import (
     Fault,
     Heard,
     PieceTranscription,
-    Question,
     is_piece_failure,
     missing_seconds,
     speech_in,

@@ -20,7 +20,7 @@ from omni_ascend.protocol.turn import (
     Text,
     Turn,
 )
-from omni_ascend.speech.prompts import transcription_turn
+from omni_ascend.speech.prompts import Question
 
 SPOKEN_SENTENCE = "The yellow train leaves the station before breakfast."
 _WORD_TOKENS, _SENTENCE_TOKENS = 32, 96
@@ -116,7 +116,7 @@ def drawn_table() -> Picture:
 
 
 def _transcribe(clip: Clip) -> Turn:
-    return replace(transcription_turn(clip, "en"), max_tokens=_SENTENCE_TOKENS)
+    return replace(Question("en").about(clip), max_tokens=_SENTENCE_TOKENS)
 
 
 def _second_clip() -> Turn:

@@ -16,7 +16,8 @@ from omni_ascend.pool.pool import Pool
 from omni_ascend.protocol.events import Done, Event
 from omni_ascend.protocol.turn import Turn
 from omni_ascend.protocol.wire import Json
-from omni_ascend.speech.transcription import Heard, PieceTranscription, Question
+from omni_ascend.speech.prompts import Question
+from omni_ascend.speech.transcription import Heard, PieceTranscription
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")

@@ -29,9 +29,9 @@ from omni_ascend.media.audio import stream_audio
 from omni_ascend.media.pauses import Piece, split_at_pauses
 from omni_ascend.protocol.wire import Json
 from omni_ascend.speech.cues import to_cues
-from omni_ascend.speech.prompts import language_code, without_script
+from omni_ascend.speech.prompts import Question, language_code, without_script
 from omni_ascend.speech.subtitles import Segment, join_text, to_srt, to_vtt
-from omni_ascend.speech.transcription import Heard, Question, speech_in, warnings_about
+from omni_ascend.speech.transcription import Heard, speech_in, warnings_about
 
 _HONOURED = ("model", "language", "prompt", "keywords", "response_format", "stream", "track")
 _NO_SPEAKERS = "the model does not tell speakers apart"

@@ -15,8 +15,7 @@ from omni_ascend.protocol.profile import NamedVoice
 from omni_ascend.protocol.tools import ReplyRules
 from omni_ascend.protocol.wire import Json
 from omni_ascend.reasons import Reason
-from omni_ascend.speech.prompts import language_code
-from omni_ascend.speech.transcription import Question
+from omni_ascend.speech.prompts import Question, language_code
 from omni_ascend.speech.turn_detection import DetectionRules
 from omni_ascend.support.validation import Unicode, naming
 

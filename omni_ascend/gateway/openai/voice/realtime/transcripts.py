@@ -17,8 +17,9 @@ from omni_ascend.media.pauses import Piece
 from omni_ascend.protocol.turn import Clip
 from omni_ascend.reasons import Reason
 from omni_ascend.speech.items import Item
+from omni_ascend.speech.prompts import Question
 from omni_ascend.speech.subtitles import join_text
-from omni_ascend.speech.transcription import Fault, Heard, Question, warnings_about
+from omni_ascend.speech.transcription import Fault, Heard, warnings_about
 
 _EVENT = "conversation.item.input_audio_transcription"
 # A client that commits by hand asks for the reply in its next event.
