@@ -24,12 +24,8 @@ class AsyncStream(Generic[Source, Item]):
     """Its source is made, and its files are read, when it is first awaited, entered or read."""
 
     def __init__(self, make: Callable[[], Source]) -> None:
-        self._opened: _Opened[Source] = _Opened(make, self._manage)
+        self._opened: _Opened[Source] = _Opened(make)
         self._runner = Runner(self._opened.stack.close)
-
-    @staticmethod
-    def _manage(source: Any) -> Any:
-        return closing(source)
 
     def __await__(self) -> Generator[Any, None, Self]:
         return self.__aenter__().__await__()
@@ -73,10 +69,6 @@ class AsyncReplyStream(AsyncStream[ReplyStream, TextDelta | AudioDelta]):
 class AsyncTalk(AsyncStream["Talk", "Moment"]):
     """As `Talk`. It holds an engine until it is closed, or its `async with` block is left."""
 
-    @staticmethod
-    def _manage(source: Any) -> Any:
-        return source
-
     async def stop(self) -> None:
         """End the input, and let the model finish."""
         self._talk.stop()
@@ -102,16 +94,17 @@ class AsyncTalk(AsyncStream["Talk", "Moment"]):
 class _Opened(Generic[Source]):
     """The thread's side of a stream. It must not refer to the stream, or that is never dropped."""
 
-    def __init__(self, make: Callable[[], Source], manage: Callable[[Source], Any]) -> None:
+    def __init__(self, make: Callable[[], Source]) -> None:
         self._make = make
-        self._manage = manage
         self._items: Iterator[Any] | None = None
         self.source: Source | None = None
         self.stack = ExitStack()
 
     def get(self) -> Source:
         if self.source is None:
-            source: Source = self.stack.enter_context(self._manage(self._make()))
+            made = self._make()
+            managed: Any = closing(made) if isinstance(made, Generator) else made
+            source: Source = self.stack.enter_context(managed)
             self.source = source
         return self.source
 

@@ -67,7 +67,7 @@ def _answer_quietly(server: Server, turn: Turn) -> Generator[Event, None, None]:
             notices.pop().cancel()
 
     try:
-        with closing(server.transport.telling(tell_later).answer(turn)) as events:
+        with closing(server.transport.with_on_wait(tell_later).answer(turn)) as events:
             for event in events:
                 withdraw()
                 yield event

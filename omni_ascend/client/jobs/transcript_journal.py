@@ -1,7 +1,6 @@
 """The pieces of a recording that are done, kept so that an interrupted run can go on."""
 
 import hashlib
-import sys
 import threading
 import time
 from collections.abc import Callable
@@ -26,10 +25,15 @@ class Journal:
     """
 
     def __init__(self, path: Path | None, warn: Callable[[str], None]) -> None:
-        stored = _read(path) if path else {}
-        if _is_newer(stored):
+        stored: dict[str, Any] = {}
+        try:
+            if path:
+                stored = files.read_record(path, _FORMAT, "transcription journal")
+        except files.NewerFormatError:
             warn(f"{path} is from a newer release and is left alone; this run keeps no journal.")
-            path, stored = None, {}
+            path = None
+        except OmniError:
+            pass  # missing or damaged
         self._path = path
         self._warn = warn
         self._lock = threading.Lock()
@@ -69,20 +73,10 @@ def journal_path(folder: Path, content_digest: str, prompt: str) -> Path:
 def discard_abandoned(folder: Path) -> None:
     with suppress(OSError):
         for path in folder.glob("*.journal"):
-            if time.time() - path.stat().st_mtime > _KEPT_SECONDS and not _is_newer(_read(path)):
-                path.unlink()
-
-
-def _read(path: Path) -> dict[str, Any]:
-    """Of any version. Empty if it is missing or damaged."""
-    try:
-        return files.read_record(path, sys.maxsize, "transcription journal")
-    except OmniError:
-        return {}
-
-
-def _is_newer(stored: dict[str, Any]) -> bool:
-    return bool(stored and stored["version"] > _FORMAT)
+            if time.time() - path.stat().st_mtime > _KEPT_SECONDS:
+                with suppress(files.NewerFormatError):
+                    files.protect_newer(path, _FORMAT)
+                    path.unlink()
 
 
 def _usable_pieces(stored: object) -> dict[str, tuple[str, bool]]:

@@ -23,14 +23,14 @@ class Line:
     """Keeps real time however slowly `moments` is read. That ends with None or an exception."""
 
     def __init__(
-        self, call: OpenCall, chunks: Iterator[Chunk], player: Player | None, tail: float
+        self, call: OpenCall, chunks: Iterator[Chunk], player: Player | None, max_reply: float
     ) -> None:
         self.moments: SimpleQueue[Moment | Exception | None] = SimpleQueue()
         self.input_ended = threading.Event()
         self._call = call
         self._chunks = chunks
         self._player = player
-        self._tail = tail
+        self._max_reply = max_reply
         self._turns = TurnTaking()
         self._changed = threading.Condition()
         self._over = threading.Event()
@@ -81,7 +81,7 @@ class Line:
         with self._changed:
             self._turns.end_input()
         # The model speaks only in answer to a chunk, so it needs silence to finish on.
-        for _ in range(int(self._tail)):
+        for _ in range(int(self._max_reply)):
             due = max(due + 1, self._now())
             if not self._wait_for_turn(due, 1) or self._turns.concluded:
                 break

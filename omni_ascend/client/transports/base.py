@@ -62,7 +62,7 @@ class Transport(ABC):
     def __init__(self, server: Server) -> None:
         self.server = server
 
-    def telling(self, on_wait: Callable[[str], None]) -> Self:
+    def with_on_wait(self, on_wait: Callable[[str], None]) -> Self:
         return type(self)(replace(self.server, on_wait=on_wait))
 
     def answer(

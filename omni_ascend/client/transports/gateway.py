@@ -25,15 +25,14 @@ _STATUS_SECONDS = 30
 
 class GatewayTransport(Transport):
     def _answer(self, turn: Turn, on_open: Callable[[], object], warm: bool) -> Events:
-        if not turn.fit_history:  # a piece of a long job, which no later turn will name
+        # Without history it is a piece of a long job, which no later turn will name.
+        send = send_first if turn.fit_history else send_when_served
+        try:
+            connection = self._submit(send, turn, on_open)
+        except BusyError as error:
+            if error.reason != Reason.WAITING_MEMORY_FULL:
+                raise
             connection = self._submit(send_when_served, turn, on_open)
-        else:
-            try:
-                connection = self._submit(send_first, turn, on_open)
-            except BusyError as error:
-                if error.reason != Reason.WAITING_MEMORY_FULL:
-                    raise
-                connection = self._submit(send_when_served, turn, on_open)
         yield from _read_ahead(connection)
 
     def _submit(self, send: Send, turn: Turn, on_open: Callable[[], object]) -> BackendSocket:
