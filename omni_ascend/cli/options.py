@@ -11,6 +11,17 @@ from omni_ascend.settings import Spec, specs
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
+def together(*decorators: Callable[[Any], Any]) -> Callable[[Function], Function]:
+    """Several flags as one decorator. They keep this order in the help."""
+
+    def decorate(function: Function) -> Function:
+        for decorator in reversed(decorators):
+            function = decorator(function)
+        return function
+
+    return decorate
+
+
 def setting_options(*names: str, **renamed: str) -> Callable[[Function], Function]:
     """Add a flag for each named setting; `renamed` maps a setting to a flag of another name.
 
@@ -18,13 +29,8 @@ def setting_options(*names: str, **renamed: str) -> Callable[[Function], Functio
     """
     known = specs()
     flags = {name: known[name].flag for name in names} | renamed
-
-    def decorate(function: Function) -> Function:
-        for name, flag in reversed(flags.items()):
-            function = click.option(flag, name, **_attributes(known[name]))(function)
-        return function
-
-    return decorate
+    options = (click.option(flag, name, **_attributes(known[name])) for name, flag in flags.items())
+    return together(*options)
 
 
 def _attributes(spec: Spec) -> dict[str, Any]:
@@ -51,13 +57,16 @@ output_device_option = click.option(
 now_option = click.option(
     "--now", is_flag=True, help="End open sessions instead of letting them finish."
 )
-
-
-def extractor_options(function: Function) -> Function:
-    function = setting_options("hub", "endpoint")(function)
-    return click.option(
+simulate_option = click.option(
+    "--simulate", is_flag=True, help="Use the simulator: no model, build or NPU."
+)
+engine_flags_argument = click.argument("engine_flags", nargs=-1, metavar="[-- ENGINE_FLAGS...]")
+extractor_options = together(
+    click.option(
         "--extractors",
         metavar="FOLDER",
         type=click.Path(path_type=Path),
         help="Holds campplus.onnx and speech_tokenizer_v2_25hz.onnx, so that none is downloaded.",
-    )(function)
+    ),
+    setting_options("hub", "endpoint"),
+)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from omni_ascend.cli.columns import padded, width_of
-from omni_ascend.cli.options import Function, server_options
+from omni_ascend.cli.options import server_options, together
 from omni_ascend.cli.output import note, print_json, say, warn
 from omni_ascend.settings import Settings
 from omni_ascend.support.printable import printable
@@ -17,28 +17,25 @@ if TYPE_CHECKING:
     from omni_ascend.evaluation.reports.view import View
     from omni_ascend.evaluation.target import Target
 
-
-def report_options(function: Function) -> Function:
-    function = click.option(
+report_options = together(
+    click.option("--json", "as_json", is_flag=True, help="Print the report as one object."),
+    click.option(
         "--output",
         type=click.Path(path_type=Path),
         help="Folder for the JSON and the HTML report, or the name of either "
         "[default: reports in the home folder].",
-    )(function)
-    return click.option("--json", "as_json", is_flag=True, help="Print the report as one object.")(
-        function
-    )
-
-
-def target_options(function: Function) -> Function:
-    function = click.option(
+    ),
+)
+target_options = together(
+    server_options,
+    click.option(
         "--timeout",
         type=click.FloatRange(0, 86400, min_open=True),
         default=300,
         show_default=True,
         help="Seconds of silence after which a turn has failed.",
-    )(function)
-    return server_options(function)
+    ),
+)
 
 
 def reach(url: str, key: str | None, timeout: float) -> "Target":

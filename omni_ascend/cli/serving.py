@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 
 import click
 
-from omni_ascend.cli.options import Function, setting_options
+from omni_ascend.cli.options import engine_flags_argument, setting_options, together
 from omni_ascend.cli.output import note, warn
 from omni_ascend.errors import UsageError
 from omni_ascend.settings import Settings, specs
@@ -15,22 +15,11 @@ from omni_ascend.settings import Settings, specs
 _SETTINGS = (
     "host port engine model_dir variant lock toolkit devices replicas split_mode "
     "allow_cpu_fallback context no_tools threads voice node_name media_root no_auth allow_host "
-    "trusted_proxy "
-    "allow_origin tls_cert tls_key max_message_mb max_upload_mb max_json_depth max_audio_seconds "
-    "max_image_pixels max_queue max_waiting_mb max_realtime_sessions max_wait max_session "
-    "idle_timeout legacy_idle "
-    "media_cache_mb send_timeout stall_timeout start_timeout drain_timeout drain_grace "
-    "yield_after spare_idle engines_per_device no_calls"
+    "trusted_proxy allow_origin tls_cert tls_key max_message_mb max_upload_mb max_json_depth "
+    "max_audio_seconds max_image_pixels max_queue max_waiting_mb max_realtime_sessions max_wait "
+    "max_session idle_timeout legacy_idle media_cache_mb send_timeout stall_timeout start_timeout "
+    "drain_timeout drain_grace yield_after spare_idle engines_per_device no_calls"
 )
-
-
-def serve_options(function: Function) -> Function:
-    function = click.argument("engine_flags", nargs=-1, metavar="[-- ENGINE_FLAGS...]")(function)
-    function = setting_options(*_SETTINGS.split())(function)
-    key_help = specs()["api_key"].help
-    function = click.option("--api-key", multiple=True, callback=_one_key, help=key_help)(function)
-    detach_help = "Return once it is ready, and leave it running."
-    return click.option("--detach", is_flag=True, help=detach_help)(function)
 
 
 def _one_key(_context: click.Context, _: click.Parameter, keys: tuple[str, ...]) -> str | None:
@@ -39,6 +28,14 @@ def _one_key(_context: click.Context, _: click.Parameter, keys: tuple[str, ...])
             "--api-key is given more than once.", "Make more keys with `omni-ascend keys add NAME`."
         )
     return keys[0] if keys else None
+
+
+serve_options = together(
+    click.option("--detach", is_flag=True, help="Return once it is ready, and leave it running."),
+    click.option("--api-key", multiple=True, callback=_one_key, help=specs()["api_key"].help),
+    setting_options(*_SETTINGS.split()),
+    engine_flags_argument,
+)
 
 
 def run_serve(settings: Settings, flags: Sequence[str], *, simulate: bool, detach: bool) -> None:

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from omni_ascend.cli.doctor_display import print_findings
-from omni_ascend.cli.options import setting_options
+from omni_ascend.cli.options import engine_flags_argument, setting_options
 from omni_ascend.cli.output import note, print_json, say
 from omni_ascend.errors import OmniError
 from omni_ascend.settings import load_settings
@@ -28,7 +28,7 @@ _SETTINGS = (
 )
 @click.option("--no-speech", is_flag=True, help="Do not ask for the files that speech needs.")
 @setting_options(*_SETTINGS.split())
-@click.argument("engine_flags", nargs=-1, metavar="[-- ENGINE_FLAGS...]")
+@engine_flags_argument
 def command(
     as_json: bool, report: Path | None, no_speech: bool, engine_flags: tuple[str, ...], **flags: Any
 ) -> None:

@@ -2,12 +2,13 @@ from typing import Any
 
 import click
 
+from omni_ascend.cli.options import simulate_option
 from omni_ascend.cli.serving import run_serve, serve_options
 from omni_ascend.settings import load_settings
 
 
 @click.command("serve")
-@click.option("--simulate", is_flag=True, help="Use the simulator: no model, build or NPU.")
+@simulate_option
 @serve_options
 def command(simulate: bool, detach: bool, engine_flags: tuple[str, ...], **flags: Any) -> None:
     """Run the engines under supervision, behind one queue."""

@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from omni_ascend.cli.options import setting_options
+from omni_ascend.cli.options import engine_flags_argument, setting_options, simulate_option
 from omni_ascend.cli.output import print_json
 from omni_ascend.cli.reporting import (
     announce,
@@ -43,10 +43,10 @@ _SETTINGS = "engine model_dir variant lock toolkit devices context threads allow
     help="Try this setting alone.",
 )
 @click.option("--dry-run", is_flag=True, help="List the trials, and start nothing.")
-@click.option("--simulate", is_flag=True, help="Use the simulator: no model, build or NPU.")
+@simulate_option
 @report_options
 @setting_options(*_SETTINGS.split())
-@click.argument("engine_flags", nargs=-1, metavar="[-- ENGINE_FLAGS...]")
+@engine_flags_argument
 @signals_interrupt()
 def command(
     budget: float,
