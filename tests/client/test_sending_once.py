@@ -1,5 +1,4 @@
 import json
-import socket
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -101,9 +100,7 @@ def test_a_name_means_nothing_to_another_caller(served):
     named = [{"type": "image", "media_id": NAME}]
     served.turn([image_part(64, 48) | {"media_id": NAME}])
     assert served.turn(named)[-1]["type"] == "response.done"
-    port = int(served.url.rpartition(":")[2])
-    link = socket.create_connection(("127.0.0.1", port), source_address=("127.0.0.2", 0))
-    with Wire(served.url, socket=link) as other:
+    with Wire(served.url, socket=served.socket_from("127.0.0.2")) as other:
         assert other.init(input_first=True)["type"] == "session.accepted"
         other.ask(named)
         missing = other.receive()

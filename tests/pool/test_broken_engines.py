@@ -10,24 +10,6 @@ from tests.support.serving import refusal, start_serve
 from tests.support.wire import encode, text_of, tone
 
 
-@pytest.fixture(scope="module")
-def one(tmp_path_factory):
-    with start_serve(tmp_path_factory.mktemp("one"), "--stall-timeout", 4) as served:
-        yield served
-
-
-@pytest.fixture
-def served(one):
-    one.script()
-    one.wait_for("ready")
-    return one
-
-
-def restarts(served):
-    served.wait_for("ready")
-    return sum(served.engines("restarts"))
-
-
 def warnings_of(done):
     return [warning["reason"] for warning in done.get("warnings", [])]
 
@@ -39,7 +21,7 @@ def ask_sdk(served, text):
 
 @pytest.mark.parametrize("unit", ["?", "\n", " the", "It is what it is. ", "0, ", "哈"])
 def test_a_reply_that_loops_ends_as_length_and_costs_no_restart(served, unit):
-    before = restarts(served)
+    before = served.restarts()
     served.script({"when": "babble", "say": unit, "repeat": 1000})
     events = served.turn("babble", limit=4000)
     assert (events[-1]["finish_reason"], warnings_of(events[-1])) == (
@@ -47,7 +29,7 @@ def test_a_reply_that_loops_ends_as_length_and_costs_no_restart(served, unit):
         ["degenerate_output"],
     )
     assert len(text_of(events)) < 500
-    assert restarts(served) == before
+    assert served.restarts() == before
     assert "three sentences" in served.journal()[-1]["heard"]
 
 
@@ -61,7 +43,7 @@ def test_the_sdk_gets_the_loop_once_with_its_warning(served):
 
 @pytest.mark.parametrize("same_session", [True, False])
 def test_an_engine_that_fails_the_test_question_is_replaced_before_it_answers(served, same_session):
-    before = restarts(served)
+    before = served.restarts()
     served.script({"when": 'text "break"', "say": "?", "repeat": 99, "then": "break"})
     wire = served.session()
     assert warnings_of(wire.turn("break")[-1]) == ["degenerate_output"]
@@ -70,24 +52,24 @@ def test_an_engine_that_fails_the_test_question_is_replaced_before_it_answers(se
         wire = served.session()
     with wire:
         assert 'text "Hello"' in text_of(wire.turn("Hello"))
-    assert restarts(served) == before + 1
+    assert served.restarts() == before + 1
     assert "question marks" in served.engines("last_error")[0]["message"]
 
 
 def test_an_engine_that_has_fallen_silent_is_replaced(served):
-    before = restarts(served)
+    before = served.restarts()
     served.script({"say": "", "bare": True})
     for _ in range(2):
         assert warnings_of(served.turn("Hello")[-1]) == ["empty_reply"]
-    assert restarts(served) == before
+    assert served.restarts() == before
     served.script(*[{"say": "", "bare": True, "once": True}] * 4)
     served.turn("Hello")
     assert text_of(served.turn("Hello"))
-    assert restarts(served) == before + 1
+    assert served.restarts() == before + 1
 
 
 def test_an_input_that_crashes_the_engine_costs_two_restarts(served):
-    before = restarts(served)
+    before = served.restarts()
     served.script({"when": "lethal", "then": "crash"})
     with pytest.raises(openai.InternalServerError) as crashed:
         ask_sdk(served, "lethal")
@@ -97,7 +79,7 @@ def test_an_input_that_crashes_the_engine_costs_two_restarts(served):
         ask_sdk(served, "lethal")
     assert refused.value.code == "input_crashes_engine"
     assert refusal(served.turn("lethal"))[0] == "input_crashes_engine"
-    assert restarts(served) == before + 2
+    assert served.restarts() == before + 2
     assert ask_sdk(served, "harmless").choices[0].message.content
 
 
@@ -124,17 +106,17 @@ def fail_call(served):
 def test_a_fault_in_a_call_costs_one_load(home):
     with start_serve(home) as served:
         served.session("full_duplex").close()
-        before = restarts(served)
+        before = served.restarts()
         served.script({"then": "crash", "once": True})
         assert fail_call(served) == "engine_crashed"
         served.session("full_duplex").close()
-        assert restarts(served) == before + 1
+        assert served.restarts() == before + 1
 
         served.script({"say": "?", "repeat": 100})
         assert fail_call(served) == "degenerate_output"
-        assert restarts(served) == before + 1
+        assert served.restarts() == before + 1
         assert fail_call(served) == "degenerate_output"
-        assert restarts(served) == before + 2
+        assert served.restarts() == before + 2
 
 
 def test_an_engine_that_crashes_on_speech_serves_without_it(home):
@@ -144,7 +126,7 @@ def test_an_engine_that_crashes_on_speech_serves_without_it(home):
         reason, message = refusal(served.turn("Hello", speech=True))
         assert (reason, "asked to speak a word" in message) == ("speech_unavailable", True)
         assert text_of(served.turn("Hello"))
-        assert restarts(served) == 2
+        assert served.restarts() == 2
 
 
 def test_damaged_answers_at_warm_up_name_the_likely_cause(home):

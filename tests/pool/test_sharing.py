@@ -1,7 +1,5 @@
 """Callers share the engines fairly, seen from the clients' side."""
 
-import socket
-
 import pytest
 
 from omni_ascend.errors import BusyError
@@ -17,10 +15,7 @@ INIT = {"type": "session.init", "payload": {"mode": "turn_based"}}
 
 def joining(served, address):
     """A waiter whose caller is another loopback address."""
-    port = int(served.url.rpartition(":")[2])
-    connection = socket.create_connection(("127.0.0.1", port), source_address=(address, 0))
-    connection.settimeout(120)
-    wire = Wire(served.url, socket=connection)
+    wire = Wire(served.url, socket=served.socket_from(address))
     wire.send(INIT)
     return wire
 

@@ -14,31 +14,14 @@ from tests.support.serving import refusal, start_serve
 from tests.support.wire import audio_of, audio_part, encode, image_part, text_of, text_part
 
 
-@pytest.fixture(scope="module")
-def one(tmp_path_factory):
-    with start_serve(tmp_path_factory.mktemp("one"), "--stall-timeout", 4) as served:
-        yield served
-
-
-@pytest.fixture
-def served(one):
-    one.wait_for("ready")
-    return one
-
-
-def restarts(served):
-    served.wait_for("ready")
-    return sum(served.engines("restarts"))
-
-
 @pytest.mark.parametrize("fault", ["crash", "hang"])
 def test_a_failure_before_any_output_is_retried_with_the_history(served, fault):
-    before = restarts(served)
+    before = served.restarts()
     served.script({"when": f"now {fault}", "then": fault, "once": True})
     with served.session() as wire:
         wire.turn("first")
         assert text_of(wire.turn(f"now {fault}")).endswith(f'"now {fault}". 1 earlier turn.')
-    assert restarts(served) == before + 1
+    assert served.restarts() == before + 1
 
 
 @pytest.mark.parametrize(
@@ -114,7 +97,7 @@ def test_one_request_cannot_take_down_the_pool(home):
                 assert served.get("/health").ok
             assert refusal(events[0])[0] == "engine_crashed"
         assert served.get("/health").ok
-        assert restarts(served) == 2
+        assert served.restarts() == 2
 
 
 def test_the_pool_prefers_an_engine_that_is_already_in_the_mode(home):
@@ -123,7 +106,7 @@ def test_the_pool_prefers_an_engine_that_is_already_in_the_mode(home):
             served.session("full_duplex").close()
             served.session("full_duplex").close()
             served.turn("Hello")
-        assert restarts(served) == 1
+        assert served.restarts() == 1
 
 
 def test_a_mode_that_will_not_load_fails_only_the_one_who_asked(home, tmp_path):

@@ -2,6 +2,7 @@
 
 import json
 import os
+import socket
 import subprocess
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -55,8 +56,18 @@ class Served:
         wanted = set(states) or {"ready"}
         wait_until(lambda: set(self.engines("state")) == wanted, f"engines to be {wanted}", 120)
 
+    def restarts(self):
+        """Of all engines, once they are ready again."""
+        self.wait_for("ready")
+        return sum(self.engines("restarts"))
+
     def wait_for_queue(self, length):
         wait_until(lambda: self.status()["queue"] == length, f"{length} in the queue")
+
+    def socket_from(self, address):
+        """A connection from another loopback address, and so from another caller."""
+        port = int(self.url.rpartition(":")[2])
+        return socket.create_connection(("127.0.0.1", port), 120 * PATIENCE, (address, 0))
 
     def wire(self):
         return Wire(self.url, header=self.headers)

@@ -2,7 +2,6 @@
 
 import json
 import re
-import socket
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from dataclasses import replace
@@ -259,11 +258,8 @@ def test_a_session_that_has_lasted_too_long_ends_its_reply_and_says_why(tmp_path
 
 def test_one_caller_cannot_take_every_place(small):
     def connect(address):
-        port = int(small.url.rpartition(":")[2])
-        line = socket.create_connection(("127.0.0.1", port), source_address=(address, 0))
-        return closing(
-            websocket.create_connection(f"ws://127.0.0.1:{port}/v1/realtime", socket=line)
-        )
+        url = small.url.replace("http", "ws") + "/v1/realtime"
+        return closing(websocket.create_connection(url, socket=small.socket_from(address)))
 
     with connect("127.0.0.2"), connect("127.0.0.3"):
         with pytest.raises(websocket.WebSocketBadStatusException, match="429"):
