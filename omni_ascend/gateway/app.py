@@ -19,7 +19,7 @@ from omni_ascend.version import VERSION
 def build_app(gateway: Gateway, own_key: str | None) -> web.Application:
     guard = access.Guard(gateway.settings, own_key)
     app = web.Application(middlewares=[answer_failures, guard.check])
-    app[GATEWAY] = gateway
+    app[GATEWAY], app[access.GUARD] = gateway, guard
     app.on_response_prepare.append(_label)
     RequestLog(gateway.settings.home, gateway.metrics.count).attach(app)
     app.add_routes(

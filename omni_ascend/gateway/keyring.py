@@ -25,6 +25,8 @@ class Keyring:
         self._path = keys_path(settings.home)
         self._stamp: tuple[int, ...] | None = None
         self._by_digest: dict[str, Permit] = {}
+        # Why the file cannot be used, if it cannot.
+        self._problem = ""
         # Never turns false again: losing the file must not open a running server.
         self.required = bool(settings.api_key)
         self.refresh()
@@ -32,8 +34,8 @@ class Keyring:
     def refresh(self) -> None:
         try:
             status = self._path.stat()
-        except OSError:
-            self._stamp, self._by_digest = None, {}
+        except OSError as error:
+            self._stamp, self._by_digest, self._problem = None, {}, str(error)
             return
         stamp = (status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
         if stamp == self._stamp:
@@ -42,11 +44,19 @@ class Keyring:
         try:
             keys = read_keys(self._settings.home)
         except OmniError as error:
-            logger.error("No named key is accepted. %s", error)
+            if str(error) != self._problem:  # open sessions ask at each message
+                logger.error("No named key is accepted. %s", error)
+            self._problem = str(error)
             if isinstance(error.__cause__, OSError):
                 self._stamp = None  # such as a lack of descriptors, which passes
             return
         self._by_digest = {key.sha256: Permit(key.name, key.read_only) for key in keys}
+        self._problem = ""
+
+    def has_revoked(self, offered: Iterable[bytes]) -> bool:
+        """A file that is lost, damaged or half copied revokes nothing."""
+        self.refresh()
+        return not self._problem and not self.permit(offered, local=False)
 
     def permit(self, offered: Iterable[bytes], *, local: bool) -> Permit | None:
         """The key of this home's own commands counts only for a `local` caller."""

@@ -2,8 +2,10 @@
 
 import json
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 import pytest
+from websockets.exceptions import ConnectionClosed
 
 from omni_ascend.errors import OmniError, UsageError
 from omni_ascend.gateway.keyring import Keyring, Permit
@@ -12,7 +14,9 @@ from omni_ascend.gateway.transport.origins import origin_is_listed
 from omni_ascend.settings import load_settings
 from omni_ascend.settings.keys import add_key, keys_path, read_keys, revoke_key
 from tests.support.environment import run_cli
-from tests.support.serving import start_serve
+from tests.support.realtime import open_call
+from tests.support.serving import refusal, start_serve
+from tests.support.wire import text_of
 
 
 def outcome(served, path, key):
@@ -42,6 +46,27 @@ def test_a_running_server_follows_the_keys(home):
     stored = b"".join(path.read_bytes() for path in home.rglob("*") if path.is_file())
     assert key.encode() not in stored
     assert keys_path(home).stat().st_mode & 0o077 == 0
+
+
+def test_a_revoked_key_ends_its_open_sessions_at_their_next_message(home):
+    keys = {name: add_key(home, name) for name in ("alice", "bob")}
+    with start_serve(home, "--yield-after", 0.05) as served:
+        alice, bob = (replace(served, key=key) for key in keys.values())
+        with alice.session() as wire, open_call(alice) as call, bob.session() as other:
+            whole = keys_path(home).read_text()
+            keys_path(home).write_text(whole[:20])  # as while it is being copied
+            assert text_of(wire.turn("Hello"))
+            keys_path(home).write_text(whole)
+
+            revoke_key(home, "alice")
+            add_key(home, "alice")
+            reason, message = refusal(wire.turn("Hello"))
+            assert (reason, "alice has been revoked" in message) == ("invalid_api_key", True)
+            call.send("response.create")
+            assert call.next()["error"]["code"] == "invalid_api_key"
+            with pytest.raises(ConnectionClosed):
+                call.next()
+            assert text_of(other.turn("Hello"))
 
 
 def test_wildcard_origins_and_a_proxys_host(home):

@@ -55,6 +55,15 @@ class Guard:
             _check_scope(request, permit)
         return await handler(request)
 
+    def check_not_revoked(self, request: web.Request) -> None:
+        """For a session, which outlasts the check of its request."""
+        if (name := REQUEST.get().key) and self._keys.has_revoked(_offered_keys(request)):
+            raise RefusedError(
+                f"The key {name} has been revoked.",
+                "Ask the server's operator for a new one.",
+                reason=Reason.INVALID_API_KEY,
+            )
+
     def _hosts(self, request: web.Request) -> list[str]:
         hosts = [request.headers.get("Host", "")]
         if self._proxies.includes(request.remote or ""):
@@ -70,6 +79,9 @@ class Guard:
             "Send it as `Authorization: Bearer KEY`, or pass --api-key.",
             reason=Reason.INVALID_API_KEY,
         )
+
+
+GUARD = web.AppKey("guard", Guard)
 
 
 def _identify(address: str, key_name: str | None) -> None:

@@ -12,8 +12,8 @@ from aiohttp import WSCloseCode, WSMsgType, web
 
 from omni_ascend.errors import OmniError, RefusedError
 from omni_ascend.gateway.request_record import current_caller
-from omni_ascend.gateway.state import GATEWAY, Gateway
-from omni_ascend.gateway.transport.access import SUBPROTOCOL
+from omni_ascend.gateway.state import GATEWAY
+from omni_ascend.gateway.transport.access import GUARD, SUBPROTOCOL
 from omni_ascend.gateway.transport.failures import named
 from omni_ascend.gateway.transport.fields import Fields
 from omni_ascend.gateway.transport.request_body import idle_limit, parse_json, time_limit, too_large
@@ -50,11 +50,11 @@ def _binary_frame() -> RefusedError:
 class Inbox:
     """What the client has sent and we have not yet used, counted from the first byte."""
 
-    def __init__(
-        self, gateway: Gateway, connection: Connection, refuse: Callable[[OmniError], None]
-    ) -> None:
-        self._gateway = gateway
-        self._connection = connection
+    def __init__(self, request: web.Request, refuse: Callable[[OmniError], None]) -> None:
+        assert isinstance(request.protocol, Connection)
+        self._request = request
+        self._gateway = request.app[GATEWAY]
+        self._connection = request.protocol
         self._refuse = refuse
         self._messages: asyncio.Queue[str | bytes] = asyncio.Queue()
         self._caller = current_caller()
@@ -63,7 +63,7 @@ class Inbox:
         # Otherwise `next` refuses such a frame in its turn.
         self.binary_is_fatal = True
         self.last_arrival = time.monotonic()
-        connection.on_data = self._count
+        self._connection.on_data = self._count
 
     async def fill(self, socket: web.WebSocketResponse) -> None:
         """Until the client leaves. aiohttp answers pings only while this runs."""
@@ -89,6 +89,7 @@ class Inbox:
         text = await self._messages.get()
         self._queued -= len(text) + _MESSAGE_OVERHEAD
         self._in_use = len(text)
+        self._request.app[GUARD].check_not_revoked(self._request)
         if isinstance(text, bytes):
             raise _binary_frame()
         return parse_json(text, self._gateway.settings)
@@ -167,11 +168,10 @@ class SocketSession(ABC):
     subprotocols: tuple[str, ...] = (SUBPROTOCOL,)
 
     def __init__(self, request: web.Request) -> None:
-        assert isinstance(request.protocol, Connection)
         self.request = request
         self.gateway = request.app[GATEWAY]
         self.id = self.gateway.new_session_id()
-        self.inbox = Inbox(self.gateway, request.protocol, self._end)
+        self.inbox = Inbox(request, self._end)
         self.outbox = Outbox(self.gateway.settings.send_timeout, self.stamp)
         self._ending: asyncio.Future[OmniError | None] = asyncio.Future()
 

@@ -24,6 +24,7 @@ Handler = Callable[[Fields], Awaitable[None] | None]
 _LONGEST_EVENT_ID = 512
 # More base64 than this is decoded off the event loop.
 _QUICK_BASE64 = 2**18
+_ENDS_THE_SESSION = (Reason.IDLE_TIMEOUT, Reason.INVALID_API_KEY)
 
 
 def new_id(prefix: str) -> str:
@@ -77,7 +78,7 @@ class VoiceSession(SocketSession):
             if work := handlers[event.choice("type", handlers)](event):
                 await work
         except OmniError as error:
-            if error.reason == Reason.IDLE_TIMEOUT:
+            if error.reason in _ENDS_THE_SESSION:
                 raise
             self.send_error(error, event_id)
 
