@@ -11,7 +11,7 @@ from aiohttp import web
 
 from omni_ascend.errors import BusyError
 from omni_ascend.gateway.legacy.conversation import LegacyConversation, no_conversation
-from omni_ascend.gateway.legacy.live_call import LiveCall
+from omni_ascend.gateway.legacy.live_call import LegacyCall
 from omni_ascend.gateway.request_record import REQUEST, current_caller
 from omni_ascend.gateway.state import Gateway
 from omni_ascend.gateway.transport.fields import Fields
@@ -51,7 +51,7 @@ class Callers:
         body: Fields,
         opening: Turn,
         output: Path | None,
-        live: LiveCall | None,
+        live: LegacyCall | None,
     ) -> LegacyConversation:
         gateway, session_id = self._gateway, _claimed_id(request, body)
         if earlier := self._by_id.get(session_id):

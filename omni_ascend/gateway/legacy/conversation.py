@@ -8,7 +8,7 @@ from contextlib import AsyncExitStack, asynccontextmanager, contextmanager, supp
 from pathlib import Path
 
 from omni_ascend.errors import OmniError, RefusedError
-from omni_ascend.gateway.legacy.live_call import LiveCall, Step
+from omni_ascend.gateway.legacy.live_call import LegacyCall, Step
 from omni_ascend.gateway.legacy.transcript import LegacyHistory
 from omni_ascend.gateway.state import Gateway
 from omni_ascend.gateway.transport.request_body import session_too_long
@@ -34,7 +34,7 @@ class LegacyConversation:
         gateway: Gateway,
         opening: Turn,
         output: Path | None,
-        live: LiveCall | None,
+        live: LegacyCall | None,
         on_end: Callable[[str], None],
     ) -> None:
         self.id = gateway.new_session_id()
@@ -96,7 +96,7 @@ class LegacyConversation:
         with self._working():
             return await (await self.lease()).answer(turn, emit)
 
-    async def step(self, live: LiveCall, speech_folder: Path | None) -> Step:
+    async def step(self, live: LegacyCall, speech_folder: Path | None) -> Step:
         chunk = await self._gateway.decode_for_call(live.next_step().chunk)
         lease = await self.lease()
         if not live.is_open:
@@ -108,9 +108,9 @@ class LegacyConversation:
             self.end(error)  # what the model had heard is gone
             raise
 
-    async def hang_up(self, live: LiveCall) -> None:
+    async def hang_up(self, live: LegacyCall) -> None:
         """The next chunk begins a new call, with the same settings."""
-        self.live = LiveCall(live.call)
+        self.live = LegacyCall(live.call)
         try:
             live.hang_up()
         finally:

@@ -40,7 +40,7 @@ class Step:
         return Chunk(self.audio or SILENT_SECOND, frame, max_slices=self.max_slices)
 
 
-class LiveCall:
+class LegacyCall:
     """It opens with the first `decode`, the earliest that all of its settings are known."""
 
     def __init__(self, call: Call) -> None:

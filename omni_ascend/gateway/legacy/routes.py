@@ -9,7 +9,7 @@ from aiohttp import web
 from omni_ascend.errors import OmniError, RefusedError
 from omni_ascend.gateway.legacy.callers import COOKIE, Callers
 from omni_ascend.gateway.legacy.conversation import LegacyConversation
-from omni_ascend.gateway.legacy.live_call import LiveCall
+from omni_ascend.gateway.legacy.live_call import LegacyCall
 from omni_ascend.gateway.legacy.paths import MediaRoots
 from omni_ascend.gateway.legacy.speech_files import SpeechFiles
 from omni_ascend.gateway.legacy.transcript import system_text
@@ -85,7 +85,7 @@ class LegacyApi:
         opening = Turn((), system=system, speak=speak, voice=voice)
         live = None
         if duplex:
-            live = LiveCall(Call(system, voice, {**OPENING_CONFIG, **read_call_config(body)}))
+            live = LegacyCall(Call(system, voice, {**OPENING_CONFIG, **read_call_config(body)}))
         conversation = await self._callers.begin(request, body, opening, output, live)
         applied = live.call.config if live else {}
         ignored = [key for key in _FIXED_AT_START if key in body and key not in applied]
@@ -185,7 +185,11 @@ class LegacyApi:
             transcript.turn = replace(transcript.turn, max_slices=slices)
 
     async def _step(
-        self, conversation: LegacyConversation, live: LiveCall, body: Fields, stream: Stream | None
+        self,
+        conversation: LegacyConversation,
+        live: LegacyCall,
+        body: Fields,
+        stream: Stream | None,
     ) -> tuple[str, Json, Metrics]:
         """One chunk's text, the event that ends it, and its figures."""
         ignored = live.configure(read_call_config(body))
