@@ -45,6 +45,13 @@ def _attributes(spec: Spec) -> dict[str, Any]:
     return {"type": kind, "multiple": spec.repeats, "help": spec.help + shown}
 
 
+def typed_text(_: click.Context, option: click.Parameter, text: str | None) -> str | None:
+    """The callback of every flag whose words reach the model."""
+    from omni_ascend.cli.chatting.text_input import as_typed
+
+    return text and as_typed(text, option.opts[-1])
+
+
 server_options = setting_options("url", "api_key")
 voice_option = click.option(
     "--voice",

@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 import sys
+from importlib import import_module
 from pathlib import Path
 
 import pytest
@@ -61,6 +62,16 @@ def test_piped_lines_are_one_prompt(served, encoding):
 def test_an_argument_in_gb18030_arrives_as_text(served):
     chat(os.fsdecode("今天天气".encode("gb18030")))
     assert "user\n今天天气<|im_end|>" in last_prompt(served)
+
+
+@pytest.mark.parametrize(
+    ("command", "flag"),
+    [("chat", "system"), ("talk", "system"), ("speak", "style"), ("transcribe", "hint")],
+)
+def test_a_flag_in_gb18030_is_read_as_text(command, flag):
+    typed = os.fsdecode("今天天气".encode("gb18030"))
+    parser = import_module(f"omni_ascend.cli.commands.{command}").command
+    assert parser.make_context(command, ["a.wav", f"--{flag}", typed]).params[flag] == "今天天气"
 
 
 def test_piped_text_follows_a_question_and_is_never_obeyed(served):

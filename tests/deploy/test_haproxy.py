@@ -15,6 +15,7 @@ from omni_ascend.errors import OmniError, UsageError
 from omni_ascend.settings import load_settings
 from tests.deploy.balancing import CHAT, check_config, scripted_node, start_balancer
 from tests.support.environment import free_port, require, run_cli
+from tests.support.serving import start_serve
 
 HERE = Address("127.0.0.1", 1)
 BIND = Address("127.0.0.1", 2)
@@ -106,6 +107,13 @@ def test_failures_name_the_node_and_print_no_config():
             made = deploy("--node", first.url, "--node", other)
             assert (made.returncode, made.stdout) == (1, "")
             assert other in made.stderr and cause in made.stderr
+
+
+def test_a_host_that_wants_a_key_is_not_called_a_bare_engine(tmp_path):
+    with start_serve(tmp_path, "--api-key", "secret") as served:
+        made = deploy("--node", served.url)
+    assert (made.returncode, made.stdout) == (1, "")
+    assert "--api-key" in made.stderr and "bare engine" not in made.stderr
 
 
 def test_opening_keyless_hosts_to_the_network_warns():

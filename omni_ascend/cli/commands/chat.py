@@ -3,7 +3,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from omni_ascend.cli.options import server_options
+from omni_ascend.cli.options import server_options, typed_text
 from omni_ascend.cli.output import note, warn
 from omni_ascend.errors import UsageError
 
@@ -40,7 +40,7 @@ class _MediaInOrder(click.Command):
     help="A video: a frame a second, and sound.",
 )
 @click.option("--detail", is_flag=True, help="Slice pictures, for small print. Costs more context.")
-@click.option("--system", help="The system prompt.")
+@click.option("--system", callback=typed_text, help="The system prompt.")
 @click.option("--speak", metavar="OUT.wav", type=_PATH, help="Also save the reply as speech.")
 @click.option(
     "--voice",
@@ -104,7 +104,7 @@ def command(
     client = Client(on_wait=note, **connection)
     conversation = client.conversation(
         resume=resume,
-        system=system and text_input.as_typed(system, "--system"),
+        system=system,
         voice=voice or None,
         detail=detail or None,
         on_trim=warn,

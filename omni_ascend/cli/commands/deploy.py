@@ -11,6 +11,7 @@ from omni_ascend.cli.commands import serve
 from omni_ascend.cli.options import setting_options
 from omni_ascend.cli.output import note, warn
 from omni_ascend.errors import OmniError
+from omni_ascend.reasons import Reason
 from omni_ascend.settings import load_settings, specs
 from omni_ascend.version import VERSION
 
@@ -115,10 +116,10 @@ def _ask(address: "Address", key: str | None, ca_file: Path | None) -> "Node":
     try:
         status = server.call("/status", verify=str(ca_file) if ca_file else True)
     except OmniError as error:
-        raise OmniError(
-            f"Cannot read the status of {address.url}. {error.cause}",
-            "Each --node must be a running `omni-ascend serve`, not a bare engine.",
-        ) from error
+        fix = "Each --node must be a running `omni-ascend serve`, not a bare engine."
+        if error.reason == Reason.INVALID_API_KEY:
+            fix = "Give the hosts' key with --api-key."
+        raise OmniError(f"Cannot read the status of {address.url}. {error.cause}", fix) from error
     return node_from_status(address, status)
 
 

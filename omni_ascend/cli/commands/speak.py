@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from omni_ascend.cli.options import output_device_option, server_options, voice_option
+from omni_ascend.cli.options import output_device_option, server_options, typed_text, voice_option
 from omni_ascend.cli.output import clock, note, print_json, warn
 from omni_ascend.errors import MediaError, UsageError
 
@@ -23,10 +23,14 @@ _DIFFERENCES_SHOWN = 5
 @click.command("speak")
 @click.argument("text", required=False)
 @click.option("-f", "--file", metavar="FILE", help="Read this text file; - is stdin.")
-@click.option("-o", "--output", metavar="FILE", type=Path, help="Save as .wav, .flac or .mp3.")
+@click.option(
+    "-o", "--output", metavar="FILE", type=Path, help="Save as .wav, .flac, .mp3 or .ogg."
+)
 @click.option("--play", is_flag=True, help="Play it as it arrives. [default without --output]")
 @voice_option
-@click.option("--style", default="", help='How to read it, such as "slowly and calmly".')
+@click.option(
+    "--style", default="", callback=typed_text, help='How to read it, such as "slowly and calmly".'
+)
 @output_device_option
 @click.option("--json", "as_json", is_flag=True, help="Print what was said, and how it differs.")
 @server_options

@@ -7,7 +7,7 @@ import click
 from click import format_filename as shown
 
 from omni_ascend.cli.model_text import GrowingLine
-from omni_ascend.cli.options import output_device_option, server_options, voice_option
+from omni_ascend.cli.options import output_device_option, server_options, typed_text, voice_option
 from omni_ascend.cli.output import note, warn
 from omni_ascend.cli.signals import signals_interrupt
 
@@ -31,7 +31,7 @@ if TYPE_CHECKING:
     help="Where to write what happened when. [default: beside --output, as .timeline.json]",
 )
 @click.option("--play/--no-play", default=None, help="Play the speech. [default: without FILE]")
-@click.option("--system", default="", help="The persona.")
+@click.option("--system", default="", callback=typed_text, help="The persona.")
 @voice_option
 @click.option("--seconds", type=click.IntRange(1), help="End the input after this long.")
 @click.option(

@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from omni_ascend.cli.options import server_options
+from omni_ascend.cli.options import server_options, typed_text
 from omni_ascend.cli.output import note
 from omni_ascend.errors import OmniError, RefusedError
 
@@ -39,7 +39,12 @@ def _check_language(_: click.Context, __: click.Parameter, language: str | None)
     help="What is spoken, such as zh, zh-TW, en or French. It picks the prompt.",
 )
 @click.option("--translate", is_flag=True, help="Write English, whatever is spoken.")
-@click.option("--hint", default="", help="Names and terms that the recordings may contain.")
+@click.option(
+    "--hint",
+    default="",
+    callback=typed_text,
+    help="Names and terms that the recordings may contain.",
+)
 @click.option(
     "--track",
     type=click.IntRange(1),

@@ -79,7 +79,7 @@ class Talk:
             transport = self._server.transport
             transport.check_voice(self._call.voice)
             self._server.on_wait(
-                "Connecting. An engine that was last used for anything else reloads the model."
+                "Connecting. If no engine is loaded for calls, one must load the model first."
             )
             call = stack.enter_context(transport.open_call(self._call))
             self._line = Line(call, islice(chunks, self._most_chunks), player, self._max_reply)
