@@ -110,6 +110,7 @@ class Reason(StrEnum):
     TIMEOUT = auto(), 504, FINAL, "The host has stopped answering."
     DEGENERATE_OUTPUT = auto(), 502, RETRY, "The reply fell into a loop or a flood."
     RUNAWAY_REPLY = auto(), 502, RETRY, "The model ran on far past its task."
+    SOUND_TRACK_LEFT_OUT = auto(), 400, FINAL, "Of a file's sound tracks, only one was heard."
     EMPTY_REPLY = auto(), 502, RETRY, "The model ended its turn without a word."
     EMPTY_ANSWER = auto(), 502, RETRY, "A question of `check` or `bench` got no answer."
     INVALID_TOOL_CALL = auto(), 502, FINAL, "Asked twice, the model made no call that fits a tool."

@@ -93,7 +93,8 @@ class MediaReader:
     @_errors_name_the_flag()
     def sound_file(self, data: bytes, name: str) -> list[Clip]:
         limit = self.settings.max_audio_seconds
-        return self.clips(audio.load_audio(data, name=name, max_seconds=limit), name)
+        samples = audio.load_audio(data, name=name, max_seconds=limit)
+        return self.clips(samples, name, parts.track_warning(data, name))
 
     @_errors_name_the_flag()
     def picture(self, data: bytes, name: str) -> Picture:
@@ -103,6 +104,7 @@ class MediaReader:
     def video(self, data: bytes, name: str, *, detail: bool = False) -> Iterator[list[Part]]:
         """Each second's frame and sound."""
         settings, so_far = self.settings, replace(self)
+        warning = parts.track_warning(data, name)
         with _errors_name_the_flag():
             for frame, sound in parts.video_seconds(
                 data,
@@ -113,7 +115,7 @@ class MediaReader:
                 check_length=lambda frames: so_far.count(frames * POSITIONS_PER_TILE, frames, name),
             ):
                 self.count(POSITIONS_PER_TILE, 1, name)
-                yield [frame] if sound is None else [frame, *parts.audio_parts(sound)]
+                yield [frame] if sound is None else [frame, *parts.audio_parts(sound, warning)]
 
     @_errors_name_the_flag()
     def add(self, medium: DecodedMedium, name: str) -> list[Part]:
@@ -121,9 +123,9 @@ class MediaReader:
         self.count(medium.positions, medium.seconds, name)
         return list(medium.parts)
 
-    def clips(self, samples: Samples, name: str) -> list[Clip]:
+    def clips(self, samples: Samples, name: str, track_warning: str = "") -> list[Clip]:
         self.count(_LEAST_POSITIONS_PER_CLIP, len(samples) / INPUT_RATE, name)
-        return parts.audio_parts(samples)
+        return parts.audio_parts(samples, track_warning)
 
     def count(self, positions: int, seconds: float, name: str) -> None:
         """Stop decoding as soon as it is plain that the whole cannot be used."""

@@ -2,6 +2,7 @@
 
 import io
 import math
+from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,7 +15,7 @@ _EXPONENTS = range(-100, 101)
 
 def rounded(clip: Clip) -> Clip:
     """The nearest clip that `pack` can store exactly."""
-    return _clip(*_integers(clip))
+    return replace(clip, pcm=_clip(*_integers(clip)).pcm)
 
 
 def pack(clip: Clip) -> tuple[bytes, int] | None:

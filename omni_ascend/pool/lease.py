@@ -91,7 +91,7 @@ class Lease:
         self._quarantine.note_success(turn)
         self._note_time(engine, "turn", began)
         self._demand.observer.answered(done)
-        return done
+        return done.with_warnings_of(turn)
 
     async def converse(
         self,

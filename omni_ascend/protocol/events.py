@@ -1,8 +1,11 @@
 """What comes back from the model."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, Literal
+
+from omni_ascend.protocol.turn import Clip, Turn
+from omni_ascend.reasons import Reason
 
 # The engine's own figures, passed on as they are.
 Metrics = Mapping[str, Any]
@@ -63,6 +66,13 @@ class Done:
     warnings: tuple[Notice, ...] = ()
     # Of `prompt_tokens`, those that the engine still held from the turn before.
     cached_tokens: int = 0
+
+    def with_warnings_of(self, turn: Turn) -> "Done":
+        """Adds what the files of the latest message lost when they were read."""
+        clips = [part for part in turn.messages[-1].parts if isinstance(part, Clip)]
+        texts = dict.fromkeys(clip.track_warning for clip in clips if clip.track_warning)
+        notices = (Notice(Reason.SOUND_TRACK_LEFT_OUT, text) for text in texts)
+        return replace(self, warnings=(*self.warnings, *notices))
 
 
 Event = TextDelta | AudioDelta | Listening | Trimmed | Done

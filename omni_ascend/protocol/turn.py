@@ -39,6 +39,8 @@ class Clip:
     """At most 30 s of 16 kHz mono, as little-endian float32."""
 
     pcm: bytes = field(repr=False)
+    # Tells its sender that its file has other sound tracks, which the model does not hear.
+    track_warning: str = field(default="", compare=False, kw_only=True)
 
     @classmethod
     def joined(cls, clips: Iterable["Clip"]) -> "Clip":

@@ -7,10 +7,12 @@ import sys
 from importlib import import_module
 from pathlib import Path
 
+import click
 import pytest
 import soundfile
 
-from tests.support import chatting
+from omni_ascend import Audio, Client
+from tests.support import chatting, samples
 from tests.support.chatting import last_prompt
 from tests.support.environment import CLI, run_cli
 
@@ -33,6 +35,22 @@ def test_mixed_media_keep_their_order(served):
     kinds = [part.split()[0] for part in heard]
     assert kinds == ["text", "audio", "image", "audio", *["image", "audio"] * 2, "image"]
     assert (heard[1], heard[3]) == ("audio 3.0 s at 220 Hz", "audio 1.0 s at 440 Hz")
+
+
+@pytest.mark.parametrize("flag", ["--audio", "--video"])
+def test_a_sound_track_that_is_left_out_is_named_once(served, flag):
+    film = samples.FILES / "two-tracks.mkv"
+    assert chat(flag, film).stderr.count(f"one of the 2 sound tracks of {film}.") == 1
+    assert "track" not in chat(flag, samples.FILES / "late-sound.mp4").stderr
+
+
+def test_only_the_turn_that_left_a_track_out_warns_of_it(served):
+    film = samples.FILES / "two-tracks.mkv"
+    conversation = Client(served.url).conversation()
+    (notice,) = conversation.chat(Audio(film)).warnings
+    assert notice.reason == "sound_track_left_out"
+    assert not conversation.chat("And then?").warnings
+    assert not conversation.chat(Audio(film, track=2)).warnings
 
 
 def test_media_alone_is_one_turn(served):
@@ -71,7 +89,8 @@ def test_an_argument_in_gb18030_arrives_as_text(served):
 def test_a_flag_in_gb18030_is_read_as_text(command, flag):
     typed = os.fsdecode("今天天气".encode("gb18030"))
     parser = import_module(f"omni_ascend.cli.commands.{command}").command
-    assert parser.make_context(command, ["a.wav", f"--{flag}", typed]).params[flag] == "今天天气"
+    (option,) = (each for each in parser.params if each.name == flag)
+    assert option.process_value(click.Context(parser), typed) == "今天天气"
 
 
 def test_piped_text_follows_a_question_and_is_never_obeyed(served):

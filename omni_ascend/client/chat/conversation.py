@@ -231,7 +231,7 @@ class Conversation:
         self._keep(
             turn, replace(said, text=done.text, whole=done.finish_reason == "stop"), forgotten
         )
-        yield done
+        yield done.with_warnings_of(turn)
 
     def _keep(self, turn: Turn, answer: _Answer, forgotten: int) -> None:
         exchange = (turn.messages[-1], _assistant(answer.text))

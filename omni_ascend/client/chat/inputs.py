@@ -197,6 +197,7 @@ def _clips(item: Audio) -> list[turn.Clip]:
     from omni_ascend.media import audio, parts
 
     recording = to_recording(item)
-    if isinstance(recording, Path | bytes):
-        recording = audio.load_audio(recording, track=item.track)
-    return parts.audio_parts(recording)
+    if not isinstance(recording, Path | bytes):
+        return parts.audio_parts(recording)
+    warning = "" if item.track else parts.track_warning(recording)
+    return parts.audio_parts(audio.load_audio(recording, track=item.track), warning)

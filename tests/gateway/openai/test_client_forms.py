@@ -3,7 +3,7 @@
 import pytest
 
 from tests.gateway.openai.calls import ask, b64, refused
-from tests.support.samples import audio_bytes, image_bytes, tone, video_bytes
+from tests.support.samples import FILES, audio_bytes, image_bytes, tone, video_bytes
 
 MEDIA = {
     "image/png": (image_bytes, "image 64x48"),
@@ -29,6 +29,15 @@ def test_a_data_url_reaches_the_model(served, client, kind, content_type, as_str
         **ask([{"type": kind, kind: url if as_string else {"url": url}}])
     )
     assert reply.choices[0].message.content.endswith("Arrived.")
+
+
+@pytest.mark.parametrize("kind", ["audio_url", "video_url"])
+def test_a_sound_track_that_is_left_out_is_a_warning_also_from_the_cache(client, kind):
+    url = f"data:video/x-matroska;base64,{b64((FILES / 'two-tracks.mkv').read_bytes())}"
+    for _ in range(2):
+        (warning,) = client.chat.completions.create(**ask([{"type": kind, kind: url}])).warnings
+        assert warning["reason"] == "sound_track_left_out"
+        assert "2 sound tracks of messages[0].content[0]." in warning["message"]
 
 
 @pytest.mark.parametrize("kind", ["image_url", "audio_url", "video_url"])

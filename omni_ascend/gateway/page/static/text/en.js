@@ -51,6 +51,7 @@ export default {
   cutShort: "Cut off at the length limit",
   "warning.degenerate_output": "Ended because the model kept repeating itself",
   "warning.speech_incomplete": "Only part of this reply was spoken",
+  "warning.sound_track_left_out": "A file has several sound tracks, and the model heard only one",
   "warning.other": "This reply may be incomplete",
   broken: "Broken off, and left out of the conversation",
   emptyReply: "The model said nothing",

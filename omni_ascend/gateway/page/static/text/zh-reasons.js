@@ -82,6 +82,7 @@ export default {
   timeout: "主机没有响应。",
   degenerate_output: "模型输出异常。",
   runaway_reply: "模型的回复远远超出了任务所需。",
+  sound_track_left_out: "文件有多条音轨，模型只听到了其中一条。",
   empty_reply: "模型没有回复内容。",
   empty_answer: "模型没有回答这个问题。",
   invalid_tool_call: "模型两次都没能正确调用工具。",

@@ -55,6 +55,7 @@ export default {
   cutShort: "已达长度上限，回复被截断",
   "warning.degenerate_output": "模型不断重复，回复已终止",
   "warning.speech_incomplete": "这条回复只朗读了一部分",
+  "warning.sound_track_left_out": "文件有多条音轨，模型只听到了其中一条",
   "warning.other": "这条回复可能不完整",
   broken: "回复中断，未计入对话",
   emptyReply: "模型没有回复内容",
