@@ -7,11 +7,11 @@ from typing import Any
 
 from omni_ascend.engine.driver import Driver
 from omni_ascend.engine.link import PONG, Socket
-from omni_ascend.errors import EngineError
+from omni_ascend.errors import EngineError, RefusedError, UnavailableError
 from omni_ascend.protocol import wire
 from omni_ascend.protocol.degeneration import find_degeneration
 from omni_ascend.protocol.duplex import Call, Chunk
-from omni_ascend.protocol.events import AudioDelta, Done, Emit, Listening, TextDelta
+from omni_ascend.protocol.events import AudioDelta, Done, Emit, Listening, Metrics, TextDelta
 from omni_ascend.protocol.plan import require
 from omni_ascend.protocol.prefill import CONFIG_ROUTE
 from omni_ascend.protocol.session import without_carry_over
@@ -24,6 +24,29 @@ _TEXT_KEPT = 10_000
 async def open_call(driver: Driver, call: Call) -> Socket:
     init = wire.call_init(call, driver.capabilities.vocabulary, use_tts=driver.use_tts)
     return await driver.link.open(init)
+
+
+async def hold_call(
+    driver: Driver,
+    call: Call,
+    on_open: Callable[[Metrics], None],
+    next_chunk: Callable[[], Awaitable[Chunk]],
+    emit: Emit,
+    leave: asyncio.Event,
+) -> EngineError | None:
+    """Until `leave` is set, or the model's output degenerates: that error is returned."""
+    driver.scratch.require_room()
+    socket = await open_call(driver, call)
+    on_open(socket.metrics)
+    duplex = Duplex(driver, call, socket, emit)
+    try:
+        await duplex.run(next_chunk, leave)
+    except (RefusedError, UnavailableError):
+        await duplex.close()
+        raise
+    await duplex.close()
+    driver.note_call_ended(duplex.degeneration)
+    return duplex.degeneration
 
 
 class Duplex:

@@ -8,9 +8,9 @@ from functools import partial
 from typing import Any, TypeVar
 
 from omni_ascend.engine.driver import Driver
-from omni_ascend.engine.duplex import Duplex, open_call
+from omni_ascend.engine.duplex import hold_call
 from omni_ascend.engine.supervisor import Engine
-from omni_ascend.errors import EngineError, RefusedError, UnavailableError
+from omni_ascend.errors import EngineError
 from omni_ascend.pool.observer import Timing
 from omni_ascend.pool.quarantine import Quarantine
 from omni_ascend.pool.queue import Demand, EngineQueue, Grant, OnPosition
@@ -121,21 +121,8 @@ class Lease:
                 self._note_time(engine, "first_in_call", heard_at)
             emit(event)
 
-        async def hold_call(emit: Emit, leave: asyncio.Event) -> EngineError | None:
-            driver.scratch.require_room()
-            socket = await open_call(driver, call)
-            on_open(socket.metrics)
-            duplex = Duplex(driver, call, socket, emit)
-            try:
-                await duplex.run(timed_chunk, leave)
-            except (RefusedError, UnavailableError):
-                await duplex.close()
-                raise
-            await duplex.close()
-            driver.note_call_ended(duplex.degeneration)
-            return duplex.degeneration
-
-        if degeneration := await self._run(engine, driver, hold_call, relay):
+        job = partial(hold_call, driver, call, on_open, timed_chunk)
+        if degeneration := await self._run(engine, driver, job, relay):
             raise degeneration
 
     @property
