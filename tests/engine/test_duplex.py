@@ -30,8 +30,10 @@ class ScriptedSocket:
     async def ping(self):
         self.inbox.put_nowait(PONG)
 
-    async def poll(self, _):
+    async def receive(self, *_):
         return await self.inbox.get()
+
+    poll = receive
 
 
 def answers(chunks, responses, **config):
