@@ -26,6 +26,8 @@ _SHORTEST_LAST_PIECE = 2 * INPUT_RATE
 _ROUNDING = INPUT_RATE // 1000
 _INAUDIBLE_POWER = 10 ** (-70 / 10)
 _FAINT_POWER = 10 ** (-45 / 10)
+# Of the power of a piece's loudest moment.
+_QUIET_SHARE = 10 ** (-40 / 10)
 # The detector also hears this much on either side of where a cut may fall.
 _CONTEXT = INPUT_RATE // 2
 # Probabilities of speech that differ by less count as equal.
@@ -41,6 +43,14 @@ class Piece:
     silent: bool
     # When somebody speaks, in seconds of the recording.
     speech: tuple[Span, ...] = ()
+
+    @property
+    def sound(self) -> Span:
+        """The piece without the quiet at its two ends."""
+        power = _frame_power(self.samples)
+        frames = np.flatnonzero(power >= _QUIET_SHARE * power.max())
+        first, last = int(frames[0]) * _FRAME, int(frames[-1] + 1) * _FRAME
+        return self.start + first / INPUT_RATE, min(self.start + last / INPUT_RATE, self.end)
 
 
 def split_at_pauses(

@@ -40,16 +40,27 @@ def to_cues(segments: Iterable[Segment], speech: _Spans = ()) -> list[Segment]:
     return cues
 
 
+def spans_for(segment: Segment, speech: _Spans, sound: tuple[float, float]) -> _Spans:
+    """Where its text was said: in the detected speech or, if that is too short, in the sound."""
+    if _could_be_said(segment.text, speech):
+        return speech
+    start, end = sound
+    time_to_read = 2 * reading_length(segment.text) / _MOST_LETTERS_A_SECOND
+    return [(start, min(max(end, start + time_to_read), segment.end))]
+
+
 def _speech_of(segment: Segment, speech: _Spans) -> _Spans:
     first = bisect_right(speech, segment.start, key=itemgetter(1))
     last = bisect_left(speech, segment.end, key=itemgetter(0))
     spans = [
         (max(start, segment.start), min(end, segment.end)) for start, end in speech[first:last]
     ]
+    return spans if _could_be_said(segment.text, spans) else [(segment.start, segment.end)]
+
+
+def _could_be_said(text: str, spans: _Spans) -> bool:
     seconds = sum(end - start for start, end in spans)
-    if reading_length(segment.text) > _MOST_LETTERS_A_SECOND * seconds:
-        return [(segment.start, segment.end)]
-    return spans
+    return reading_length(text) <= _MOST_LETTERS_A_SECOND * seconds
 
 
 def _readable(cue: Segment, limit: float) -> Segment:

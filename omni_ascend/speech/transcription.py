@@ -13,6 +13,7 @@ from omni_ascend.media.vad import Span
 from omni_ascend.protocol.events import Done
 from omni_ascend.protocol.turn import Turn
 from omni_ascend.reasons import Reason
+from omni_ascend.speech.cues import spans_for
 from omni_ascend.speech.prompts import Question
 from omni_ascend.speech.sentences import pronounceable
 from omni_ascend.speech.subtitles import Segment
@@ -42,7 +43,8 @@ class Heard:
 
     @classmethod
     def of(cls, piece: Piece, text: str = "", fault: Fault | None = None) -> "Heard":
-        return cls(Segment(piece.start, piece.end, text), fault, piece.speech)
+        segment = Segment(piece.start, piece.end, text)
+        return cls(segment, fault, tuple(spans_for(segment, piece.speech, piece.sound)))
 
     @property
     def missing(self) -> bool:

@@ -311,6 +311,20 @@ def test_a_stopped_recording_gives_its_readable_part_and_a_warning(served):
     assert "stopped.mp3: The file is cut short" in result.stderr
 
 
+@pytest.mark.parametrize("said", ["Hello there.", "More than the speech could hold, " * 4])
+def test_subtitles_of_late_sound_start_when_it_does(served, said):
+    served.script({"say": said})
+    result = cli(served, samples.FILES / "late-sound.mp4", "--format", "srt")
+    assert result.stdout.startswith("1\n00:00:05,")
+
+
+def test_subtitles_of_a_song_leave_out_the_quiet_around_it(served):
+    served.script({"say": "La la."})
+    song = np.concatenate([samples.silence(4), samples.tone(3), samples.silence(5)])
+    subtitles = Client(served.url).transcribe(Audio(song, 16_000)).render("srt")
+    assert subtitles.startswith("1\n00:00:04,000 --> ") and " --> 00:00:07,000\n" in subtitles
+
+
 def test_the_track_with_speech_is_read_and_another_can_be_chosen(served):
     film = samples.FILES / "two-tracks.mkv"
     transcript = Client(served.url).transcribe(film)
