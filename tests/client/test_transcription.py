@@ -138,7 +138,7 @@ def test_wrong_usage_is_refused_before_any_work(served, arguments, words):
 
 
 def test_an_interrupted_run_resumes_by_content_and_prompt(served, home, tmp_path):
-    served.script(PITCH | {"when": "at (500) Hz", "repeat": 20, "tokens_per_second": 3}, PITCH)
+    served.script(PITCH | {"when": "at (500) Hz", "repeat": 20, "tokens_per_second": 0.2}, PITCH)
     command = [*CLI, "transcribe", write("a.wav", 20, 20, 20), "-o", "a.txt", "--url", served.url]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
         try:

@@ -14,7 +14,7 @@ from omni_ascend.client.jobs.recordings import Recording
 from omni_ascend.client.jobs.retries import answer_with_retries
 from omni_ascend.client.jobs.transcript import Transcript
 from omni_ascend.client.jobs.transcript_journal import Journal, discard_abandoned, journal_path
-from omni_ascend.client.jobs.workers import Workers
+from omni_ascend.client.jobs.workers import Workers, result_of
 from omni_ascend.client.transports.server import Server
 from omni_ascend.errors import MediaError, OmniError
 from omni_ascend.media.pauses import Piece, split_at_pauses
@@ -70,7 +70,7 @@ class Batch:
         with closing(self.workers):
             for job, step in self._with_lookahead(recordings):
                 if step is not None:
-                    self._collect(job, step.result() if isinstance(step, Future) else step)
+                    self._collect(job, result_of(step) if isinstance(step, Future) else step)
                     continue
                 yield job.error or _transcript(job.heard, job.file_warnings)
                 if not job.error and not missing_seconds(job.heard):

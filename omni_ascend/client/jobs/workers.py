@@ -3,7 +3,7 @@
 import threading
 import time
 from collections.abc import Callable
-from concurrent.futures import Future
+from concurrent.futures import Future, wait
 from queue import SimpleQueue
 from typing import Any, TypeVar
 
@@ -13,6 +13,14 @@ from omni_ascend.client.transports.server import Server
 Result = TypeVar("Result")
 # Time for each to end its session in good order, which a bare engine needs.
 _LEAVE_SECONDS = 2
+_SIGNAL_CHECK_SECONDS = 0.2
+
+
+def result_of(future: Future[Result]) -> Result:
+    """An untimed wait misses a Ctrl-C that comes just as it begins, or goes to another thread."""
+    while not future.done():
+        wait([future], _SIGNAL_CHECK_SECONDS)
+    return future.result()
 
 
 class Workers:
