@@ -32,6 +32,8 @@ export async function startChat() {
   composer = new Composer({ onSend: send, onStop: stopChat, onChange: keepDraft });
   list = new ConversationList({ onOpen: reopen, onDelete: remove });
   player.addEventListener("change", showActivity);
+  // Firefox closes the socket while the page still runs, which would count as a broken reply.
+  addEventListener("beforeunload", stopChat);
   byId("new-chat").onclick = () => open(newConversation());
   const id = thisTab.get("conversation");
   await (id ? reopen(id) : open(conversation));
