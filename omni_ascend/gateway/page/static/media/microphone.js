@@ -19,6 +19,7 @@ export class Microphone {
     this.#onBlock = onBlock;
   }
 
+  // Resolves once sound arrives, which in Firefox it does only if there is a loudspeaker too.
   async open(signal) {
     this.#stream = await openDevice("microphone", CONSTRAINTS, signal);
     if (!this.#stream) return;
@@ -39,6 +40,11 @@ export class Microphone {
     this.#capture.port.onmessage = ({ data }) => this.#onBlock(data);
     context.createMediaStreamSource(this.#stream).connect(this.#capture).connect(context.destination);
     context.resume();
+    await new Promise((resolve) => {
+      this.#capture.port.addEventListener("message", resolve, { once: true });
+      signal.addEventListener("abort", resolve);
+      if (signal.aborted) resolve();
+    });
   }
 
   close() {
