@@ -23,17 +23,19 @@ export class ConversationList {
     this.#openId = openId;
     // A failure to store is shown where something is saved.
     const entries = await listConversations().catch(() => []);
-    const text = JSON.stringify([this.#openId, entries]);
-    if (text === this.#shown) return;
+    const text = JSON.stringify(entries);
+    // Redrawing would lose a press that has begun on a row.
+    if (text !== this.#shown) byId("chat-list").replaceChildren(...entries.map((entry) => this.#row(entry)));
     this.#shown = text;
-    byId("chat-list").replaceChildren(...entries.map((entry) => this.#row(entry)));
+    byId("chat-list").querySelectorAll(".title").forEach((title, index) => {
+      title.ariaCurrent = entries[index].id === this.#openId;
+    });
   }
 
   #row({ id, title }) {
     const open = element("button", "title", title ? element("span", "", title) : translated("span", "newerChat"));
     const save = label(element("button", "", icon("download")), "export", { title });
     const remove = label(element("button", "", icon("bin")), "delete", { title });
-    open.ariaCurrent = id === this.#openId;
     open.onclick = () => {
       this.#putAway();
       if (id !== this.#openId) this.#actions.onOpen(id);
