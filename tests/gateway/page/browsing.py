@@ -1,58 +1,16 @@
-"""A real browser with a fake microphone and camera, and the page as a user meets it."""
+"""The page as a user meets it."""
 
 import json
-import os
-import shutil
-from contextlib import contextmanager
+from pathlib import Path
 from urllib.parse import urlsplit
 
-import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
-from tests.support.environment import PATIENCE, require
-from tests.support.samples import audio_bytes, tone
+from tests.gateway.page.browsers import TIMEOUT_MS
+from tests.support.environment import wait_until
 
-MICROPHONE_HERTZ = 440
-# The simulator counts zero crossings, so each dropout of a busy machine lowers its reading.
-HEARD_HERTZ = pytest.approx(MICROPHONE_HERTZ, rel=0.3)
-# Leads to loopback too, but the browser does not know that, and treats it as insecure.
-REMOTE_NAME = "omni.test"
-TIMEOUT_MS = 60_000 * PATIENCE
-IN_FIREFOX = os.environ.get("OMNI_TEST_BROWSER") == "firefox"
-chromium_only = pytest.mark.skipif(IN_FIREFOX, reason="needs sound, downloads or an IME")
-_FIREFOX_PREFERENCES = {
-    # A machine without a mouse would otherwise count as having no pointer.
-    "ui.primaryPointerCapabilities": 6,
-    "network.dns.forceResolve": "127.0.0.1",
-}
-_PERMISSIONS = [] if IN_FIREFOX else ["microphone", "camera"]
-_FLAGS = [
-    "--disable-background-networking",
-    "--disable-component-update",
-    "--disable-gpu",
-    "--disable-quic",
-    "--disable-sync",
-    "--no-first-run",
-    "--use-fake-device-for-media-stream",
-    f"--host-resolver-rules=MAP {REMOTE_NAME} 127.0.0.1, MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
-]
-_SPIES = """
-window.seen = {pieces: [], tracks: [], violations: []};
-addEventListener("securitypolicyviolation", (event) => seen.violations.push(event.blockedURI));
-const source = AudioBufferSourceNode.prototype, {start, stop} = source;
-source.start = function (at) {
-  const now = this.context.currentTime, seconds = this.buffer.duration;
-  seen.pieces.push(this.piece = {at, now, seconds, stopped: false});
-  start.call(this, at);
-};
-source.stop = function () { this.piece.stopped = true; stop.call(this); };
-const devices = navigator.mediaDevices, ask = devices?.getUserMedia.bind(devices);
-if (ask) devices.getUserMedia = async (wanted) => {
-  const stream = await ask(wanted);
-  seen.tracks.push(...stream.getTracks());
-  return stream;
-};
-"""
+# A rule for a reply that begins at once, and outlasts any test.
+ENDLESS = {"when": "Go on", "say": "On and ", "bare": True, "repeat": 200, "tokens_per_second": 4}
 _STORED = """async () => {
   const result = (asked) => new Promise((done) => asked.onsuccess = () => done(asked.result));
   const database = await result(indexedDB.open("omni-ascend"));
@@ -61,59 +19,52 @@ _STORED = """async () => {
 }"""
 
 
-@contextmanager
-def start_browser(folder):
-    expect.set_options(timeout=TIMEOUT_MS)
-    with sync_playwright() as playwright:
-        yield _firefox(playwright) if IN_FIREFOX else _chromium(playwright, folder)
-
-
-def _firefox(playwright):
-    return playwright.firefox.launch(
-        channel="moz-firefox",
-        executable_path=require(shutil.which("firefox-esr"), "firefox-esr"),
-        firefox_user_prefs=_FIREFOX_PREFERENCES,
-    )
-
-
-def _chromium(playwright, folder):
-    # The louder whistle lies above what 16 kHz can hold: careless resampling makes it 5 kHz.
-    sound = tone(5, MICROPHONE_HERTZ, 48000, 0.2) + tone(5, 11000, 48000, 0.4)
-    wav = folder / "microphone.wav"
-    wav.write_bytes(audio_bytes(sound, 48000, subtype="PCM_16"))
-    program = require(shutil.which("chromium"), "chromium")
-    flags = [*_FLAGS, f"--use-file-for-fake-audio-capture={wav}"]
-    return playwright.chromium.launch(executable_path=program, args=flags)
-
-
 class Tab:
     def __init__(self, browser, url, **options):
-        options = {"locale": "en-GB", "permissions": _PERMISSIONS} | options
+        self.in_firefox = browser.browser_type.name == "firefox"
+        permissions = [] if self.in_firefox else ["microphone", "camera", "clipboard-write"]
+        options = {"locale": "en-GB", "permissions": permissions} | options
         self.url = url
         self.page = browser.new_context(**options).new_page()
         self.page.set_default_timeout(TIMEOUT_MS)
-        self.addresses, self.errors, self.sent = [], [], []
-        self.page.on("request", lambda request: self.addresses.append(request.url))
-        self.page.on("websocket", self._watch)
+        self.requested, self.errors = [], []
+        self.page.on("request", lambda request: self.requested.append(request.url))
         self.page.on("pageerror", lambda error: self.errors.append(error.message))
-        self.page.add_init_script(_SPIES)
+        self.page.add_init_script(path=Path(__file__).with_name("spies.js"))
         self.page.goto(url)
-
-    def _watch(self, socket):
-        self.addresses.append(socket.url)
-        socket.on("framesent", lambda text: self.sent.append(json.loads(text)))
 
     def __getitem__(self, selector):
         return self.page.locator(selector)
 
-    def press_again(self, selector):
-        """Slowly enough not to be the second half of a double tap."""
-        self[selector].click(delay=600)
+    def reload(self):
+        """Until the stored conversation is open again, which is when the input gets the focus."""
+        self.page.reload()
+        expect(self["#message"]).to_be_focused()
+
+    def wait_until(self, condition, what):
+        # Playwright runs our handlers only while it is being called.
+        return wait_until(lambda: self.page.title() and condition(), what)
+
+    def double_tap(self, selector):
+        self.page.evaluate("pace.msBeforeClicks = [1000, 300]")
+        self[selector].dblclick()
+
+    def hold_speech(self):
+        """Stop the loudspeaker's clock, so that no speech runs out. Call it before the first."""
+        self.page.evaluate("pace.speechHeld = true")
 
     def copied_by(self, button):
-        self.page.evaluate("() => { navigator.clipboard.writeText = async (t) => seen.copied = t }")
+        """What a paste gives afterwards."""
+        button.evaluate(
+            """(button) => new MutationObserver(() => button.dataset.said ??= button.textContent)
+                .observe(button, {childList: true, subtree: true})"""
+        )
         button.click()
-        return self.page.evaluate("seen.copied")
+        expect(button).to_have_attribute("data-said", "Copied")
+        self["#message"].fill("")
+        self["#message"].press("Control+v")
+        expect(self["#message"]).not_to_have_value("")
+        return self["#message"].input_value()
 
     def stored(self):
         """The records in the browser, and the keys of their files."""
@@ -140,11 +91,24 @@ class Tab:
     def devices(self):
         return self.page.evaluate("seen.tracks.map((track) => `${track.kind} ${track.readyState}`)")
 
+    def frames(self):
+        """The address and length of each message sent on a WebSocket."""
+        return self.page.evaluate("seen.frames")
+
+    def uploads(self):
+        return [json.loads(body) for body in self.page.evaluate("seen.uploads")]
+
+    def addresses(self):
+        return self.requested + [frame["url"] for frame in self.frames()]
+
     def check_and_close(self):
-        violations = self.page.evaluate("seen.violations")
-        self.page.context.close()
-        hosts = {urlsplit(address.removeprefix("blob:")).netloc for address in self.addresses}
+        with self.page.context:
+            self.page.unroute_all(behavior="ignoreErrors")
+            violations, addresses = self.page.evaluate("seen.violations"), self.addresses()
+        hosts = {urlsplit(address.removeprefix("blob:")).netloc for address in addresses}
         # The browser's own media controls draw their icons from data URLs, which have no host.
-        assert hosts - {""} == {urlsplit(self.url).netloc}
-        assert not violations
-        assert not self.errors
+        assert hosts - {""} == {urlsplit(self.url).netloc}, hosts
+        assert not violations, violations
+        # Firefox reports a WebSocket that failed as if it were an error of the script.
+        errors = [message for message in self.errors if " ws://" not in message]
+        assert not errors, errors

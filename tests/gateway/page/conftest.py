@@ -1,13 +1,21 @@
 import pytest
+from playwright.sync_api import expect, sync_playwright
 
-from tests.gateway.page.browsing import Tab, start_browser
+from tests.gateway.page.browsers import TIMEOUT_MS, start_chromium, start_firefox
+from tests.gateway.page.browsing import Tab
 from tests.support.serving import start_serve
 
 
-# Not for the whole run: Playwright keeps an event loop running, which would trip other tests.
 @pytest.fixture(scope="module")
-def browser(tmp_path_factory):
-    with start_browser(tmp_path_factory.mktemp("browser")) as started:
+def downloads(tmp_path_factory):
+    return tmp_path_factory.mktemp("downloads")
+
+
+# Not for the whole run: Playwright keeps an event loop running, which would trip other tests.
+@pytest.fixture(scope="module", params=[start_chromium, start_firefox], ids=["chromium", "firefox"])
+def browser(request, downloads):
+    expect.set_options(timeout=TIMEOUT_MS)
+    with sync_playwright() as playwright, request.param(playwright, downloads) as started:
         yield started
 
 
@@ -20,6 +28,9 @@ def shared_serve(tmp_path_factory):
 @pytest.fixture
 def served(shared_serve):
     shared_serve.script()
+    # Each browser's run of a test may use its `once` rules.
+    for used in shared_serve.home.glob("script.json.used-*"):
+        used.unlink()
     shared_serve.wait_for()
     return shared_serve
 

@@ -1,31 +1,34 @@
 import base64
 import json
-import re
 
 import pytest
 from playwright.sync_api import expect
 
-from tests.gateway.page.browsing import HEARD_HERTZ, REMOTE_NAME, chromium_only
+from tests.gateway.page.browsers import MICROPHONE_HERTZ, REMOTE_NAME
 from tests.support.environment import wait_until
 from tests.support.samples import loudness, tone
 from tests.support.serving import start_serve
 
-pytestmark = chromium_only
+# The simulator counts zero crossings, so each dropout of a busy machine lowers its reading.
+HEARD_HERTZ = pytest.approx(MICROPHONE_HERTZ, rel=0.3)
 
 
 def test_a_call_carries_sound_and_pictures_and_lets_go_of_everything(tab, served):
+    earlier = len(served.journal())
+
+    def received(kind, field):
+        parts = [part for entry in served.journal()[earlier:] for part in entry["context"]]
+        return [part[field] for part in parts if part["kind"] == kind]
+
     tab["#start-call"].click()
-    tab["#camera"].click()
     expect(tab["#call-state"]).to_have_text("Listening")
-    wait_until(lambda: "[image]" in served.journal()[-1]["prompt"], "a frame")
+    tab["#camera"].click()
+    wait_until(lambda: HEARD_HERTZ in received("audio", "hertz"), "the microphone's tone")
+    assert set(wait_until(lambda: received("image", "width"), "a frame")) == {640}
     tab["#mute"].click()
     expect(tab[".reply"].first).to_contain_text("[simulated]")
-    context = served.journal()[-1]["context"]
-    heard = [part for part in context if part["kind"] == "audio" and part["seconds"] == 1]
-    assert HEARD_HERTZ in [part["hertz"] for part in heard]
-    assert {part["width"] for part in context if part["kind"] == "image"} == {640}
     wait_until(tab.pieces, "speech")
-    tab.press_again("#hang-up")
+    tab["#hang-up"].click()
     served.wait_for("ready")
     assert sorted(tab.devices()) == ["audio ended", "video ended"]
     expect(tab["#problem"]).to_be_hidden()
@@ -38,9 +41,10 @@ class ScriptedCall:
     def __init__(self, tab):
         self.tab, self.chunks, self.answered = tab, [], 0
         tab.page.route_web_socket("**/backend", self._accept)
-        tab.page.reload()
+        tab.reload()
+        tab.hold_speech()
         tab["#start-call"].click()
-        expect(tab["#call-state"]).to_have_text("Listening")
+        expect(tab[".note"]).to_contain_text("Call started")
 
     def _accept(self, socket):
         self.socket = socket
@@ -54,8 +58,7 @@ class ScriptedCall:
             self.socket.send(json.dumps({"type": "session.created"}))
 
     def _next_loudness(self):
-        # Playwright runs our handlers only while it is being called.
-        wait_until(lambda: self.tab.page.title() and self.chunks[self.answered :], "a chunk")
+        self.tab.wait_until(lambda: self.chunks[self.answered :], "a chunk")
         self.answered += 1
         return loudness(self.chunks[self.answered - 1])
 
@@ -65,13 +68,23 @@ class ScriptedCall:
 
     def answer_next(self, *deltas, loud, meanwhile):
         """Give `deltas` for the next chunk that is plainly loud, or wholly silent."""
-        while self._next_loudness() < 0.1 if loud else self._next_loudness() > 0:
+        while self._next_loudness() < 0.05 if loud else self._next_loudness() > 0:
             self.answer(meanwhile)
         self.answer(*deltas)
 
+    def answer_until(self, selector, text):
+        """Keep the call alive, since 5 s without an answer change its state."""
+
+        def is_shown():
+            self._next_loudness()
+            self.answer({})
+            return self.tab[selector].is_visible() and text in self.tab[selector].text_content()
+
+        wait_until(is_shown, text)
+
 
 LISTEN = {"kind": "listen"}
-SPEECH = {"kind": "audio", "audio": base64.b64encode(tone(60, 300, 24000).tobytes()).decode()}
+SPEECH = {"kind": "audio", "audio": base64.b64encode(tone(12, 300, 24000).tobytes()).decode()}
 
 
 @pytest.mark.parametrize(
@@ -92,7 +105,8 @@ def test_listening_drops_speech_only_in_mid_reply(tab, said, caller_speaks, stop
 
 
 def test_a_slow_engine_is_shown_to_be_behind(tab):
-    ScriptedCall(tab)
+    ScriptedCall(tab).answer(SPEECH)
+    tab.wait_until(tab.pieces, "speech")
     expect(tab["#call-lag"]).to_be_visible()
     expect(tab["#call-state"]).to_have_text("The server is not answering")
 
@@ -101,12 +115,11 @@ def test_a_call_says_speaking_only_while_it_speaks(tab):
     call = ScriptedCall(tab)
     tab["#mute"].click()
     call.answer_next({"kind": "text", "text": "Well"}, loud=False, meanwhile=LISTEN)
-    while not tab["#speech-lag"].is_visible():
-        call.answer_next({}, loud=False, meanwhile={})
-    expect(tab["#call-state"]).to_have_text("Answering")
-    call.answer_next(SPEECH, loud=False, meanwhile={})
-    expect(tab["#call-state"]).to_have_text("Speaking")
-    expect(tab["#speech-lag"]).to_contain_text(re.compile(r"speech is [56]\d s behind"))
+    call.answer_until("#speech-lag", "its speech is")
+    call.answer_until("#call-state", "Answering")
+    call.answer(SPEECH)
+    call.answer_until("#call-state", "Speaking")
+    expect(tab["#speech-lag"]).to_contain_text("speech is 12 s behind")
 
 
 def test_a_double_tap_neither_ends_a_new_call_nor_starts_another(tab):
@@ -115,13 +128,13 @@ def test_a_double_tap_neither_ends_a_new_call_nor_starts_another(tab):
     tab["#hang-up, #start-call"].evaluate_all(
         "all => all.forEach((each) => each.style.cssText = 'position: fixed; top: 40%; left: 40%')"
     )
-    tab["#hang-up"].dblclick()
+    tab.double_tap("#hang-up")
     expect(tab["#composer"]).to_be_visible()
     assert tab.devices() == ["audio ended"]
     tab["#start-call"].evaluate("(button) => button.style.top = '20%'")
     tab["#hang-up"].evaluate("(button) => button.style.top = '20%'")
-    tab["#start-call"].dblclick()
-    expect(tab["#call-state"]).to_have_text("Listening")
+    tab.double_tap("#start-call")
+    expect(tab[".note"]).to_contain_text(["Call started", "Call ended", "Call started"])
     assert tab.devices() == ["audio ended", "audio live"]
 
 
@@ -129,23 +142,54 @@ def test_hanging_up_in_the_queue_gives_up_the_place(tab, served):
     with served.session():
         tab["#start-call"].click()
         expect(tab["#call-state"]).to_contain_text("number 1 in the queue")
-        tab.press_again("#hang-up")
+        tab["#hang-up"].click()
         served.wait_for_queue(0)
     assert tab.devices() == ["audio ended"]
 
 
+def test_a_reload_in_a_call_leaves_every_button_usable(tab):
+    ScriptedCall(tab)
+    tab.reload()
+    expect(tab["#new-chat"]).to_be_enabled()
+    expect(tab["#problem"]).to_be_hidden()
+
+
+def test_a_microphone_that_gives_no_sound_is_waited_for_and_takes_no_engine(tab):
+    # As in Firefox on a machine without a loudspeaker.
+    tab.page.evaluate(
+        """() => {
+            AudioContext.prototype.createMediaStreamSource = () => {
+                seen.joined = true;
+                return {connect: (next) => next};
+            };
+        }"""
+    )
+    tab["#start-call"].click()
+    tab.wait_until(lambda: tab.page.evaluate("seen.joined"), "the microphone")
+    assert tab["#call-state"].text_content() == "Waiting for the microphone"
+    tab["#hang-up"].click()
+    expect(tab["#composer"]).to_be_visible()
+    assert tab.devices() == ["audio ended"]
+    assert not tab.frames()
+
+
 def test_a_blocked_microphone_is_explained(open_tab, served):
     tab = open_tab(served.url, permissions=[])
+    if tab.in_firefox:
+        pytest.skip("Playwright cannot deny one tab of Firefox the microphone")
     tab["#start-call"].click()
     expect(tab["#problem"]).to_contain_text("The microphone is blocked")
     expect(tab["#composer"]).to_be_visible()
 
 
-def test_plain_http_from_afar_explains_the_microphone_and_still_chats(open_tab, tmp_path):
+def test_plain_http_from_afar_explains_the_microphone_and_still_chats_and_copies(
+    open_tab, tmp_path
+):
     with start_serve(tmp_path, "--allow-host", REMOTE_NAME) as served:
         tab = open_tab(served.url.replace("127.0.0.1", REMOTE_NAME), permissions=[])
         for button in ("#record", "#start-call"):
             tab[button].click()
             expect(tab["#problem"]).to_contain_text("only on localhost or over HTTPS")
             tab["#dismiss"].click()
-        expect(tab.ask("Hello")).to_contain_text('text "Hello"')
+        reply = tab.ask("Hello")
+        assert 'text "Hello"' in tab.copied_by(reply.locator(".copy"))

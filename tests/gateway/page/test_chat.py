@@ -8,7 +8,8 @@ import av
 import pytest
 from playwright.sync_api import expect
 
-from tests.gateway.page.browsing import HEARD_HERTZ, MICROPHONE_HERTZ, chromium_only
+from tests.gateway.page.browsers import MICROPHONE_HERTZ
+from tests.gateway.page.browsing import ENDLESS
 from tests.support.relay import start_relay
 from tests.support.samples import (
     audio_bytes,
@@ -19,8 +20,6 @@ from tests.support.samples import (
     video_bytes,
 )
 from tests.support.serving import start_serve
-
-ENDLESS = {"when": "Go on", "say": "and on ", "repeat": 200, "tokens_per_second": 20}
 
 
 def test_each_turn_carries_the_history_and_holds_no_engine_afterwards(tab, served):
@@ -35,18 +34,16 @@ def test_each_turn_carries_the_history_and_holds_no_engine_afterwards(tab, serve
 
 def test_a_follow_up_names_its_media_and_another_host_is_sent_them(open_tab, served, home):
     with start_relay(served.url) as relay, start_serve(home) as other:
-        tab, sent = open_tab(relay.url), []
-        tab.page.on(
-            "websocket", lambda socket: socket.on("framesent", lambda text: sent.append(text))
-        )
+        tab = open_tab(relay.url)
         tab["#speak"].click()
         tab.attach("a.wav", audio_bytes(tone(3)))
         tab.attach("a.png", image_bytes())
         for host, has_data in ((served, False), (served, False), (other, True), (other, False)):
             relay.target = host.url
-            sent.clear()
+            earlier = len(tab.frames())
             tab.ask("And?")
-            assert (sum(map(len, sent)) > 10_000) == has_data
+            sent = sum(frame["length"] for frame in tab.frames()[earlier:])
+            assert (sent > 10_000) == has_data
             prompt = host.journal()[-1]["prompt"]
             assert (prompt.count("[image]"), prompt.count("[audio]")) == (1, 1)
 
@@ -63,6 +60,7 @@ def test_html_in_a_reply_stays_text(tab, served):
 
 def test_speech_is_played_whole_and_without_gaps(tab, served):
     served.script({"say": "Speak on. ", "repeat": 20})
+    tab.hold_speech()
     reply = tab.ask("Speak")
     pieces = tab.pieces()
     assert len(pieces) > 5
@@ -77,9 +75,16 @@ def test_speech_is_played_whole_and_without_gaps(tab, served):
     assert replayed[-1]["stopped"]
 
 
+def test_stop_goes_when_the_speech_has_played_out(tab, served):
+    served.script({"say": "Yes."})
+    tab.ask("Speak")
+    expect(tab["#stop"]).to_be_hidden()
+    assert {piece["stopped"] for piece in tab.pieces()} == {False}
+
+
 def test_speech_can_be_turned_off_for_good(tab, served):
     tab["#speak"].click()
-    tab.page.reload()
+    tab.reload()
     tab.ask("Quietly")
     assert not served.journal()[-1]["speech"]
     assert not tab.pieces()
@@ -89,7 +94,7 @@ def test_stop_frees_the_engine_and_keeps_what_was_said(tab, served):
     served.script(ENDLESS)
     restarts = served.engines("restarts")
     tab.send("Go on")
-    expect(tab[".reply"]).to_contain_text("and on")
+    expect(tab[".reply"]).to_contain_text("On")
     assert served.engines("state") == ["busy"]
     tab.page.keyboard.press("Escape")
     expect(tab[".reply footer"]).to_contain_text("Stopped")
@@ -106,24 +111,22 @@ def test_the_place_in_the_queue_is_shown_and_can_be_given_up(tab, served):
         tab["#stop"].click()
         served.wait_for_queue(0)
         expect(tab["#message"]).to_have_value("My turn?")
-        tab.press_again("#send")
+        tab["#send"].click()
         served.wait_for_queue(1)
     expect(tab[".reply"]).to_contain_text('text "My turn?"')
 
 
-@chromium_only
 def test_a_recording_reaches_the_model_at_its_own_pitch(tab, served):
-    uploads = []
-    tab.page.on("request", lambda asked: "v1/prompt" in asked.url and uploads.append(asked))
     tab["#record"].click()
     expect(tab["#record-time"]).not_to_be_empty()
     expect(tab["#record-time"]).not_to_have_text("0:00")
     tab.ask("What is this?")
     clip = [part for part in served.journal()[-1]["context"] if part["kind"] == "audio"][-1]
-    assert clip["hertz"] == HEARD_HERTZ
-    part = uploads[0].post_data_json["messages"][0]["content"][0]
+    part = tab.uploads()[0]["messages"][0]["content"][0]
     samples, rate = decode_audio(base64.b64decode(part["data"]))
-    assert dominant_frequency(samples, rate) == pytest.approx(MICROPHONE_HERTZ, abs=10)
+    # A busy machine's dropouts blur the pitch. Taking 44.1 kHz for 48 would move it by 9%.
+    assert dominant_frequency(samples, rate) == pytest.approx(MICROPHONE_HERTZ, rel=0.06)
+    assert clip["seconds"] == pytest.approx(len(samples) / rate, abs=0.1)
     assert clip["seconds"] >= 1
     assert tab.devices() == ["audio ended"]
 
@@ -155,7 +158,7 @@ def test_every_refused_file_is_named_until_it_is_removed(tab):
     expect(tab["#message"]).to_have_value("Look")
     expect(tab[".question"]).to_have_count(0)
     for name in refused:
-        tab.page.get_by_role("button", name=f"Remove {name}").click(delay=600)
+        tab.page.get_by_role("button", name=f"Remove {name}").click()
         expect(tab["#problem-list"]).not_to_contain_text(name)
     expect(tab["#problem"]).to_be_hidden()
     expect(tab.ask("Look")).not_to_contain_text("earlier")
@@ -176,12 +179,10 @@ def test_the_server_judges_what_a_file_is(tab):
 
 
 def test_a_video_too_long_is_uploaded_once_and_one_that_fits_stays(tab, served):
-    uploads = []
-    tab.page.on("request", lambda asked: "v1/prompt" in asked.url and uploads.append(asked))
     served.script({"say": "Yes."})
     tab.attach("long.mp4", video_bytes(70, fps=1))
     expect(tab["#problem"]).to_contain_text(re.compile(r"long.mp4.*About 38 s of video"))
-    assert len(uploads) == 1
+    assert len(tab.uploads()) == 1
     tab.page.get_by_role("button", name="Remove long.mp4").click()
     tab["#speak"].click()
     tab.attach("short.mp4", video_bytes(44, fps=1))
@@ -219,13 +220,17 @@ def test_a_crash_in_a_reply_is_shown_and_the_input_is_kept(tab, served):
     expect(tab.ask("Risky")).not_to_contain_text("earlier")
 
 
-@chromium_only
 def test_enter_does_not_send_during_composition_or_with_shift(tab):
     tab["#message"].focus()
-    browser = tab.page.context.new_cdp_session(tab.page)
-    browser.send("Input.imeSetComposition", {"text": "ni", "selectionStart": 2, "selectionEnd": 2})
-    browser.send("Input.dispatchKeyEvent", {"type": "rawKeyDown", "key": "Enter"})
-    browser.send("Input.insertText", {"text": "你"})
+    if tab.in_firefox:
+        # Playwright has no IME there, so this is the event that one gives.
+        tab["#message"].fill("你")
+        tab["#message"].dispatch_event("keydown", {"key": "Enter", "isComposing": True})
+    else:
+        ime = tab.page.context.new_cdp_session(tab.page)
+        ime.send("Input.imeSetComposition", {"text": "ni", "selectionStart": 2, "selectionEnd": 2})
+        ime.send("Input.dispatchKeyEvent", {"type": "rawKeyDown", "key": "Enter"})
+        ime.send("Input.insertText", {"text": "你"})
     tab["#message"].dispatch_event("keydown", {"key": "Enter", "keyCode": 229})
     tab.page.keyboard.press("Shift+Enter")
     tab.page.keyboard.type("好")
@@ -255,6 +260,6 @@ def test_warnings_are_shown_under_the_reply(open_tab, served, locale, remarks):
 
     tab = open_tab(served.url, locale=locale)
     tab.page.route_web_socket("**/backend", accept)
-    tab.page.reload()
+    tab.reload()
     tab.send("Hello")
     expect(tab[".reply footer > span"]).to_have_text(remarks)

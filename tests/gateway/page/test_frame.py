@@ -50,10 +50,10 @@ def test_the_key_is_asked_for_kept_out_of_addresses_and_outlives_a_reload(open_t
             expect(tab["#key-wrong"]).to_be_visible(visible=attempt != KEY)
         expect(tab["#key-dialog"]).to_be_hidden()
         expect(tab["#message"]).to_be_focused()
-        tab.page.reload()
+        tab.reload()
         expect(tab["#message"]).to_be_focused()
         expect(tab.ask("Hello")).to_contain_text('text "Hello"')
-        paths = {address.split("/", 3)[3] for address in tab.addresses}
+        paths = {address.split("/", 3)[3] for address in tab.addresses()}
         assert {path for path in paths if not path.startswith("static/")} == {
             "",
             "status",
@@ -71,10 +71,12 @@ def test_the_key_is_asked_for_kept_out_of_addresses_and_outlives_a_reload(open_t
 
 def test_an_error_goes_when_its_cause_has_gone(tab):
     tab.page.route(re.compile("/(status|backend)$"), lambda route: route.abort())
-    tab.page.route_web_socket("**/backend", lambda socket: socket.close())
-    tab.page.reload()
+    sockets = []
+    tab.page.route_web_socket("**/backend", lambda socket: sockets.append(socket))
+    tab.reload()
     expect(tab["#health"]).to_have_text("Offline")
     tab.send("Anyone?")
+    tab.wait_until(lambda: sockets, "a session")[0].close()
     expect(tab["#problem"]).to_be_visible()
     tab.page.unroute_all()
     expect(tab["#problem"]).to_be_hidden()
@@ -101,7 +103,7 @@ def test_language_and_theme_follow_the_browser_until_chosen(open_tab, served):
     tab["#language"].click()
     tab["#theme"].click()
     expect(tab["#engines"]).to_contain_text("Device")
-    tab.page.reload()
+    tab.reload()
     expect(tab["#health"]).to_have_text("Ready")
     expect(tab["html"]).to_have_css("color-scheme", "light")
 
@@ -122,6 +124,7 @@ def test_both_languages_have_the_same_words_and_blanks(tab):
 
 def test_it_fits_a_small_phone(open_tab, served):
     tab = open_tab(served.url, viewport={"width": 320, "height": 568}, has_touch=True)
+    tab.hold_speech()  # Stop then stays beside Send, and the row is at its fullest
     tab.ask("w" * 200)
     tab.attach("a very long name " * 10, image_bytes())
     expect(tab["#start-call span"]).to_be_visible()

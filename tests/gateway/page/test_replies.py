@@ -5,15 +5,13 @@ import json
 
 from playwright.sync_api import expect
 
-from tests.gateway.page.browsing import chromium_only
-from tests.support.environment import wait_until
 from tests.support.samples import tone
 
 RICH = (
     "Plan\n\n| a | b |\n|--|--:|\n| 1 | 2 |\n\n> *quoted*\n\n"
     "3. Run\n   ```py\n   if a:\n       b()\n   ```\n\n![cat](https://example.com/cat.png)"
 )
-SPEECH = {"kind": "audio", "audio": base64.b64encode(tone(60, 300, 24000).tobytes()).decode()}
+SPEECH = {"kind": "audio", "audio": base64.b64encode(tone(1, 300, 24000).tobytes()).decode()}
 
 
 class ScriptedTurns:
@@ -22,12 +20,13 @@ class ScriptedTurns:
     def __init__(self, tab):
         self.tab, self.sockets = tab, []
         tab.page.route_web_socket("**/backend", lambda socket: self.sockets.append(socket))
-        tab.page.reload()
+        tab.reload()
+        tab.hold_speech()
 
     def begin(self, question):
         earlier = len(self.sockets)
         self.tab.send(question)
-        wait_until(lambda: self.tab.page.title() and self.sockets[earlier:], "a session")
+        self.tab.wait_until(lambda: self.sockets[earlier:], "a session")
 
     def give(self, *events):
         for event in events:
@@ -88,6 +87,7 @@ def test_retry_and_edit_replace_the_last_exchange_and_copy_an_earlier_one(tab, s
     served.script({"when": "Second", "say": "Anew", "once": True})
     tab.page.get_by_role("button", name="Retry").click()
     expect(tab[".reply"]).to_contain_text(['text "First"', "Anew"])
+    expect(tab[".exchange"]).to_have_count(2)
     expect(tab[".reply footer"]).to_have_count(2)
     for index, text, questions in ((1, "2nd", ["First", "2nd"]), (0, "1st", ["1st"])):
         tab[".question"].nth(index).get_by_role("button", name="Edit").click()
@@ -105,7 +105,7 @@ def test_a_retry_that_fails_keeps_the_old_reply(tab):
     turns.say("Old")
     turns.give({"type": "response.done"})
     tab.page.get_by_role("button", name="Retry").click()
-    wait_until(lambda: tab.page.title() and turns.sockets[1:], "the retry")
+    tab.wait_until(lambda: turns.sockets[1:], "the retry")
     turns.give({"type": "session.closed", "reason": "engine_crashed"})
     expect(tab["#problem"]).to_be_visible()
     expect(tab[".reply .text:visible"]).to_have_text(["Old"])
@@ -115,12 +115,11 @@ def test_a_retry_that_fails_keeps_the_old_reply(tab):
 def test_a_double_tap_on_send_does_not_stop_the_turn(tab):
     turns = ScriptedTurns(tab)
     tab["#message"].fill("Twice")
-    tab["#send"].dblclick()
-    wait_until(lambda: tab.page.title() and turns.sockets, "a session")
+    tab.double_tap("#send")
+    tab.wait_until(lambda: turns.sockets, "a session")
     turns.say("Still here")
 
 
-@chromium_only
 def test_a_streaming_reply_falls_silent_for_good_when_something_else_takes_over(tab):
     turns = ScriptedTurns(tab)
     turns.begin("Earlier")
@@ -141,7 +140,6 @@ def test_a_streaming_reply_falls_silent_for_good_when_something_else_takes_over(
         expect(tab[".reply"].last.locator("footer")).to_be_visible()
 
 
-@chromium_only
 def test_escape_and_new_chat_end_a_recording_and_keep_it(tab):
     for end in (lambda: tab.page.keyboard.press("Escape"), tab["#new-chat"].click):
         tab["#record"].click()
