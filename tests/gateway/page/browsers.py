@@ -72,6 +72,8 @@ def start_firefox(playwright, downloads):
             "HOME": folder,
             "XDG_RUNTIME_DIR": folder,
             "PULSE_SERVER": f"unix:{socket}",
+            "DBUS_SYSTEM_BUS_ADDRESS": "disabled:",
+            "DBUS_SESSION_BUS_ADDRESS": "disabled:",
             # Also makes Firefox obey `services.settings.server`.
             "MOZ_DISABLE_NONLOCAL_CONNECTIONS": "1",
         }

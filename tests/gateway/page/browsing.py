@@ -1,6 +1,7 @@
 """The page as a user meets it."""
 
 import json
+import re
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -29,9 +30,14 @@ class Tab:
         self.page.set_default_timeout(TIMEOUT_MS)
         self.requested, self.errors = [], []
         self.page.on("request", lambda request: self.requested.append(request.url))
-        self.page.on("pageerror", lambda error: self.errors.append(error.message))
+        self.page.on("pageerror", self._note_error)
         self.page.add_init_script(path=Path(__file__).with_name("spies.js"))
         self.page.goto(url)
+
+    def _note_error(self, error):
+        # Firefox also reports a socket or a file that failed to open, under no exception's name.
+        if not self.in_firefox or re.match(r"\w*Error\b|uncaught", error.name or error.message):
+            self.errors.append(f"{error.name}: {error.message}")
 
     def __getitem__(self, selector):
         return self.page.locator(selector)
@@ -109,6 +115,4 @@ class Tab:
         # The browser's own media controls draw their icons from data URLs, which have no host.
         assert hosts - {""} == {urlsplit(self.url).netloc}, hosts
         assert not violations, violations
-        # Firefox reports a WebSocket that failed as if it were an error of the script.
-        errors = [message for message in self.errors if " ws://" not in message]
-        assert not errors, errors
+        assert not self.errors, self.errors

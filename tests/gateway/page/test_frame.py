@@ -26,6 +26,12 @@ def test_only_the_page_files_are_served_and_under_a_strict_policy(served):
         assert served.get(path).status_code == 404
 
 
+def test_these_tests_notice_a_script_error(tab):
+    tab.page.evaluate("setTimeout(() => { Promise.reject(new Error('Lost')); null.thrown; })")
+    tab.wait_until(lambda: len(tab.errors) == 2, "both errors")
+    tab.errors.clear()
+
+
 def test_the_engine_is_described_and_marked_as_simulated(tab):
     expect(tab["#simulated"]).to_be_visible()
     tab.ask("Hello")

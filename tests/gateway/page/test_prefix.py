@@ -35,5 +35,5 @@ def proxy(home):
 def test_it_loads_without_a_last_slash_and_chats(proxy, open_tab):
     tab = open_tab(f"{proxy.url}/omni?from=link")
     expect(tab.page).to_have_url(f"{proxy.url}/omni/?from=link")
-    tab.page.wait_for_load_state()
+    expect(tab["#message"]).to_be_focused()
     expect(tab.ask("Hello")).to_contain_text("Hello")
