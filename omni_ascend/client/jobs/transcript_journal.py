@@ -28,12 +28,10 @@ class Journal:
         stored: dict[str, Any] = {}
         try:
             if path:
-                stored = files.read_record(path, _FORMAT, "transcription journal")
+                stored = files.read_record_if_any(path, _FORMAT, "transcription journal")
         except files.NewerFormatError:
             warn(f"{path} is from a newer release and is left alone; this run keeps no journal.")
             path = None
-        except OmniError:
-            pass  # missing or damaged
         self._path = path
         self._warn = warn
         self._lock = threading.Lock()

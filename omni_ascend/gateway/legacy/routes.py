@@ -27,7 +27,7 @@ from omni_ascend.gateway.state import Gateway
 from omni_ascend.gateway.transport.fields import Fields
 from omni_ascend.gateway.transport.request_body import read_json
 from omni_ascend.gateway.transport.streaming import Stream, events_of
-from omni_ascend.protocol.duplex import DEFAULT_CONFIG, OPENING_CONFIG, Call
+from omni_ascend.protocol.duplex import OPENING_CONFIG, Call
 from omni_ascend.protocol.events import AudioDelta, Done, Event, Metrics, TextDelta
 from omni_ascend.protocol.plan import check_system, require
 from omni_ascend.protocol.speech_files import CALL_FOLDER, round_folder
@@ -103,7 +103,7 @@ class LegacyApi:
             applied = {"session_id"}
             if live := conversation.live:
                 applied |= config.keys() - live.configure(config)
-                reply |= {**DEFAULT_CONFIG, **live.call.config}
+                reply |= live.call.whole_config
         return web.json_response(reply | unless_empty(ignored=ignored_names(body, applied)))
 
     async def hang_up(self, request: web.Request) -> web.Response:
