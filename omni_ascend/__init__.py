@@ -30,7 +30,8 @@ if TYPE_CHECKING:
     from omni_ascend.client.jobs.transcript import Transcript
     from omni_ascend.client.talk.call import Talk
     from omni_ascend.client.transports.base import Prompt
-    from omni_ascend.protocol.events import AudioDelta, Notice, TextDelta
+    from omni_ascend.protocol.events import AudioDelta, TextDelta
+    from omni_ascend.protocol.turn import Notice
     from omni_ascend.speech.reading import Passage
     from omni_ascend.speech.subtitles import Segment
     from omni_ascend.speech.text_diff import Difference
@@ -87,7 +88,8 @@ _HOMES = {
     "client.talk.call": ("Talk",),
     "client.jobs.transcript": ("Transcript",),
     "speech.text_diff": ("Difference",),
-    "protocol.events": ("AudioDelta", "Notice", "TextDelta"),
+    "protocol.events": ("AudioDelta", "TextDelta"),
+    "protocol.turn": ("Notice",),
     "speech.subtitles": ("Segment",),
 }
 

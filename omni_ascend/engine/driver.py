@@ -14,12 +14,13 @@ from omni_ascend.engine.reply_reader import ReplyReader, SpeechReader
 from omni_ascend.engine.scratch import Scratch
 from omni_ascend.errors import EngineError, MediaError, UnavailableError
 from omni_ascend.protocol import session, wire
+from omni_ascend.protocol.caller import Caller
 from omni_ascend.protocol.degeneration import find_damage
-from omni_ascend.protocol.events import Done, Emit
-from omni_ascend.protocol.plan import Capabilities, Held, Recipe, plan_follow_up, plan_turn
-from omni_ascend.protocol.prefill import PREFILL_ROUTE, prefill_request
-from omni_ascend.protocol.reply import ReplyTracker
-from omni_ascend.protocol.reuse import CacheTotals, held_after
+from omni_ascend.protocol.engine_files import PREFILL_ROUTE, prefill_request
+from omni_ascend.protocol.events import Done, Emit, TextDelta
+from omni_ascend.protocol.plan import Capabilities, Held, Plan, plan_turn
+from omni_ascend.protocol.preparing import Prepared
+from omni_ascend.protocol.reply import CacheTotals, ReplyTracker, held_after
 from omni_ascend.protocol.turn import Message, Picture, Text, Turn
 from omni_ascend.reasons import Reason
 
@@ -37,7 +38,7 @@ _MOST_LINGERING = 16
 class _Answered:
     """The last turn of the open session."""
 
-    caller: str
+    caller: Caller | None
     turn: Turn
     reader: ReplyReader
     # What the session holds after it, if a turn could follow there.
@@ -51,13 +52,12 @@ class Driver:
         self.link = link
         self.scratch = scratch
         self.capabilities = capabilities
-        self.recipe: Recipe = "A"
         # Constant for the process: a change makes the engine reload every model.
         self.use_tts = capabilities.speech
         # Whether a spoken reply may begin during the engine's 3 s wait after the one before.
         self.skips_speech_wait = False
         # Who holds the lease.
-        self.caller = ""
+        self.caller: Caller | None = None
         self.cache_totals = CacheTotals()
         self._output = output
         self._socket: Socket | None = None
@@ -86,12 +86,12 @@ class Driver:
         self.cache_totals.add(done)
         return done
 
-    def continues(self, caller: str, turn: Turn) -> bool:
+    def continues(self, caller: Caller, prepared: Prepared) -> bool:
         """Whether this caller's turn would go on in the open session."""
         answered = self._answered
         if self._in_doubt or not answered or not answered.held or caller != answered.caller:
             return False
-        return bool(plan_follow_up(turn, self.capabilities, self.recipe, answered.held))
+        return prepared.continues(answered.held, self.capabilities)
 
     async def wind_down(self) -> None:
         """At the end of a lease: return when the engine is ready for anyone.
@@ -136,7 +136,7 @@ class Driver:
             raise degeneration
 
     async def _answer(self, turn: Turn, emit: Emit, leave: asyncio.Event) -> ReplyTracker | None:
-        plan = plan_turn(turn, self.capabilities, self.recipe, await self._find_held())
+        plan = plan_turn(turn, self.capabilities, await self._find_held())
         if turn.speak or not all(isinstance(part, Text) for part in turn.parts):
             self.scratch.require_room()
         if plan.opening:
@@ -156,6 +156,16 @@ class Driver:
             await self._end_session()
             return None
 
+        if not (reader := await self._read_reply(plan, turn, emit, leave)):
+            return None
+        self._remembered_system = plan.header.lead
+        self._answered = _Answered(self.caller, turn, reader)
+        self._note_held(self._answered)
+        return reader.tracker
+
+    async def _read_reply(
+        self, plan: Plan, turn: Turn, emit: Emit, leave: asyncio.Event
+    ) -> ReplyReader | None:
         unspoken_before = self._output.unspoken_chunks
         socket = self._socket
         assert socket, "a plan without an opening continues a held session"
@@ -169,17 +179,16 @@ class Driver:
                 await reader.stop()
                 return None
             await reader.step()
+        if rest := tracker.flush():
+            emit(TextDelta(rest))
         if self._output.unspoken_chunks > unspoken_before:
             tracker.note_unspoken("the speech model ran out of context (--context)")
-        self._remembered_system = plan.header.lead
-        self._answered = _Answered(self.caller, turn, reader)
-        self._note_held(self._answered)
-        return tracker
+        return reader
 
     async def _end_session(self) -> None:
         socket, reader = self._socket, self._answered.reader if self._answered else None
         self._answered = self._socket = None
-        if reader and reader.tracker.degenerate:
+        if reader and reader.tracker.ended_by_us:
             await reader.stop()
         elif socket and reader and await self._is_only_waiting(reader):
             await socket.abandon()

@@ -11,9 +11,9 @@ from omni_ascend.errors import EngineError, RefusedError, UnavailableError
 from omni_ascend.protocol import wire
 from omni_ascend.protocol.degeneration import find_degeneration
 from omni_ascend.protocol.duplex import Call, Chunk
+from omni_ascend.protocol.engine_files import CONFIG_ROUTE
 from omni_ascend.protocol.events import AudioDelta, Done, Emit, Listening, Metrics, TextDelta
 from omni_ascend.protocol.plan import require
-from omni_ascend.protocol.prefill import CONFIG_ROUTE
 from omni_ascend.protocol.session import without_carry_over
 from omni_ascend.protocol.turn import SILENT_SECOND
 from omni_ascend.reasons import Reason

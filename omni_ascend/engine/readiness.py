@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from omni_ascend.engine import warmup
 from omni_ascend.engine.diagnosis import DEVICE_RULES, SPEECH_RULES, diagnose
@@ -12,7 +12,7 @@ from omni_ascend.engine.launch import Launch, flag_value
 from omni_ascend.engine.placement import CPU, UNKNOWN, read_placement
 from omni_ascend.engine.process import EngineProcess
 from omni_ascend.errors import EngineError, UnavailableError
-from omni_ascend.protocol.reuse import CacheTotals
+from omni_ascend.protocol.reply import CacheTotals
 from omni_ascend.protocol.turn import Mode
 from omni_ascend.reasons import Reason
 
@@ -110,13 +110,13 @@ class Readiness:
                 doubt = await warmup.probe_recipe_a(driver)
         if not doubt:
             return []
-        driver.recipe = "B"
+        driver.capabilities = replace(driver.capabilities, recipe="B")
         await warmup.answer_throwaway_turns(driver)
         return [f"Using recipe B, in which text comes before media. {doubt}"]
 
     async def _test_speech(self, driver: Driver) -> None:
         # Under recipe B a lingering thread would delete the next session's input files.
-        tries_skip = driver.recipe == "A" and not self._skip_test.given_up
+        tries_skip = driver.capabilities.recipe == "A" and not self._skip_test.given_up
         with self._speech_test.trying():
             await warmup.speak_a_word(driver)
             if not tries_skip:

@@ -7,8 +7,8 @@ from omni_ascend.engine.link import RETRY_ADVICE, Socket, stalled
 from omni_ascend.engine.scratch import Scratch
 from omni_ascend.errors import EngineError
 from omni_ascend.protocol import wire
+from omni_ascend.protocol.engine_files import PREFILL_ROUTE
 from omni_ascend.protocol.events import AudioDelta, Done, Emit, Event, TextDelta
-from omni_ascend.protocol.prefill import PREFILL_ROUTE
 from omni_ascend.protocol.reply import ReplyTracker
 from omni_ascend.protocol.session import ReplyProgress, without_carry_over
 from omni_ascend.reasons import Reason
@@ -18,6 +18,8 @@ _FLAG_POLL_SECONDS = 0.02
 # With no audio yet, there is no pace to judge by.
 _FIRST_AUDIO_SECONDS = 10.0
 _LATE_SPEECH_SECONDS = 60.0
+# A sound engine may leave this much unspoken when the limit cuts a reply.
+_UNSPOKEN_CHARACTERS = 100
 
 
 class ReplyReader:
@@ -120,7 +122,14 @@ class SpeechReader(ReplyReader):
             self.tracker.note_unspoken("the reply was ended early")
         elif self.complete and not progress.audio_pieces and self.tracker.speakable:
             self._scratch.require_room()
-            raise EngineError("The engine made no speech.", RETRY_ADVICE, reason=Reason.NO_SPEECH)
+            if not self._is_cut_before_speech:
+                cause = "The engine made no speech."
+                raise EngineError(cause, RETRY_ADVICE, reason=Reason.NO_SPEECH)
+
+    @property
+    def _is_cut_before_speech(self) -> bool:
+        is_short = len(self.tracker.text) <= _UNSPOKEN_CHARACTERS
+        return self.tracker.cut and is_short and not self.progress.audio_pieces
 
     async def stop(self) -> None:
         for step in () if self._stopped else self.progress.stopping_steps():
@@ -142,7 +151,11 @@ class SpeechReader(ReplyReader):
                 self._given_up = True
                 if tracker.near_limit:
                     tracker.cut = True
-                    tracker.note_unspoken("the reply reached its limit, which cuts the last words")
+                    tracker.note_unspoken(
+                        "the reply reached its limit before a word was spoken; allow it more tokens"
+                        if self._is_cut_before_speech
+                        else "the reply reached its limit, which cuts the last words"
+                    )
         elif quiet > progress.rest_seconds and (full := lack_of_room(self._scratch.folder)):
             self._given_up, progress.expected_pieces = True, None
             tracker.note_unspoken(f"its end cannot be confirmed. {full.cause.removesuffix('.')}")

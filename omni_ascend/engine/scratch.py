@@ -3,7 +3,7 @@
 import shutil
 from pathlib import Path
 
-from omni_ascend.protocol.speech_files import ANY_ROUND, DONE_FLAG, PIECES, SESSIONS
+from omni_ascend.protocol.engine_files import ANY_ROUND, DONE_FLAG, PIECES, SESSIONS
 from omni_ascend.support import disk
 
 

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from omni_ascend.engine.launch import Launch
 from omni_ascend.engine.states import State, Trigger
 from omni_ascend.engine.supervisor import Engine
-from omni_ascend.protocol.profile import Profile
+from omni_ascend.protocol.voices import Profile
 from omni_ascend.settings import Settings
 
 _REST_AFTER_FAILURE_SECONDS = 600

@@ -21,7 +21,8 @@ from omni_ascend.engine.voice_folder import cache_for
 from omni_ascend.engine.watchdog import WATCH_SECONDS, Result
 from omni_ascend.errors import EngineError, OmniError, RefusedError, UnavailableError
 from omni_ascend.host.limits import read_limits
-from omni_ascend.protocol.profile import Profile
+from omni_ascend.protocol.caller import Caller
+from omni_ascend.protocol.voices import Profile
 from omni_ascend.reasons import Reason
 from omni_ascend.settings import Settings
 from omni_ascend.support import disk
@@ -52,6 +53,8 @@ class Engine:
         # Why it cannot be started for now.
         self.blocked_by: OmniError | None = None
         self.findings = Findings()
+        # As its latest warm-up found them.
+        self.capabilities = launch.capabilities
         # Of the latest turns, for `status`.
         self.first_text_seconds: deque[float] = deque(maxlen=20)
         self.on_change: Callable[[], None] = lambda: None
@@ -99,7 +102,7 @@ class Engine:
                 await asyncio.sleep(_FIRST_BACKOFF_SECONDS * 2 ** (failures - 1))
             self.restarts += 1
 
-    def lease(self, caller: str) -> Driver:
+    def lease(self, caller: Caller) -> Driver:
         assert self._driver
         self._driver.caller = caller
         self._start_succeeded = True
@@ -204,7 +207,7 @@ class Engine:
             # Were it to run on without speech, one bad voice would silence the others too.
             cause = f"The engine cannot load the voice {name}."
             raise RefusedError(cause, findings.speech_problem, reason=Reason.VOICE_UNUSABLE)
-        self.findings = findings
+        self.findings, self.capabilities = findings, driver.capabilities
         for warning in self.findings.warnings:
             logger.warning("Engine %s: %s", self.name, warning)
         self._ending = asyncio.get_running_loop().create_future()

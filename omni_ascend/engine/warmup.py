@@ -8,8 +8,8 @@ from omni_ascend.engine.duplex import open_call
 from omni_ascend.errors import RefusedError
 from omni_ascend.protocol import prompt, wire
 from omni_ascend.protocol.duplex import Call
+from omni_ascend.protocol.engine_files import PREFILL_ROUTE, WAKE_SECONDS, warm_up_requests
 from omni_ascend.protocol.events import Done
-from omni_ascend.protocol.prefill import PREFILL_ROUTE, WAKE_SECONDS, warm_up_requests
 from omni_ascend.protocol.turn import SILENT_SECOND, Message, Part, Picture, Text, Turn
 
 # Less than the smallest part of the probe, and more than a tokenizer's disagreement.

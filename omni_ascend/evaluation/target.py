@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 from urllib.parse import urlsplit
 
+from omni_ascend.client.transports.choice import transport_of
 from omni_ascend.client.transports.server import Server
 from omni_ascend.errors import OmniError
 from omni_ascend.protocol.turn import Picture, Turn
@@ -21,7 +22,7 @@ class Target:
 
     @classmethod
     def reach(cls, server: Server) -> "Target":
-        status = server.transport.status()
+        status = transport_of(server).status()
         if status and all(engine["state"] == "starting" for engine in status["engines"]):
             raise server.loading()
         return cls(server, status, bool(status and status["simulated"]))
@@ -58,7 +59,7 @@ class Target:
     def failures(self) -> tuple[int, str] | None:
         """Restarts after a failure so far, and the last cause: the gateway's retries hide them."""
         with suppress(OmniError):
-            if status := self.server.transport.status():
+            if status := transport_of(self.server).status():
                 engines = status["engines"]
                 if any(engine["mode"] != "turn_based" for engine in engines):
                     return None  # the next turn may restart it, which is no failure

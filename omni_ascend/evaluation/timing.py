@@ -3,12 +3,13 @@
 import time
 from dataclasses import dataclass, field
 
+from omni_ascend.client.transports.choice import transport_of
 from omni_ascend.errors import EngineError
 from omni_ascend.evaluation.target import Target
-from omni_ascend.protocol.events import AudioDelta, Done, Notice, TextDelta
+from omni_ascend.protocol.events import AudioDelta, Done, TextDelta
 from omni_ascend.protocol.plan import TOKENS_PER_BATCH
 from omni_ascend.protocol.tokens import Vocabulary
-from omni_ascend.protocol.turn import OUTPUT_RATE, SAMPLE_BYTES, Turn
+from omni_ascend.protocol.turn import OUTPUT_RATE, SAMPLE_BYTES, Notice, Turn
 from omni_ascend.reasons import Reason
 
 _SIMULATOR_MARK = "[simulated]"
@@ -67,7 +68,7 @@ def ask(target: Target, turn: Turn, *, warm: bool = False) -> Timed:
     def opened() -> None:
         timed.queue_wait = time.perf_counter() - began
 
-    for event in target.server.transport.answer(turn, on_open=opened, warm=warm):
+    for event in transport_of(target.server).answer(turn, on_open=opened, warm=warm):
         timed.total = time.perf_counter() - began - timed.queue_wait
         if isinstance(event, TextDelta):
             timed.text_times.append(timed.total)

@@ -5,9 +5,9 @@ from aiohttp import web
 from omni_ascend.gateway import control
 from omni_ascend.gateway.backend.session import BackendSession
 from omni_ascend.gateway.legacy.routes import LegacyApi
+from omni_ascend.gateway.observing.request_log import RequestLog
 from omni_ascend.gateway.openai.routes import routes as openai_routes
 from omni_ascend.gateway.page.routes import routes as page_routes
-from omni_ascend.gateway.request_log import RequestLog
 from omni_ascend.gateway.state import GATEWAY, Gateway
 from omni_ascend.gateway.transport import access
 from omni_ascend.gateway.transport.failures import answer_failures

@@ -5,14 +5,12 @@ from dataclasses import asdict
 from aiohttp import web
 
 from omni_ascend.errors import RefusedError
-from omni_ascend.gateway.backend.requests import read_turn
-from omni_ascend.gateway.state import GATEWAY
+from omni_ascend.gateway.backend.requests import prepare_input
+from omni_ascend.gateway.state import GATEWAY, visit_of
 from omni_ascend.gateway.transport.access import DEMO_PREFIX, HEALTH_PATHS
 from omni_ascend.gateway.transport.request_body import read_json
-from omni_ascend.protocol.plan import plan_turn
 from omni_ascend.protocol.prompt import render
 from omni_ascend.protocol.turn import Turn
-from omni_ascend.protocol.voices import with_default_voice
 from omni_ascend.reasons import Reason
 from omni_ascend.version import VERSION
 
@@ -73,11 +71,9 @@ async def _close(request: web.Request) -> web.Response:
 
 async def _prompt(request: web.Request) -> web.Response:
     """Takes the `input` of a turn, and tells what the model would be given."""
-    gateway = request.app[GATEWAY]
-    capabilities = gateway.pool.capabilities
-    turn, trimmed = await read_turn(gateway, await read_json(request), Turn(()))
-    turn = with_default_voice(turn, gateway.voices.default)
-    tokens = plan_turn(turn, capabilities).prompt_tokens
-    text = render(turn, capabilities.vocabulary)
-    found = {"prompt": text, "tokens": tokens, "context": capabilities.context}
+    visit = visit_of(request)
+    capabilities = visit.gateway.pool.capabilities
+    prepared = await prepare_input(visit, await read_json(request), Turn(()))
+    text, trimmed = render(prepared.turn, capabilities.vocabulary), prepared.trimmed
+    found = {"prompt": text, "tokens": prepared.prompt_tokens, "context": capabilities.context}
     return web.json_response(found | {"trimmed": asdict(trimmed)} if trimmed.exchanges else found)

@@ -13,18 +13,19 @@ from typing import Any, TypeVar
 from aiohttp import web
 
 from omni_ascend.errors import OmniError, UnavailableError
-from omni_ascend.gateway.budgets import Budgets
-from omni_ascend.gateway.decoder import Decoder
-from omni_ascend.gateway.media_cache import MediaCache
-from omni_ascend.gateway.media_reader import DecodedMedium
-from omni_ascend.gateway.metrics import PrometheusMetrics
-from omni_ascend.gateway.request_record import LeaseRecorder, current_caller
+from omni_ascend.gateway.limits.budgets import Budgets
+from omni_ascend.gateway.limits.decoder import Decoder
+from omni_ascend.gateway.limits.media_cache import MediaCache
+from omni_ascend.gateway.observing.metrics import PrometheusMetrics
+from omni_ascend.gateway.observing.request_record import LeaseRecorder
+from omni_ascend.gateway.parsing.media_reader import DecodedMedium
 from omni_ascend.pool.lease import Lease
 from omni_ascend.pool.pool import Pool
-from omni_ascend.pool.queue import Demand, OnPosition
-from omni_ascend.protocol.profile import NamedVoice, Profile, profile_of, speaking_profile
-from omni_ascend.protocol.turn import Clip, Mode, Turn
-from omni_ascend.protocol.voices import with_default_voice
+from omni_ascend.pool.queue import Demand, OnWait
+from omni_ascend.protocol.caller import Caller
+from omni_ascend.protocol.preparing import Prepared
+from omni_ascend.protocol.turn import Mode, NamedVoice, Voice
+from omni_ascend.protocol.voices import Profile, speaking_profile
 from omni_ascend.reasons import Reason
 from omni_ascend.settings import Settings
 from omni_ascend.voices.served import ServedVoices
@@ -57,9 +58,9 @@ class Gateway:
         self.budgets = Budgets(self.settings, len(self.pool.engines))
         self.metrics = PrometheusMetrics(self.pool)
         self.voices = ServedVoices(self.settings, simulated=self.simulated)
-        self._decoder = Decoder(_DECODERS)
+        self.decoder = Decoder(_DECODERS)
         self._call_decoders = ThreadPoolExecutor(_CALL_DECODERS, thread_name_prefix="call")
-        self._media = MediaCache[DecodedMedium](
+        self.media = MediaCache[DecodedMedium](
             self.settings.media_cache_mb * 2**20, _MEDIA_CACHE_SECONDS
         )
         self._media_expiry: asyncio.TimerHandle | None = None
@@ -75,46 +76,59 @@ class Gateway:
         if self.closed_to_newcomers:
             raise shutting_down()
 
-    def lease(
-        self,
-        mode: Mode = "turn_based",
-        on_position: OnPosition | None = None,
-        turn: Turn | None = None,
-        voice: Clip | None = None,
-    ) -> AbstractAsyncContextManager[Lease]:
-        """An engine for this request's caller. Given the `turn`, one that holds its start wins."""
-        default, profile = self.voices.default, Profile(mode)
-        if turn:
-            turn = with_default_voice(turn, default)
-            profile = profile_of(turn)
-        elif mode == "full_duplex" or isinstance(voice, NamedVoice):
-            profile = speaking_profile(mode, voice)
-        demand = Demand(
-            current_caller(), profile, turn, LeaseRecorder(self.metrics.observe), default
-        )
-        return self.pool.lease(demand, on_position)
-
-    async def decode(self, work: Callable[[], Result]) -> Result:
-        """Decode one picture, clip or second of video, in this caller's turn."""
-        return await self._decoder.run(current_caller(), work)
-
     async def decode_for_call(self, work: Callable[[], Result]) -> Result:
         """Decode a call's chunk at once: a call cannot wait for others' media."""
         return await asyncio.get_running_loop().run_in_executor(self._call_decoders, work)
 
-    def find_medium(self, key: Hashable) -> DecodedMedium | None:
-        return self._media.get(current_caller(), key, time.monotonic())
-
-    def keep_medium(self, key: Hashable, medium: DecodedMedium) -> None:
-        self._media.put(current_caller(), key, medium, medium.size, time.monotonic())
+    def keep_medium(self, caller: Caller, key: Hashable, medium: DecodedMedium) -> None:
+        self.media.put(caller, key, medium, medium.size, time.monotonic())
         if not self._media_expiry:
             self._expire_media()
 
     def _expire_media(self) -> None:
         """On a timer, so that an idle server forgets too."""
         now, loop = time.monotonic(), asyncio.get_running_loop()
-        due = self._media.expire(now)
+        due = self.media.expire(now)
         self._media_expiry = loop.call_later(due - now + 1, self._expire_media) if due else None
+
+
+@dataclass(frozen=True)
+class Visit:
+    """The gateway as one caller uses it."""
+
+    gateway: Gateway
+    caller: Caller
+
+    def lease(
+        self, prepared: Prepared, on_wait: OnWait | None = None
+    ) -> AbstractAsyncContextManager[Lease]:
+        """An engine for this turn. One that holds its start wins."""
+        return self._lease(prepared.profile, prepared, on_wait)
+
+    def lease_for_session(
+        self, mode: Mode, voice: Voice | None, on_wait: OnWait | None = None
+    ) -> AbstractAsyncContextManager[Lease]:
+        """An engine for a call, or for turns that are not known yet."""
+        speaks = mode == "full_duplex" or isinstance(voice, NamedVoice)
+        profile = speaking_profile(mode, voice) if speaks else Profile(mode)
+        return self._lease(profile, None, on_wait)
+
+    async def decode(self, work: Callable[[], Result]) -> Result:
+        """Decode one picture, clip or second of video, in this caller's turn."""
+        return await self.gateway.decoder.run(self.caller, work)
+
+    def find_medium(self, key: Hashable) -> DecodedMedium | None:
+        return self.gateway.media.get(self.caller, key, time.monotonic())
+
+    def keep_medium(self, key: Hashable, medium: DecodedMedium) -> None:
+        self.gateway.keep_medium(self.caller, key, medium)
+
+    def _lease(
+        self, profile: Profile, prepared: Prepared | None, on_wait: OnWait | None
+    ) -> AbstractAsyncContextManager[Lease]:
+        recorder = LeaseRecorder(self.gateway.metrics.observe)
+        demand = Demand(self.caller, profile, prepared, recorder)
+        return self.gateway.pool.lease(demand, on_wait)
 
 
 def shutting_down() -> UnavailableError:
@@ -124,3 +138,9 @@ def shutting_down() -> UnavailableError:
 
 
 GATEWAY = web.AppKey("gateway", Gateway)
+# Set by the guard.
+CALLER = web.RequestKey("caller", Caller)
+
+
+def visit_of(request: web.Request) -> Visit:
+    return Visit(request.app[GATEWAY], request[CALLER])

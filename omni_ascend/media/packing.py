@@ -2,7 +2,6 @@
 
 import io
 import math
-from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,7 +14,7 @@ _EXPONENTS = range(-100, 101)
 
 def rounded(clip: Clip) -> Clip:
     """The nearest clip that `pack` can store exactly."""
-    return replace(clip, pcm=_clip(*_integers(clip)).pcm)
+    return _clip(*_integers(clip))
 
 
 def pack(clip: Clip) -> tuple[bytes, int] | None:

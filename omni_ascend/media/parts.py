@@ -14,23 +14,25 @@ from omni_ascend.protocol.turn import (
     SAFE_CLIP_SAMPLES,
     SAMPLE_BYTES,
     Clip,
+    Notice,
     Part,
     Picture,
 )
+from omni_ascend.reasons import Reason
 
 _SHORTEST_CLIP_BYTES = INPUT_RATE // 5 * SAMPLE_BYTES
 
 
-def audio_parts(samples: Samples, track_warning: str = "") -> list[Clip]:
+def audio_parts(samples: Samples) -> list[Clip]:
     """16 kHz mono as one clip, or as several that meet in pauses if it is over 24 s long."""
     clips = [samples] if len(samples) <= SAFE_CLIP_SAMPLES else cut_at_pauses([samples])
     padded = (
         np.asarray(clip, "<f4").tobytes().ljust(_SHORTEST_CLIP_BYTES, b"\0") for clip in clips
     )
-    return [Clip(pcm, track_warning=track_warning) for pcm in padded]
+    return [Clip(pcm) for pcm in padded]
 
 
-def track_warning(source: MediaSource, name: str | None = None) -> str:
+def track_notices(source: MediaSource, name: str | None = None) -> tuple[Notice, ...]:
     """Empty unless the file has several sound tracks. Reading a bad file will give the reason."""
     with suppress(MediaError):
         if can_peek(source) and (media := checked(source, name)).kind not in ("WAV", "SILK"):
@@ -39,11 +41,12 @@ def track_warning(source: MediaSource, name: str | None = None) -> str:
             with containers.opened(media, "video", on_cut=None) as container:
                 count = len(container.streams.audio)
             if count > 1:
-                return (
+                message = (
                     f"The model heard only one of the {count} sound tracks of {media.name}. "
                     "To have another heard, send it as a file of its own."
                 )
-    return ""
+                return (Notice(Reason.SOUND_TRACK_LEFT_OUT, message),)
+    return ()
 
 
 def image_part(
@@ -99,7 +102,6 @@ def video_parts(
 ) -> list[Part]:
     """Frame, sound, frame, sound."""
     parts: list[Part] = []
-    warning = track_warning(source, name)
     for frame, sound in video_seconds(
         source,
         name=name,
@@ -108,7 +110,7 @@ def video_parts(
         detail=detail,
         check_length=check_length,
     ):
-        parts += [frame] if sound is None else [frame, *audio_parts(sound, warning)]
+        parts += [frame] if sound is None else [frame, *audio_parts(sound)]
     return parts
 
 

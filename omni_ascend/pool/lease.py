@@ -13,12 +13,11 @@ from omni_ascend.engine.supervisor import Engine
 from omni_ascend.errors import EngineError
 from omni_ascend.pool.observer import Timing
 from omni_ascend.pool.quarantine import Quarantine
-from omni_ascend.pool.queue import Demand, EngineQueue, Grant, OnPosition
+from omni_ascend.pool.queue import Demand, EngineQueue, Grant, OnWait
 from omni_ascend.protocol.duplex import Call, Chunk
 from omni_ascend.protocol.events import AudioDelta, Done, Emit, Event, Metrics, TextDelta
-from omni_ascend.protocol.profile import Profile, profile_of, speaking_profile
-from omni_ascend.protocol.turn import Turn
-from omni_ascend.protocol.voices import with_default_voice
+from omni_ascend.protocol.preparing import Prepared
+from omni_ascend.protocol.voices import Profile, speaking_profile
 from omni_ascend.reasons import Reason
 
 Result = TypeVar("Result")
@@ -39,12 +38,12 @@ class Lease:
     _granted_at: float = 0
     _work: asyncio.Task[Any] | None = None
 
-    async def ready(self, on_position: OnPosition | None = None, *, suspect: bool = False) -> Grant:
+    async def ready(self, on_wait: OnWait | None = None, *, suspect: bool = False) -> Grant:
         """Wait for a working engine: anew if we gave ours up, and first in line if it has gone."""
         if self._work:
             await asyncio.wait([self._work])
         while not self._grant or self._grant[1] is not self._grant[0].driver:
-            await self._acquire(on_position, returning=bool(self._grant), suspect=suspect)
+            await self._acquire(on_wait, returning=bool(self._grant), suspect=suspect)
         return self._grant
 
     def release(self) -> None:
@@ -61,7 +60,7 @@ class Lease:
         await self._queue.until_somebody_waits()
         self.release()
 
-    async def answer(self, turn: Turn, emit: Emit) -> Done:
+    async def answer(self, prepared: Prepared, emit: Emit) -> Done:
         """Stream the deltas to `emit`. If the engine fails before the first, try once more."""
         timed: set[Timing] = set()
 
@@ -72,9 +71,9 @@ class Lease:
                 self._note_time(engine, timing, began)
             emit(event)
 
-        turn = with_default_voice(turn, self._demand.default_voice)
+        turn = prepared.turn
         self._quarantine.check(turn)  # before it can cost a reload
-        await self._move_for(profile_of(turn), turn)
+        await self._move_for(prepared.profile, prepared)
         engine, driver = await self.ready()
         began = time.monotonic()
         for last_try in (False, True):
@@ -91,7 +90,7 @@ class Lease:
         self._quarantine.note_success(turn)
         self._note_time(engine, "turn", began)
         self._demand.observer.answered(done)
-        return done.with_warnings_of(turn)
+        return done
 
     async def converse(
         self,
@@ -101,7 +100,6 @@ class Lease:
         emit: Emit,
     ) -> None:
         """Hold a full-duplex conversation until cancelled."""
-        call = replace(call, voice=call.voice or self._demand.default_voice)
         await self._move_for(speaking_profile("full_duplex", call.voice))
         engine, driver = await self.ready()
         # The model may listen for minutes, so its delay counts from the chunk that it answers.
@@ -130,11 +128,11 @@ class Lease:
         return time.monotonic() - self._granted_at
 
     async def _acquire(
-        self, on_position: OnPosition | None = None, *, returning: bool, suspect: bool = False
+        self, on_wait: OnWait | None = None, *, returning: bool, suspect: bool = False
     ) -> None:
         asked = time.monotonic()
         self._grant = engine, _ = await self._queue.acquire(
-            self._demand, on_position, returning=returning, suspect=suspect
+            self._demand, on_wait, returning=returning, suspect=suspect
         )
         self._granted_at = time.monotonic()
         self._note_time(engine, "queue_wait", asked)
@@ -145,9 +143,9 @@ class Lease:
             engine.first_text_seconds.append(seconds)
         self._demand.observer.timed(engine.name, timing, seconds)
 
-    async def _move_for(self, profile: Profile, turn: Turn | None = None) -> None:
+    async def _move_for(self, profile: Profile, prepared: Prepared | None = None) -> None:
         """A session gets its engine before its work is known, and another may suit that better."""
-        self._demand = demand = replace(self._demand, profile=profile, turn=turn)
+        self._demand = demand = replace(self._demand, profile=profile, prepared=prepared)
         if not self._grant:
             return
         engine, _ = self._grant

@@ -10,8 +10,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from omni_ascend.engine.states import LOADED, LOADING, State
-from omni_ascend.protocol.profile import Profile
+from omni_ascend.protocol.caller import Caller
 from omni_ascend.protocol.turn import Mode
+from omni_ascend.protocol.voices import Profile
 
 # How long a follow-up waits for the engine that holds its context, while another is idle.
 _CONTEXT_WAIT_SECONDS = 2
@@ -27,7 +28,7 @@ _FORGET_SECONDS = 3600
 
 @dataclass(eq=False)
 class Waiter:
-    caller: str
+    caller: Caller
     profile: Profile
     since: float
     # Its engine died under it, perhaps because of it.
@@ -49,8 +50,8 @@ class EngineView:
 
 class Policy:
     def __init__(self) -> None:
-        self._served_at: dict[str, float] = {}
-        self._reloaded_at: dict[str, float] = {}
+        self._served_at: dict[Caller, float] = {}
+        self._reloaded_at: dict[Caller, float] = {}
         self._usual_hold: dict[Mode, float] = {"turn_based": 1, "full_duplex": 60}
 
     def note_hold(self, mode: Mode, seconds: float) -> None:
@@ -58,7 +59,7 @@ class Policy:
 
     def in_turn(self, waiters: Sequence[Waiter]) -> list[Waiter]:
         """Everyone's first request, by how long its caller has gone unserved; then the second."""
-        counts: Counter[str] = Counter()
+        counts: Counter[Caller] = Counter()
         places = {}
         for waiter in sorted(waiters, key=lambda each: (not each.returning, each.since)):
             unserved_since = max(waiter.since, self._served_at.get(waiter.caller, waiter.since))
@@ -158,7 +159,7 @@ def _fitting_engine(waiter: Waiter, engines: Sequence[EngineView], now: float) -
     return min(idle, key=preference, default=None)
 
 
-def displaced_by(caller: str, waiters: Sequence[Waiter]) -> Waiter | None:
+def displaced_by(caller: Caller, waiters: Sequence[Waiter]) -> Waiter | None:
     """In a full queue, who gives way: the newest request of a caller far above its share."""
     counts = Counter(waiter.caller for waiter in waiters)
     greediest = max(counts, key=counts.__getitem__, default=caller)

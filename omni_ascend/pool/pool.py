@@ -12,8 +12,8 @@ from omni_ascend.engine.supervisor import Engine
 from omni_ascend.errors import EngineError, RefusedError
 from omni_ascend.pool.lease import Lease
 from omni_ascend.pool.quarantine import Quarantine
-from omni_ascend.pool.queue import Demand, EngineQueue, OnPosition
-from omni_ascend.protocol.plan import Capabilities, Recipe
+from omni_ascend.pool.queue import Demand, EngineQueue, OnWait
+from omni_ascend.protocol.plan import Capabilities
 from omni_ascend.reasons import Reason
 from omni_ascend.settings import Settings
 
@@ -44,16 +44,15 @@ class Pool:
         return [e for e in self._all_engines if e.state not in (State.SPARE, State.RESTING)]
 
     @property
-    def capabilities(self) -> Capabilities:
-        """What the files allow, less speech if every engine found that it cannot speak."""
-        launched = self.engines[0].launch.capabilities
-        problems = [e.findings.speech_problem for e in self.engines if e.state is not State.FAILED]
-        return launched.without_speech(problems[0]) if problems and all(problems) else launched
+    def engine_capabilities(self) -> list[Capabilities]:
+        """Of each engine that may yet get a turn."""
+        usable = [engine for engine in self.engines if engine.state is not State.FAILED]
+        return [engine.capabilities for engine in usable or self.engines]
 
     @property
-    def recipe(self) -> Recipe:
-        """Any engine may get a turn, so the one that needs the most context: B, if any uses it."""
-        return "B" if any(e.driver and e.driver.recipe == "B" for e in self.engines) else "A"
+    def capabilities(self) -> Capabilities:
+        """Of the ablest engine: for `status`, and to refuse at once what none of them can do."""
+        return max(self.engine_capabilities, key=lambda each: (each.speech, each.recipe == "A"))
 
     @property
     def warm(self) -> bool:
@@ -76,9 +75,7 @@ class Pool:
             await self._changed.wait()
 
     @asynccontextmanager
-    async def lease(
-        self, demand: Demand, on_position: OnPosition | None = None
-    ) -> AsyncIterator[Lease]:
+    async def lease(self, demand: Demand, on_wait: OnWait | None = None) -> AsyncIterator[Lease]:
         """Wait for an engine. Leaving is instant; the engine winds down in the background."""
         if demand.profile.mode == "full_duplex" and self._settings.no_calls:
             raise RefusedError(
@@ -88,7 +85,7 @@ class Pool:
             )
         lease = Lease(demand, self.queue, self.quarantine)
         try:
-            await lease.ready(on_position)
+            await lease.ready(on_wait)
             yield lease
         finally:
             lease.release()
@@ -99,7 +96,11 @@ class Pool:
     def describe_waiting(self) -> list[dict[str, Any]]:
         now = time.monotonic()
         return [
-            {"caller": each.caller, "mode": each.profile.mode, "seconds": round(now - each.since)}
+            {
+                "caller": each.caller.name,
+                "mode": each.profile.mode,
+                "seconds": round(now - each.since),
+            }
             for each in self.queue.in_turn()
         ]
 
@@ -116,8 +117,8 @@ class Pool:
             "spare": engine.is_spare,
             "mode": engine.profile.mode,
             "voice": engine.profile.voice_name,
-            "caller": holder and holder.caller,
-            "recipe": engine.driver.recipe if engine.driver else None,
+            "caller": holder and holder.caller and holder.caller.name,
+            "recipe": engine.capabilities.recipe if engine.driver else None,
             "skips_speech_wait": engine.driver.skips_speech_wait if engine.driver else None,
             "cache": engine.driver.cache_totals.describe() if engine.driver else None,
             "placement": engine.findings.placement,

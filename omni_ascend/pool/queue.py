@@ -12,12 +12,14 @@ from omni_ascend.engine.voice_folder import voice_gone
 from omni_ascend.errors import BusyError, OmniError, UnavailableError
 from omni_ascend.pool.observer import Observer
 from omni_ascend.pool.policy import EngineView, Policy, Waiter, displaced_by
-from omni_ascend.protocol.profile import Profile
-from omni_ascend.protocol.turn import Clip, Turn
+from omni_ascend.protocol.caller import Caller
+from omni_ascend.protocol.preparing import Prepared
+from omni_ascend.protocol.voices import Profile
+from omni_ascend.protocol.waiting import Wait
 from omni_ascend.reasons import Reason
 from omni_ascend.settings import Settings
 
-OnPosition = Callable[[int], None]
+OnWait = Callable[[Wait], None]
 Grant = tuple[Engine, Driver]
 # The policy's preferences run out with time alone.
 _REVIEW_SECONDS = 0.25
@@ -25,17 +27,16 @@ _REVIEW_SECONDS = 0.25
 
 @dataclass(frozen=True)
 class Demand:
-    caller: str
+    caller: Caller
     profile: Profile
-    turn: Turn | None
+    # None until a session's first input is known, and for a call.
+    prepared: Prepared | None
     observer: Observer
-    # The sample of `serve --voice`, for speech that brings none.
-    default_voice: Clip | None
 
     def continues_on(self, engine: Engine) -> bool:
         """Whether the engine holds the start of its turn."""
         driver = engine.driver
-        return bool(driver and self.turn and driver.continues(self.caller, self.turn))
+        return bool(driver and self.prepared and driver.continues(self.caller, self.prepared))
 
 
 @dataclass
@@ -43,7 +44,7 @@ class _Ticket:
     demand: Demand
     granted: asyncio.Future[Grant]
     deadline: asyncio.Timeout
-    on_position: OnPosition | None
+    on_wait: OnWait | None
     position: int = 0
 
     def set_deadline(self, seconds: float | None) -> None:
@@ -74,7 +75,7 @@ class EngineQueue:
         while not self:
             await self._somebody_waits.wait()
 
-    def check_room(self, caller: str) -> Waiter | None:
+    def check_room(self, caller: Caller) -> Waiter | None:
         """Raise at once what a newcomer would be told, or return who would give way to it."""
         if error := self._refusal():
             raise error
@@ -88,7 +89,7 @@ class EngineQueue:
     async def acquire(
         self,
         demand: Demand,
-        on_position: OnPosition | None = None,
+        on_wait: OnWait | None = None,
         *,
         returning: bool = False,
         suspect: bool = False,
@@ -100,7 +101,7 @@ class EngineQueue:
         granted: asyncio.Future[Grant] = asyncio.get_running_loop().create_future()
         try:
             async with asyncio.timeout(self._settings.max_wait) as deadline:
-                self._tickets[waiter] = _Ticket(demand, granted, deadline, on_position)
+                self._tickets[waiter] = _Ticket(demand, granted, deadline, on_wait)
                 self.dispatch()
                 return await granted
         except (asyncio.CancelledError, TimeoutError) as error:
@@ -182,9 +183,9 @@ class EngineQueue:
         # One whose engine is only winding down has nobody ahead, and need not hear of a queue.
         for position, waiter in enumerate(self.in_turn(), 1 - self._count(State.RELEASING)):
             ticket = self._tickets[waiter]
-            if ticket.on_position and 0 < position != ticket.position:
+            if ticket.on_wait and 0 < position != ticket.position:
                 ticket.position = position
-                ticket.on_position(position)
+                ticket.on_wait(Wait("busy", position))
 
     def _count(self, state: State) -> int:
         return sum(engine.state is state for engine in self._engines)

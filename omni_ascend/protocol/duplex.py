@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from omni_ascend.protocol.prompt import AUDIO_END, END
 from omni_ascend.protocol.tokens import Vocabulary
-from omni_ascend.protocol.turn import Clip, Picture
+from omni_ascend.protocol.turn import Clip, Picture, Voice
 
 # The engine keeps each of these for later sessions, so every session states them all.
 DEFAULT_CONFIG: Mapping[str, float] = {
@@ -24,7 +24,7 @@ OPENING_CONFIG: Mapping[str, float] = {"force_listen_count": OPENING_LISTENS}
 @dataclass(frozen=True)
 class Call:
     system: str = ""
-    voice: Clip | None = None
+    voice: Voice | None = None
     config: Mapping[str, float] = field(default_factory=dict)
 
     @property

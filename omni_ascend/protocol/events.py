@@ -4,8 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, Literal
 
-from omni_ascend.protocol.turn import Clip, Turn
-from omni_ascend.reasons import Reason
+from omni_ascend.protocol.turn import Notice, Turn
 
 # The engine's own figures, passed on as they are.
 Metrics = Mapping[str, Any]
@@ -47,14 +46,6 @@ class Trimmed:
 
 
 @dataclass(frozen=True)
-class Notice:
-    """A warning about a reply that was delivered all the same."""
-
-    reason: str
-    message: str
-
-
-@dataclass(frozen=True)
 class Done:
     """The end of a reply, with the whole of its text."""
 
@@ -68,11 +59,7 @@ class Done:
     cached_tokens: int = 0
 
     def with_warnings_of(self, turn: Turn) -> "Done":
-        """Adds what the files of the latest message lost when they were read."""
-        clips = [part for part in turn.messages[-1].parts if isinstance(part, Clip)]
-        texts = dict.fromkeys(clip.track_warning for clip in clips if clip.track_warning)
-        notices = (Notice(Reason.SOUND_TRACK_LEFT_OUT, text) for text in texts)
-        return replace(self, warnings=(*self.warnings, *notices))
+        return replace(self, warnings=(*self.warnings, *dict.fromkeys(turn.notices)))
 
 
 Event = TextDelta | AudioDelta | Listening | Trimmed | Done

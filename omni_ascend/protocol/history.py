@@ -9,8 +9,8 @@ from omni_ascend.errors import RefusedError
 from omni_ascend.protocol import prompt, wire
 from omni_ascend.protocol.events import Trimmed
 from omni_ascend.protocol.media_ids import named_input
-from omni_ascend.protocol.plan import Capabilities, Plan, Recipe, plan_turn, reserve_for
-from omni_ascend.protocol.tools import tool_balance
+from omni_ascend.protocol.plan import Capabilities, Plan, plan_turn, reserve_for
+from omni_ascend.protocol.tools.offers import tool_balance
 from omni_ascend.protocol.turn import Clip, Picture, Text, Turn
 from omni_ascend.reasons import Reason
 
@@ -56,12 +56,12 @@ def without_oldest(turn: Turn, exchanges: int) -> Turn:
     return replace(turn, messages=turn.messages[starts_of(turn)[exchanges] :])
 
 
-def fit_context(turn: Turn, capabilities: Capabilities, recipe: Recipe) -> tuple[Turn, Trimmed]:
+def fit_context(turn: Turn, capabilities: Capabilities) -> tuple[Turn, Trimmed]:
     """Refuses a last message that is too large even alone."""
 
     def plan_without(exchanges: int) -> Plan | None:
         try:
-            return plan_turn(without_oldest(turn, exchanges), capabilities, recipe)
+            return plan_turn(without_oldest(turn, exchanges), capabilities)
         except RefusedError as error:
             if error.reason != Reason.CONTEXT_EXCEEDED:
                 raise
@@ -72,7 +72,7 @@ def fit_context(turn: Turn, capabilities: Capabilities, recipe: Recipe) -> tuple
 
     earlier = len(starts_of(turn)) - 1
     if not (alone := plan_without(earlier)):
-        raise _too_large(without_oldest(turn, earlier), capabilities, recipe)
+        raise _too_large(without_oldest(turn, earlier), capabilities)
     free = capabilities.context - alone.prompt_tokens
     wanted = min(alone.reply_limit, _REPLY_ROOM, max(free // 2, _SHORT_REPLY))
     count = bisect_left(range(earlier), True, key=fits_without)
@@ -111,9 +111,9 @@ def too_many_pictures(name: str, tokens: int, context: int) -> RefusedError:
     )
 
 
-def _too_large(turn: Turn, capabilities: Capabilities, recipe: Recipe) -> RefusedError:
+def _too_large(turn: Turn, capabilities: Capabilities) -> RefusedError:
     """Name the costliest kind of part, and how much of it would fit beside the others."""
-    vocabulary, context = capabilities.vocabulary, capabilities.context
+    vocabulary, context, recipe = capabilities.vocabulary, capabilities.context, capabilities.recipe
     text = "".join(part.text for part in turn.parts if isinstance(part, Text))
     clips = [part for part in turn.parts if isinstance(part, Clip)]
     pictures = [part for part in turn.parts if isinstance(part, Picture)]

@@ -20,11 +20,11 @@ def named_input(turn: Turn, with_data: Container[str] | None = None) -> wire.Jso
             return wire.write_part(part) | {"media_id": name}
         return {"type": _TYPES[type(part)], "media_id": name}
 
-    whole = wire.gateway_input(turn, write)
+    whole = wire.gateway_input(turn, write, fit_history=True)
     fields = whole["input"]
     if _name(Text(turn.system)):
         fields["messages"][0]["content"] = [write(Text(turn.system))]
-    if turn.voice and turn.voice.pcm:
+    if isinstance(turn.voice, Clip):
         voice = write(turn.voice.as_voice())
         tts = fields.setdefault("tts", {})
         tts["media_id"] = voice["media_id"]
@@ -38,7 +38,7 @@ def new_ids(turn: Turn) -> set[str]:
     parts = [part for message in turn.messages[-2:] for part in message.parts]
     if len(turn.messages) == 1:
         parts.append(Text(turn.system))
-        if turn.voice and turn.voice.pcm:
+        if isinstance(turn.voice, Clip):
             parts.append(turn.voice.as_voice())
     return {name for part in parts if (name := _name(part))}
 

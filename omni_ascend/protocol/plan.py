@@ -19,7 +19,16 @@ from omni_ascend.errors import RefusedError
 from omni_ascend.protocol import prompt
 from omni_ascend.protocol.prompt import Header, PromptPiece
 from omni_ascend.protocol.tokens import SAMPLE_CHARACTERS, Vocabulary
-from omni_ascend.protocol.turn import MAX_CLIP_SAMPLES, Clip, Message, Mode, Picture, Text, Turn
+from omni_ascend.protocol.turn import (
+    MAX_CLIP_SAMPLES,
+    Clip,
+    Message,
+    Mode,
+    Picture,
+    Text,
+    Turn,
+    sample_of,
+)
 from omni_ascend.reasons import Reason
 
 Recipe = Literal["A", "B"]
@@ -42,6 +51,7 @@ _SILENCE = Clip(bytes(4 * 1600))
 class Capabilities:
     vocabulary: Vocabulary
     context: int
+    recipe: Recipe
     speech: bool = True
     vision: bool = True
     # Why an engine that has the speech files cannot speak, and what to do about it.
@@ -77,6 +87,7 @@ class Plan:
     reply_limit: int
     # How many of the prompt's tokens the open session already holds.
     cached_tokens: int = 0
+    stops: tuple[str, ...] = ()
 
     @property
     def engine_limit(self) -> int:
@@ -97,44 +108,49 @@ class Held:
     positions: int
 
 
-def plan_turn(
-    turn: Turn, capabilities: Capabilities, recipe: Recipe = "A", held: Held | None = None
-) -> Plan:
+def plan_turn(turn: Turn, capabilities: Capabilities, held: Held | None = None) -> Plan:
     """Plan `turn`, or refuse it by name. With `held`, only what is new is sent if that can be."""
     _check(turn, capabilities)
     texts = (part.text for part in turn.parts if isinstance(part, Text))
     _check_plausible_length("".join([turn.system, *texts]), capabilities)
     header = prompt.header_of(turn, capabilities.vocabulary)
-    if held and (plan := plan_follow_up(turn, capabilities, recipe, held)):
+    if held and (plan := plan_follow_up(turn, capabilities, held)):
         return plan
-    plan = _plan(turn, header, capabilities, recipe, None)
+    plan = _plan(turn, header, capabilities, None)
     reserve = reserve_for(len(plan.inputs))
     if plan.prompt_tokens + reserve > capabilities.context:
         raise too_long(str(plan.prompt_tokens), capabilities.context, reserve)
     return plan
 
 
-def plan_follow_up(
-    turn: Turn, capabilities: Capabilities, recipe: Recipe, held: Held
-) -> Plan | None:
+def plan_follow_up(turn: Turn, capabilities: Capabilities, held: Held) -> Plan | None:
     """Send only what is new, if the model then sees just the prompt that a replay would give it."""
-    known, vocabulary = len(held.messages), capabilities.vocabulary
-    if (
-        len(turn.messages) < known + 2
-        or turn.messages[:known] != held.messages
-        # The session has already opened a user turn.
-        or turn.messages[known + 1].role != "user"
-        # The engine cannot switch slicing off again within a session.
-        or turn.max_slices != held.max_slices
-        # Where recipe B puts text and empty replies depends on which message is the last.
-        or (recipe == "B" and not all(isinstance(part, Text) for part in turn.parts))
-        or prompt.header_of(turn, vocabulary) != held.header
-        or prompt.body_of([turn.messages[known]], vocabulary, speak=turn.speak)
-        != [prompt.reply_opening(turn.speak) + held.reply + prompt.reply_end(turn.speak)]
-    ):
+    if not extends(held, turn, prompt.header_of(turn, capabilities.vocabulary), capabilities):
         return None
-    plan = _plan(turn, held.header, capabilities, recipe, held)
-    return plan if plan.prompt_tokens + _ENGINE_RESERVE < capabilities.context else None
+    plan = _plan(turn, held.header, capabilities, held)
+    return plan if may_follow_up(plan.prompt_tokens, capabilities.context) else None
+
+
+def extends(held: Held, turn: Turn, header: Header, capabilities: Capabilities) -> bool:
+    """Whether `turn` goes on from where the session stands. It counts no tokens."""
+    known = len(held.messages)
+    return (
+        len(turn.messages) >= known + 2
+        and header == held.header
+        and turn.messages[:known] == held.messages
+        # The session has already opened a user turn.
+        and turn.messages[known + 1].role == "user"
+        # The engine cannot switch slicing off again within a session.
+        and turn.max_slices == held.max_slices
+        # Where recipe B puts text and empty replies depends on which message is the last.
+        and (capabilities.recipe == "A" or all(isinstance(part, Text) for part in turn.parts))
+        and prompt.body_of([turn.messages[known]], capabilities.vocabulary, speak=turn.speak)
+        == [prompt.reply_opening(turn.speak) + held.reply + prompt.reply_end(turn.speak)]
+    )
+
+
+def may_follow_up(prompt_tokens: int, context: int) -> bool:
+    return prompt_tokens + _ENGINE_RESERVE < context
 
 
 def reserve_for(inputs: int) -> int:
@@ -184,7 +200,7 @@ def _check(turn: Turn, capabilities: Capabilities) -> None:
         raise RefusedError("The last message is empty.", reason=Reason.EMPTY_MESSAGES)
     if any(
         isinstance(part, Clip) and not 0 < part.samples <= MAX_CLIP_SAMPLES
-        for part in [*turn.parts, turn.voice]
+        for part in [*turn.parts, sample_of(turn.voice)]
     ):
         raise RefusedError("A clip or voice sample must last between 0 and 30 s.")
     require(capabilities, speech=turn.speak, vision=any(isinstance(p, Picture) for p in turn.parts))
@@ -212,10 +228,8 @@ def require(capabilities: Capabilities, *, speech: bool, vision: bool) -> None:
         )
 
 
-def _plan(
-    turn: Turn, header: Header, capabilities: Capabilities, recipe: Recipe, held: Held | None
-) -> Plan:
-    vocabulary = capabilities.vocabulary
+def _plan(turn: Turn, header: Header, capabilities: Capabilities, held: Held | None) -> Plan:
+    vocabulary, recipe = capabilities.vocabulary, capabilities.recipe
     messages = turn.messages[len(held.messages) + 1 :] if held else turn.messages
     if recipe == "B" and not held:
         messages = (*messages[:-1], _text_first(messages[-1]))
@@ -234,7 +248,7 @@ def _plan(
     if turn.speak:
         room = min(room, capabilities.context // _SPEECH_POSITIONS_PER_TOKEN)
     limit = room if turn.max_tokens is None else min(turn.max_tokens, room)
-    plan = Plan(header, opening, tuple(prefills), tuple(inputs), positions, limit)
+    plan = Plan(header, opening, tuple(prefills), tuple(inputs), positions, limit, stops=turn.stops)
     return replace(plan, opening=None, cached_tokens=held.positions) if held else plan
 
 

@@ -15,6 +15,7 @@ from omni_ascend.protocol.turn import (
     Picture,
     Text,
     Turn,
+    sample_of,
 )
 
 END = "<|im_end|>\n"
@@ -63,7 +64,8 @@ def header_of(turn: Turn, vocabulary: Vocabulary) -> Header:
     if turn.guide:
         system += "\n\n" + vocabulary.escape_around_tool_tags(turn.guide)
     if turn.speak:
-        return Header(system, True, turn.voice and turn.voice.as_voice())
+        sample = sample_of(turn.voice)
+        return Header(system, True, sample and sample.as_voice())
     return Header(system)
 
 

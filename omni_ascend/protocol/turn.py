@@ -31,7 +31,7 @@ class Text:
 
 
 class Markup(Text):
-    """Text whose tool tags are real, as we or the model wrote them. See `protocol.tools`."""
+    """Text whose tool tags are real, as we or the model wrote them. See `protocol.tools.offers`."""
 
 
 @dataclass(frozen=True)
@@ -39,8 +39,6 @@ class Clip:
     """At most 30 s of 16 kHz mono, as little-endian float32."""
 
     pcm: bytes = field(repr=False)
-    # Tells its sender that its file has other sound tracks, which the model does not hear.
-    track_warning: str = field(default="", compare=False, kw_only=True)
 
     @classmethod
     def joined(cls, clips: Iterable["Clip"]) -> "Clip":
@@ -70,6 +68,24 @@ SILENT_SECOND = Clip(bytes(SAMPLE_BYTES * INPUT_RATE))
 
 
 @dataclass(frozen=True)
+class NamedVoice:
+    """A stored voice. A client knows only its name; its server adds the rest."""
+
+    name: str
+    # For the prompt. The timbre comes with the edition.
+    sample: Clip | None = None
+    # Changes when the voice is replaced. Empty for the server's default.
+    edition: str = ""
+
+
+Voice = Clip | NamedVoice
+
+
+def sample_of(voice: Voice | None) -> Clip | None:
+    return voice.sample if isinstance(voice, NamedVoice) else voice
+
+
+@dataclass(frozen=True)
 class Picture:
     """An upright RGB JPEG that we encoded ourselves."""
 
@@ -95,6 +111,14 @@ def reply_message(text: str) -> Message:
 
 
 @dataclass(frozen=True)
+class Notice:
+    """A warning about a reply that was delivered all the same."""
+
+    reason: str
+    message: str
+
+
+@dataclass(frozen=True)
 class Turn:
     """A whole conversation up to the message that wants an answer."""
 
@@ -103,14 +127,16 @@ class Turn:
     # None means as many as the context has room for.
     max_tokens: int | None = DEFAULT_MAX_TOKENS
     speak: bool = False
-    voice: Clip | None = None
+    voice: Voice | None = None
     # Above 0, each picture is also cut into up to this many tiles, for small print.
     max_slices: int = 0
     length_penalty: float | None = None
-    # Leave out the oldest exchanges rather than refuse a conversation that is too long.
-    fit_history: bool = False
+    # A written reply ends just before the first of these.
+    stops: tuple[str, ...] = ()
     # Follows the system prompt, as `Markup`: the tools, and the form that the reply must have.
     guide: str = ""
+    # What the unanswered input lost on its way here. They come back as the reply's warnings.
+    notices: tuple[Notice, ...] = ()
 
     @property
     def parts(self) -> list[Part]:

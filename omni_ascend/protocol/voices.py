@@ -1,11 +1,11 @@
-"""A stored voice in a turn or a call, and what it may be called."""
+"""What a stored voice may be called, and the profile that an engine must load for it."""
 
 import re
 import unicodedata
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from omni_ascend.errors import UsageError
-from omni_ascend.protocol.turn import Clip, Turn
+from omni_ascend.protocol.turn import Mode, NamedVoice, Turn, Voice
 
 MAX_NAME_CHARACTERS = 48
 DEFAULT_NAME = "default"
@@ -14,21 +14,6 @@ OPENAI_NAMES = frozenset(
 )
 # With neither a dot nor a slash, a name cannot leave its folder or be taken for a sound file.
 _NAME = re.compile(rf"[^\W_][\w-]{{0,{MAX_NAME_CHARACTERS - 1}}}")
-
-
-@dataclass(frozen=True)
-class VoiceName(Clip):
-    """A stored voice in a client. It takes a sample's place, but the server has the samples."""
-
-    name: str
-
-    @classmethod
-    def of(cls, name: str) -> "VoiceName":
-        return cls(b"", name)
-
-
-def with_default_voice(turn: Turn, default: Clip | None) -> Turn:
-    return replace(turn, voice=default) if turn.speak and not turn.voice else turn
 
 
 def as_name(text: str) -> str | None:
@@ -53,3 +38,29 @@ def new_name(text: str) -> str:
     if means_default(name):
         raise UsageError(f"The name {name} stands for the default voice.", "Choose another.")
     return name
+
+
+@dataclass(frozen=True)
+class Profile:
+    mode: Mode = "turn_based"
+    # A stored voice's edition, or "" for the default. In a request, None means that any will do.
+    voice: str | None = None
+
+    @property
+    def voice_name(self) -> str | None:
+        return self.voice.partition("/")[0] if self.voice else None
+
+    def serves(self, wanted: "Profile") -> bool:
+        return self.mode == wanted.mode and wanted.voice in (None, self.voice)
+
+    def changed_for(self, wanted: "Profile") -> "Profile":
+        return Profile(wanted.mode, self.voice if wanted.voice is None else wanted.voice)
+
+
+def profile_of(turn: Turn) -> Profile:
+    return speaking_profile("turn_based", turn.voice) if turn.speak else Profile("turn_based")
+
+
+def speaking_profile(mode: Mode, voice: Voice | None) -> Profile:
+    """A sample that is not a stored voice reaches only the prompt, and leaves the timbre alone."""
+    return Profile(mode, voice.edition if isinstance(voice, NamedVoice) else "")

@@ -6,17 +6,19 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
-from omni_ascend.protocol.events import (
-    AudioDelta,
-    Done,
-    Event,
-    Listening,
+from omni_ascend.protocol.events import AudioDelta, Done, Event, Listening, TextDelta, Trimmed
+from omni_ascend.protocol.turn import (
+    Clip,
+    Mode,
+    NamedVoice,
     Notice,
-    TextDelta,
-    Trimmed,
+    Part,
+    Picture,
+    Text,
+    Turn,
+    Voice,
+    sample_of,
 )
-from omni_ascend.protocol.turn import Clip, Mode, Part, Picture, Text, Turn
-from omni_ascend.protocol.voices import VoiceName
 
 if TYPE_CHECKING:
     from omni_ascend.protocol.duplex import Call, Chunk
@@ -54,13 +56,13 @@ def session_init(
     *,
     use_tts: bool = True,
     system_prompt: str | None = None,
-    voice: Clip | None = None,
+    voice: Voice | None = None,
     config: Mapping[str, float] | None = None,
 ) -> Json:
     payload: Json = {"mode": mode, "use_tts": use_tts}
     if system_prompt:
         payload["system_prompt"] = system_prompt
-    if isinstance(voice, VoiceName):
+    if isinstance(voice, NamedVoice):
         payload["voice"] = {"name": voice.name}
     elif voice:
         payload["voice"] = {"ref_audio": encode(voice.as_voice().pcm)}
@@ -73,7 +75,11 @@ def call_init(call: "Call", vocabulary: "Vocabulary", *, use_tts: bool = True) -
     """For an engine, which keeps the last caller's persona and settings unless all are sent."""
     system, config = call.system_prompt(vocabulary), call.whole_config
     return session_init(
-        "full_duplex", use_tts=use_tts, system_prompt=system, voice=call.voice, config=config
+        "full_duplex",
+        use_tts=use_tts,
+        system_prompt=system,
+        voice=sample_of(call.voice),
+        config=config,
     )
 
 
@@ -87,7 +93,9 @@ def engine_input(system: str, pieces: Iterable[str | Part], max_slices: int = 0)
     return turn_input(Turn((), max_slices=max_slices), engine_messages(system, pieces), 0)
 
 
-def gateway_input(turn: Turn, write: Callable[[Part], Json] | None = None) -> Json:
+def gateway_input(
+    turn: Turn, write: Callable[[Part], Json] | None = None, *, fit_history: bool = False
+) -> Json:
     """A whole turn for a gateway, which does its own planning."""
     messages: list[Json] = [{"role": "system", "content": turn.system}] if turn.system else []
     for message in turn.messages:
@@ -95,9 +103,9 @@ def gateway_input(turn: Turn, write: Callable[[Part], Json] | None = None) -> Js
             {"role": message.role, "content": list(map(write or write_part, message.parts))}
         )
     whole = turn_input(turn, messages, -1 if turn.max_tokens is None else turn.max_tokens)
-    if turn.speak and isinstance(turn.voice, VoiceName):
+    if turn.speak and isinstance(turn.voice, NamedVoice):
         whole["input"]["tts"]["voice"] = turn.voice.name
-    if turn.fit_history:
+    if fit_history:
         whole["input"]["fit_history"] = True
     return whole
 

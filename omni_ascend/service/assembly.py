@@ -50,7 +50,7 @@ def assemble(
     groups, warnings = _claim_dies(settings, installation, survey, claims)
     models, limits = installation.models, read_limits()
     capabilities = Capabilities(
-        load_vocabulary(models.llm), settings.context, models.speech, models.vision
+        load_vocabulary(models.llm), settings.context, "A", models.speech, models.vision
     )
     megabytes = engine_megabytes(models.size_bytes, settings.context)
     for dies in groups:

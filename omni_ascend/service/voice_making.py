@@ -104,7 +104,7 @@ def _launch(settings: Settings, installation: Installation, draft: Path) -> Laun
     return Launch(
         program=installation.program,
         model=model,
-        capabilities=Capabilities(load_vocabulary(model), _CONTEXT, True, False),
+        capabilities=Capabilities(load_vocabulary(model), _CONTEXT, "A", vision=False),
         threads=threads,
         folder=draft / "engine",
         log=settings.home / "logs" / "voices.log",

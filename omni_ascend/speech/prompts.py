@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass, replace
 
 from omni_ascend.errors import RefusedError
-from omni_ascend.protocol.turn import Clip, Message, Text, Turn
+from omni_ascend.protocol.turn import Clip, Message, Text, Turn, Voice
 from omni_ascend.reasons import Reason
 from omni_ascend.speech.sentences import reading_length
 
@@ -99,7 +99,7 @@ class Question:
         return Turn((Message("user", (Text(self.prompt), audio)),), max_tokens=_TRANSCRIPT_TOKENS)
 
 
-def reading_turn(text: str, voice: Clip | None = None, *, style: str = "") -> Turn:
+def reading_turn(text: str, voice: Voice | None = None, *, style: str = "") -> Turn:
     """`text` is one piece from `split_for_reading`; `style` says in words how to read it."""
     request = _READ_CHINESE if _HAN.search(text) else _READ
     return Turn(

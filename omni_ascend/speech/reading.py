@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from omni_ascend.errors import EngineError, RefusedError
-from omni_ascend.protocol.events import AudioDelta, Done, Event, Notice, TextDelta
-from omni_ascend.protocol.turn import OUTPUT_RATE, SAMPLE_BYTES, Clip, Turn
+from omni_ascend.protocol.events import AudioDelta, Done, Event, TextDelta
+from omni_ascend.protocol.turn import OUTPUT_RATE, SAMPLE_BYTES, Notice, Turn, Voice
 from omni_ascend.reasons import Reason
 from omni_ascend.speech.markdown import without_markdown
 from omni_ascend.speech.prompts import reading_turn
@@ -72,7 +72,7 @@ class ReadAloud:
     """
 
     def __init__(
-        self, text: str, voice: Clip | None, style: str, *, live: bool, strict: bool = False
+        self, text: str, voice: Voice | None, style: str, *, live: bool, strict: bool = False
     ) -> None:
         self._pieces = pieces_to_read(text)
         if not self._pieces:

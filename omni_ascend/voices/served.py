@@ -7,7 +7,7 @@ from omni_ascend.engine.voice_folder import CACHE_NAME, cache_for, keep_copy
 from omni_ascend.errors import OmniError, RefusedError
 from omni_ascend.media.audio import load_audio
 from omni_ascend.models.gguf_header import file_fault
-from omni_ascend.protocol.profile import NamedVoice
+from omni_ascend.protocol.turn import Clip, NamedVoice
 from omni_ascend.protocol.voices import means_default
 from omni_ascend.reasons import Reason
 from omni_ascend.settings import Settings
@@ -71,4 +71,6 @@ class ServedVoices:
                 f"The voice {voice.name} cannot be used. {fault}", "Add it again with --replace."
             )
         edition = "" if voice.edition == self._default_edition else voice.edition
-        return NamedVoice(load_audio(voice.clip, max_seconds=30).tobytes(), voice.name, edition)
+        return NamedVoice(
+            voice.name, Clip(load_audio(voice.clip, max_seconds=30).tobytes()), edition
+        )

@@ -25,6 +25,6 @@ def test_slow_speech_that_fills_the_context_is_warned_of(monkeypatch, seconds, r
         poll=lambda _: None,
     )
     turn = Turn((Message("user", (Text("Count."),)),), speak=True)
-    plan = plan_turn(turn, bare.BareTransport(connection.server).capabilities, "B")
+    plan = plan_turn(turn, bare.BareTransport(connection.server).capabilities)
     *_, done = bare.BareReply(connection, plan, turn).events()
     assert [notice.reason for notice in done.warnings] == reasons

@@ -9,7 +9,7 @@ from omni_ascend.evaluation import timing
 from omni_ascend.evaluation.check import faults, probes
 from omni_ascend.evaluation.check.run import check, check_against
 from omni_ascend.evaluation.target import Target
-from omni_ascend.protocol.events import Notice
+from omni_ascend.protocol.turn import Notice
 from tests.evaluation.rules import BREAD, HEARD, HEARD_LONG, RIGHT, SEEN, STORY
 from tests.support.engines import simulator_kind, start_bare_engine
 from tests.support.environment import free_port, run_cli

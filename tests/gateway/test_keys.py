@@ -8,8 +8,8 @@ import pytest
 from websockets.exceptions import ConnectionClosed
 
 from omni_ascend.errors import OmniError, UsageError
-from omni_ascend.gateway.keyring import Keyring, Permit
 from omni_ascend.gateway.listener import check_exposure
+from omni_ascend.gateway.transport.keyring import Keyring, Permit
 from omni_ascend.gateway.transport.origins import origin_is_listed
 from omni_ascend.settings import load_settings
 from omni_ascend.settings.keys import add_key, keys_path, read_keys, revoke_key

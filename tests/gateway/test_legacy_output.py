@@ -9,7 +9,8 @@ import pytest
 from omni_ascend.errors import OmniError
 from omni_ascend.gateway.legacy.routes import ending
 from omni_ascend.gateway.legacy.speech_files import SpeechFiles
-from omni_ascend.protocol.events import Done, Notice
+from omni_ascend.protocol.events import Done
+from omni_ascend.protocol.turn import Notice
 
 
 def test_warnings_are_passed_on():

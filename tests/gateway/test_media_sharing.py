@@ -8,8 +8,8 @@ from functools import partial
 from hypothesis import given
 from hypothesis import strategies as st
 
-from omni_ascend.gateway.decoder import Decoder
-from omni_ascend.gateway.media_cache import ENTRY_OVERHEAD, MediaCache
+from omni_ascend.gateway.limits.decoder import Decoder
+from omni_ascend.gateway.limits.media_cache import ENTRY_OVERHEAD, MediaCache
 from omni_ascend.protocol.wire import MOST_VALUES, count_values
 
 UNIT = 10 * ENTRY_OVERHEAD

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from omni_ascend.engine.states import PUBLIC_NAMES, TRANSITIONS, State, Trigger
 from omni_ascend.pool.policy import EngineView, Policy, Waiter, displaced_by
-from omni_ascend.protocol.profile import Profile
+from omni_ascend.protocol.voices import Profile
 
 CHAT, CALL = Profile("turn_based"), Profile("full_duplex")
 LOADED_FOR_CHAT, LOADED_FOR_CALLS = Profile("turn_based", ""), Profile("full_duplex", "")

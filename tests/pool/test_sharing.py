@@ -3,7 +3,7 @@
 import pytest
 
 from omni_ascend.errors import BusyError
-from omni_ascend.gateway.budgets import Budgets
+from omni_ascend.gateway.limits.budgets import Budgets
 from omni_ascend.settings import load_settings
 from tests.doctor.machine import ascend_host
 from tests.support.environment import run_cli, wait_until

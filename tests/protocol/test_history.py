@@ -10,10 +10,10 @@ from omni_ascend.protocol import wire
 from omni_ascend.protocol.history import fit_context, fit_message, starts_of, without_oldest
 from omni_ascend.protocol.plan import Capabilities, plan_turn
 from omni_ascend.protocol.tokens import Vocabulary
-from omni_ascend.protocol.tools import ToolCall, calling_message, results_message
+from omni_ascend.protocol.tools.offers import ToolCall, calling_message, results_message
 from omni_ascend.protocol.turn import SILENT_SECOND, Clip, Message, Picture, Text, Turn
 
-SERVER = Capabilities(Vocabulary(), 4096)
+SERVER = Capabilities(Vocabulary(), 4096, "A")
 PICTURE = Picture(b"jpeg", 100, 100)
 RECIPES = pytest.mark.parametrize("recipe", ["A", "B"])
 
@@ -30,11 +30,11 @@ def test_just_enough_is_left_out_for_the_reply_to_have_room(recipe, seed):
     pick = random.Random(seed)
     parts = [PICTURE, SILENT_SECOND, Text("7" * 40), Text("7" * 600)]
     turn = conversation(*(pick.choices(parts, k=2) for _ in range(20)), max_tokens=None)
-    fitted, trimmed = fit_context(turn, SERVER, recipe)
+    fitted, trimmed = fit_context(turn, replace(SERVER, recipe=recipe))
     assert fitted.messages == turn.messages[2 * trimmed.exchanges :]
-    assert plan_turn(fitted, SERVER, recipe).reply_limit >= 1000
+    assert plan_turn(fitted, replace(SERVER, recipe=recipe)).reply_limit >= 1000
     roomy = replace(SERVER, context=10**6)
-    one_more = plan_turn(without_oldest(turn, trimmed.exchanges - 1), roomy, recipe)
+    one_more = plan_turn(without_oldest(turn, trimmed.exchanges - 1), replace(roomy, recipe=recipe))
     assert one_more.prompt_tokens > 4096 - 1032
 
 
@@ -72,7 +72,7 @@ def test_no_exchange_starts_between_a_call_and_its_result(story):
 
 def test_a_result_is_left_out_with_its_call():
     turn = with_tools("ucra ucr")
-    for fitted, trimmed in fit_context(turn, SERVER, "A"), fit_message(turn, 3000):
+    for fitted, trimmed in fit_context(turn, SERVER), fit_message(turn, 3000):
         assert (fitted, trimmed.exchanges) == (with_tools("ucr"), 1)
 
 
@@ -80,14 +80,14 @@ def test_a_result_is_left_out_with_its_call():
 def test_a_video_stays_while_a_short_reply_has_room(follow_ups):
     server, questions = replace(SERVER, context=8192), [[Text("Who was in it?")]] * follow_ups
     turn = conversation([PICTURE, SILENT_SECOND] * 94, *questions, max_tokens=None)
-    assert fit_context(turn, server, "A")[0] == turn
+    assert fit_context(turn, server)[0] == turn
     turn = conversation([PICTURE, SILENT_SECOND] * 101, *questions, max_tokens=None)
-    assert fit_context(turn, server, "A")[1].exchanges == 1
+    assert fit_context(turn, server)[1].exchanges == 1
 
 
 def test_a_picture_stays_beside_a_long_question():
     turn = conversation([PICTURE], [Text("7" * 3200)], max_tokens=2048)
-    assert fit_context(turn, SERVER, "A")[0] == turn
+    assert fit_context(turn, SERVER)[0] == turn
 
 
 @RECIPES
@@ -101,9 +101,13 @@ def test_a_picture_stays_beside_a_long_question():
 )
 def test_a_last_message_too_large_is_told_a_length_that_fits(recipe, name, length, make):
     with pytest.raises(RefusedError, match=rf"{name} \({length} ") as raised:
-        fit_context(conversation([Text("Hi")], make(length)), SERVER, recipe)
+        fit_context(conversation([Text("Hi")], make(length)), replace(SERVER, recipe=recipe))
     fitting = int(re.search(r"About (\d+)", raised.value.fix)[1])
-    assert 2000 < plan_turn(conversation(make(fitting)), SERVER, recipe).prompt_tokens < 3900
+    assert (
+        2000
+        < plan_turn(conversation(make(fitting)), replace(SERVER, recipe=recipe)).prompt_tokens
+        < 3900
+    )
 
 
 @pytest.mark.parametrize(

@@ -13,7 +13,7 @@ from omni_ascend.protocol.tokens import ZERO_WIDTH_SPACE, Vocabulary
 from omni_ascend.protocol.turn import Clip, Message, Picture, Text, Turn
 
 CONTROLS = ["<|im_end|>", "<|im_start|>", "<image>", "<|audio_start|>", "[odd]", "d]x"]
-CAPABILITIES = Capabilities(Vocabulary(CONTROLS), 100_000)
+CAPABILITIES = Capabilities(Vocabulary(CONTROLS), 100_000, "A")
 hostile = st.lists(st.sampled_from([*CONTROLS, "<", "|>", "x", "\0", "好"]), min_size=1).map(
     "".join
 )
@@ -52,14 +52,14 @@ def delivered(plan):
 
 @given(turns())
 def test_recipe_a_delivers_every_part_once_and_in_order(turn):
-    plan = plan_turn(turn, CAPABILITIES, "A")
+    plan = plan_turn(turn, CAPABILITIES)
     assert delivered(plan) == list(range(1, len(turn.parts) + 1))
     assert len(plan.inputs) == 1
 
 
 @given(turns())
 def test_recipe_b_delivers_every_part_in_inputs_that_the_engine_reads_whole(turn):
-    plan = plan_turn(turn, CAPABILITIES, "B")
+    plan = plan_turn(turn, replace(CAPABILITIES, recipe="B"))
     found, earlier = delivered(plan), len(turn.parts) - len(turn.messages[-1].parts)
     assert sorted(found) == list(range(1, len(turn.parts) + 1))
     assert found[:earlier] == list(range(1, earlier + 1))
@@ -70,19 +70,23 @@ def test_recipe_b_delivers_every_part_in_inputs_that_the_engine_reads_whole(turn
 
 @given(turns(), st.sampled_from("AB"))
 def test_a_spoken_system_prompt_is_always_written_by_us(turn, recipe):
-    opening = plan_turn(replace(turn, speak=True, system="mine"), CAPABILITIES, recipe).opening
+    opening = plan_turn(
+        replace(turn, speak=True, system="mine"), replace(CAPABILITIES, recipe=recipe)
+    ).opening
     assert "mine" in opening.primed_with + opening.system_prompt
 
 
 @given(turns())
 def test_an_open_session_gets_only_what_is_new_unless_its_header_differs(turn):
     recipe = "A"
-    header = plan_turn(turn, CAPABILITIES, recipe).header
+    header = plan_turn(turn, replace(CAPABILITIES, recipe=recipe)).header
     known = (*turn.messages, Message("assistant", (Text("reply"),)))
     following = replace(turn, messages=(*known, Message("user", (Text("#999#"),))))
     held = Held(header, turn.messages, "reply", 0, 500)
-    assert delivered(plan_turn(following, CAPABILITIES, recipe, held)) == [999]
-    assert plan_turn(replace(following, system="new"), CAPABILITIES, recipe, held).opening
+    assert delivered(plan_turn(following, replace(CAPABILITIES, recipe=recipe), held)) == [999]
+    assert plan_turn(
+        replace(following, system="new"), replace(CAPABILITIES, recipe=recipe), held
+    ).opening
 
 
 @given(hostile)
@@ -148,7 +152,7 @@ def test_a_spoken_reply_is_bound_by_the_speech_models_context():
 def test_no_clip_over_twenty_four_seconds_is_planned(recipe, samples):
     clip = Clip((bytes(range(251)) * 8000)[: 4 * samples])
     turn = Turn((Message("user", (clip,)),), speak=True, voice=clip)
-    plan = plan_turn(turn, CAPABILITIES, recipe)
+    plan = plan_turn(turn, replace(CAPABILITIES, recipe=recipe))
     sent = [*plan.prefills, *(part for parts in plan.inputs for part in parts)]
     clips = [part for part in sent if isinstance(part, Clip)]
     assert Clip.joined(clips) == clip

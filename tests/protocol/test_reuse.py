@@ -8,13 +8,12 @@ from hypothesis import strategies as st
 
 from omni_ascend.protocol import prompt
 from omni_ascend.protocol.plan import Capabilities, plan_follow_up, plan_turn
-from omni_ascend.protocol.reply import ReplyTracker
-from omni_ascend.protocol.reuse import held_after
+from omni_ascend.protocol.reply import ReplyTracker, held_after
 from omni_ascend.protocol.tokens import Vocabulary
 from omni_ascend.protocol.turn import SILENT_SECOND, Markup, Message, Text, Turn
 
 VOCABULARY = Vocabulary()
-SERVER = Capabilities(VOCABULARY, 8192)
+SERVER = Capabilities(VOCABULARY, 8192, "A")
 HELLO = Turn((Message("user", (Text("Hello"),)),))
 TEXTS = st.lists(st.sampled_from(["a", "\n", " ", "<image>", "<tool_call>"]), max_size=3).map(
     "".join
@@ -40,7 +39,7 @@ def test_what_is_held_and_what_is_sent_make_the_prompt_of_a_replay(generated, ed
     first = replace(HELLO, speak=speak)
     second = following(first, kind(edit(generated)))
     held = held_by(first, generated)
-    if held and (plan := plan_follow_up(second, SERVER, "A", held)):
+    if held and (plan := plan_follow_up(second, SERVER, held)):
         end = "<|tts_eos|>" if speak else "<|im_end|>"
         session = prompt.render(first, VOCABULARY) + generated + end + prompt.END + prompt.USER
         sent = "".join([*plan.prefills, *plan.inputs[0]]) + prompt.reply_opening(speak)
@@ -50,8 +49,8 @@ def test_what_is_held_and_what_is_sent_make_the_prompt_of_a_replay(generated, ed
 def test_a_tool_call_is_continued_only_if_its_tags_come_back_as_tags():
     call = "<tool_call>\n{}\n</tool_call>"
     held = held_by(HELLO, call)
-    assert plan_follow_up(following(HELLO, Markup(call)), SERVER, "A", held)
-    assert not plan_follow_up(following(HELLO, Text(call)), SERVER, "A", held)
+    assert plan_follow_up(following(HELLO, Markup(call)), SERVER, held)
+    assert not plan_follow_up(following(HELLO, Text(call)), SERVER, held)
 
 
 @pytest.mark.parametrize("unseen_tokens", [1, -1000])
@@ -62,5 +61,9 @@ def test_a_count_that_we_cannot_explain_is_not_held(unseen_tokens):
 
 def test_recipe_b_continues_text_and_replays_media():
     heard = Turn((Message("user", (SILENT_SECOND, Text("What?"))),))
-    assert plan_follow_up(following(HELLO, Text("Hi")), SERVER, "B", held_by(HELLO, "Hi"))
-    assert not plan_follow_up(following(heard, Text("Hi")), SERVER, "B", held_by(heard, "Hi"))
+    assert plan_follow_up(
+        following(HELLO, Text("Hi")), replace(SERVER, recipe="B"), held_by(HELLO, "Hi")
+    )
+    assert not plan_follow_up(
+        following(heard, Text("Hi")), replace(SERVER, recipe="B"), held_by(heard, "Hi")
+    )

@@ -67,5 +67,5 @@ def test_the_longest_piece_can_be_read_at_the_smallest_context(text, characters_
     piece = split_for_reading(text * 500)[0]
     turn = reading_turn(piece, CLIP)
     assert (turn.speak, turn.voice) == (True, CLIP)
-    limit = plan_turn(turn, Capabilities(Vocabulary(), 2048)).reply_limit
+    limit = plan_turn(turn, Capabilities(Vocabulary(), 2048, "A")).reply_limit
     assert limit > len(piece) / characters_a_token

@@ -4,11 +4,17 @@ import random
 import pytest
 
 from omni_ascend.protocol.events import AudioDelta, Done, TextDelta
-from omni_ascend.protocol.json_schemas import mismatch, schema_problem
 from omni_ascend.protocol.prompt import render
 from omni_ascend.protocol.tokens import TOOL_TAG, TOOL_TAGS, Vocabulary
-from omni_ascend.protocol.tool_replies import MarkupFilter, parse_reply
-from omni_ascend.protocol.tools import ReplyRules, Tool, ToolCall, calling_message, results_message
+from omni_ascend.protocol.tools.offers import (
+    ReplyRules,
+    Tool,
+    ToolCall,
+    calling_message,
+    results_message,
+)
+from omni_ascend.protocol.tools.replies import MarkupFilter, parse_reply
+from omni_ascend.protocol.tools.schemas import mismatch, schema_problem
 from omni_ascend.protocol.turn import Text, Turn, reply_message
 
 RULES = ReplyRules((Tool("f"),))

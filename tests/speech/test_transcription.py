@@ -7,7 +7,8 @@ from hypothesis import strategies as st
 
 from omni_ascend.errors import EngineError, RefusedError
 from omni_ascend.media.pauses import split_at_pauses
-from omni_ascend.protocol.events import Done, Notice
+from omni_ascend.protocol.events import Done
+from omni_ascend.protocol.turn import Notice
 from omni_ascend.speech.prompts import Question
 from omni_ascend.speech.transcription import PieceTranscription, missing_seconds, warnings_about
 from tests.support.samples import with_pauses

@@ -2,7 +2,7 @@ from dataclasses import dataclass
 
 import pytest
 
-from omni_ascend.gateway.transport.fields import Fields
+from omni_ascend.gateway.parsing.fields import Fields
 from omni_ascend.support.validation import FieldError, Name, validate
 
 

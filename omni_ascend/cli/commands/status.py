@@ -38,6 +38,7 @@ def _listed(facts: list[str]) -> str:
 
 
 def _fetch(settings: Settings) -> tuple[str, dict[str, Any]]:
+    from omni_ascend.client.transports.choice import transport_of
     from omni_ascend.client.transports.server import Server
     from omni_ascend.settings.location import locate
     from omni_ascend.settings.serve_record import last_record, running_serve
@@ -55,7 +56,7 @@ def _fetch(settings: Settings) -> tuple[str, dict[str, Any]]:
         raise LoadingError(f"The server (pid {running.pid}) is starting.", "Ask again shortly.")
     url, key = locate(settings)
     server = Server(base_url(url), key, _ANSWER_SECONDS)
-    if (status := server.transport.status()) is None:
+    if (status := transport_of(server).status()) is None:
         raise OmniError(f"{server.url} is a bare engine, which has no status to show.")
     return running.url if running and not settings.url else server.url, status
 

@@ -10,11 +10,11 @@ from typing import TYPE_CHECKING
 from weakref import WeakSet
 
 from omni_ascend.client.cancellation import Cancelled, check
-from omni_ascend.client.chat.inputs import Decoded, Input, describe, storable, to_parts
+from omni_ascend.client.chat.inputs import Decoded, Input, describe, notices_of, storable, to_parts
 from omni_ascend.client.chat.record import Record
 from omni_ascend.client.chat.replies import Reply, ReplyStream
 from omni_ascend.client.transports.base import Prompt
-from omni_ascend.client.transports.choice import answer_question
+from omni_ascend.client.transports.choice import answer_question, transport_of
 from omni_ascend.client.transports.server import Server
 from omni_ascend.errors import RefusedError, UsageError
 from omni_ascend.protocol.events import AudioDelta, Done, Event, TextDelta, Trimmed
@@ -121,12 +121,12 @@ class Conversation:
 
     def preview(self, *inputs: Input, speak: bool = False) -> Prompt:
         """What the model would be given for this question. It is not asked."""
-        return self._server.transport.preview(self._next_turn(inputs, speak, MAX_TOKENS))
+        return transport_of(self._server).preview(self._next_turn(inputs, speak, MAX_TOKENS))
 
     def decode(self, *inputs: Input) -> Decoded:
         """Read files now, so that a bad one is refused at once. The result is an input itself."""
         parts = to_parts(inputs, detail=self.detail, check_video=self._check_video)
-        return Decoded(tuple(map(storable, parts)))
+        return Decoded(tuple(map(storable, parts)), notices_of(inputs))
 
     def truncate(self, heard: float | str) -> str:
         """Stop the last answer, and keep only the seconds or the text that were `heard` of it."""
@@ -167,7 +167,9 @@ class Conversation:
         """By its header, since decoding an hour of video only to be refused takes minutes."""
         if (tokens := frames * POSITIONS_PER_TILE) <= _LEAST_CONTEXT:
             return
-        context = (self._server.transport.status() or {}).get("context", self._server.bare_context)
+        context = (transport_of(self._server).status() or {}).get(
+            "context", self._server.bare_context
+        )
         if tokens > context:
             raise RefusedError(
                 f"{name} lasts over {frames} s, and its pictures alone take {tokens} tokens, "
@@ -194,15 +196,15 @@ class Conversation:
         return Message("user", parts)
 
     def _next_turn(self, inputs: tuple[Input, ...], speak: bool, max_tokens: int | None) -> Turn:
-        record = self._record
+        record, asked = self._record, self.decode(*inputs)
         return Turn(
-            (*record.messages[2 * self._forgotten :], self._question(inputs)),
+            (*record.messages[2 * self._forgotten :], self._question([asked])),
             system=record.system,
             max_tokens=max_tokens,
             speak=speak,
             voice=record.voice if speak else None,
             max_slices=MAX_SLICES if record.detail else 0,
-            fit_history=True,
+            notices=asked.notices,
         )
 
     def _answer(self, turn: Turn) -> Generator[Event, None, None]:

@@ -12,12 +12,13 @@ from omni_ascend.protocol.turn import (
     SAMPLE_BYTES,
     Clip,
     Message,
+    NamedVoice,
     Part,
     Picture,
     Role,
     Text,
+    Voice,
 )
-from omni_ascend.protocol.voices import VoiceName
 from omni_ascend.protocol.wire import Json, encode
 from omni_ascend.support import files
 
@@ -37,9 +38,9 @@ def save(path: Path, record: Record) -> None:
             {"role": message.role, "parts": [_stored(part) for part in message.parts]}
             for message in record.messages
         ],
-        "voice": _stored(record.voice) if record.voice and record.voice.pcm else None,
+        "voice": _stored(record.voice) if isinstance(record.voice, Clip) else None,
     }
-    if isinstance(record.voice, VoiceName):
+    if isinstance(record.voice, NamedVoice):
         fields["voice_name"] = record.voice.name
     files.write_record(path.resolve(), _FORMAT, fields, private=True)
 
@@ -63,9 +64,9 @@ def load(path: Path) -> Record:
         messages = tuple(map(_message, stored["messages"]))
         if [message.role for message in messages] != [*_ROLES] * (len(messages) // 2):
             raise ValueError("questions and answers do not alternate")
-        voice = _audio(stored["voice"]) if stored["voice"] else None
+        voice: Voice | None = _audio(stored["voice"]) if stored["voice"] else None
         if "voice_name" in stored:
-            voice = VoiceName.of(_text(stored["voice_name"]))
+            voice = NamedVoice(_text(stored["voice_name"]))
         return Record(_text(stored["system"]), voice, bool(stored["detail"]), messages)
     except (KeyError, TypeError, ValueError, MediaError) as error:
         detail = f"{error} is missing" if isinstance(error, KeyError) else error

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 from omni_ascend.errors import MediaError, UsageError
 from omni_ascend.protocol import turn
-from omni_ascend.protocol.voices import VoiceName, as_name, means_default
+from omni_ascend.protocol.voices import as_name, means_default
 from omni_ascend.settings import load_settings
 
 if TYPE_CHECKING:
@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     Live = Iterator[Any] | Queue[Any] | SimpleQueue[Any] | AsyncIterable[Any] | asyncio.Queue[Any]
 
 File = str | os.PathLike[str] | bytes
+_FILE_TYPES = (str, os.PathLike, bytes, bytearray, memoryview)
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,6 +59,7 @@ class Decoded:
     """Media that has been read already, so that a bad file was refused when it was named."""
 
     parts: tuple[turn.Part, ...]
+    notices: tuple[turn.Notice, ...] = ()
 
 
 Input = str | Audio | Image | Video | Decoded
@@ -70,6 +72,20 @@ def to_parts(
     inputs: Iterable[Input], *, detail: bool = False, check_video: CheckVideo = lambda *_: None
 ) -> tuple[turn.Part, ...]:
     return tuple(part for item in inputs for part in _parts(item, detail, check_video))
+
+
+def notices_of(inputs: Iterable[Input]) -> tuple[turn.Notice, ...]:
+    """What the model will miss of these files."""
+    found: list[turn.Notice] = []
+    for item in inputs:
+        if isinstance(item, Decoded):
+            found += item.notices
+        elif isinstance(item, Video) or (isinstance(item, Audio) and not item.track):
+            from omni_ascend.media.parts import track_notices
+
+            if isinstance(item.source, _FILE_TYPES):
+                found += track_notices(as_source(item.source))
+    return tuple(found)
 
 
 def storable(part: AnyPart) -> AnyPart:
@@ -97,10 +113,10 @@ def names_a_voice(text: str) -> bool:
     return bool(as_name(text)) and (Path(text).is_dir() or not Path(text).exists())
 
 
-def to_voice(given: Audio | File, on_trim: Callable[[str], None]) -> turn.Clip | None:
+def to_voice(given: Audio | File, on_trim: Callable[[str], None]) -> turn.Voice | None:
     """None for a name that stands for the default voice."""
     if isinstance(given, str) and names_a_voice(given):
-        return None if means_default(given) else VoiceName.of(given)
+        return None if means_default(given) else turn.NamedVoice(given)
     sample = as_audio(given)
     name = sample.source if isinstance(sample.source, str | os.PathLike) else "The voice sample"
     voice = turn.Clip.joined(_clips(sample))
@@ -111,9 +127,9 @@ def to_voice(given: Audio | File, on_trim: Callable[[str], None]) -> turn.Clip |
     return voice
 
 
-def storable_voice(given: Audio | File, on_trim: Callable[[str], None]) -> turn.Clip | None:
+def storable_voice(given: Audio | File, on_trim: Callable[[str], None]) -> turn.Voice | None:
     voice = to_voice(given, on_trim)
-    return storable(voice) if voice and voice.pcm else voice
+    return storable(voice) if isinstance(voice, turn.Clip) else voice
 
 
 def as_source(file: object) -> Path | bytes:
@@ -128,7 +144,7 @@ def to_recording(item: Audio) -> "Path | bytes | Samples":
     """A file, or else the samples as 16 kHz mono."""
     if item.track is not None and (not isinstance(item.track, int) or item.track < 1):
         raise UsageError(f"track is {item.track!r}.", "It must be a whole number from 1.")
-    if isinstance(item.source, str | os.PathLike | bytes | bytearray | memoryview):
+    if isinstance(item.source, _FILE_TYPES):
         if item.rate is not None:
             raise UsageError(
                 "A file states its own rate.", "Leave `rate` out, or give an array of samples."
@@ -199,5 +215,4 @@ def _clips(item: Audio) -> list[turn.Clip]:
     recording = to_recording(item)
     if not isinstance(recording, Path | bytes):
         return parts.audio_parts(recording)
-    warning = "" if item.track else parts.track_warning(recording)
-    return parts.audio_parts(audio.load_audio(recording, track=item.track), warning)
+    return parts.audio_parts(audio.load_audio(recording, track=item.track))

@@ -2,12 +2,12 @@
 
 from typing import NamedTuple
 
-from omni_ascend.protocol.turn import Clip, Message
+from omni_ascend.protocol.turn import Message, Voice
 
 
 class Record(NamedTuple):
     system: str = ""
-    voice: Clip | None = None
+    voice: Voice | None = None
     detail: bool = False
     # Whole exchanges: the user's message, then the model's.
     messages: tuple[Message, ...] = ()

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
 from omni_ascend.client.cancellation import Closable, closed_early
 from omni_ascend.errors import UsageError
-from omni_ascend.protocol.events import AudioDelta, Done, Event, Notice, TextDelta
-from omni_ascend.protocol.turn import OUTPUT_RATE
+from omni_ascend.protocol.events import AudioDelta, Done, Event, TextDelta
+from omni_ascend.protocol.turn import OUTPUT_RATE, Notice
 
 if TYPE_CHECKING:
     from omni_ascend.media.mixing import Samples

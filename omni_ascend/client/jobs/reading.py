@@ -8,7 +8,8 @@ from pathlib import Path
 
 from omni_ascend.client.jobs.retries import answer_with_retries
 from omni_ascend.client.transports.server import Server
-from omni_ascend.protocol.events import AudioDelta, Notice
+from omni_ascend.protocol.events import AudioDelta
+from omni_ascend.protocol.turn import Notice
 from omni_ascend.speech.reading import Passage, ReadAloud
 from omni_ascend.speech.subtitles import Segment, join_text
 from omni_ascend.speech.text_diff import Difference

@@ -7,6 +7,7 @@ from contextlib import closing
 from functools import partial
 
 from omni_ascend.client import cancellation
+from omni_ascend.client.transports.choice import transport_of
 from omni_ascend.client.transports.server import Server
 from omni_ascend.errors import BusyError, EngineError, LoadingError, OmniError, UnavailableError
 from omni_ascend.protocol.events import Event
@@ -67,7 +68,7 @@ def _answer_quietly(server: Server, turn: Turn) -> Generator[Event, None, None]:
             notices.pop().cancel()
 
     try:
-        with closing(server.transport.with_on_wait(tell_later).answer(turn)) as events:
+        with closing(transport_of(server).with_on_wait(tell_later).answer(turn)) as events:
             for event in events:
                 withdraw()
                 yield event

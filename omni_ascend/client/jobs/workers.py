@@ -8,6 +8,7 @@ from queue import SimpleQueue
 from typing import Any, TypeVar
 
 from omni_ascend.client.cancellation import Cancellation, Cancelled, inheriting
+from omni_ascend.client.transports.choice import transport_of
 from omni_ascend.client.transports.server import Server
 
 Result = TypeVar("Result")
@@ -39,7 +40,7 @@ class Workers:
 
     def submit(self, task: Callable[[], Result]) -> Future[Result]:
         if not self._threads:
-            for _ in range(self._count or self._server.transport.count_engines()):
+            for _ in range(self._count or transport_of(self._server).count_engines()):
                 self._threads.append(threading.Thread(target=inheriting(self._work), daemon=True))
                 self._threads[-1].start()
         future: Future[Result] = Future()

@@ -15,6 +15,7 @@ from omni_ascend.client.talk.inputs import file_chunks, sound_chunks
 from omni_ascend.client.talk.live_samples import LiveSamples, is_live
 from omni_ascend.client.talk.sound_devices import Microphone, Player, SoundDevice
 from omni_ascend.client.talk.threads import Line
+from omni_ascend.client.transports.choice import transport_of
 from omni_ascend.client.transports.server import Server
 from omni_ascend.errors import UsageError
 from omni_ascend.media.encode import audio_file
@@ -76,7 +77,7 @@ class Talk:
                 chunks = file_chunks(self._source)
             player = stack.enter_context(closing(Player(self._devices[1]))) if self._play else None
             self._recording = self._output and stack.enter_context(audio_file(Path(self._output)))
-            transport = self._server.transport
+            transport = transport_of(self._server)
             transport.check_voice(self._call.voice)
             self._server.on_wait(
                 "Connecting. If no engine is loaded for calls, one must load the model first."

@@ -17,12 +17,20 @@ from omni_ascend.client.transports.server import Server
 from omni_ascend.errors import BusyError, EngineError, OmniError, RefusedError
 from omni_ascend.protocol import prompt, session, wire
 from omni_ascend.protocol.duplex import Call, Chunk
+from omni_ascend.protocol.engine_files import (
+    ANY_ROUND,
+    CONFIG_ROUTE,
+    DONE_FLAG,
+    PIECES,
+    PREFILL_ROUTE,
+    SESSIONS,
+    WAKE_SECONDS,
+    warm_up_requests,
+)
 from omni_ascend.protocol.events import AudioDelta, Done, Event, TextDelta, Trimmed
 from omni_ascend.protocol.history import fit_context
 from omni_ascend.protocol.plan import TOKENS_PER_BATCH, Capabilities, Plan, Recipe, plan_turn
-from omni_ascend.protocol.prefill import CONFIG_ROUTE, PREFILL_ROUTE, WAKE_SECONDS, warm_up_requests
 from omni_ascend.protocol.reply import ReplyTracker
-from omni_ascend.protocol.speech_files import ANY_ROUND, DONE_FLAG, PIECES, SESSIONS
 from omni_ascend.protocol.tokens import Vocabulary
 from omni_ascend.protocol.turn import OUTPUT_RATE, SAMPLE_BYTES, Picture, Turn
 from omni_ascend.reasons import Reason
@@ -42,10 +50,12 @@ class BareTransport(Transport):
 
     @property
     def capabilities(self) -> Capabilities:
-        return Capabilities(Vocabulary(), self.server.bare_context)
+        return Capabilities(Vocabulary(), self.server.bare_context, self.recipe)
 
-    def _answer(self, turn: Turn, on_open: Callable[[], object], warm: bool) -> Events:
-        plan = plan_turn(turn, self.capabilities, self.recipe)
+    def _answer(
+        self, turn: Turn, on_open: Callable[[], object], warm: bool, fit_history: bool
+    ) -> Events:
+        plan = plan_turn(turn, self.capabilities)
         use_tts = warm or self._warm_up(speak=turn.speak)
         with EngineSession(self.server) as engine:
             engine.run(session.opening_steps(plan, use_tts=use_tts))
@@ -66,12 +76,12 @@ class BareTransport(Transport):
             yield _BareCall(engine.connection, call)
 
     def _preview(self, turn: Turn) -> Prompt:
-        tokens = plan_turn(turn, self.capabilities, self.recipe).prompt_tokens
+        tokens = plan_turn(turn, self.capabilities).prompt_tokens
         text = prompt.render(turn, Vocabulary())
         return Prompt(text, tokens, self.server.bare_context, estimated=True)
 
     def _fit(self, turn: Turn) -> tuple[Turn, Trimmed]:
-        return fit_context(turn, self.capabilities, self.recipe)
+        return fit_context(turn, self.capabilities)
 
     def _is_loaded(self) -> bool:
         return self.server.probe(CONFIG_ROUTE, {})[0] == 200

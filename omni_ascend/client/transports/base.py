@@ -13,8 +13,7 @@ from omni_ascend.client.transports.server import Server
 from omni_ascend.errors import RefusedError
 from omni_ascend.protocol import wire
 from omni_ascend.protocol.events import Event, Trimmed
-from omni_ascend.protocol.turn import Clip, Picture, Turn
-from omni_ascend.protocol.voices import VoiceName
+from omni_ascend.protocol.turn import NamedVoice, Picture, Turn, Voice
 from omni_ascend.reasons import Reason
 
 if TYPE_CHECKING:
@@ -66,15 +65,21 @@ class Transport(ABC):
         return type(self)(replace(self.server, on_wait=on_wait))
 
     def answer(
-        self, turn: Turn, *, on_open: Callable[[], object] = lambda: None, warm: bool = False
+        self,
+        turn: Turn,
+        *,
+        on_open: Callable[[], object] = lambda: None,
+        warm: bool = False,
+        fit_history: bool = False,
     ) -> Events:
         """The deltas and then `Done`. The engine is held only while this runs; closing it cancels.
 
         `on_open` is called when the wait for an engine is over. `warm` promises that the engine
-        has answered before, which spares a bare one its warm-up.
+        has answered before, which spares a bare one its warm-up. `fit_history` is for the turns of
+        a conversation: its oldest exchanges give way rather than the whole being refused.
         """
         self.check_voice(turn.voice)
-        if turn.fit_history:
+        if fit_history:
             turn, trimmed = self._fit(turn)
             yield trimmed
 
@@ -82,7 +87,7 @@ class Transport(ABC):
             cancellation.check()
             on_open()
 
-        with closing(self._answer(turn, opened, warm)) as events:
+        with closing(self._answer(turn, opened, warm, fit_history)) as events:
             for event in events:
                 cancellation.check()
                 yield event
@@ -91,17 +96,17 @@ class Transport(ABC):
     def open_call(self, call: "Call") -> AbstractContextManager[OpenCall]: ...
 
     def preview(self, turn: Turn) -> Prompt:
-        """Takes no engine, so it never waits in the queue."""
+        """Of a conversation's turn. It takes no engine, so it never waits in the queue."""
         self.check_voice(turn.voice)
-        return self._preview(self._fit(turn)[0] if turn.fit_history else turn)
+        return self._preview(self._fit(turn)[0])
 
     def status(self) -> wire.Json | None:
         """The server's `/status`, if it has one."""
         return None
 
-    def check_voice(self, voice: Clip | None) -> None:
+    def check_voice(self, voice: Voice | None) -> None:
         """A bare engine or an older gateway would pass over a name and speak in its own voice."""
-        if isinstance(voice, VoiceName) and "voices" not in (self.status() or {}):
+        if isinstance(voice, NamedVoice) and "voices" not in (self.status() or {}):
             raise RefusedError(
                 f"There is no file {voice.name}, and this server has no stored voices.",
                 "Give a sound file, or use a current `omni-ascend serve`.",
@@ -117,7 +122,9 @@ class Transport(ABC):
         """Leave out the history that the server will not leave out by itself."""
 
     @abstractmethod
-    def _answer(self, turn: Turn, on_open: Callable[[], object], warm: bool) -> Events: ...
+    def _answer(
+        self, turn: Turn, on_open: Callable[[], object], warm: bool, fit_history: bool
+    ) -> Events: ...
 
     @abstractmethod
     def _preview(self, turn: Turn) -> Prompt: ...

@@ -4,6 +4,7 @@ import threading
 from binascii import crc32
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from queue import SimpleQueue
 from typing import TYPE_CHECKING
 
@@ -24,20 +25,27 @@ _STATUS_SECONDS = 30
 
 
 class GatewayTransport(Transport):
-    def _answer(self, turn: Turn, on_open: Callable[[], object], warm: bool) -> Events:
-        # Without history it is a piece of a long job, which no later turn will name.
-        send = send_first if turn.fit_history else send_when_served
+    def _answer(
+        self, turn: Turn, on_open: Callable[[], object], warm: bool, fit_history: bool
+    ) -> Events:
+        when_served = partial(send_when_served, fit_history=fit_history)
+        if not fit_history:  # a piece of a long job, which no later turn will name
+            yield from _read_ahead(self._submit(when_served, turn, on_open, {}))
+            return
+        headers = _conversation_id(turn)
         try:
-            connection = self._submit(send, turn, on_open)
+            connection = self._submit(send_first, turn, on_open, headers)
         except BusyError as error:
             if error.reason != Reason.WAITING_MEMORY_FULL:
                 raise
-            connection = self._submit(send_when_served, turn, on_open)
+            connection = self._submit(when_served, turn, on_open, headers)
         yield from _read_ahead(connection)
 
-    def _submit(self, send: Send, turn: Turn, on_open: Callable[[], object]) -> BackendSocket:
+    def _submit(
+        self, send: Send, turn: Turn, on_open: Callable[[], object], headers: dict[str, str]
+    ) -> BackendSocket:
         with ExitStack() as stack:
-            connection = stack.enter_context(BackendSocket(self.server, _conversation_id(turn)))
+            connection = stack.enter_context(BackendSocket(self.server, headers))
             with cancellation.woken_by(connection.interrupt):
                 send(connection, turn, on_open)
             stack.pop_all()
@@ -69,16 +77,14 @@ class GatewayTransport(Transport):
         return fit_message(turn, self.status().get("max_message_mb", 32) * 2**20)
 
     def _ask_for_prompt(self, turn: Turn) -> wire.Json:
-        fields = wire.gateway_input(turn)["input"]
-        if turn.voice and turn.voice.pcm:
+        fields = wire.gateway_input(turn, fit_history=True)["input"]
+        if isinstance(turn.voice, Clip):
             fields["tts"]["ref_audio_data"] = wire.encode(turn.voice.pcm)
         return self.server.call("/v1/prompt", fields)
 
 
 def _conversation_id(turn: Turn) -> dict[str, str]:
     """The same for turns that begin alike, so that a balancer can keep them on one host."""
-    if not turn.fit_history:
-        return {}
     checksum = 0
     for part in (part for message in turn.messages[:1] for part in message.parts):
         if isinstance(part, Text):

@@ -17,14 +17,13 @@ from omni_ascend.client.transports.server import Server
 from omni_ascend.client.transports.speech_folder import SpeechFolder
 from omni_ascend.errors import OmniError, RefusedError
 from omni_ascend.protocol import prompt, wire
+from omni_ascend.protocol.engine_files import PREFILL_ROUTE, WAKE_SECONDS, prefill_request
 from omni_ascend.protocol.events import Done, Event, TextDelta, Trimmed
 from omni_ascend.protocol.history import without_oldest
 from omni_ascend.protocol.plan import plan_turn
-from omni_ascend.protocol.prefill import PREFILL_ROUTE, WAKE_SECONDS, prefill_request
 from omni_ascend.protocol.prompt import PromptPiece
 from omni_ascend.protocol.reply import ReplyTracker
-from omni_ascend.protocol.turn import Text, Turn
-from omni_ascend.protocol.voices import VoiceName
+from omni_ascend.protocol.turn import NamedVoice, Text, Turn, sample_of
 from omni_ascend.protocol.wire import Json
 from omni_ascend.reasons import Reason
 from omni_ascend.support.disk import writing_in
@@ -38,7 +37,9 @@ class LegacyGateway(GatewayTransport):
             trimmed = trimmed.then(Trimmed(**self._ask_for_prompt(sendable).get("trimmed", {})))
         return without_oldest(turn, trimmed.exchanges), trimmed
 
-    def _answer(self, turn: Turn, on_open: Callable[[], object], warm: bool) -> Events:
+    def _answer(
+        self, turn: Turn, on_open: Callable[[], object], warm: bool, fit_history: bool
+    ) -> Events:
         server, status = self.server, self.status()
         if json.loads(server.probe("/health")[2])["status"] == "loading":
             raise server.loading()
@@ -46,14 +47,14 @@ class LegacyGateway(GatewayTransport):
             if not any(engine["state"] == "ready" for engine in status["engines"]):
                 server.on_wait("The server is busy. Waiting for an engine.")
             calls = _Calls(server, turn, folder)
-            sample, fields = turn.voice if turn.speak else None, {"system_prompt": turn.system}
-            if isinstance(sample, VoiceName):
-                fields["voice"], sample = sample.name, None
+            voice, fields = turn.voice if turn.speak else None, {"system_prompt": turn.system}
+            if isinstance(voice, NamedVoice):
+                fields["voice"] = voice.name
             session_id = calls.init(**fields, session_id="new")["session_id"]
             calls.session = {"session_id": session_id}
             try:
                 on_open()
-                calls.prefill(sample, header=True)
+                calls.prefill(sample_of(voice), header=True)
                 for message in turn.messages:
                     for index, part in enumerate(message.parts):
                         role = message.role if index == 0 or message.role == "assistant" else ""
@@ -67,7 +68,9 @@ class LegacyGateway(GatewayTransport):
 class LegacyBare(BareTransport):
     recipe = "A"
 
-    def _answer(self, turn: Turn, on_open: Callable[[], object], warm: bool) -> Events:
+    def _answer(
+        self, turn: Turn, on_open: Callable[[], object], warm: bool, fit_history: bool
+    ) -> Events:
         server, plan = self.server, plan_turn(turn, self.capabilities)
         with _shared_folder(server, turn) as folder:
             if self._is_loaded():

@@ -10,15 +10,13 @@ from urllib.parse import urlsplit
 
 from omni_ascend.errors import EngineError, LoadingError, OmniError, UnreachableError
 from omni_ascend.protocol.failures import rebuild
-from omni_ascend.protocol.wire import Json
+from omni_ascend.protocol.wire import GATEWAY_HEADER, Json
 from omni_ascend.reasons import Reason
 from omni_ascend.settings.api_key import check_api_key
 from omni_ascend.support.addresses import is_loopback
 
 if TYPE_CHECKING:
     import requests
-
-    from omni_ascend.client.transports.base import Transport
 
 Protocol = Literal["ws", "legacy"]
 CONNECT_SECONDS = 10
@@ -43,15 +41,16 @@ class Server:
         check_api_key(self.api_key)
 
     @cached_property
-    def transport(self) -> "Transport":
-        """Chosen at first use, so that a bad file is named even if the server is down."""
-        from omni_ascend.client.transports.choice import choose_transport
-
-        return choose_transport(self)
+    def is_gateway(self) -> bool:
+        """Asked at first use, so that a bad file is named even if the server is down."""
+        status, headers, body = self.probe("/health")
+        if GATEWAY_HEADER not in headers and status != 200:
+            raise self.refusal(status, body)
+        return GATEWAY_HEADER in headers
 
     @property
-    def has_transport(self) -> bool:
-        return "transport" in vars(self)
+    def has_been_asked(self) -> bool:
+        return "is_gateway" in vars(self)
 
     @property
     def local(self) -> bool:

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from omni_ascend.errors import EngineError
+from omni_ascend.protocol.engine_files import DONE_FLAG, piece_name, round_folder
 from omni_ascend.protocol.events import AudioDelta
-from omni_ascend.protocol.speech_files import DONE_FLAG, piece_name, round_folder
 from omni_ascend.reasons import Reason
 
 _POLL_SECONDS = 0.05

@@ -15,11 +15,13 @@ _UPLOADING = threading.Lock()
 _UPLOAD_WAIT_SECONDS = 5
 
 
-def send_when_served(connection: BackendSocket, turn: Turn, on_open: Callable[[], object]) -> None:
+def send_when_served(
+    connection: BackendSocket, turn: Turn, on_open: Callable[[], object], *, fit_history: bool
+) -> None:
     """Wait for an engine first. The gateway holds nothing meanwhile, and keeps nothing after."""
     connection.open(wire.session_init("turn_based", voice=turn.voice))
     on_open()
-    _send(connection, lambda: wire.gateway_input(turn))
+    _send(connection, lambda: wire.gateway_input(turn, fit_history=fit_history))
 
 
 def send_first(connection: BackendSocket, turn: Turn, on_open: Callable[[], object]) -> None:

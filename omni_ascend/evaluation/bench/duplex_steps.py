@@ -7,6 +7,7 @@ import numpy as np
 
 from omni_ascend.client.talk.inputs import SILENCE, sound_chunks
 from omni_ascend.client.transports.base import OpenCall
+from omni_ascend.client.transports.choice import transport_of
 from omni_ascend.evaluation.check.probes import spoken_clip
 from omni_ascend.evaluation.target import Target
 from omni_ascend.protocol.duplex import DEFAULT_CONFIG, Call, Chunk
@@ -29,7 +30,7 @@ class Steps:
 def time_steps(target: Target) -> Steps:
     """A spoken sentence and a pause, at the pace of a caller. The first step is a warm-up."""
     began = time.perf_counter()
-    with target.server.transport.open_call(Call(config=DEFAULT_CONFIG)) as call:
+    with transport_of(target.server).open_call(Call(config=DEFAULT_CONFIG)) as call:
         steps = Steps(time.perf_counter() - began)
         warm_up, *chunks = _chunks()
         slowest, _ = _step(call, warm_up, _FIRST_TIMEOUT)

@@ -1,5 +1,6 @@
 """Whether speech in a stored voice sounds like its clip, and more so than the default voice."""
 
+from omni_ascend.client.transports.choice import transport_of
 from omni_ascend.errors import OmniError
 from omni_ascend.evaluation.check import faults
 from omni_ascend.evaluation.check.faults import AnswerFault
@@ -7,8 +8,7 @@ from omni_ascend.evaluation.check.run import OnCase, case_result, outcome_of, sk
 from omni_ascend.evaluation.target import Target
 from omni_ascend.evaluation.timing import Timed, ask
 from omni_ascend.media.audio import from_array, load_audio
-from omni_ascend.protocol.turn import OUTPUT_RATE
-from omni_ascend.protocol.voices import VoiceName
+from omni_ascend.protocol.turn import OUTPUT_RATE, NamedVoice
 from omni_ascend.protocol.wire import Json
 from omni_ascend.speech.prompts import reading_turn
 from omni_ascend.voices.extractors import SpeakerModel
@@ -21,9 +21,9 @@ _LEAST_LEAD = 0.1
 
 def check_voice(target: Target, voice: StoredVoice, model: SpeakerModel, progress: OnCase) -> Json:
     clip = load_audio(voice.clip)
-    target.server.transport.check_voice(VoiceName.of(voice.name))
+    transport_of(target.server).check_voice(NamedVoice(voice.name))
 
-    def measure(case: str, asked: VoiceName | None) -> Json:
+    def measure(case: str, asked: NamedVoice | None) -> Json:
         progress(case)
         try:
             timed = ask(target, reading_turn(_SENTENCE, asked))
@@ -37,7 +37,7 @@ def check_voice(target: Target, voice: StoredVoice, model: SpeakerModel, progres
         return case_result(case, timed, None, detail=detail, similarity=similarity)
 
     # The default comes last, so that the engine is left as most requests want it.
-    cases = [measure(f"voice {voice.name}", VoiceName.of(voice.name)), measure("default", None)]
+    cases = [measure(f"voice {voice.name}", NamedVoice(voice.name)), measure("default", None)]
     own, default = (case.get("similarity") for case in cases)
     if own is not None and default is not None:
         cases.append(likeness(own, default, _why_not_compared(target, voice)))

@@ -1,22 +1,30 @@
 """The two messages that a client sends on `/backend`."""
 
-import asyncio
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from omni_ascend.errors import RefusedError
-from omni_ascend.gateway import options
-from omni_ascend.gateway.media_reader import MediaReader, one_clip, read_base64
-from omni_ascend.gateway.messages import read_dialogue
-from omni_ascend.gateway.part_reader import PartReader
-from omni_ascend.gateway.state import Gateway
-from omni_ascend.gateway.transport.fields import Fields
+from omni_ascend.gateway.answering.turns import prepare
+from omni_ascend.gateway.parsing import options
+from omni_ascend.gateway.parsing.fields import Fields
+from omni_ascend.gateway.parsing.media_reader import MediaReader, one_clip, read_base64
+from omni_ascend.gateway.parsing.messages import read_dialogue
+from omni_ascend.gateway.parsing.part_reader import PartReader
+from omni_ascend.gateway.state import Gateway, Visit
 from omni_ascend.media.parts import contact_sheet
 from omni_ascend.protocol.duplex import OPENING_CONFIG, Call, Chunk
-from omni_ascend.protocol.events import AudioDelta, Done, Event, Trimmed
-from omni_ascend.protocol.history import fit_context
+from omni_ascend.protocol.events import AudioDelta, Done, Event
 from omni_ascend.protocol.plan import check_system
-from omni_ascend.protocol.turn import DEFAULT_MAX_TOKENS, Clip, Message, Mode, Text, Turn
+from omni_ascend.protocol.preparing import Prepared
+from omni_ascend.protocol.turn import (
+    DEFAULT_MAX_TOKENS,
+    Clip,
+    Message,
+    Mode,
+    NamedVoice,
+    Text,
+    Turn,
+)
 from omni_ascend.reasons import Reason
 
 _AUDIO_KEYS = ("audio", "audio_base64", "audio_data")
@@ -36,9 +44,9 @@ class SessionInit:
     unwanted: tuple[type[Event], ...]
 
 
-async def read_init(gateway: Gateway, message: Fields, *, for_demo: bool) -> SessionInit:
+async def read_init(visit: Visit, message: Fields, *, for_demo: bool) -> SessionInit:
     _expect(message, "session.init")
-    payload = message.child("payload")
+    gateway, payload = visit.gateway, message.child("payload")
     mode: Mode = payload.get("mode", Mode, "full_duplex")
     system = payload.text("system_prompt")
     check_system(system, mode, gateway.pool.capabilities)
@@ -57,7 +65,7 @@ async def read_init(gateway: Gateway, message: Fields, *, for_demo: bool) -> Ses
     named = _named_voice(gateway, voice, "name", key) if "voice" in payload else None
     return SessionInit(
         mode,
-        Call(system, named or await _voice(gateway, voice, key), applied),
+        Call(system, named or await _voice(visit, voice, key), applied),
         payload.flag("queue_updates"),
         payload.flag("input_first") and mode == "turn_based",
         tuple(options.ignored_names(config, applied)),
@@ -80,8 +88,8 @@ def input_of(message: Fields, mode: Mode) -> Fields:
     return fields
 
 
-async def read_turn(gateway: Gateway, fields: Fields, so_far: Turn) -> tuple[Turn, Trimmed]:
-    """The session's conversation `so_far`, continued by this input, and what was left out."""
+async def prepare_input(visit: Visit, fields: Fields, so_far: Turn) -> Prepared:
+    """The session's conversation `so_far`, continued by this input."""
     for key in (*_AUDIO_KEYS, *FRAME_KEYS):
         if fields.values.get(key):
             raise fields.refuse(key, "belongs to full duplex.", "Put it in a message's content.")
@@ -89,13 +97,13 @@ async def read_turn(gateway: Gateway, fields: Fields, so_far: Turn) -> tuple[Tur
         raise fields.refuse("enable_thinking", "is not offered by this engine.")
     slices = _slices(fields)
     fit = fields.flag("fit_history")
-    dialogue = await read_dialogue(gateway, fields, detail=bool(slices), fit=fit)
+    dialogue = await read_dialogue(visit, fields, detail=bool(slices), fit=fit)
     history = () if fit else so_far.messages
     resent = _trimmed(dialogue.messages[: len(history)]) == _trimmed(history)
     generation, tts = fields.child("generation"), fields.child("tts")
-    voice = await _voice(gateway, tts, "ref_audio_data") or dialogue.voice or so_far.voice
+    voice = await _voice(visit, tts, "ref_audio_data") or dialogue.voice or so_far.voice
     if tts.text("voice"):
-        voice = _named_voice(gateway, tts, "voice", "ref_audio_data")
+        voice = _named_voice(visit.gateway, tts, "voice", "ref_audio_data")
     turn = replace(
         so_far,
         messages=history + (dialogue.messages[len(history) :] if resent else dialogue.messages),
@@ -105,12 +113,10 @@ async def read_turn(gateway: Gateway, fields: Fields, so_far: Turn) -> tuple[Tur
         voice=voice,
         max_slices=slices or so_far.max_slices,
         length_penalty=options.read_length_penalty(generation),
+        notices=dialogue.notices,
     )
-    if not fit:
-        return turn, Trimmed()
-    pool = gateway.pool
-    turn, trimmed = await asyncio.to_thread(fit_context, turn, pool.capabilities, pool.recipe)
-    return turn, dialogue.trimmed.then(trimmed)
+    prepared = await prepare(visit, turn, fit_history=fit)
+    return replace(prepared, trimmed=dialogue.trimmed.then(prepared.trimmed))
 
 
 def read_chunk(gateway: Gateway, fields: Fields) -> Chunk:
@@ -154,17 +160,17 @@ def _payload(fields: Fields, key: str) -> tuple[Fields, str]:
     return inner, inner.first("data", "base64", "audio_base64", "audio_data", "image_base64")
 
 
-def _named_voice(gateway: Gateway, fields: Fields, key: str, sample_key: str) -> Clip | None:
+def _named_voice(gateway: Gateway, fields: Fields, key: str, sample_key: str) -> NamedVoice | None:
     voice = gateway.voices.find(fields.text(key))
     if voice and fields.values.get(sample_key):
         raise fields.refuse(key, f"cannot go with `{sample_key}`: a stored voice has its sample.")
     return voice
 
 
-async def _voice(gateway: Gateway, fields: Fields, key: str) -> Clip | None:
+async def _voice(visit: Visit, fields: Fields, key: str) -> Clip | None:
     if not fields.values.get(key) and "media_id" not in fields:
         return None
-    name, reader = fields.name(key), PartReader(gateway)
+    name, reader = fields.name(key), PartReader(visit)
     parts = await reader.medium("pcm", fields, key, name)
     reader.check_found()
     return one_clip([part for part in parts if isinstance(part, Clip)], name)

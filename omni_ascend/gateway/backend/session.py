@@ -3,29 +3,31 @@
 import asyncio
 import time
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import aclosing, asynccontextmanager
 from dataclasses import asdict, replace
 from functools import partial
 from typing import NamedTuple
 
 from omni_ascend.errors import BusyError, OmniError
+from omni_ascend.gateway.answering.turns import answer, converse
 from omni_ascend.gateway.backend import requests
-from omni_ascend.gateway.options import unless_empty
-from omni_ascend.gateway.part_reader import MediaMissingError
+from omni_ascend.gateway.parsing.options import unless_empty
+from omni_ascend.gateway.parsing.part_reader import MediaMissingError
 from omni_ascend.gateway.transport.access import DEMO_PREFIX
 from omni_ascend.gateway.transport.request_body import session_limit
 from omni_ascend.gateway.transport.websocket import SocketSession
 from omni_ascend.pool.lease import Lease
 from omni_ascend.protocol import wire
 from omni_ascend.protocol.duplex import Chunk
-from omni_ascend.protocol.events import AudioDelta, Event, Metrics, Trimmed
+from omni_ascend.protocol.events import AudioDelta, Done, Event, Metrics, TextDelta
 from omni_ascend.protocol.failures import explanation, kind_of
-from omni_ascend.protocol.turn import Message, Text, Turn, size_of
+from omni_ascend.protocol.preparing import Prepared
+from omni_ascend.protocol.turn import Message, Text, Turn, sample_of, size_of
+from omni_ascend.protocol.waiting import Wait
 
 
 class _Input(NamedTuple):
-    turn: Turn
-    trimmed: Trimmed
+    prepared: Prepared
     streaming: bool
 
 
@@ -37,21 +39,28 @@ class BackendSession(SocketSession):
     async def talk(self) -> None:
         gateway, message = self.gateway, await self.inbox.next()
         for_demo = self.request.path.startswith(DEMO_PREFIX)
-        self._init = init = await requests.read_init(gateway, message, for_demo=for_demo)
+        self._init = init = await requests.read_init(self.visit, message, for_demo=for_demo)
         system, voice = init.call.system, init.call.voice
         opening, first = Turn((), system=system, voice=voice), None
-        self.inbox.keep(held := len(system) + (len(voice.pcm) if voice else 0))
+        sample = sample_of(voice)
+        self.inbox.keep(held := len(system) + (len(sample.pcm) if sample else 0))
         if init.input_first:
             self.outbox.put({"type": "session.accepted"})
             async with session_limit(gateway.settings):
                 first = await self._next_input(opening)
-            self.inbox.keep(held + size_of(first.turn.parts))
-        on_position = self._tell_position if init.wants_positions else None
-        leasing = gateway.lease(init.mode, on_position, first.turn if first else None, voice)
+            self.inbox.keep(held + size_of(first.prepared.turn.parts))
+        on_wait = self._tell_wait if init.wants_positions else None
+        leasing = (
+            self.visit.lease(first.prepared, on_wait)
+            if first
+            else self.visit.lease_for_session(init.mode, voice, on_wait)
+        )
         async with leasing as lease, session_limit(gateway.settings):
             self.inbox.stop_waiting()
             if init.mode == "full_duplex":
-                await lease.converse(init.call, self._announce, self._next_chunk, self._send)
+                await converse(
+                    self.visit, lease, init.call, self._announce, self._next_chunk, self._send
+                )
             else:
                 self._announce({"backend": "llama.cpp-omni"})
                 await self._take_turns(lease, opening, first)
@@ -75,15 +84,21 @@ class BackendSession(SocketSession):
 
     async def _answer(self, lease: Lease, asked: _Input) -> Turn:
         """Returns the conversation with the reply."""
-        turn, trimmed, streaming = asked
+        prepared, streaming = asked
+        turn, trimmed = prepared.turn, prepared.trimmed
         self._responses += 1
         if trimmed.exchanges:
             self._send(trimmed)
-        held_back: list[Event] = []
-        done = await lease.answer(turn, self._send if streaming else held_back.append)
-        speech = b"".join(event.pcm for event in held_back if isinstance(event, AudioDelta))
+        speech = bytearray()
+        async with aclosing(answer(self.visit, prepared, lease=lease)) as events:
+            async for done in events:
+                if streaming and isinstance(done, TextDelta | AudioDelta):
+                    self._send(done)
+                elif isinstance(done, AudioDelta):
+                    speech += done.pcm
+        assert isinstance(done, Done)
         told = {"trimmed": asdict(trimmed)} if trimmed.exchanges else {}
-        self._send(done, audio=wire.encode(speech) or None, **told)
+        self._send(done, audio=wire.encode(bytes(speech)) or None, **told)
         if turn.max_tokens == 0:  # it only adds to the prompt
             return turn
         return replace(turn, messages=(*turn.messages, Message("assistant", (Text(done.text),))))
@@ -92,11 +107,11 @@ class BackendSession(SocketSession):
         while True:
             fields = requests.input_of(await self.inbox.next(), "turn_based")
             try:
-                turn, trimmed = await requests.read_turn(self.gateway, fields, so_far)
+                prepared = await requests.prepare_input(self.visit, fields, so_far)
             except MediaMissingError as error:
                 self.outbox.put({"type": "media.missing", "media_ids": error.media_ids})
             else:
-                return _Input(turn, trimmed, fields.flag("streaming", True))
+                return _Input(prepared, fields.flag("streaming", True))
 
     @asynccontextmanager
     async def _between_turns(self, lease: Lease, so_far: Turn) -> AsyncIterator[None]:
@@ -108,7 +123,7 @@ class BackendSession(SocketSession):
             patience = 0 if self._init.input_first else self.gateway.settings.yield_after
             await lease.yield_to_waiters(patience)
             try:
-                room.hold(self, size_of(so_far.parts))
+                room.hold(self, size_of(so_far.parts), self.visit.caller)
             except BusyError as full:
                 self._end(full)
 
@@ -128,9 +143,9 @@ class BackendSession(SocketSession):
         self._responses += 1
         return chunk
 
-    def _tell_position(self, position: int) -> None:
+    def _tell_wait(self, wait: Wait) -> None:
         state = self.gateway.pool.reason_to_wait
-        self.outbox.put({"type": "session.queued", "position": position, "state": state})
+        self.outbox.put({"type": "session.queued", "position": wait.position, "state": state})
 
     def _announce(self, metrics: Metrics) -> None:
         created = {"type": "session.created", "mode": self._init.mode, "metrics": metrics}

@@ -10,16 +10,16 @@ from pathlib import Path
 from aiohttp import web
 
 from omni_ascend.errors import BusyError
+from omni_ascend.gateway.legacy.call import LegacyCall
 from omni_ascend.gateway.legacy.conversation import LegacyConversation, no_conversation
-from omni_ascend.gateway.legacy.live_call import LegacyCall
-from omni_ascend.gateway.request_record import REQUEST, current_caller
-from omni_ascend.gateway.state import Gateway
-from omni_ascend.gateway.transport.fields import Fields
+from omni_ascend.gateway.parsing.fields import Fields
+from omni_ascend.gateway.state import Gateway, visit_of
+from omni_ascend.protocol.caller import Caller
 from omni_ascend.protocol.turn import Turn
 
 COOKIE = "omni_session"
-# A caller's key name, address and User-Agent.
-_Fingerprint = tuple[str | None, str, str | None]
+# The caller, its address and User-Agent.
+_Fingerprint = tuple[Caller, str, str | None]
 _SEND_AN_ID = 'Send "session_id": "new" to omni_init, and the id that it returns with later calls.'
 
 
@@ -56,8 +56,9 @@ class Callers:
         gateway, session_id = self._gateway, _claimed_id(request, body)
         if earlier := self._by_id.get(session_id):
             earlier.end()
-        self._make_room()
-        conversation = LegacyConversation(gateway, opening, output, live, self._forget)
+        visit = visit_of(request)
+        self._make_room(visit.caller)
+        conversation = LegacyConversation(visit, opening, output, live, self._forget)
         self._by_id[conversation.id] = conversation
         gateway.sessions[conversation.id] = conversation.end
         try:
@@ -91,9 +92,9 @@ class Callers:
             other.end()
         self._anonymous[fingerprint] = newcomer
 
-    def _make_room(self) -> None:
+    def _make_room(self, caller: Caller) -> None:
         gateway = self._gateway
-        if gateway.pool.queue.check_room(current_caller()):
+        if gateway.pool.queue.check_room(caller):
             return  # one of another caller's flood gives way
         if len(self._by_id) < gateway.settings.max_queue + len(gateway.pool.engines):
             return
@@ -116,8 +117,8 @@ def _claimed_id(request: web.Request, body: Fields) -> str:
 
 
 def _fingerprint(request: web.Request) -> _Fingerprint:
-    record = REQUEST.get()
-    return record.key, record.address, request.headers.get("User-Agent")
+    caller = visit_of(request).caller
+    return caller, caller.address, request.headers.get("User-Agent")
 
 
 def _in_use(state: str) -> BusyError:

@@ -8,12 +8,11 @@ from contextlib import AsyncExitStack, asynccontextmanager, contextmanager, supp
 from pathlib import Path
 
 from omni_ascend.errors import OmniError, RefusedError
-from omni_ascend.gateway.legacy.live_call import LegacyCall, Step
+from omni_ascend.gateway.legacy.call import CallStep, LegacyCall
 from omni_ascend.gateway.legacy.transcript import LegacyHistory
-from omni_ascend.gateway.state import Gateway
+from omni_ascend.gateway.state import Visit
 from omni_ascend.gateway.transport.request_body import session_too_long
 from omni_ascend.pool.lease import Lease
-from omni_ascend.protocol.events import Done, Emit
 from omni_ascend.protocol.turn import Turn
 from omni_ascend.reasons import Reason
 
@@ -31,12 +30,13 @@ class LegacyConversation:
 
     def __init__(
         self,
-        gateway: Gateway,
+        visit: Visit,
         opening: Turn,
         output: Path | None,
         live: LegacyCall | None,
         on_end: Callable[[str], None],
     ) -> None:
+        self.visit, gateway = visit, visit.gateway
         self.id = gateway.new_session_id()
         self.transcript = LegacyHistory(opening)
         # In full duplex, this takes the transcript's place.
@@ -80,29 +80,27 @@ class LegacyConversation:
     def hold(self, size: int) -> None:
         if self._ended:
             raise self._ended
-        self._gateway.budgets.waiting_room.hold(self, size)
+        self._gateway.budgets.waiting_room.hold(self, size, self.visit.caller)
 
     async def lease(self) -> Lease:
         if not self._lease:
             voice = self.live.call.voice if self.live else None
-            lease = self._gateway.lease("full_duplex" if self.live else "turn_based", voice=voice)
+            lease = self.visit.lease_for_session(
+                "full_duplex" if self.live else "turn_based", voice
+            )
             self._lease = await self._lease_stack.enter_async_context(lease)
         if self._ended:
             await self._release_engine()
             raise self._ended
         return self._lease
 
-    async def answer(self, turn: Turn, emit: Emit) -> Done:
-        with self._working():
-            return await (await self.lease()).answer(turn, emit)
-
-    async def step(self, live: LegacyCall, speech_folder: Path | None) -> Step:
+    async def step(self, live: LegacyCall, speech_folder: Path | None) -> CallStep:
         chunk = await self._gateway.decode_for_call(live.next_step().chunk)
         lease = await self.lease()
         if not live.is_open:
-            live.open(lease, speech_folder)
+            live.open(self.visit, lease, speech_folder)
         try:
-            with self._working():
+            with self.working():
                 return await live.answer(chunk)
         except OmniError as error:
             self.end(error)  # what the model had heard is gone
@@ -117,7 +115,7 @@ class LegacyConversation:
             await self._release_engine()
 
     @contextmanager
-    def _working(self) -> Iterator[None]:
+    def working(self) -> Iterator[None]:
         """Around work that `end` cancels."""
         self._work = asyncio.current_task()
         try:

@@ -7,14 +7,16 @@ from functools import partial
 from aiohttp import web
 
 from omni_ascend.errors import OmniError, RefusedError
+from omni_ascend.gateway.answering.turns import answer, prepare
+from omni_ascend.gateway.legacy.call import LegacyCall
 from omni_ascend.gateway.legacy.callers import COOKIE, Callers
 from omni_ascend.gateway.legacy.conversation import LegacyConversation
-from omni_ascend.gateway.legacy.live_call import LegacyCall
 from omni_ascend.gateway.legacy.paths import MediaRoots
 from omni_ascend.gateway.legacy.speech_files import SpeechFiles
 from omni_ascend.gateway.legacy.transcript import system_text
-from omni_ascend.gateway.media_reader import MediaReader, one_clip
-from omni_ascend.gateway.options import (
+from omni_ascend.gateway.parsing.fields import Fields
+from omni_ascend.gateway.parsing.media_reader import MediaReader, one_clip
+from omni_ascend.gateway.parsing.options import (
     ignored_names,
     read_call_config,
     read_length_penalty,
@@ -23,15 +25,15 @@ from omni_ascend.gateway.options import (
     unless_empty,
     warnings_field,
 )
-from omni_ascend.gateway.state import Gateway
-from omni_ascend.gateway.transport.fields import Fields
+from omni_ascend.gateway.state import Gateway, visit_of
 from omni_ascend.gateway.transport.request_body import read_json
-from omni_ascend.gateway.transport.streaming import Stream, events_of
+from omni_ascend.gateway.transport.streaming import Stream
 from omni_ascend.protocol.duplex import OPENING_CONFIG, Call
+from omni_ascend.protocol.engine_files import CALL_FOLDER, round_folder
 from omni_ascend.protocol.events import AudioDelta, Done, Event, Metrics, TextDelta
 from omni_ascend.protocol.plan import check_system, require
-from omni_ascend.protocol.speech_files import CALL_FOLDER, round_folder
-from omni_ascend.protocol.turn import Clip, Part, Role, Text, Turn, size_of
+from omni_ascend.protocol.tools.offers import ToolCall
+from omni_ascend.protocol.turn import Clip, Part, Role, Text, Turn, Voice, size_of
 from omni_ascend.protocol.wire import Json
 from omni_ascend.reasons import Reason
 from omni_ascend.support.validation import FieldError
@@ -45,6 +47,17 @@ _STOP = _TEXT | {"stop": True, "end_of_turn": True}
 
 def ending(done: Done) -> Json:
     return {"finish_reason": done.finish_reason, **warnings_field(done)}
+
+
+async def _pass_on(
+    event: Event | ToolCall, stream: Stream | None, speech: SpeechFiles | None
+) -> None:
+    if isinstance(event, TextDelta) and stream:
+        await stream.send_event(_TEXT | {"content": event.text})
+    elif isinstance(event, AudioDelta) and speech:
+        speech.add(event.pcm)
+        if stream:
+            await stream.write(b": speech\n\n")  # a comment, to wake the reader
 
 
 class LegacyApi:
@@ -75,11 +88,11 @@ class LegacyApi:
         check_system(
             system, "full_duplex" if duplex else "turn_based", self._gateway.pool.capabilities
         )
-        voice: Clip | None = self._gateway.voices.find(body.text("voice"))
+        voice: Voice | None = self._gateway.voices.find(body.text("voice"))
         if name := body.text("voice_audio"):
             if voice:
                 raise body.refuse("voice", "cannot go with `voice_audio`: it has its own sample.")
-            voice = await self._gateway.decode(partial(self._voice, name))
+            voice = await visit_of(request).decode(partial(self._voice, name))
         named_output = body.text("output_dir")
         output = self._roots.output_folder(named_output) if speak and named_output else None
         opening = Turn((), system=system, speak=speak, voice=voice)
@@ -170,7 +183,9 @@ class LegacyApi:
                 "Send only the caller's sound and pictures.",
             )
         media = MediaReader(self._gateway.settings, transcript.unanswered_seconds)
-        decode = self._gateway.decode_for_call if live and live.is_open else self._gateway.decode
+        decode = (
+            self._gateway.decode_for_call if live and live.is_open else conversation.visit.decode
+        )
         parts = await decode(partial(self._parts, body, media))
         size = size_of([*(live.waiting_parts if live else transcript.parts), *parts])
         if size > 4 * self._gateway.settings.max_message_mb * 2**20:
@@ -180,7 +195,7 @@ class LegacyApi:
             live.add(parts, count=count, max_slices=slices)
             return
         speaker: Role = "assistant" if role == "assistant" else "user"
-        transcript.add(speaker, parts, count=count, new_message=bool(role))
+        transcript.add(speaker, parts, count=count, new_message=bool(role), notices=media.notices)
         if slices:
             transcript.turn = replace(transcript.turn, max_slices=slices)
 
@@ -216,19 +231,16 @@ class LegacyApi:
         )
         if round_number is not None and round_number >= 0:
             conversation.round = round_number
+        prepared = await prepare(conversation.visit, turn)
         speech, said = self._speech_files(conversation), ""
-        event: Event | None = None
+        event: Event | ToolCall | None = None
         try:
-            async with aclosing(events_of(partial(conversation.answer, turn))) as events:
-                async for event in events:
-                    if isinstance(event, TextDelta):
-                        said += event.text
-                        if stream:
-                            await stream.send_event(_TEXT | {"content": event.text})
-                    elif isinstance(event, AudioDelta) and speech:
-                        speech.add(event.pcm)
-                        if stream:
-                            await stream.write(b": speech\n\n")  # a comment, to wake the reader
+            with conversation.working():
+                lease = await conversation.lease()
+                async with aclosing(answer(conversation.visit, prepared, lease=lease)) as events:
+                    async for event in events:
+                        said += event.text if isinstance(event, TextDelta) else ""
+                        await _pass_on(event, stream, speech)
         finally:
             # With nothing said, the question stands and `decode` can be called again.
             if said or isinstance(event, Done):

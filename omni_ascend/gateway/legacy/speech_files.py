@@ -6,7 +6,7 @@ from pathlib import Path
 
 from omni_ascend.errors import OmniError
 from omni_ascend.media.encode import wav_bytes
-from omni_ascend.protocol.speech_files import DONE_FLAG, PIECES, first_piece, piece_name
+from omni_ascend.protocol.engine_files import DONE_FLAG, PIECES, first_piece, piece_name
 from omni_ascend.protocol.turn import OUTPUT_RATE
 from omni_ascend.reasons import Reason
 from omni_ascend.support import files

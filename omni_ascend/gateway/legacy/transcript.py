@@ -3,9 +3,9 @@
 from dataclasses import replace
 
 from omni_ascend.errors import OmniError, RefusedError
-from omni_ascend.gateway.media_reader import one_clip
+from omni_ascend.gateway.parsing.media_reader import one_clip
 from omni_ascend.protocol import prompt
-from omni_ascend.protocol.turn import Clip, Message, Part, Role, Text, Turn
+from omni_ascend.protocol.turn import Clip, Message, Notice, Part, Role, Text, Turn
 from omni_ascend.reasons import Reason
 
 # The engine puts this before the voice sample of every call by itself.
@@ -64,7 +64,17 @@ class LegacyHistory:
         last = self.turn.messages[-1].parts if self.turn.messages else ()
         return sum(part.seconds for part in (*self._first_clips, *last) if isinstance(part, Clip))
 
-    def add(self, role: Role, parts: list[Part], *, count: int, new_message: bool = False) -> None:
+    def add(
+        self,
+        role: Role,
+        parts: list[Part],
+        *,
+        count: int,
+        new_message: bool = False,
+        notices: tuple[Notice, ...] = (),
+    ) -> None:
+        unanswered = (*self.turn.notices, *notices) if role == "user" else ()
+        self.turn = replace(self.turn, notices=unanswered)
         clips = [part for part in parts if isinstance(part, Clip)]
         if parts:
             self.refusal = None
@@ -92,7 +102,7 @@ class LegacyHistory:
         if not self.refusal:
             self._first_clips = []
         if messages and messages[-1].role == "user":
-            self.turn = replace(self.turn, messages=messages[:-1])
+            self.turn = replace(self.turn, messages=messages[:-1], notices=())
 
     def record_reply(self, text: str) -> None:
         self.add("assistant", [Text(text)], count=1)

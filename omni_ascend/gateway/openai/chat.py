@@ -4,58 +4,56 @@ import secrets
 import time
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
-from functools import partial
 
 from aiohttp import web
 
 from omni_ascend.errors import RefusedError
+from omni_ascend.gateway.answering.turns import answer, prepare
 from omni_ascend.gateway.openai.chat_request import ChatRequest, read_chat
 from omni_ascend.gateway.openai.models import model_id
 from omni_ascend.gateway.openai.parameters import ignored_header
 from omni_ascend.gateway.openai.speech_encoder import SpeechEncoder
-from omni_ascend.gateway.openai.stops import answer_until
-from omni_ascend.gateway.options import warnings_field
-from omni_ascend.gateway.state import GATEWAY, Gateway
-from omni_ascend.gateway.tool_turns import answer_with_tools
+from omni_ascend.gateway.parsing.options import warnings_field
+from omni_ascend.gateway.state import Gateway, Visit, visit_of
 from omni_ascend.gateway.transport.request_body import read_json
 from omni_ascend.gateway.transport.streaming import send_events
 from omni_ascend.protocol.events import AudioDelta, Done, Event, TextDelta
-from omni_ascend.protocol.tools import ToolCall
+from omni_ascend.protocol.tools.offers import ToolCall
 from omni_ascend.protocol.wire import Json, encode
 from omni_ascend.reasons import Reason
 
 
 async def complete(request: web.Request) -> web.StreamResponse:
-    gateway = request.app[GATEWAY]
-    gateway.admit()
+    visit = visit_of(request)
+    visit.gateway.admit()
     try:
-        return await _complete(gateway, request)
+        return await _complete(visit, request)
     except RefusedError as error:
         if error.reason != Reason.CONTEXT_EXCEEDED:
             raise
         # LiteLLM knows an overflow by OpenAI's words, and LangChain by OpenAI's code.
-        known = f"This model's maximum context length is {gateway.settings.context} tokens"
+        context = visit.gateway.settings.context
+        known = f"This model's maximum context length is {context} tokens"
         cause = f"{known} (context_length_exceeded). {error.cause}"
         raise RefusedError(cause, error.fix, reason=error.reason) from None
 
 
-async def _complete(gateway: Gateway, request: web.Request) -> web.StreamResponse:
-    chat = await read_chat(gateway, await read_json(request))
-    completion, headers = _Completion(gateway, chat), ignored_header(chat.ignored)
+async def _complete(visit: Visit, request: web.Request) -> web.StreamResponse:
+    chat = await read_chat(visit, await read_json(request))
+    prepared = await prepare(visit, chat.turn, chat.rules)
+    headers = ignored_header([*chat.ignored, *(["tools"] if prepared.left_out_tools else [])])
+    completion = _Completion(visit.gateway, chat, answer(visit, prepared))
     if chat.stream:
         return await send_events(request, completion.chunks(), headers)
     return web.json_response(await completion.whole(), headers=headers)
 
 
 class _Completion:
-    def __init__(self, gateway: Gateway, chat: ChatRequest) -> None:
+    def __init__(
+        self, gateway: Gateway, chat: ChatRequest, events: AsyncGenerator[Event | ToolCall, None]
+    ) -> None:
         self._chat = chat
-        answer = partial(answer_until, stops=chat.stops)
-        self._events: AsyncGenerator[Event | ToolCall, None] = (
-            answer_with_tools(gateway, chat.turn, chat.rules, answer)
-            if chat.rules
-            else answer(gateway, chat.turn)
-        )
+        self._events = events
         self._calls: list[Json] = []
         self._sound = (
             SpeechEncoder(chat.audio_format, streamed=chat.stream) if chat.audio_format else None

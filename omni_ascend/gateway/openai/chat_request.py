@@ -3,14 +3,14 @@
 import asyncio
 from dataclasses import dataclass, replace
 
-from omni_ascend.gateway.messages import listed_parts, read_dialogue
 from omni_ascend.gateway.openai.parameters import Unsupported, cannot_honour, sort_parameters
 from omni_ascend.gateway.openai.tool_messages import ToolUse, take_tool_use, with_tool_use
 from omni_ascend.gateway.openai.voices import read_voice
-from omni_ascend.gateway.state import Gateway
-from omni_ascend.gateway.tool_fields import crowded_out, read_schema, read_tools
-from omni_ascend.gateway.transport.fields import Fields
-from omni_ascend.protocol.tools import ReplyRules
+from omni_ascend.gateway.parsing.fields import Fields
+from omni_ascend.gateway.parsing.messages import listed_parts, read_dialogue
+from omni_ascend.gateway.parsing.tool_fields import read_schema, read_tools
+from omni_ascend.gateway.state import Gateway, Visit
+from omni_ascend.protocol.tools.offers import ReplyRules
 from omni_ascend.protocol.turn import MAX_SLICES, Turn
 from omni_ascend.protocol.wire import Json
 from omni_ascend.reasons import Reason
@@ -49,7 +49,6 @@ class ChatRequest:
     turn: Turn
     # None for plain chat.
     rules: ReplyRules | None
-    stops: tuple[str, ...]
     # None if the reply is not spoken.
     audio_format: str | None
     stream: bool
@@ -57,7 +56,7 @@ class ChatRequest:
     ignored: tuple[str, ...]
 
 
-async def read_chat(gateway: Gateway, body: Fields) -> ChatRequest:
+async def read_chat(visit: Visit, body: Fields) -> ChatRequest:
     ignored = sort_parameters(body, _HONOURED, _UNSUPPORTED)
     body.text("model")
     stream, stream_options = body.flag("stream"), body.child("stream_options")
@@ -71,7 +70,7 @@ async def read_chat(gateway: Gateway, body: Fields) -> ChatRequest:
         audio = body.child("audio")
         audio_format = audio.choice("format", _AUDIO_FORMATS, "pcm16" if stream else "wav")
         ignored = [name for name in ignored if name != "audio"]
-        voice = read_voice(gateway, audio)
+        voice = read_voice(visit.gateway, audio)
         ignored += audio.other_names(("format", "voice") if voice else ("format",))
 
     detail = False
@@ -82,7 +81,7 @@ async def read_chat(gateway: Gateway, body: Fields) -> ChatRequest:
         detail |= _wants_detail(message)
         if "name" in message:
             ignored.append("messages[].name")
-    dialogue = await read_dialogue(gateway, body, detail=detail)
+    dialogue = await read_dialogue(visit, body, detail=detail)
     if dialogue.voice:
         raise body.refuse("messages", "may hold only text in a system message.")
     turn = Turn(
@@ -92,9 +91,11 @@ async def read_chat(gateway: Gateway, body: Fields) -> ChatRequest:
         speak=speak,
         voice=voice,
         max_slices=MAX_SLICES if detail else 0,
+        stops=stops,
+        notices=dialogue.notices,
     )
-    rules = await _rules(gateway, body, turn, uses, ignored)
-    return ChatRequest(turn, rules, stops, audio_format, stream, include_usage, tuple(ignored))
+    rules = await _rules(visit.gateway, body, turn, uses, ignored)
+    return ChatRequest(turn, rules, audio_format, stream, include_usage, tuple(ignored))
 
 
 async def _rules(
@@ -107,8 +108,6 @@ async def _rules(
         raise cannot_honour(body, "response_format", "JSON cannot be spoken")
     knows_tools = bool(body.items("tools")) or any(use != ToolUse() for use in uses)
     rules = replace(rules, json_schema=schema, hides_markup=knows_tools)
-    if crowded_out(gateway, turn, rules):
-        rules, left_out = replace(rules, tools=()), ["tools"]
     ignored += left_out
     return rules if knows_tools or schema is not None else None
 

@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from urllib.parse import quote
 
-from omni_ascend.gateway.transport.fields import Fields
+from omni_ascend.gateway.parsing.fields import Fields
 from omni_ascend.protocol.wire import IGNORED_HEADER
 from omni_ascend.reasons import Reason
 from omni_ascend.support.validation import FieldError

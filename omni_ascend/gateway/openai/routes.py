@@ -2,12 +2,12 @@ from functools import partial
 
 from aiohttp import web
 
+from omni_ascend.gateway.live.session import LiveSession
 from omni_ascend.gateway.openai import models, voices
 from omni_ascend.gateway.openai.chat import complete
 from omni_ascend.gateway.openai.speech import speak
 from omni_ascend.gateway.openai.transcription import transcribe
-from omni_ascend.gateway.openai.voice.live.session import LiveSession
-from omni_ascend.gateway.openai.voice.realtime.session import RealtimeSession
+from omni_ascend.gateway.realtime.session import RealtimeSession
 
 
 def routes() -> list[web.RouteDef]:

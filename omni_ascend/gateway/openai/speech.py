@@ -5,13 +5,13 @@ from contextlib import aclosing
 
 from aiohttp import web
 
-from omni_ascend.gateway.openai.long_jobs import LongJob
+from omni_ascend.gateway.answering.long_jobs import LongJob
 from omni_ascend.gateway.openai.parameters import ignored_header
 from omni_ascend.gateway.openai.speech_encoder import SpeechEncoder
 from omni_ascend.gateway.openai.voices import read_voice
-from omni_ascend.gateway.options import unless_empty
-from omni_ascend.gateway.state import GATEWAY, Gateway
-from omni_ascend.gateway.transport.fields import Fields
+from omni_ascend.gateway.parsing.fields import Fields
+from omni_ascend.gateway.parsing.options import unless_empty
+from omni_ascend.gateway.state import Visit, visit_of
 from omni_ascend.gateway.transport.request_body import read_json
 from omni_ascend.gateway.transport.streaming import send_bytes, send_events
 from omni_ascend.media.encode import CONTENT_TYPES
@@ -26,17 +26,17 @@ _MOST_CHARACTERS = 4096
 
 
 async def speak(request: web.Request) -> web.StreamResponse:
-    gateway = request.app[GATEWAY]
-    gateway.admit()
-    speech = _Speech(gateway, await read_json(request))
+    visit = visit_of(request)
+    visit.gateway.admit()
+    speech = _Speech(visit, await read_json(request))
     if speech.as_events:
         return await send_events(request, speech.events(), speech.headers)
     return await send_bytes(request, speech.chunks(), speech.content_type, speech.headers)
 
 
 class _Speech:
-    def __init__(self, gateway: Gateway, body: Fields) -> None:
-        voice = read_voice(gateway, body)
+    def __init__(self, visit: Visit, body: Fields) -> None:
+        voice = read_voice(visit.gateway, body)
         honoured = (*_HONOURED, "voice") if voice else _HONOURED
         self.headers = ignored_header(body.other_names(honoured))
         self.as_events = body.choice("stream_format", ("audio", "sse"), "audio") == "sse"
@@ -50,7 +50,7 @@ class _Speech:
             raise body.refuse("input", "has nothing to pronounce.")
         # Sound has no place for a warning, so a reading that is not whole must fail.
         self._reading = ReadAloud(text, voice, style, live=True, strict=True)
-        self._job = LongJob(gateway)
+        self._job = LongJob(visit)
         self._warnings: list[str] = []
 
     async def chunks(self) -> AsyncGenerator[bytes, None]:

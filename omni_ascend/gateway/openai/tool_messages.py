@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import groupby
 
-from omni_ascend.gateway.transport.fields import Fields
-from omni_ascend.protocol.tools import ToolCall, calling_message, results_message
+from omni_ascend.gateway.parsing.fields import Fields
+from omni_ascend.protocol.tools.offers import ToolCall, calling_message, results_message
 from omni_ascend.protocol.turn import Message
 
 

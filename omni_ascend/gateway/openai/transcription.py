@@ -11,7 +11,7 @@ from functools import partial
 from aiohttp import web
 
 from omni_ascend.errors import RefusedError
-from omni_ascend.gateway.openai.long_jobs import LongJob, hear, spread
+from omni_ascend.gateway.answering.long_jobs import LongJob, hear, spread
 from omni_ascend.gateway.openai.parameters import (
     Unsupported,
     cannot_honour,
@@ -20,10 +20,9 @@ from omni_ascend.gateway.openai.parameters import (
     with_warnings,
 )
 from omni_ascend.gateway.openai.uploads import Upload, receive_upload
-from omni_ascend.gateway.options import unless_empty
-from omni_ascend.gateway.request_record import current_caller
-from omni_ascend.gateway.state import GATEWAY, Gateway
-from omni_ascend.gateway.transport.fields import Fields
+from omni_ascend.gateway.parsing.fields import Fields
+from omni_ascend.gateway.parsing.options import unless_empty
+from omni_ascend.gateway.state import Visit, visit_of
 from omni_ascend.gateway.transport.streaming import send_events
 from omni_ascend.media.audio import stream_audio
 from omni_ascend.media.pauses import Piece, split_at_pauses
@@ -46,11 +45,11 @@ _BOOLEANS = ("true", "false", "True", "False")
 
 
 async def transcribe(request: web.Request, *, translate: bool) -> web.StreamResponse:
-    gateway = request.app[GATEWAY]
-    gateway.admit()
-    gateway.pool.queue.check_room(current_caller())
+    visit = visit_of(request)
+    visit.gateway.admit()
+    visit.gateway.pool.queue.check_room(visit.caller)
     async with receive_upload(request) as upload:
-        job = _Transcription(gateway, upload, translate)
+        job = _Transcription(visit, upload, translate)
         if job.stream:
             return await send_events(request, job.events(), job.headers)
         async with aclosing(job.segments()) as results:
@@ -91,7 +90,7 @@ def _read_track(form: Fields) -> int | None:
 
 
 class _Transcription:
-    def __init__(self, gateway: Gateway, upload: Upload, translate: bool) -> None:
+    def __init__(self, visit: Visit, upload: Upload, translate: bool) -> None:
         form = upload.fields
         self.headers = ignored_header(sort_parameters(form, _HONOURED, _UNSUPPORTED))
         self.format = form.choice("response_format", _FORMATS, "json")
@@ -102,14 +101,16 @@ class _Transcription:
         self.seconds = 0.0
         self._track = _read_track(form)
         self._file_warnings: list[str] = []
-        self._gateway = gateway
+        self._visit = visit
         self._upload = upload
-        self._job = LongJob(gateway)
+        self._job = LongJob(visit)
         self._heard: list[Heard] = []
 
     async def segments(self) -> AsyncGenerator[Segment, None]:
         work = partial(hear, question=self.question, answer=self._job.answer)
-        async with aclosing(spread(self._gateway.pool, self._audible_pieces(), work)) as results:
+        async with aclosing(
+            spread(self._visit.gateway.pool, self._audible_pieces(), work)
+        ) as results:
             async for heard in results:
                 self._heard += heard
                 for one in heard:
@@ -150,7 +151,7 @@ class _Transcription:
                 pieces.close()
 
         try:
-            while piece := await self._gateway.decode(advance):
+            while piece := await self._visit.decode(advance):
                 self.seconds = piece.end
                 if not piece.silent:
                     yield piece

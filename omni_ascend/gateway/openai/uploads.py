@@ -11,8 +11,8 @@ from aiohttp import BodyPartReader, web
 from aiohttp.http import HttpProcessingError
 
 from omni_ascend.errors import RefusedError, UnavailableError
-from omni_ascend.gateway.state import GATEWAY, Gateway
-from omni_ascend.gateway.transport.fields import Fields
+from omni_ascend.gateway.parsing.fields import Fields
+from omni_ascend.gateway.state import Visit, visit_of
 from omni_ascend.gateway.transport.request_body import (
     idle_limit,
     session_limit,
@@ -30,16 +30,20 @@ _FIELD_BYTES = 2**16
 
 @asynccontextmanager
 async def receive_upload(request: web.Request) -> AsyncIterator["Upload"]:
-    gateway = request.app[GATEWAY]
+    visit = visit_of(request)
+    gateway, caller = visit.gateway, visit.caller
     settings, budgets = gateway.settings, gateway.budgets
     if (request.content_length or 0) > settings.max_upload_mb * 2**20 + 2 * _FIELD_BYTES:
         raise _too_large(settings)
     with _disk_errors(settings.home):
         # A file with no name is private, and goes even if the process is killed.
         file = tempfile.TemporaryFile(dir=settings.home)  # noqa: SIM115
-    upload = Upload(gateway, file)
+    upload = Upload(visit, file)
     try:
-        with budgets.uploads.holding(upload, 1), budgets.upload_bytes.holding(upload, 0):
+        with (
+            budgets.uploads.holding(upload, 1, caller),
+            budgets.upload_bytes.holding(upload, 0, caller),
+        ):
             await upload.read(request)
             yield upload
     finally:
@@ -48,12 +52,13 @@ async def receive_upload(request: web.Request) -> AsyncIterator["Upload"]:
 
 
 class Upload:
-    def __init__(self, gateway: Gateway, file: IO[bytes]) -> None:
+    def __init__(self, visit: Visit, file: IO[bytes]) -> None:
         self.path = Path(f"/proc/self/fd/{file.fileno()}")
         self.name = ""
         # Strings; a name that ends in [] holds a list of them.
         self.fields = Fields({})
         self._file = file
+        gateway, self._caller = visit.gateway, visit.caller
         self._settings = gateway.settings
         self._budget = gateway.budgets.upload_bytes
         self._kept_free = len(gateway.pool.engines) * disk.KEPT_FOR_AN_ENGINE
@@ -93,7 +98,7 @@ class Upload:
             size += len(chunk)
             if size > self._settings.max_upload_mb * 2**20:
                 raise _too_large(self._settings)
-            self._budget.hold(self, size)
+            self._budget.hold(self, size, self._caller)
             await asyncio.to_thread(self._write, chunk)
 
     async def _read_field(self, part: BodyPartReader) -> None:

@@ -2,9 +2,9 @@
 
 from aiohttp import web
 
+from omni_ascend.gateway.parsing.fields import Fields
 from omni_ascend.gateway.state import GATEWAY, Gateway
-from omni_ascend.gateway.transport.fields import Fields
-from omni_ascend.protocol.profile import NamedVoice
+from omni_ascend.protocol.turn import NamedVoice
 from omni_ascend.protocol.voices import DEFAULT_NAME
 
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from aiohttp import web
 
 from omni_ascend.gateway.page.markdown import blocks_of
-from omni_ascend.gateway.state import GATEWAY
+from omni_ascend.gateway.state import visit_of
 from omni_ascend.gateway.transport.access import MARKDOWN_PATH, STATIC_PREFIX
 from omni_ascend.gateway.transport.request_body import read_json
 from omni_ascend.reasons import Reason
@@ -63,7 +63,7 @@ async def _markdown(request: web.Request) -> web.Response:
     if len(text := fields.text("text")) > _LONGEST_MARKDOWN:
         problem = f"has more than {_LONGEST_MARKDOWN} characters."
         raise fields.refuse("text", problem, reason=Reason.STRING_ABOVE_MAX_LENGTH)
-    blocks = await request.app[GATEWAY].decode(partial(blocks_of, text))
+    blocks = await visit_of(request).decode(partial(blocks_of, text))
     return web.json_response({"blocks": blocks})
 
 

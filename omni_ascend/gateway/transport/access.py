@@ -8,9 +8,11 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from omni_ascend.errors import RefusedError
-from omni_ascend.gateway.keyring import Keyring, Permit
-from omni_ascend.gateway.request_record import REQUEST
+from omni_ascend.gateway.observing.request_record import REQUEST
+from omni_ascend.gateway.state import CALLER
+from omni_ascend.gateway.transport.keyring import Keyring, Permit
 from omni_ascend.gateway.transport.origins import check_host, check_origin
+from omni_ascend.protocol.caller import Caller
 from omni_ascend.reasons import Reason
 from omni_ascend.settings import Settings
 from omni_ascend.support.addresses import is_loopback
@@ -37,7 +39,7 @@ class Guard:
     async def check(self, request: web.Request, handler: Handler) -> web.StreamResponse:
         forwarded = request.headers.getall("X-Forwarded-For", ())
         address = self._proxies.client(request.remote or "", forwarded)
-        _identify(address, None)
+        _identify(request, address, Permit())
         if request.path in HEALTH_PATHS:
             return await handler(request)
         self._keys.refresh()
@@ -51,13 +53,13 @@ class Guard:
         public = request.path == "/" or request.path.startswith(STATIC_PREFIX)
         if self._keys.required and not public:
             permit = self._permit(request, address)
-            _identify(address, permit.name)
+            _identify(request, address, permit)
             _check_scope(request, permit)
         return await handler(request)
 
     def check_not_revoked(self, request: web.Request) -> None:
         """For a session, which outlasts the check of its request."""
-        if (name := REQUEST.get().key) and self._keys.has_revoked(_offered_keys(request)):
+        if (name := request[CALLER].key_name) and self._keys.has_revoked(_offered_keys(request)):
             raise RefusedError(
                 f"The key {name} has been revoked.",
                 "Ask the server's operator for a new one.",
@@ -84,9 +86,10 @@ class Guard:
 GUARD = web.AppKey("guard", Guard)
 
 
-def _identify(address: str, key_name: str | None) -> None:
+def _identify(request: web.Request, address: str, permit: Permit) -> None:
+    request[CALLER] = caller = Caller(permit.name or address, permit.digest, address)
     record = REQUEST.get()
-    record.caller, record.address, record.key = key_name or address, address, key_name
+    record.caller, record.address, record.key = caller.name, address, permit.name
 
 
 def _check_scope(request: web.Request, permit: Permit) -> None:

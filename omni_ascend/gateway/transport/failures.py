@@ -7,7 +7,7 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from omni_ascend.errors import OmniError, RefusedError
-from omni_ascend.gateway.request_record import REQUEST, RequestRecord
+from omni_ascend.gateway.observing.request_record import REQUEST, RequestRecord
 from omni_ascend.protocol.failures import error_body
 from omni_ascend.reasons import Reason
 

@@ -8,8 +8,8 @@ from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from aiohttp import web
 
 from omni_ascend.errors import OmniError, RefusedError
-from omni_ascend.gateway.state import GATEWAY
-from omni_ascend.gateway.transport.fields import Fields
+from omni_ascend.gateway.parsing.fields import Fields
+from omni_ascend.gateway.state import CALLER, GATEWAY
 from omni_ascend.protocol.wire import MOST_VALUES, count_values
 from omni_ascend.reasons import Reason
 from omni_ascend.settings import Settings
@@ -97,7 +97,7 @@ async def read_json(request: web.Request) -> Fields:
             body += await request.content.readany()
         if len(body) > limit:
             raise too_large(settings)
-        gateway.budgets.waiting_room.hold(handler, len(body))
+        gateway.budgets.waiting_room.hold(handler, len(body), request[CALLER])
     try:
         text = body.decode("utf-8-sig")
     except UnicodeDecodeError:

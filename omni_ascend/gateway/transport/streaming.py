@@ -3,58 +3,19 @@
 import asyncio
 import json
 import logging
-from collections.abc import AsyncGenerator, Awaitable, Callable, Mapping
+from collections.abc import AsyncGenerator, Mapping
 from contextlib import aclosing
 from typing import Self
 
 from aiohttp import web
 
-from omni_ascend.gateway.state import GATEWAY, Gateway
+from omni_ascend.gateway.state import GATEWAY
 from omni_ascend.gateway.transport.failures import named
-from omni_ascend.protocol.events import Done, Emit, Event
 from omni_ascend.protocol.failures import error_body
-from omni_ascend.protocol.plan import plan_turn
-from omni_ascend.protocol.turn import Turn, size_of
 from omni_ascend.protocol.wire import Json
 
 _EVENTS = "text/event-stream"
 logger = logging.getLogger(__name__)
-
-
-async def events_of(answer: Callable[[Emit], Awaitable[Done]]) -> AsyncGenerator[Event, None]:
-    """The deltas and then `Done`. Closing the generator cancels the work."""
-    queue: asyncio.Queue[Event | None] = asyncio.Queue()
-    work = asyncio.ensure_future(answer(queue.put_nowait))
-    work.add_done_callback(lambda _: queue.put_nowait(None))
-    try:
-        while event := await queue.get():
-            yield event
-        yield work.result()
-    finally:
-        if not work.cancel() and not work.cancelled():
-            work.exception()
-
-
-def answer_once(
-    gateway: Gateway, turn: Turn, *, is_counted: bool = False
-) -> AsyncGenerator[Event, None]:
-    """Queue for an engine, answer `turn`, and give the engine back whether or not anyone reads.
-
-    Use it in `contextlib.aclosing`. What cannot be delivered is refused before any wait. A turn
-    that `is_counted` against a session's own limit takes no room in the waiting room.
-    """
-    room = gateway.budgets.waiting_room
-
-    async def answer(emit: Emit) -> Done:
-        plan_turn(turn, gateway.pool.capabilities)
-        gateway.pool.quarantine.check(turn)
-        with room.holding(answer, 0 if is_counted else size_of(turn.parts)):
-            async with gateway.lease(turn=turn) as lease:
-                room.release(answer)
-                return await lease.answer(turn, emit)
-
-    room.release(asyncio.current_task())  # the body that `turn` came from
-    return events_of(answer)
 
 
 class Stream:

@@ -11,11 +11,10 @@ from typing import Any
 from aiohttp import WSCloseCode, WSMsgType, web
 
 from omni_ascend.errors import OmniError, RefusedError
-from omni_ascend.gateway.request_record import current_caller
-from omni_ascend.gateway.state import GATEWAY
+from omni_ascend.gateway.parsing.fields import Fields
+from omni_ascend.gateway.state import GATEWAY, visit_of
 from omni_ascend.gateway.transport.access import GUARD, SUBPROTOCOL
 from omni_ascend.gateway.transport.failures import named
-from omni_ascend.gateway.transport.fields import Fields
 from omni_ascend.gateway.transport.request_body import idle_limit, parse_json, time_limit, too_large
 from omni_ascend.protocol.wire import Json
 from omni_ascend.reasons import Reason
@@ -57,7 +56,7 @@ class Inbox:
         self._connection = request.protocol
         self._refuse = refuse
         self._messages: asyncio.Queue[str | bytes] = asyncio.Queue()
-        self._caller = current_caller()
+        self._caller = visit_of(request).caller
         self._arriving = self._queued = self._in_use = self._kept = 0
         self._waiting = True
         # Otherwise `next` refuses such a frame in its turn.
@@ -169,7 +168,8 @@ class SocketSession(ABC):
 
     def __init__(self, request: web.Request) -> None:
         self.request = request
-        self.gateway = request.app[GATEWAY]
+        self.visit = visit_of(request)
+        self.gateway = self.visit.gateway
         self.id = self.gateway.new_session_id()
         self.inbox = Inbox(request, self._end)
         self.outbox = Outbox(self.gateway.settings.send_timeout, self.stamp)

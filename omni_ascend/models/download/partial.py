@@ -9,7 +9,7 @@ from pathlib import Path
 
 from omni_ascend.errors import OmniError
 from omni_ascend.models.download import spans
-from omni_ascend.models.download.spans import Span
+from omni_ascend.models.download.spans import ByteSpan
 from omni_ascend.models.lockfile import LockedFile
 from omni_ascend.models.stamps import HASH_BLOCK, record_path, stamp_written
 from omni_ascend.support.files import read_record_if_any, write_record
@@ -101,7 +101,7 @@ class PartialFile:
         self.written = self._saved = []
         self._digest, self._hashed = hashlib.sha256(), 0
 
-    def _resume(self) -> list[Span]:
+    def _resume(self) -> list[ByteSpan]:
         journal = read_record_if_any(self._journal, JOURNAL_VERSION, "download journal")
         try:
             size = self._path.stat().st_size

@@ -9,7 +9,7 @@ import requests
 from omni_ascend.models.download import network
 from omni_ascend.models.download.hubs import Hub
 from omni_ascend.models.download.network import HubFault
-from omni_ascend.models.download.spans import Span
+from omni_ascend.models.download.spans import ByteSpan
 from omni_ascend.models.lockfile import LockedFile
 
 READ_BLOCK = 1 << 18
@@ -75,7 +75,7 @@ class WrongSize(HubFault):
 
 
 def request_span(
-    hub: Hub, session: requests.Session, file: LockedFile, span: Span, shortcut: str | None
+    hub: Hub, session: requests.Session, file: LockedFile, span: ByteSpan, shortcut: str | None
 ) -> RangeReply:
     """`shortcut` is where the hub last redirected to; such addresses expire."""
     if shortcut:
@@ -84,7 +84,9 @@ def request_span(
     return _request(hub, session, hub.url(file.path), file.size, span)
 
 
-def _request(hub: Hub, session: requests.Session, url: str, size: int, span: Span) -> RangeReply:
+def _request(
+    hub: Hub, session: requests.Session, url: str, size: int, span: ByteSpan
+) -> RangeReply:
     headers = {"Range": f"bytes={span[0]}-{span[1] - 1}"}
     response = network.get(session, url, hub.endpoint, hub.credentials, headers)
     try:

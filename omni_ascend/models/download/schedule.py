@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from omni_ascend.models.download import spans
 from omni_ascend.models.download.network import HubFault
 from omni_ascend.models.download.partial import PartialFile
-from omni_ascend.models.download.spans import Span
+from omni_ascend.models.download.spans import ByteSpan
 
 SMALLEST_PIECE = 1 << 20
 LARGEST_PIECE = 32 << 20
@@ -57,7 +57,7 @@ class Job:
     wrong_digests: list[str] = field(default_factory=list)
     closed: bool = False
 
-    def unclaimed(self) -> list[Span]:
+    def unclaimed(self) -> list[ByteSpan]:
         taken = [span for claim in self.claims for span in claim.spans]
         return spans.gaps([*self.partial.written, *taken], self.partial.file.size)
 
@@ -67,7 +67,7 @@ class Claim:
     """Bytes that one connection alone may write."""
 
     job: Job
-    spans: list[Span]
+    spans: list[ByteSpan]
     ranged: bool = False
     gained: bool = False
 

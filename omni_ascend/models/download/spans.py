@@ -2,11 +2,11 @@
 
 from collections.abc import Iterable
 
-Span = tuple[int, int]
+ByteSpan = tuple[int, int]
 
 
-def merge(spans: Iterable[Span]) -> list[Span]:
-    merged: list[Span] = []
+def merge(spans: Iterable[ByteSpan]) -> list[ByteSpan]:
+    merged: list[ByteSpan] = []
     for start, end in sorted(spans):
         if merged and start <= merged[-1][1]:
             merged[-1] = (merged[-1][0], max(merged[-1][1], end))
@@ -15,15 +15,15 @@ def merge(spans: Iterable[Span]) -> list[Span]:
     return merged
 
 
-def clip(spans: Iterable[Span], start: int, end: int) -> list[Span]:
+def clip(spans: Iterable[ByteSpan], start: int, end: int) -> list[ByteSpan]:
     return [(max(a, start), min(b, end)) for a, b in spans if max(a, start) < min(b, end)]
 
 
-def gaps(spans: Iterable[Span], size: int) -> list[Span]:
+def gaps(spans: Iterable[ByteSpan], size: int) -> list[ByteSpan]:
     """What `spans` leave uncovered of a file of `size` bytes."""
     edges = [0, *(edge for span in merge(spans) for edge in span), size]
     return clip(zip(edges[::2], edges[1::2], strict=True), 0, size)
 
 
-def length(spans: Iterable[Span]) -> int:
+def length(spans: Iterable[ByteSpan]) -> int:
     return sum(end - start for start, end in spans)

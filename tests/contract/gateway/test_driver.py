@@ -15,6 +15,7 @@ from omni_ascend.engine.scratch import Scratch
 from omni_ascend.models.vocabulary import load_vocabulary
 from omni_ascend.protocol.events import AudioDelta
 from omni_ascend.protocol.plan import Capabilities
+from omni_ascend.protocol.preparing import prepare_turn
 from omni_ascend.protocol.turn import Message, Text, Turn
 from omni_ascend.simulator import layout
 from tests.support.coroutines import run
@@ -34,12 +35,16 @@ def engine(engine_kind, tmp_path_factory):
 
 @asynccontextmanager
 async def driving(engine):
-    capabilities = Capabilities(load_vocabulary(engine.kind.model_folder / layout.LLM), 4096)
+    capabilities = Capabilities(load_vocabulary(engine.kind.model_folder / layout.LLM), 4096, "A")
     async with Link(engine.port, 120 * PATIENCE) as link:
         driver = Driver(link, Scratch(engine.scratch.parent), RecentOutput(), capabilities)
         yield driver
         await driver.reset()
         await link.wait_for_lingering()
+
+
+def continues(driver, caller, turn):
+    return driver.continues(caller, prepare_turn(turn, [driver.capabilities]))
 
 
 async def lease(driver, caller, turn):
@@ -59,14 +64,14 @@ def following(turn, done):
 async def test_only_its_own_caller_continues_a_session(engine):
     async with driving(engine) as driver:
         second = following(HELLO, (await lease(driver, "a", HELLO))[0])
-        assert driver.continues("a", second)
-        assert not driver.continues("b", second)
-        assert not driver.continues("a", HELLO)
-        assert not driver.continues("a", replace(second, system="Be rude."))
+        assert continues(driver, "a", second)
+        assert not continues(driver, "b", second)
+        assert not continues(driver, "a", HELLO)
+        assert not continues(driver, "a", replace(second, system="Be rude."))
         done, _ = await lease(driver, "b", second)
         assert done.cached_tokens == 0
         third = following(second, done)
-        assert not driver.continues("a", third)
+        assert not continues(driver, "a", third)
         assert (await lease(driver, "b", third))[0].cached_tokens > 0
 
 
@@ -84,7 +89,7 @@ async def test_an_idle_session_expires(engine, monkeypatch):
     monkeypatch.setattr(driver_module, "_HOLD_SECONDS", 0.01)
     async with driving(engine) as driver, asyncio.timeout(120 * PATIENCE):
         second = following(HELLO, (await lease(driver, "a", HELLO))[0])
-        while driver.continues("a", second):
+        while continues(driver, "a", second):
             await asyncio.sleep(0.01)
         assert (await lease(driver, "a", second))[0].cached_tokens == 0
 

@@ -1,0 +1,1 @@
+"""The one way from a turn to its answer: `prepare`, then `answer`."""

@@ -1,0 +1,72 @@
+"""Hold a reply to its rules: calls that fit their tools, or JSON that fits its schema."""
+
+import secrets
+from collections.abc import AsyncGenerator, Awaitable, Callable
+from contextlib import aclosing
+from dataclasses import replace
+
+from omni_ascend.errors import RefusedError
+from omni_ascend.gateway.answering.schema_process import find_mismatches
+from omni_ascend.protocol.events import Done, Event, TextDelta
+from omni_ascend.protocol.preparing import Prepared
+from omni_ascend.protocol.tools.offers import ReplyRules, ToolCall
+from omni_ascend.protocol.tools.replies import (
+    Flaw,
+    MarkupFilter,
+    ParsedReply,
+    asking_again,
+    failure,
+    parse_reply,
+)
+from omni_ascend.protocol.turn import Notice, Turn
+from omni_ascend.reasons import Reason
+
+_ONLY_MARKUP = Notice(Reason.EMPTY_REPLY, "The model only tried to call a tool, and has none.")
+
+
+async def held_to_rules(
+    prepared: Prepared,
+    rules: ReplyRules,
+    ask: Callable[[Prepared], AsyncGenerator[Event, None]],
+    prepare: Callable[[Turn], Awaitable[Prepared]],
+) -> AsyncGenerator[Event | ToolCall, None]:
+    """Text and speech without markup, then the checked calls, then `Done` with all that text.
+
+    A flawed reply is asked for once more, and then raised as an error. Use it in `aclosing`.
+    """
+    said, tokens, first_failure = "", 0, None
+    warnings: tuple[Notice, ...] = ()
+    while True:
+        markup = MarkupFilter(rules)
+        async with aclosing(ask(prepared)) as events:
+            async for done in events:
+                for event in markup.take(done):
+                    yield event
+        assert isinstance(done, Done)
+        reply = parse_reply(markup.held, rules)
+        said, tokens = said + markup.passed, tokens + done.completion_tokens
+        warnings = warnings or markup.warnings(reply.text)
+        if not (flaw := reply.flaw or await _schema_flaw(reply)):
+            break
+        if first_failure:
+            raise failure(done, flaw)
+        first_failure = failure(done, flaw)
+        try:
+            prepared = await prepare(asking_again(prepared.turn, done, flaw))
+        except RefusedError as error:
+            raise first_failure if error.reason == Reason.CONTEXT_EXCEEDED else error from None
+
+    if reply.text:
+        yield TextDelta(reply.text)
+    for name, arguments in reply.calls:
+        yield ToolCall(f"call_{secrets.token_hex(12)}", name, arguments)
+    said += reply.text
+    if done.text and not said and not reply.calls:
+        warnings += (_ONLY_MARKUP,)
+    yield replace(done, text=said, completion_tokens=tokens, warnings=done.warnings + warnings)
+
+
+async def _schema_flaw(reply: ParsedReply) -> Flaw | None:
+    found = await find_mismatches([(check.schema, check.value) for check in reply.checks])
+    failed = zip(reply.checks, found, strict=True)
+    return next((check.failed(mismatch) for check, mismatch in failed if mismatch), None)

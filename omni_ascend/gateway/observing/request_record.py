@@ -1,0 +1,61 @@
+"""What is known of the request being served. It holds no content and no key."""
+
+from collections.abc import Callable
+from contextvars import ContextVar
+from dataclasses import dataclass
+
+from omni_ascend.pool.observer import Timing
+from omni_ascend.protocol.events import Done
+
+
+@dataclass
+class RequestRecord:
+    """The fields of a line in the request log, in their order."""
+
+    id: str = ""
+    time: str = ""
+    caller: str = ""
+    address: str = ""
+    key: str | None = None  # its name
+    method: str = ""
+    route: str = ""
+    status: int | None = None
+    outcome: str = "ok"
+    reason: str | None = None
+    engine: str | None = None
+    wait_ms: float | None = None
+    first_output_ms: float | None = None
+    duration_ms: float = 0
+    turns: int = 0
+    prompt_tokens: int = 0
+    completion_tokens: int = 0
+
+
+# For the log alone. It is set once for each request, and inherited by the tasks that it starts.
+REQUEST: ContextVar[RequestRecord] = ContextVar("request")
+
+
+def milliseconds(seconds: float) -> float:
+    return round(1000 * seconds, 1)
+
+
+@dataclass
+class LeaseRecorder:
+    """Tells whichever request is being served: a legacy caller's lease outlasts several."""
+
+    _tell_metrics: Callable[[Timing, float], None]
+
+    def timed(self, engine: str, timing: Timing, seconds: float) -> None:
+        self._tell_metrics(timing, seconds)
+        record = REQUEST.get()
+        record.engine = engine
+        if timing == "queue_wait":
+            record.wait_ms = milliseconds((record.wait_ms or 0) / 1000 + seconds)
+        elif timing != "turn" and record.first_output_ms is None:
+            record.first_output_ms = milliseconds(seconds)
+
+    def answered(self, done: Done) -> None:
+        record = REQUEST.get()
+        record.turns += 1
+        record.prompt_tokens += done.prompt_tokens
+        record.completion_tokens += done.completion_tokens

@@ -1,0 +1,1 @@
+"""A client's JSON and media, as the parts and options of a turn."""

@@ -1,0 +1,154 @@
+"""A list of chat messages, in the engine's dialect or OpenAI's, as our own."""
+
+import asyncio
+from dataclasses import dataclass, field
+from itertools import takewhile
+
+from omni_ascend.errors import RefusedError
+from omni_ascend.gateway.parsing.fields import Fields
+from omni_ascend.gateway.parsing.part_reader import Kind, PartReader
+from omni_ascend.gateway.state import Visit
+from omni_ascend.protocol.events import Trimmed
+from omni_ascend.protocol.history import LIMITS, exchange_starts
+from omni_ascend.protocol.plan import too_long
+from omni_ascend.protocol.turn import (
+    INPUT_RATE,
+    MAX_CLIP_SAMPLES,
+    Clip,
+    Message,
+    Notice,
+    Part,
+    Role,
+    Text,
+)
+from omni_ascend.reasons import Reason
+
+_PART_TYPES = "text, audio, input_audio, image, video, media, image_url, audio_url and video_url"
+_URL_PARTS: dict[str, Kind] = {"image": "picture", "audio": "sound_file", "video": "video"}
+
+
+@dataclass(frozen=True)
+class ParsedMessages:
+    # None if there is no system message.
+    system: str | None
+    messages: tuple[Message, ...]
+    # The model's own template has its voice sample inside the system message.
+    voice: Clip | None = None
+    trimmed: Trimmed = field(default_factory=Trimmed)
+    # About the files that no reply follows yet.
+    notices: tuple[Notice, ...] = ()
+
+
+async def read_dialogue(
+    visit: Visit, request: Fields, *, detail: bool = False, fit: bool = False
+) -> ParsedMessages:
+    """Read `request.messages`. Only media wait for the decoder, and each part waits by itself."""
+    context = visit.gateway.settings.context
+    if (count := len(request.items("messages"))) > context and not fit:
+        raise too_long(f"more than {count}", context)
+    reader = PartReader(visit, detail=detail)
+    parsed = await _read(request, reader, fit)
+    reader.check_found()
+    if not parsed.messages:
+        raise request.refuse("messages", "has no message to answer.", reason=Reason.EMPTY_MESSAGES)
+    return parsed
+
+
+def listed_parts(message: Fields) -> list[Fields]:
+    """Empty if the content is a plain string."""
+    return message.children("content") if isinstance(message.values.get("content"), list) else []
+
+
+async def _read(request: Fields, reader: PartReader, fit: bool) -> ParsedMessages:
+    """With `fit`, exchanges are decoded newest first, for as long as the limits on media allow."""
+    system: list[Part] = []
+    voice = None
+    dialogue: list[tuple[Role, Fields]] = []
+    for message in request.children("messages"):
+        role = message.text("role", "user")
+        if message.values.get("tool_calls") or message.values.get("function_call"):
+            raise message.refuse("tool_calls", "can be used only in /v1/chat/completions.")
+        if role in ("system", "developer"):
+            parts = await _content(message, reader)
+            system += parts
+            voice = _voice_sample(message, parts, voice)
+        elif role in ("user", "assistant"):
+            dialogue.append(("user" if role == "user" else "assistant", message))
+        else:
+            raise message.refuse("role", f"is {role!r}, not system, user or assistant.")
+    starts = exchange_starts([role for role, _ in dialogue]) if fit else [0]
+    read: list[tuple[Message, tuple[Notice, ...]]] = []
+    while starts:
+        exchange = dialogue[starts[-1] : len(dialogue) - len(read)]
+        try:
+            read[:0] = [
+                (Message(role, tuple(await _content(each, reader))), reader.take_notices())
+                for role, each in exchange
+            ]
+        except RefusedError as error:
+            if not read or error.reason not in LIMITS:
+                raise
+            trimmed = Trimmed(len(starts), error.reason)
+            break
+        starts.pop()
+    else:
+        trimmed = Trimmed()
+    text = "\n".join(part.text for part in system if isinstance(part, Text))
+    unanswered = list(takewhile(lambda each: each[0].role == "user", reversed(read)))
+    notices = tuple(notice for _, found in reversed(unanswered) for notice in found)
+    messages = tuple(message for message, _ in read)
+    return ParsedMessages(text if system else None, messages, voice, trimmed, notices)
+
+
+def _voice_sample(message: Fields, parts: list[Part], earlier: Clip | None) -> Clip | None:
+    if all(isinstance(part, Text) for part in parts):
+        return earlier
+    kinds = [kind for item in message.children("content") if (kind := item.text("type")) != "text"]
+    voice = Clip.joined(part for part in parts if isinstance(part, Clip))
+    if earlier or kinds not in (["audio"], ["input_audio"]) or voice.samples > MAX_CLIP_SAMPLES:
+        raise message.refuse("content", "may hold only text and one voice sample of at most 30 s.")
+    return voice
+
+
+async def _content(message: Fields, reader: PartReader) -> list[Part]:
+    await asyncio.sleep(0)  # thousands of messages must not hold up other clients
+    if not isinstance(message.values.get("content"), list):
+        return [Text(message.text("content"))]
+    parts = [part for item in message.children("content") for part in await _parts(item, reader)]
+    return [part for part in parts if part != Text("")] or [Text("")]
+
+
+async def _parts(item: Fields, reader: PartReader) -> list[Part]:
+    match kind := item.text("type"):
+        case "text":
+            return reader.text(item)
+        case "audio":
+            if item.number("sample_rate", 1) not in (None, INPUT_RATE):
+                raise item.refuse("sample_rate", f"must be {INPUT_RATE}.", "Resample the audio.")
+            key = item.first("data", "base64", "audio_base64", "audio_data", "audio")
+            return await reader.medium("pcm", item, key, item.path)
+        case "input_audio":
+            return await reader.medium("sound_file", item.child(kind), "data", item.path)
+        case "image":
+            key = item.first("data", "base64", "image_base64", "image")
+            return await reader.medium("picture", item, key, item.path)
+        case "image_url" | "audio_url" | "video_url":
+            return await _from_url(item, kind, reader)
+        case "media":
+            return await reader.medium("any_file", item, "data", item.path)
+        case "video":
+            return await reader.medium("video", item, item.first("data", "base64"), item.path)
+    raise item.refuse(
+        "type", f"is {kind!r}.", f"The types are {_PART_TYPES}.", Reason.UNSUPPORTED_PART
+    )
+
+
+async def _from_url(item: Fields, kind: str, reader: PartReader) -> list[Part]:
+    holder, key = (
+        (item, kind) if isinstance(item.values.get(kind), str) else (item.child(kind), "url")
+    )
+    medium = _URL_PARTS[kind.removesuffix("_url")]
+    if kind == "image_url":  # Dify sends sound and video this way too
+        declared = str(holder.values.get(key))[:10].lower().removeprefix("data:")
+        medium = _URL_PARTS.get(declared, medium)
+    return await reader.medium(medium, holder, key, item.path)

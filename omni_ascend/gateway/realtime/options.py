@@ -1,0 +1,235 @@
+"""A session's settings: read from partial updates, and described back to the client."""
+
+from dataclasses import asdict, dataclass, field, replace
+
+from omni_ascend.errors import RefusedError
+from omni_ascend.gateway.openai.parameters import cannot_honour
+from omni_ascend.gateway.openai.voices import find_voice
+from omni_ascend.gateway.parsing.fields import Fields
+from omni_ascend.gateway.parsing.options import ignored_names
+from omni_ascend.gateway.parsing.tool_fields import read_tools
+from omni_ascend.gateway.state import Gateway
+from omni_ascend.gateway.voice_sessions.audio_formats import AudioFormat, read_format
+from omni_ascend.protocol.plan import check_system, require
+from omni_ascend.protocol.tools.offers import ReplyRules
+from omni_ascend.protocol.turn import NamedVoice
+from omni_ascend.protocol.wire import Json
+from omni_ascend.reasons import Reason
+from omni_ascend.speech.prompts import Question, language_code
+from omni_ascend.speech.turn_detection import DetectionRules
+from omni_ascend.support.validation import Unicode, naming
+
+_TOOL_KEYS = ("tools", "tool_choice", "parallel_tool_calls")
+_REPLY_KEYS = ("instructions", "output_modalities", "max_output_tokens", "audio", *_TOOL_KEYS)
+_SESSION_KEYS = ("type", "model", "id", "object", "expires_at", "truncation", *_REPLY_KEYS)
+_RESPONSE_KEYS = ("conversation", "input", "metadata", *_REPLY_KEYS)
+# The beta API's flat fields. Passing over one would garble the sound or the turns.
+_BETA_KEYS = {
+    "modalities": "output_modalities",
+    "input_audio_format": "audio.input.format",
+    "output_audio_format": "audio.output.format",
+    "input_audio_transcription": "audio.input.transcription",
+    "turn_detection": "audio.input.turn_detection",
+}
+# The silence that ends a turn of `semantic_vad`, in milliseconds.
+_EAGERNESS = {"auto": 500, "low": 1000, "medium": 500, "high": 300}
+_LONGEST_WAIT_MS = 30_000
+_LONGEST_NAME = 128
+_LONGEST_HINT = 2000
+_LONGEST_METADATA = 10_000
+
+
+@dataclass(frozen=True)
+class TurnDetection:
+    rules: DetectionRules = field(default_factory=DetectionRules)
+    create_response: bool = True
+    interrupt_response: bool = True
+
+    def describe(self) -> Json:
+        described = asdict(self)
+        return {"type": "server_vad", **described.pop("rules"), **described}
+
+
+@dataclass(frozen=True)
+class ReplyOptions:
+    """What `response.create` may set for one reply."""
+
+    instructions: str = ""
+    speak: bool = True
+    max_tokens: int | None = None
+    format: AudioFormat = field(default_factory=AudioFormat)
+    voice_name: str = "alloy"
+    voice: NamedVoice | None = None
+    speed: float = 1
+    # As the client sent them, since each can be updated without the others.
+    tool_fields: Json = field(default_factory=dict)
+    rules: ReplyRules = field(default_factory=ReplyRules)
+
+    def describe(self) -> Json:
+        output = {"format": self.format.describe(), "voice": self.voice_name, "speed": self.speed}
+        return {
+            "output_modalities": ["audio" if self.speak else "text"],
+            "max_output_tokens": self.max_tokens or "inf",
+            "audio": {"output": output},
+        }
+
+
+@dataclass(frozen=True)
+class SessionOptions:
+    reply: ReplyOptions
+    format: AudioFormat = field(default_factory=AudioFormat)
+    turn_detection: TurnDetection | None = field(default_factory=TurnDetection)
+    transcription: Question | None = None
+    # Whether old turns give way when the context is full.
+    truncates: bool = True
+
+    def describe(self, model: str) -> Json:
+        reply, asked = self.reply, self.transcription
+        described = reply.describe()
+        described["audio"]["input"] = {
+            "format": self.format.describe(),
+            "turn_detection": self.turn_detection and self.turn_detection.describe(),
+            "transcription": asked
+            and {"model": model, "language": asked.language, "prompt": asked.hint or None},
+        }
+        choice = "none" if reply.tool_fields.get("tool_choice") == "none" else "auto"
+        return described | {
+            "type": "realtime",
+            "model": model,
+            "instructions": reply.instructions,
+            "tools": [{"type": "function", **asdict(tool)} for tool in reply.rules.tools],
+            "tool_choice": "required" if reply.rules.must_call else choice,
+            "truncation": "auto" if self.truncates else "disabled",
+        }
+
+
+async def read_session(
+    gateway: Gateway, session: Fields, old: SessionOptions
+) -> tuple[SessionOptions, list[str]]:
+    """`old` with the update, and the names of the fields that have no effect."""
+    session.choice("type", ("realtime",), "realtime")
+    reply, ignored = await _read_reply(gateway, session, old.reply)
+    source = session.child("audio").child("input")
+    new = replace(old, reply=reply)
+    if "format" in source:
+        new = replace(new, format=read_format(source.child("format")))
+    # Null switches these two off.
+    if "turn_detection" in source.values:
+        new = replace(new, turn_detection=_read_detection(source, old.turn_detection))
+    if "transcription" in source.values:
+        new = replace(new, transcription=_read_transcription(source))
+    if "truncation" in session:
+        new = replace(new, truncates=session.values["truncation"] != "disabled")
+    ignored += ignored_names(session, _SESSION_KEYS)
+    return new, ignored + ignored_names(source, ("format", "turn_detection", "transcription"))
+
+
+async def read_response(
+    gateway: Gateway, response: Fields, session: ReplyOptions
+) -> tuple[ReplyOptions, list[str]]:
+    reply, ignored = await _read_reply(gateway, response, session)
+    return reply, ignored + ignored_names(response, _RESPONSE_KEYS)
+
+
+async def _read_reply(
+    gateway: Gateway, fields: Fields, old: ReplyOptions
+) -> tuple[ReplyOptions, list[str]]:
+    if "prompt" in fields:
+        raise cannot_honour(fields, "prompt", "this server stores no prompts")
+    if key := next((key for key in _BETA_KEYS if key in fields.values), None):
+        problem, fix = "is of the beta API, which is not served.", f"Use `{_BETA_KEYS[key]}`."
+        raise fields.refuse(key, problem, fix, Reason.UNSUPPORTED_PARAMETER)
+    output = fields.child("audio").child("output")
+    new = replace(
+        old,
+        instructions=fields.text("instructions", old.instructions),
+        speed=output.number("speed", 0.25, 4) or old.speed,
+    )
+    if "instructions" in fields:
+        with naming(fields.name("instructions")):
+            check_system(new.instructions, "turn_based", gateway.pool.capabilities)
+    if "output_modalities" in fields:
+        new = replace(new, speak=_wants_speech(gateway, fields))
+    if "max_output_tokens" in fields:
+        unlimited = fields.values["max_output_tokens"] == "inf"
+        new = replace(new, max_tokens=None if unlimited else fields.integer("max_output_tokens", 1))
+    if "format" in output:
+        new = replace(new, format=read_format(output.child("format")))
+    if "voice" in output:
+        by_id = isinstance(output.values["voice"], dict)
+        name = short_text(output.child("voice"), "id") if by_id else short_text(output, "voice")
+        with naming(output.name("voice")):
+            new = replace(new, voice_name=name, voice=find_voice(gateway, name))
+    ignored = ignored_names(output, ("format", "voice", "speed"))
+    if given := {key: fields.values[key] for key in _TOOL_KEYS if key in fields}:
+        merged = Fields(old.tool_fields | given, fields.path)
+        rules, left_out = await read_tools(gateway, merged)
+        new, ignored = replace(new, tool_fields=merged.values, rules=rules), ignored + left_out
+    return new, ignored
+
+
+def _wants_speech(gateway: Gateway, fields: Fields) -> bool:
+    modalities = fields.items("output_modalities")
+    if not modalities or any(modality not in ("text", "audio") for modality in modalities):
+        raise fields.refuse(
+            "output_modalities", "must hold text or audio.", reason=Reason.UNSUPPORTED_VALUE
+        )
+    with naming(fields.name("output_modalities")):
+        require(gateway.pool.capabilities, speech="audio" in modalities, vision=False)
+    return "audio" in modalities
+
+
+def _read_detection(source: Fields, old: TurnDetection | None) -> TurnDetection | None:
+    if "turn_detection" not in source:
+        return None
+    fields, old = source.child("turn_detection"), old or TurnDetection()
+    if fields.choice("type", ("server_vad", "semantic_vad"), "server_vad") == "semantic_vad":
+        silence = _EAGERNESS[fields.choice("eagerness", _EAGERNESS, "auto")]
+        rules = DetectionRules(silence_duration_ms=silence)
+    else:
+        given: Json = {
+            "threshold": fields.number("threshold", 0, 1),
+            "prefix_padding_ms": fields.integer("prefix_padding_ms", 0, _LONGEST_WAIT_MS),
+            "silence_duration_ms": fields.integer("silence_duration_ms", 0, _LONGEST_WAIT_MS),
+        }
+        changes = {key: value for key, value in given.items() if value is not None}
+        if "idle_timeout_ms" in fields.values:
+            changes["idle_timeout_ms"] = fields.integer("idle_timeout_ms", 1, _LONGEST_WAIT_MS)
+        rules = replace(old.rules, **changes)
+    return TurnDetection(
+        rules,
+        fields.flag("create_response", old.create_response),
+        fields.flag("interrupt_response", old.interrupt_response),
+    )
+
+
+def _read_transcription(source: Fields) -> Question | None:
+    if "transcription" not in source:
+        return None
+    fields = source.child("transcription")
+    language = short_text(fields, "language") or None
+    with naming(fields.name("language")):
+        language_code(language)
+    terms = [fields.text("prompt"), *fields.get("keywords", list[Unicode], [])]
+    if len(hint := ", ".join(filter(None, terms))) > _LONGEST_HINT:
+        raise _too_long(fields, fields.first("prompt", "keywords"), _LONGEST_HINT)
+    return Question(language, hint=hint)
+
+
+def read_metadata(response: Fields) -> Json | None:
+    if "metadata" not in response:
+        return None
+    metadata: Json = response.get("metadata", dict[Unicode, Unicode])
+    if sum(len(key) + len(value) for key, value in metadata.items()) > _LONGEST_METADATA:
+        raise _too_long(response, "metadata", _LONGEST_METADATA)
+    return metadata
+
+
+def short_text(fields: Fields, key: str) -> str:
+    """An id or a name: it is kept and repeated, so it must be small."""
+    return fields.text(key, longest=_LONGEST_NAME)
+
+
+def _too_long(fields: Fields, key: str, limit: int) -> RefusedError:
+    problem = f"has more than {limit} characters."
+    return fields.refuse(key, problem, reason=Reason.STRING_ABOVE_MAX_LENGTH)

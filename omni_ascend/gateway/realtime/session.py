@@ -1,0 +1,243 @@
+"""A session on `/v1/realtime`: what each of the client's events does."""
+
+import time
+from functools import partial
+
+from aiohttp import web
+
+from omni_ascend.errors import OmniError, RefusedError
+from omni_ascend.gateway.openai.models import model_id
+from omni_ascend.gateway.parsing.fields import Fields
+from omni_ascend.gateway.parsing.options import unless_empty
+from omni_ascend.gateway.realtime.conversation import AnnouncedItems
+from omni_ascend.gateway.realtime.input_buffer import InputBuffer
+from omni_ascend.gateway.realtime.item_fields import ItemReader, describe
+from omni_ascend.gateway.realtime.items import MOST_ITEMS, Content, Item, system_text
+from omni_ascend.gateway.realtime.options import (
+    ReplyOptions,
+    SessionOptions,
+    read_metadata,
+    read_response,
+    read_session,
+    short_text,
+)
+from omni_ascend.gateway.realtime.replies import Replies
+from omni_ascend.gateway.realtime.response import ResponseRequest
+from omni_ascend.gateway.state import CALLER, GATEWAY
+from omni_ascend.gateway.transport.request_body import (
+    session_limit,
+)
+from omni_ascend.gateway.voice_sessions.events import Handler, VoiceSession, new_id
+from omni_ascend.media.mixing import Samples
+from omni_ascend.media.parts import audio_parts
+from omni_ascend.protocol.plan import check_system
+from omni_ascend.protocol.turn import INPUT_RATE, SAFE_CLIP_SAMPLES, SAMPLE_BYTES
+from omni_ascend.protocol.wire import Json
+from omni_ascend.reasons import Reason
+from omni_ascend.speech.turn_detection import SAMPLES_PER_MS, Detection, SpeechStarted, TimedOut
+from omni_ascend.support.validation import naming
+
+
+class RealtimeSession(VoiceSession):
+    subprotocols = (*VoiceSession.subprotocols, "realtime")
+
+    def __init__(self, request: web.Request) -> None:
+        super().__init__(request)
+        settings = self.gateway.settings
+        self._expires_at = int(time.time() + settings.max_session)
+        self._options = SessionOptions(ReplyOptions(speak=self.gateway.pool.capabilities.speech))
+        self._input = InputBuffer(settings.max_audio_seconds)
+        # Room for the largest item that a message or the buffer can bring.
+        sound_bytes = settings.max_audio_seconds * INPUT_RATE * SAMPLE_BYTES
+        most_bytes = max(settings.max_message_mb * 2**20, sound_bytes + 2**20)
+        self._items = AnnouncedItems(most_bytes, self.send)
+        self._replies = Replies(self, self._items, self._on_floor)
+        self._speech_item_id = new_id("item")
+        self._last_reply = 0.0
+
+    @classmethod
+    async def serve(cls, request: web.Request) -> web.WebSocketResponse:
+        with request.app[GATEWAY].budgets.realtime_sessions.holding(object(), 1, request[CALLER]):
+            return await super().serve(request)
+
+    async def talk(self) -> None:
+        self.inbox.stop_waiting()  # the number of sessions bounds their memory instead
+        try:
+            async with session_limit(self.gateway.settings):
+                await self._configure(self._options)
+                self.send("session.created", session=self._describe())
+                handlers = self._handlers()
+                while True:
+                    await self.answer_event(handlers)
+        finally:
+            self._replies.close()
+
+    def _handlers(self) -> dict[str, Handler]:
+        return {
+            "session.update": self._update,
+            "input_audio_buffer.append": self._append,
+            "input_audio_buffer.commit": self._commit,
+            "input_audio_buffer.clear": self._clear,
+            "conversation.item.create": self._create_item,
+            "conversation.item.retrieve": self._retrieve_item,
+            "conversation.item.truncate": self._truncate_item,
+            "conversation.item.delete": self._delete_item,
+            "response.create": self._create_response,
+            "response.cancel": lambda event: self._replies.cancel(event.text("response_id")),
+        }
+
+    def idle_since(self) -> float:
+        """A client is not idle while it waits for a reply, nor while it sends pings."""
+        if self._replies.running:
+            return time.monotonic()
+        return max(self.inbox.last_arrival, self._last_reply)
+
+    def _on_floor(self, reply_seconds: float | None) -> None:
+        self._last_reply = time.monotonic() + (reply_seconds or 0)
+        self._input.expect_speech_in(reply_seconds)
+
+    def _describe(self) -> Json:
+        head = {"id": self.id, "object": "realtime.session", "expires_at": self._expires_at}
+        return head | self._options.describe(model_id(self.gateway))
+
+    async def _configure(self, options: SessionOptions) -> None:
+        detection = options.turn_detection
+        await self._input.configure(options.format, detection.rules if detection else None)
+        self._options = options
+
+    async def _update(self, event: Fields) -> None:
+        event.require("session")
+        options, ignored = await read_session(self.gateway, event.child("session"), self._options)
+        await self._configure(options)
+        self.send("session.updated", session=self._describe(), **unless_empty(ignored=ignored))
+
+    async def _append(self, event: Fields) -> None:
+        if event.values.get("audio") == "":
+            return
+        data = await self.read_audio(event)
+        with naming("audio"):
+            async for found in self._input.append(data):
+                try:
+                    await self._on_detection(found)
+                except OmniError as error:  # the rest of the sound is still listened to
+                    self.send_error(error)
+
+    async def _on_detection(self, found: Detection) -> None:
+        detection = self._options.turn_detection
+        assert detection
+        item_id, start_ms = self._speech_item_id, found.start // SAMPLES_PER_MS
+        if isinstance(found, SpeechStarted):
+            self.send("input_audio_buffer.speech_started", item_id=item_id, audio_start_ms=start_ms)
+            if detection.interrupt_response:
+                self._replies.interrupt()
+            return
+        place = {"item_id": item_id, "audio_end_ms": found.end // SAMPLES_PER_MS}
+        if isinstance(found, TimedOut):
+            self.send("input_audio_buffer.timeout_triggered", **place, audio_start_ms=start_ms)
+        else:
+            self.send("input_audio_buffer.speech_stopped", **place)
+        await self._add_speech(self._input.take(found.start, found.end))
+        if detection.create_response:
+            request = ResponseRequest(self._options.reply, self._options.truncates)
+            self._replies.start_when_free(request)
+
+    async def _commit(self, _event: Fields) -> None:
+        if not len(samples := self._input.take_all()):
+            raise RefusedError(
+                "The input audio buffer is empty.",
+                "Append sound before a commit. With turn detection, the server commits by itself.",
+                reason=Reason.INPUT_AUDIO_BUFFER_COMMIT_EMPTY,
+            )
+        await self._add_speech(samples)
+
+    def _clear(self, _event: Fields) -> None:
+        self._input.take_all()
+        self._speech_item_id = new_id("item")
+        self.send("input_audio_buffer.cleared")
+
+    async def _add_speech(self, samples: Samples) -> None:
+        item_id, self._speech_item_id = self._speech_item_id, new_id("item")
+        cut = partial(audio_parts, samples)
+        clips = await self.visit.decode(cut) if len(samples) > SAFE_CLIP_SAMPLES else cut()
+        item = Item(item_id, "user", [Content("input_audio", tuple(clips))])
+        self._items.add(item)
+        previous = self._items.previous_id(item)
+        self.send("input_audio_buffer.committed", item_id=item_id, previous_item_id=previous)
+        self._announce(item)
+
+    def _announce(self, item: Item) -> None:
+        self._items.announce(item, "added", "done")
+        if self._options.transcription:
+            self._replies.transcripts.want(item, self._options.transcription)
+
+    async def _create_item(self, event: Fields) -> None:
+        event.require("item")
+        fields = event.child("item")
+        item = await ItemReader(self.visit, self._options.format).read(fields)
+        if self._items.find(item.id) or item.id == self._speech_item_id:
+            raise fields.refuse("id", "is that of another item.")
+        index = None
+        if (previous := event.text("previous_item_id")) == "root":
+            index = 0
+        elif previous:
+            index = self._items.place_after([self._find(event, "previous_item_id")])
+        with naming("item"):
+            if item.kind == "system":
+                system = system_text(self._options.reply.instructions, [*self._items.items, item])
+                check_system(system, "turn_based", self.gateway.pool.capabilities)
+            self._items.add(item, index)
+        self._announce(item)
+
+    def _retrieve_item(self, event: Fields) -> None:
+        item = self._find(event, "item_id", Reason.ITEM_RETRIEVE_INVALID_ITEM_ID)
+        self.send("conversation.item.retrieved", item=describe(item))
+
+    def _truncate_item(self, event: Fields) -> None:
+        item = self._find(event, "item_id")
+        if item.kind != "assistant":
+            raise event.refuse("item_id", "must name a message of the assistant.")
+        event.integer("content_index", 0, 0)
+        if (played_ms := event.number("audio_end_ms", 0)) is None:
+            raise event.refuse("audio_end_ms", "is missing.")
+        self._stop_writing(item)
+        end_ms = item.truncate(played_ms)
+        self.send(
+            "conversation.item.truncated", item_id=item.id, content_index=0, audio_end_ms=end_ms
+        )
+
+    def _delete_item(self, event: Fields) -> None:
+        item = self._find(event, "item_id")
+        self._stop_writing(item)
+        self._items.delete(item)
+        self.send("conversation.item.deleted", item_id=item.id)
+
+    def _stop_writing(self, item: Item) -> None:
+        """Nobody will hear the rest of a reply that is truncated or deleted."""
+        if (response := self._replies.current) and response.is_writing(item):
+            response.cancel("client_cancelled")
+
+    def _find(self, fields: Fields, key: str, reason: Reason = Reason.ITEM_NOT_FOUND) -> Item:
+        item_id = short_text(fields, key)
+        if not (item := self._items.find(item_id)):
+            problem = f"is {item_id!r}, which is not in the conversation."
+            raise fields.refuse(key, problem, reason=reason)
+        return item
+
+    async def _create_response(self, event: Fields) -> None:
+        fields = event.child("response")
+        options, ignored = await read_response(self.gateway, fields, self._options.reply)
+        is_kept = fields.choice("conversation", ("auto", "none"), "auto") == "auto"
+        metadata, truncates = read_metadata(fields), self._options.truncates
+        items = await self._read_input(fields) if "input" in fields else None
+        self._replies.start(ResponseRequest(options, truncates, is_kept, items, metadata, ignored))
+
+    async def _read_input(self, response: Fields) -> list[Item]:
+        reader, items = ItemReader(self.visit, self._options.format), list[Item]()
+        for entry in response.children("input", most=MOST_ITEMS):
+            if entry.text("type") != "item_reference":
+                items.append(await reader.read(entry))
+            elif (item := self._find(entry, "id")) in items:
+                raise entry.refuse("id", "names an item twice.")
+            else:
+                items.append(item)
+        return items

@@ -1,0 +1,70 @@
+"""The keys that a running server accepts. It follows the key file from request to request."""
+
+import logging
+import secrets
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from omni_ascend.errors import OmniError
+from omni_ascend.settings import Settings
+from omni_ascend.settings.keys import digest_of, keys_path, read_keys
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Permit:
+    name: str | None = None  # only named keys have one
+    read_only: bool = False
+    digest: str = field(default="", repr=False)
+
+
+class Keyring:
+    def __init__(self, settings: Settings, own_key: str | None) -> None:
+        self._settings = settings
+        self._own_key = own_key
+        self._path = keys_path(settings.home)
+        self._stamp: tuple[int, ...] | None = None
+        self._by_digest: dict[str, Permit] = {}
+        # Why the file cannot be used, if it cannot.
+        self._problem = ""
+        # Never turns false again: losing the file must not open a running server.
+        self.required = bool(settings.api_key)
+        self.refresh()
+
+    def refresh(self) -> None:
+        try:
+            status = self._path.stat()
+        except OSError as error:
+            self._stamp, self._by_digest, self._problem = None, {}, str(error)
+            return
+        stamp = (status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+        if stamp == self._stamp:
+            return
+        self.required, self._stamp, self._by_digest = True, stamp, {}
+        try:
+            keys = read_keys(self._settings.home)
+        except OmniError as error:
+            if str(error) != self._problem:  # open sessions ask at each message
+                logger.error("No named key is accepted. %s", error)
+            self._problem = str(error)
+            if isinstance(error.__cause__, OSError):
+                self._stamp = None  # such as a lack of descriptors, which passes
+            return
+        self._by_digest = {key.sha256: Permit(key.name, key.read_only, key.sha256) for key in keys}
+        self._problem = ""
+
+    def has_revoked(self, offered: Iterable[bytes]) -> bool:
+        """A file that is lost, damaged or half copied revokes nothing."""
+        self.refresh()
+        return not self._problem and not self.permit(offered, local=False)
+
+    def permit(self, offered: Iterable[bytes], *, local: bool) -> Permit | None:
+        """The key of this home's own commands counts only for a `local` caller."""
+        unnamed = [self._settings.api_key, self._own_key if local else None]
+        for candidate in offered:
+            if permit := self._by_digest.get(digest_of(candidate)):
+                return permit
+            if any(key and secrets.compare_digest(candidate, key.encode()) for key in unnamed):
+                return Permit()
+        return None

@@ -1,0 +1,108 @@
+"""Settle everything about a turn that can be settled before it waits for an engine."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+
+from omni_ascend.errors import RefusedError
+from omni_ascend.protocol.events import Trimmed
+from omni_ascend.protocol.history import fit_context, starts_of, without_oldest
+from omni_ascend.protocol.plan import (
+    Capabilities,
+    Held,
+    Recipe,
+    extends,
+    may_follow_up,
+    plan_turn,
+    reserve_for,
+)
+from omni_ascend.protocol.prompt import Header
+from omni_ascend.protocol.tools.offers import ReplyRules, with_rules
+from omni_ascend.protocol.turn import Notice, Turn
+from omni_ascend.protocol.voices import Profile, profile_of
+from omni_ascend.reasons import Reason
+
+_LEAST_REPLY_BESIDE_TOOLS = 256
+_TOOLS_LEFT_OUT = Notice(
+    Reason.IGNORED_PARAMETER,
+    "The tools were left out: the context has no room for them beside the conversation.",
+)
+
+
+@dataclass(frozen=True)
+class Prepared:
+    """A turn as it goes to the model, and known to fit. Nothing here counts tokens again."""
+
+    turn: Turn
+    header: Header
+    prompt_tokens: int
+    # None for a reply that is passed on as it is.
+    rules: ReplyRules | None = None
+    trimmed: Trimmed = field(default_factory=Trimmed)
+    # The recipes under which it does not fit the context.
+    unfit: frozenset[Recipe] = frozenset()
+
+    @property
+    def profile(self) -> Profile:
+        return profile_of(self.turn)
+
+    @property
+    def left_out_tools(self) -> bool:
+        return _TOOLS_LEFT_OUT in self.turn.notices
+
+    def suits(self, engine: Capabilities) -> bool:
+        return engine.recipe not in self.unfit and (engine.speech or not self.turn.speak)
+
+    def continues(self, held: Held, engine: Capabilities) -> bool:
+        has_room = may_follow_up(self.prompt_tokens, engine.context)
+        return has_room and extends(held, self.turn, self.header, engine)
+
+
+def prepare_turn(
+    turn: Turn,
+    engines: Sequence[Capabilities],
+    rules: ReplyRules | None = None,
+    *,
+    fit_history: bool = False,
+) -> Prepared:
+    """Refuses by name what none of the `engines` can take.
+
+    With `fit_history`, the oldest exchanges give way rather than the whole being refused.
+    """
+    speaks = turn.speak and (not rules or rules.allows_prose)
+    able = [each for each in engines if each.speech or not speaks] or engines
+    # Recipe B needs more context, so what fits there can go to any engine.
+    by_recipe = {each.recipe: each for each in able}
+    if len(by_recipe) == 1:
+        return _prepare_for(able[0], turn, rules, fit_history)
+    try:
+        return _prepare_for(by_recipe["B"], turn, rules, fit_history)
+    except RefusedError as error:
+        if error.reason != Reason.CONTEXT_EXCEEDED:
+            raise
+    return replace(_prepare_for(by_recipe["A"], turn, rules, fit_history), unfit=frozenset({"B"}))
+
+
+def _prepare_for(
+    engine: Capabilities, turn: Turn, rules: ReplyRules | None, fit_history: bool
+) -> Prepared:
+    if rules:
+        staying = without_oldest(turn, len(starts_of(turn)) - 1) if fit_history else turn
+        if _crowds_out_tools(staying, rules, engine):
+            rules = replace(rules, tools=())
+            turn = replace(turn, notices=(*turn.notices, _TOOLS_LEFT_OUT))
+        turn = with_rules(turn, rules)
+    turn, trimmed = fit_context(turn, engine) if fit_history else (turn, Trimmed())
+    plan = plan_turn(turn, engine)
+    return Prepared(turn, plan.header, plan.prompt_tokens, rules, trimmed)
+
+
+def _crowds_out_tools(turn: Turn, rules: ReplyRules, engine: Capabilities) -> bool:
+    """Apps offer tools with every message, so the conversation comes first."""
+    if not rules.tools or rules.must_call:
+        return False
+    try:
+        plan = plan_turn(with_rules(turn, rules), engine)
+    except RefusedError as error:
+        return error.reason == Reason.CONTEXT_EXCEEDED
+    room = engine.context - plan.prompt_tokens - reserve_for(1)
+    return room < min(turn.max_tokens or _LEAST_REPLY_BESIDE_TOOLS, _LEAST_REPLY_BESIDE_TOOLS)

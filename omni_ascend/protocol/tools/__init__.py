@@ -1,0 +1,1 @@
+"""Tools and JSON formats: what the model is offered, and how its reply is judged."""

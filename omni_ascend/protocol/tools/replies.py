@@ -1,0 +1,212 @@
+"""Read a reply that may hold calls or must be JSON: what to pass on, and when to ask again."""
+
+import json
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+
+from omni_ascend.errors import EngineError
+from omni_ascend.protocol.events import AudioDelta, Done, Event, TextDelta
+from omni_ascend.protocol.tokens import TOOL_TAG, TOOL_TAGS, break_tool_tags
+from omni_ascend.protocol.tools.offers import CALL_START, ReplyRules, read_json
+from omni_ascend.protocol.turn import Message, Notice, Text, Turn, reply_message
+from omni_ascend.protocol.wire import Json
+from omni_ascend.reasons import Reason
+
+_FENCED = re.compile(r"```(?:json)?(.*)```", re.DOTALL | re.IGNORECASE)
+_PREAMBLE = re.compile(r"\A[^{]*[^\s{\[,]\s*+(?=\{)")
+# How much of a reply that ran to its limit the model is shown again.
+_CUT_REPLY_CHARACTERS = 400
+_CORRECTIONS = {
+    Reason.INVALID_TOOL_CALL: "Write the call again, correctly, inside tool_call tags.",
+    Reason.NO_TOOL_CALL: "Answer with only a call, inside tool_call tags.",
+    Reason.INVALID_JSON_REPLY: "Answer again with only the corrected JSON.",
+}
+_UNSPOKEN = Notice(
+    Reason.SPEECH_INCOMPLETE, "The speech is incomplete: it was ended before a tool call."
+)
+
+
+@dataclass(frozen=True)
+class Flaw:
+    """Why a reply cannot be used, as a sentence for the model and the client alike."""
+
+    reason: Reason
+    problem: str
+
+
+@dataclass(frozen=True)
+class SchemaCheck:
+    """A value that has yet to be held to its schema."""
+
+    schema: Json
+    value: object
+    reason: Reason
+    subject: str
+
+    def failed(self, mismatch: str) -> Flaw:
+        return Flaw(self.reason, f"{self.subject} the schema: {mismatch}.")
+
+
+@dataclass
+class ParsedReply:
+    # What is left to pass on, if there is no flaw and every check passes.
+    text: str = ""
+    # Names, and arguments as JSON text.
+    calls: list[tuple[str, str]] = field(default_factory=list)
+    checks: list[SchemaCheck] = field(default_factory=list)
+    flaw: Flaw | None = None
+
+
+class MarkupFilter:
+    """Passes on a reply as far as its first tool tag, wherever its deltas happen to be cut.
+
+    The engine speaks markup too. Sound always comes after its text, so sound that arrives before
+    any tag is safe, and all that comes later is dropped.
+    """
+
+    def __init__(self, rules: ReplyRules) -> None:
+        self._closed = not rules.allows_prose
+        self._held_sound: list[AudioDelta] = []
+        self._dropped_sound = False
+        self.passed = ""
+        self.held = ""
+
+    def take(self, event: Event) -> Iterator[Event]:
+        if isinstance(event, TextDelta):
+            self.held += event.text
+            if text := self._release_text():
+                yield TextDelta(text, event.metrics)
+        elif isinstance(event, AudioDelta):
+            self._held_sound.append(event)
+        elif not isinstance(event, Done):
+            yield event
+        if self._closed:
+            self._dropped_sound |= bool(self._held_sound)
+            self._held_sound = []
+        elif not self.held or isinstance(event, Done):
+            sound, self._held_sound = self._held_sound, []
+            yield from sound
+
+    def warnings(self, rest: str) -> tuple[Notice, ...]:
+        unspoken = self._dropped_sound and (self.passed + rest).strip()
+        return (_UNSPOKEN,) if unspoken else ()
+
+    def _release_text(self) -> str:
+        if self._closed:
+            return ""
+        if tag := TOOL_TAG.search(self.held):
+            self._closed = True
+        # Even before a tag: what follows that one could complete another.
+        end = tag.start() if tag else len(self.held)
+        while (at := self.held.rfind("<", 0, end)) >= 0 and _starts_a_tag(self.held[at:end]):
+            end = at
+        text, self.held = self.held[:end], self.held[end:]
+        self.passed += text
+        return text
+
+
+def _starts_a_tag(text: str) -> bool:
+    return any(tag.startswith(text) for tag in TOOL_TAGS)
+
+
+def parse_reply(held: str, rules: ReplyRules) -> ParsedReply:
+    """Judge what a `MarkupFilter` held back. Text after a call was written without its result."""
+    prose, bodies = _split(held) if rules.hides_markup else (held, [])
+    if bodies and rules.tools:
+        return _parse_calls(bodies if rules.parallel else bodies[:1], rules)
+    if rules.must_call:
+        return ParsedReply(flaw=Flaw(Reason.NO_TOOL_CALL, "The reply calls no tool, but must."))
+    if rules.json_schema is not None:
+        return _parse_json(prose, rules.json_schema)
+    return ParsedReply(prose)
+
+
+def _split(text: str) -> tuple[str, list[str]]:
+    """The text outside all markup, and what is inside each call."""
+    prose, bodies, at = "", [], 0
+    while tag := TOOL_TAG.search(text, at):
+        prose += text[at : tag.start()]
+        at = tag.end()
+        if tag[0].startswith("</"):
+            continue
+        following = TOOL_TAG.search(text, _end_of_json(text, at))
+        end = following.start() if following else len(text)
+        if tag[0] == CALL_START:
+            bodies.append(text[at:end])
+        at = end
+    return break_tool_tags(prose + text[at:]), bodies
+
+
+def _end_of_json(text: str, start: int) -> int:
+    """A tag inside a JSON string is only text."""
+    with suppress(ValueError, RecursionError):
+        return json.JSONDecoder().raw_decode(text, len(text) - len(text[start:].lstrip()))[1]
+    return start
+
+
+def _parse_calls(bodies: list[str], rules: ReplyRules) -> ParsedReply:
+    schemas = {tool.name: tool.parameters for tool in rules.tools}
+    parsed, reason = ParsedReply(), Reason.INVALID_TOOL_CALL
+    for body in bodies:
+        try:
+            name, arguments = _read_call(body)
+        except ValueError as error:
+            return ParsedReply(flaw=Flaw(reason, f"A tool call cannot be read: {error}."))
+        if name not in schemas:
+            problem = f"There is no tool {name[:64]!r}; the tools are {', '.join(schemas)}."
+            return ParsedReply(flaw=Flaw(reason, problem))
+        parsed.calls.append((name, json.dumps(arguments, ensure_ascii=False)))
+        if schemas[name]:
+            subject = f"The arguments of {name} do not fit"
+            parsed.checks.append(SchemaCheck(schemas[name], arguments, reason, subject))
+    return parsed
+
+
+def _read_call(body: str) -> tuple[str, Json]:
+    call = read_json(body)
+    if not isinstance(call, dict) or not isinstance(call.get("name"), str):
+        raise ValueError('it must be a JSON object with a "name"')
+    # Arguments under another key must not pass for none.
+    arguments = call.get("arguments", {} if len(call) == 1 else None)
+    if isinstance(arguments, str):
+        arguments = read_json(arguments)
+    if not isinstance(arguments, dict):
+        raise ValueError('its "arguments" must be a JSON object')
+    return call["name"], arguments
+
+
+def _parse_json(reply: str, schema: Json) -> ParsedReply:
+    """The whole reply, what it has in a fence, or the object that ends it after a preamble."""
+    reason, problem = Reason.INVALID_JSON_REPLY, ""
+    fenced = _FENCED.search(reply)
+    inner = fenced[1] if fenced else _PREAMBLE.sub("", reply)
+    for text in (reply.strip(), inner.strip()):
+        try:
+            value = read_json(text)
+        except ValueError as error:
+            problem = f"The reply is not valid JSON: {error}."
+            continue
+        if schema:
+            check = SchemaCheck(schema, value, reason, "The reply does not fit")
+            return ParsedReply(text, checks=[check])
+        if isinstance(value, dict):
+            return ParsedReply(text)
+        problem = "The reply is not a JSON object."
+    return ParsedReply(flaw=Flaw(reason, problem))
+
+
+def asking_again(turn: Turn, done: Done, flaw: Flaw) -> Turn:
+    """It extends `turn`, so the engine's session can go on."""
+    said = done.text[:_CUT_REPLY_CHARACTERS] if done.finish_reason == "length" else done.text
+    correction = Message("user", (Text(f"{flaw.problem} {_CORRECTIONS[flaw.reason]}"),))
+    return replace(turn, messages=(*turn.messages, reply_message(said), correction))
+
+
+def failure(done: Done, flaw: Flaw) -> EngineError:
+    if done.finish_reason == "length":
+        fix = "The reply was cut short: allow it more tokens, or ask for less."
+    else:
+        fix = "Ask again, or make the request or its schema simpler."
+    return EngineError(f"The model gave no usable reply. {flaw.problem}", fix, reason=flaw.reason)
