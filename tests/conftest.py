@@ -1,9 +1,12 @@
+import compileall
 import os
+import signal
+import sys
 
 import hypothesis
 import pytest
 
-from tests.support.environment import GUARD
+from tests.support.environment import GUARD, REPO
 from tests.support.guard import loopback_only
 
 hypothesis.settings.register_profile(
@@ -18,6 +21,16 @@ hypothesis.settings.load_profile("seeded")
 loopback_only.install()
 
 INHERITED = ("OMNI_ASCEND_", "ASCEND_", "GGML_", "MODELSCOPE_", "HF_TOKEN", "HF_ENDPOINT")
+
+
+def pytest_configure():
+    # A shell starts a background job with SIGINT ignored. Children inherit that, but not a handler.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    # Under PYTHONDONTWRITEBYTECODE every child would compile each edited module anew. Children are
+    # not left to write bytecode themselves: on a test's full disk they would truncate it.
+    sys.dont_write_bytecode = False
+    for folder in (REPO / "omni_ascend", GUARD):
+        compileall.compile_dir(folder, quiet=2)
 
 
 @pytest.fixture(scope="session", autouse=True)
