@@ -23,6 +23,7 @@ _CLOSE_SECONDS = 5
 # Counted for each queued message, so that a flood of empty ones is bounded too.
 _MESSAGE_OVERHEAD = 2**10
 _OUTBOX_ROOM = 4 * 2**20
+_LONGEST_PING = 131
 
 
 class Connection(web.RequestHandler):
@@ -62,6 +63,10 @@ class Inbox:
         # Otherwise `next` refuses such a frame in its turn.
         self.binary_is_fatal = True
         self.last_arrival = time.monotonic()
+        # Pings do not count for this one.
+        self.last_input = self.last_arrival
+        # The session has nothing to do until the next message.
+        self.is_awaited = False
         self._connection.on_data = self._count
 
     async def fill(self, socket: web.WebSocketResponse) -> None:
@@ -85,7 +90,12 @@ class Inbox:
     async def next_whenever(self) -> Fields:
         """For a session that has its own measure of idleness."""
         self._in_use = 0
-        text = await self._messages.get()
+        self.is_awaited = True
+        try:
+            text = await self._messages.get()
+        finally:
+            self.is_awaited = False
+        self.last_input = time.monotonic()
         self._queued -= len(text) + _MESSAGE_OVERHEAD
         self._in_use = len(text)
         self._request.app[GUARD].check_not_revoked(self._request)
@@ -106,6 +116,8 @@ class Inbox:
         self._arriving += arrived
         if arrived:
             self.last_arrival = time.monotonic()
+        if arrived > _LONGEST_PING:
+            self.last_input = self.last_arrival
         megabytes = self._gateway.settings.max_message_mb
         try:
             if self._arriving + self._queued > 2 * megabytes * 2**20:
@@ -132,6 +144,7 @@ class Outbox:
         self._messages: asyncio.Queue[tuple[float, str] | None] = asyncio.Queue()
         self._unsent = 0
         self._sent = asyncio.Event()
+        self._last_sent = 0.0
 
     def put(self, message: Json) -> None:
         text = json.dumps(message | self._stamp())
@@ -143,6 +156,9 @@ class Outbox:
         while self._unsent > _OUTBOX_ROOM:
             self._sent.clear()
             await self._sent.wait()
+
+    def busy_until(self) -> float:
+        return time.monotonic() if self._unsent else self._last_sent
 
     def finish(self) -> None:
         self._messages.put_nowait(None)
@@ -158,6 +174,7 @@ class Outbox:
             async with time_limit(deadline - time.monotonic(), too_slow):
                 await socket.send_str(text)
             self._unsent -= len(text) + _MESSAGE_OVERHEAD
+            self._last_sent = time.monotonic()
             self._sent.set()
 
 
@@ -186,6 +203,14 @@ class SocketSession(ABC):
     @abstractmethod
     def last_message(self, error: OmniError | None) -> Json | None:
         """What the client is told at the end. There is no error if it ended the session itself."""
+
+    def busy_until(self) -> float:
+        if not self.inbox.is_awaited:
+            return time.monotonic()
+        return max(self.inbox.last_input, self.outbox.busy_until())
+
+    def end(self, error: OmniError | None) -> None:
+        self._end(error)
 
     @classmethod
     async def serve(cls, request: web.Request) -> web.WebSocketResponse:

@@ -86,6 +86,9 @@ class VoiceSession(SocketSession):
     def idle_since(self) -> float:
         """When the client's silence began to count. That is now, while it waits for us."""
 
+    def busy_until(self) -> float:
+        return max(super().busy_until(), self.idle_since())
+
     async def _next_event(self) -> Fields:
         settings, began = self.gateway.settings, time.monotonic()
         while (idle := time.monotonic() - max(began, self.idle_since())) < settings.idle_timeout:
