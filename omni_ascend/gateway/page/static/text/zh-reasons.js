@@ -59,6 +59,9 @@ export default {
   forbidden_path: "路径不在 --media-root 之内。",
 
   busy: "服务正被其他人占用，请稍后重试。",
+  too_many_calls: "有其他人在等待，而你同时占用的通话过多，这个通话已结束。",
+  call_silent: "有其他人在等待，而通话已长时间无人说话，通话已结束。",
+  realtime_memory_full: "实时会话占用的内存已满，请稍后重试。",
   queue_full: "排队人数已满，请稍后重试。",
   queue_timeout: "等待超时，请稍后重试。",
   waiting_memory_full: "排队中的内容太多，请稍后重试。",
