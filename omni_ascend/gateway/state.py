@@ -15,6 +15,7 @@ from aiohttp import web
 from omni_ascend.errors import OmniError, UnavailableError
 from omni_ascend.gateway.limits.budgets import Budgets
 from omni_ascend.gateway.limits.decoder import Decoder
+from omni_ascend.gateway.limits.held_calls import HeldCalls
 from omni_ascend.gateway.limits.media_cache import MediaCache
 from omni_ascend.gateway.observing.metrics import PrometheusMetrics
 from omni_ascend.gateway.observing.request_record import LeaseRecorder
@@ -56,6 +57,7 @@ class Gateway:
 
     def __post_init__(self) -> None:
         self.budgets = Budgets(self.settings, len(self.pool.engines))
+        self.held_calls = HeldCalls(self.settings)
         self.metrics = PrometheusMetrics(self.pool)
         self.voices = ServedVoices(self.settings, simulated=self.simulated)
         self.decoder = Decoder(_DECODERS)

@@ -5,6 +5,7 @@ import click
 from omni_ascend.cli.options import server_options
 from omni_ascend.cli.output import print_json, say
 from omni_ascend.errors import LoadingError, OmniError, UnreachableError
+from omni_ascend.protocol.waiting import Wait
 from omni_ascend.settings import Settings, load_settings
 from omni_ascend.translation import is_chinese, translate
 
@@ -31,6 +32,8 @@ def command(as_json: bool, **flags: Any) -> None:
         say("Waiting, in turn:")
         for place, each in enumerate(waiting, 1):
             say(f"  {place}. {each['caller']}, {each['mode']}, for {each['seconds']} s")
+            if (why := each.get("why", "busy")) != "busy":
+                say("     " + Wait(why, place, each.get("expected_seconds")).reason())
 
 
 def _listed(facts: list[str]) -> str:

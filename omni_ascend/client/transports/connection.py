@@ -13,6 +13,7 @@ from omni_ascend.client import cancellation
 from omni_ascend.client.transports.server import CONNECT_SECONDS, Server
 from omni_ascend.errors import EngineError, OmniError
 from omni_ascend.protocol.failures import rebuild
+from omni_ascend.protocol.waiting import Wait
 from omni_ascend.protocol.wire import GATEWAY_HEADER, Json
 from omni_ascend.reasons import Reason
 
@@ -99,9 +100,6 @@ class BackendSocket:
             on_message(message)
             if message.get("state") == "loading":
                 raise self.server.loading()
-            if message.get("type") == "session.queued":
-                state, position = message["state"], message["position"]
-                self.server.on_wait(f"The server is {state}. Your place in the queue: {position}.")
         self.session_id = message["session_id"]
 
     def interrupt(self) -> None:
@@ -153,6 +151,9 @@ class BackendSocket:
             raise self.server.stranger("it sent something other than JSON") from None
         if message.get("type") == "session.closed":
             raise _closing_error(message)
+        if message.get("type") == "session.queued" and message["state"] != "loading":
+            wait = Wait(message["state"], message["position"], message.get("seconds"))
+            self.server.on_wait(wait.describe())
         return message
 
     def end_engine_session(self, *, interrupt: bool = False) -> None:

@@ -1,7 +1,7 @@
 """The way from a `Turn` to its events. A route translates both, and decides nothing else."""
 
 import asyncio
-from collections.abc import AsyncGenerator, Awaitable, Callable
+from collections.abc import AsyncGenerator
 from contextlib import aclosing
 from dataclasses import replace
 from functools import partial
@@ -9,8 +9,7 @@ from functools import partial
 from omni_ascend.gateway.answering.tool_turns import held_to_rules
 from omni_ascend.gateway.state import Visit
 from omni_ascend.pool.lease import Lease
-from omni_ascend.protocol.duplex import Call, Chunk
-from omni_ascend.protocol.events import Done, Emit, Event, Metrics
+from omni_ascend.protocol.events import Done, Event
 from omni_ascend.protocol.preparing import Prepared, prepare_turn
 from omni_ascend.protocol.tools.offers import ReplyRules, ToolCall
 from omni_ascend.protocol.turn import Turn, size_of
@@ -55,19 +54,6 @@ async def answer_plainly(
         async for event in events:
             assert not isinstance(event, ToolCall), "no tool was offered"
             yield event
-
-
-async def converse(
-    visit: Visit,
-    lease: Lease,
-    call: Call,
-    on_open: Callable[[Metrics], None],
-    next_chunk: Callable[[], Awaitable[Chunk]],
-    emit: Emit,
-) -> None:
-    """Hold a full-duplex call until cancelled."""
-    call = replace(call, voice=call.voice or visit.gateway.voices.default)
-    await lease.converse(call, on_open, next_chunk, emit)
 
 
 async def _ask(

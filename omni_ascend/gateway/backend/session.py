@@ -9,7 +9,8 @@ from functools import partial
 from typing import NamedTuple
 
 from omni_ascend.errors import BusyError, OmniError
-from omni_ascend.gateway.answering.turns import answer, converse
+from omni_ascend.gateway.answering.calls import converse
+from omni_ascend.gateway.answering.turns import answer
 from omni_ascend.gateway.backend import requests
 from omni_ascend.gateway.parsing.options import unless_empty
 from omni_ascend.gateway.parsing.part_reader import MediaMissingError
@@ -144,8 +145,8 @@ class BackendSession(SocketSession):
         return chunk
 
     def _tell_wait(self, wait: Wait) -> None:
-        state = self.gateway.pool.reason_to_wait
-        self.outbox.put({"type": "session.queued", "position": wait.position, "state": state})
+        queued = {"type": "session.queued", "position": wait.position, "state": wait.why}
+        self.outbox.put(queued | unless_empty(seconds=wait.seconds))
 
     def _announce(self, metrics: Metrics) -> None:
         created = {"type": "session.created", "mode": self._init.mode, "metrics": metrics}

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from omni_ascend.errors import OmniError, RefusedError
-from omni_ascend.gateway.answering.turns import converse
+from omni_ascend.gateway.answering.calls import converse
 from omni_ascend.gateway.legacy.speech_files import SpeechFiles
 from omni_ascend.gateway.legacy.transcript import nothing_asked
 from omni_ascend.gateway.parsing.media_reader import one_clip

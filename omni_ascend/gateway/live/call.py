@@ -10,7 +10,7 @@ from functools import partial
 import numpy as np
 
 from omni_ascend.errors import EngineError, OmniError
-from omni_ascend.gateway.answering.turns import converse
+from omni_ascend.gateway.answering.calls import converse
 from omni_ascend.gateway.live.options import LiveOptions
 from omni_ascend.gateway.voice_sessions.audio_formats import AudioOutput
 from omni_ascend.gateway.voice_sessions.events import VoiceSession

@@ -104,8 +104,7 @@ class LiveSession(VoiceSession):
                 await self._call.converse(lease, self._announce)
 
     def _tell_wait(self, wait: Wait) -> None:
-        message = f"The call is number {wait.position} in the queue for an engine."
-        self._call.inform(Reason.QUEUED, message)
+        self._call.inform(Reason.QUEUED, wait.describe())
 
     async def _start(self, event: Fields) -> None:
         event.require("session")

@@ -3,7 +3,7 @@
 import { get } from "./http.js";
 
 // The first of these that any engine is in stands for the server.
-const BEST_FIRST = ["ready", "busy", "starting", "restarting", "failed", "stopped"];
+const BEST_FIRST = ["ready", "busy", "starting", "reloading", "restarting", "failed", "stopped"];
 
 // The last status, and its `health`. Until there is one, nothing is ruled out.
 export const server = {

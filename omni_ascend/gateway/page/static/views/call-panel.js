@@ -33,9 +33,9 @@ export class CallPanel {
     byId("start-call").focus();
   }
 
-  showState(key, { position } = {}) {
+  showState(key, { position, seconds } = {}) {
     byId("call").dataset.phase = key;
-    write(byId("call-state"), key, { position });
+    write(byId("call-state"), key, { position, seconds });
   }
 
   showTime(seconds, lag) {

@@ -13,8 +13,8 @@ export class Reply {
   #wait = element("p", "wait");
   element = element("article", "reply", this.#body.element, this.#wait);
 
-  showWait(key, { position } = {}) {
-    write(this.#wait, key, { position });
+  showWait(key, { position, seconds } = {}) {
+    write(this.#wait, key, { position, seconds });
   }
 
   addText(text) {
