@@ -13,6 +13,7 @@ from omni_ascend.errors import EngineError, RefusedError
 from omni_ascend.pool.lease import Lease
 from omni_ascend.pool.quarantine import Quarantine
 from omni_ascend.pool.queue import Demand, EngineQueue, OnWait
+from omni_ascend.protocol.caller import Caller
 from omni_ascend.protocol.plan import Capabilities
 from omni_ascend.reasons import Reason
 from omni_ascend.settings import Settings
@@ -66,6 +67,10 @@ class Pool:
     @property
     def idle(self) -> bool:
         return not self.queue and not self.has(State.LEASED, State.RELEASING, State.RELOADING)
+
+    def others_wait(self, caller: Caller) -> bool:
+        """Whether another caller is queued, with no load under way for it."""
+        return any(each.caller != caller for each in self.queue.in_turn())
 
     def has(self, *states: State) -> bool:
         return any(engine.state in states for engine in self.engines)
