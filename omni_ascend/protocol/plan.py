@@ -44,6 +44,8 @@ _CALL_RESERVE = 1536
 # The speech model has a context of the same size. A token takes one position there, and its third
 # of a second of sound about nine more.
 _SPEECH_POSITIONS_PER_TOKEN = 10
+# Prose has about four. A run of spaces can have over a hundred, and is slow to count.
+_MOST_CHARACTERS_PER_TOKEN = 32
 _SILENCE = Clip(bytes(4 * 1600))
 
 
@@ -112,7 +114,7 @@ def plan_turn(turn: Turn, capabilities: Capabilities, held: Held | None = None) 
     """Plan `turn`, or refuse it by name. With `held`, only what is new is sent if that can be."""
     _check(turn, capabilities)
     texts = (part.text for part in turn.parts if isinstance(part, Text))
-    _check_plausible_length("".join([turn.system, *texts]), capabilities)
+    _check_plausible_length("".join([turn.system, turn.guide, *texts]), capabilities)
     header = prompt.header_of(turn, capabilities.vocabulary)
     if held and (plan := plan_follow_up(turn, capabilities, held)):
         return plan
@@ -182,12 +184,19 @@ def too_long(tokens: str, context: int, reserve: int = _REPLY_RESERVE) -> Refuse
 
 
 def _check_plausible_length(text: str, capabilities: Capabilities) -> None:
-    context = capabilities.context
-    if (
-        len(text) > SAMPLE_CHARACTERS
-        and (tokens := capabilities.vocabulary.estimate(text)) > 2 * context
-    ):
-        raise too_long(f"about {tokens}", context)
+    """What passes is quick to escape and count, so the context bounds all later work on it."""
+    if len(text) <= SAMPLE_CHARACTERS:
+        return
+    vocabulary, context = capabilities.vocabulary, capabilities.context
+    longest = context * _MOST_CHARACTERS_PER_TOKEN
+    if vocabulary.exceeds(text[:longest], 2 * context):
+        raise too_long(f"about {max(vocabulary.estimate(text), 2 * context)}", context)
+    if len(text) > longest:
+        raise RefusedError(
+            f"The prompt has {len(text)} characters, but the context takes at most {longest}.",
+            "Shorten the input, or start the server with a larger --context.",
+            reason=Reason.CONTEXT_EXCEEDED,
+        )
 
 
 def _check(turn: Turn, capabilities: Capabilities) -> None:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from itertools import accumulate
 
 # MiniCPM-o's markers, for when its vocabulary is out of reach.
 _USUAL_CONTROLS = (
@@ -10,14 +11,17 @@ _USUAL_CONTROLS = (
     r"|answer|focus|line|perception|source_image|image_save_to|s|unk)>|<reserved_\d+>"
 )
 _PIECES = re.compile(r" ?[A-Za-z]{1,4}|\s+|(?s:.)")
-SAMPLE_CHARACTERS = 200_000
+SAMPLE_CHARACTERS = 50_000
+_SLICE_CHARACTERS = 10_000
 ZERO_WIDTH_SPACE = "\u200b"
 TOOL_TAGS = ("<tool_call>", "</tool_call>", "<tool_response>", "</tool_response>")
 TOOL_TAG = re.compile(f"({'|'.join(TOOL_TAGS)})")
 
 
 def break_tool_tags(text: str) -> str:
-    return TOOL_TAG.sub(lambda tag: f"<{ZERO_WIDTH_SPACE}{tag[0][1:]}", text)
+    for tag in TOOL_TAGS:
+        text = text.replace(tag, f"<{ZERO_WIDTH_SPACE}{tag[1:]}")
+    return text
 
 
 class Vocabulary:
@@ -49,6 +53,12 @@ class Vocabulary:
         """Judge megabytes of text by a sample, since counting it all would hold up other users."""
         sample = text[:SAMPLE_CHARACTERS]
         return self.count_plain(sample) * len(text) // len(sample) if text else 0
+
+    def exceeds(self, text: str, tokens: int) -> bool:
+        """Reads only as far as it must. Each slice can add a token, so leave a margin."""
+        starts = range(0, len(text), _SLICE_CHARACTERS)
+        counts = (self.count_plain(text[at : at + _SLICE_CHARACTERS]) for at in starts)
+        return any(total > tokens for total in accumulate(counts))
 
     def count_plain(self, text: str) -> int:
         return len(_PIECES.findall(text))

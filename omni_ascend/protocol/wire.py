@@ -31,6 +31,7 @@ GATEWAY_HEADER = "X-Omni-Ascend"
 IGNORED_HEADER = "X-Omni-Ascend-Ignored"
 # A gateway reads no JSON with more values than this.
 MOST_VALUES = 100_000
+_MOST_DIGITS = 500
 DIGEST_PREFIX = "sha256:"
 
 
@@ -49,6 +50,13 @@ def count_values(text: str) -> int:
     # A value and its key have at most four quotes between them.
     outside = "".join(unescaped.split('"', 4 * (MOST_VALUES + 2))[::2])
     return sum(map(outside.count, ",[{"))
+
+
+def whole_number(digits: str) -> int:
+    """For `json.loads`. The time that a number takes grows with the square of its length."""
+    if len(digits) > _MOST_DIGITS:
+        raise ValueError(f"a number has more than {_MOST_DIGITS} digits")
+    return int(digits)
 
 
 def session_init(

@@ -6,7 +6,8 @@ from contextlib import aclosing
 from dataclasses import replace
 
 from omni_ascend.errors import RefusedError
-from omni_ascend.gateway.answering.schema_process import find_mismatches
+from omni_ascend.gateway.answering.schema_process import SCHEMA_WORKER
+from omni_ascend.protocol.caller import Caller
 from omni_ascend.protocol.events import Done, Event, TextDelta
 from omni_ascend.protocol.preparing import Prepared
 from omni_ascend.protocol.tools.offers import ReplyRules, ToolCall
@@ -29,6 +30,7 @@ async def held_to_rules(
     rules: ReplyRules,
     ask: Callable[[Prepared], AsyncGenerator[Event, None]],
     prepare: Callable[[Turn], Awaitable[Prepared]],
+    caller: Caller = Caller(""),  # noqa: B008
 ) -> AsyncGenerator[Event | ToolCall, None]:
     """Text and speech without markup, then the checked calls, then `Done` with all that text.
 
@@ -46,7 +48,7 @@ async def held_to_rules(
         reply = parse_reply(markup.held, rules)
         said, tokens = said + markup.passed, tokens + done.completion_tokens
         warnings = warnings or markup.warnings(reply.text)
-        if not (flaw := reply.flaw or await _schema_flaw(reply)):
+        if not (flaw := reply.flaw or await _schema_flaw(caller, reply)):
             break
         if first_failure:
             raise failure(done, flaw)
@@ -66,7 +68,8 @@ async def held_to_rules(
     yield replace(done, text=said, completion_tokens=tokens, warnings=done.warnings + warnings)
 
 
-async def _schema_flaw(reply: ParsedReply) -> Flaw | None:
-    found = await find_mismatches([(check.schema, check.value) for check in reply.checks])
+async def _schema_flaw(caller: Caller, reply: ParsedReply) -> Flaw | None:
+    pairs = [(check.schema, check.value) for check in reply.checks]
+    found = await SCHEMA_WORKER.find_mismatches(caller, pairs)
     failed = zip(reply.checks, found, strict=True)
     return next((check.failed(mismatch) for check, mismatch in failed if mismatch), None)

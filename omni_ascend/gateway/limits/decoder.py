@@ -1,7 +1,7 @@
 """The threads that decode media, shared in turn between callers."""
 
 import asyncio
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
@@ -14,10 +14,15 @@ _Job = tuple[Callable[[], Any], asyncio.Future[Any]]
 
 
 class Decoder:
-    """A thread cannot be stopped, so each job should be one picture, clip or second of video."""
+    """A thread cannot be stopped, so each job should be one picture, clip or second of video.
+
+    Of several threads, one is always left for other callers.
+    """
 
     def __init__(self, threads: int) -> None:
         self._free = threads
+        self._most_for_one = max(1, threads - 1)
+        self._running = Counter[Caller]()
         self._executor = ThreadPoolExecutor(threads, thread_name_prefix="decode")
         # The first caller is served next.
         self._waiting: dict[Caller, deque[_Job]] = {}
@@ -37,17 +42,21 @@ class Decoder:
             del job  # or a failure's traceback and its future would keep each other alive
 
     def _dispatch(self) -> None:
-        while self._free and self._waiting:
-            caller = next(iter(self._waiting))
+        while self._free and (caller := self._next_caller()):
             if not (jobs := self._waiting[caller]):
                 del self._waiting[caller]
                 continue
             work, outcome = jobs.popleft()
             if not outcome.cancelled():
                 self._free -= 1
+                self._running[caller] += 1
                 self._send_to_back(caller)
                 running = outcome.get_loop().run_in_executor(self._executor, work)
                 running.add_done_callback(partial(self._finished, caller, outcome))
+
+    def _next_caller(self) -> Caller | None:
+        may_run = (each for each in self._waiting if self._running[each] < self._most_for_one)
+        return next(may_run, None)
 
     def _finished(
         self, caller: Caller, outcome: asyncio.Future[Any], running: asyncio.Future[Any]
@@ -59,6 +68,7 @@ class Decoder:
             else:
                 outcome.set_result(running.result())
         self._free += 1
+        self._running -= Counter([caller])
         self._send_to_back(caller)
         self._dispatch()
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from unicodedata import east_asian_width
 
 from markdown_it import MarkdownIt
+from markdown_it.rules_block import StateBlock
 from markdown_it.rules_inline import StateInline, emphasis
 from markdown_it.token import Token
 
@@ -14,6 +15,8 @@ from omni_ascend.protocol.wire import Json
 _DEEPEST = 40
 _MOST_BRACKETS = 2000
 _MOST_CELLS = 20_000
+# A step is one look at a line or a mark. Nesting multiplies them: each quote reads all its lines.
+_MOST_STEPS = 40_000
 _LINK_SCHEMES = ("http://", "https://", "mailto:")
 
 
@@ -29,6 +32,18 @@ def _emphasis_in_chinese(state: StateInline, silent: bool) -> bool:
     return True
 
 
+class _TooIntricateError(Exception):
+    pass
+
+
+def _count_step(state: StateBlock | StateInline, *_: object) -> bool:
+    """A rule that is tried before all others, and matches nothing."""
+    state.env["steps"] += 1
+    if state.env["steps"] > _MOST_STEPS:
+        raise _TooIntricateError
+    return False
+
+
 class _Parser(MarkdownIt):
     def validateLink(self, url: str) -> bool:
         return url.lower().startswith(_LINK_SCHEMES)
@@ -38,6 +53,9 @@ def _parser(*without: str) -> MarkdownIt:
     # Without references, a block means the same whatever follows it.
     parser = _Parser("js-default").disable(["reference", *without])
     parser.inline.ruler.at("emphasis", _emphasis_in_chinese)
+    parser.inline.ruler.before("text", "count", _count_step)
+    ends = ["paragraph", "blockquote", "list"]
+    parser.block.ruler.before("table", "count", _count_step, {"alt": ends})
     return parser
 
 
@@ -53,9 +71,13 @@ def _parser_for(text: str) -> MarkdownIt:
 
 def blocks_of(text: str) -> list[Json]:
     """Each has a `tag`, its `children` (strings and further nodes) and the `line` it starts on."""
+    try:
+        tokens = _parser_for(text).parse(text, {"steps": 0})
+    except _TooIntricateError:
+        return [{"tag": "div", "children": [text.strip()], "line": 0}]
     root: Json = {"children": []}
     parents = [root]
-    for token in _flattened(_parser_for(text).parse(text)):
+    for token in _flattened(tokens):
         if token.nesting < 0:
             parents.pop()
         elif token.nesting > 0 and len(parents) > _DEEPEST:

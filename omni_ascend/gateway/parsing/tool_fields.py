@@ -4,8 +4,10 @@ import asyncio
 import re
 from dataclasses import replace
 
+from omni_ascend.gateway.answering.schema_process import SCHEMA_WORKER
 from omni_ascend.gateway.parsing.fields import Fields
 from omni_ascend.gateway.state import Gateway
+from omni_ascend.protocol.caller import Caller
 from omni_ascend.protocol.plan import too_long
 from omni_ascend.protocol.tools.offers import ReplyRules, Tool, tool_guide, tool_line
 from omni_ascend.protocol.wire import Json
@@ -13,11 +15,16 @@ from omni_ascend.reasons import Reason
 from omni_ascend.support.validation import FieldError
 
 _MOST_TOOLS = 128
+_MOST_ALLOWED = 1024
 _NAME = re.compile(r"[\w.:/-]{1,128}")
 _MODES = ("auto", "none", "required")
 
 
-async def read_tools(gateway: Gateway, request: Fields) -> tuple[ReplyRules, list[str]]:
+async def read_tools(
+    gateway: Gateway,
+    request: Fields,
+    caller: Caller = Caller(""),  # noqa: B008
+) -> tuple[ReplyRules, list[str]]:
     """The rules, and the names of the fields that were left out of them.
 
     Apps offer tools with every message, so unless a call is demanded, what cannot be used is left
@@ -36,7 +43,36 @@ async def read_tools(gateway: Gateway, request: Fields) -> tuple[ReplyRules, lis
         raise request.refuse(
             "tools", f"cannot be honoured: {why}.", reason=Reason.UNSUPPORTED_PARAMETER
         )
-    return await asyncio.to_thread(_offer, gateway, request, rules, allowed)
+    entries = request.children("tools")
+    read = await asyncio.to_thread(_tools_that_fit, gateway, entries, rules, allowed)
+    if read is None:
+        return rules, ["tools"]
+    usable = {entry: tool for entry, tool in read.items() if tool}
+    schemas = [tool.parameters for tool in usable.values()]
+    problems = await SCHEMA_WORKER.find_problems(caller, schemas)
+    tools: dict[str, Tool] = {}
+    for (entry, tool), problem in zip(usable.items(), problems, strict=True):
+        if problem:
+            error = _function(entry).refuse("parameters", problem, reason=Reason.INVALID_SCHEMA)
+        elif tools.setdefault(tool.name, tool) != tool:
+            error = _function(entry).refuse("name", "is also that of an earlier tool.")
+        else:
+            continue
+        if rules.must_call:
+            raise error
+        read[entry] = None
+    if rules.must_call and not (tools and tools.keys() >= set(allowed or ())):
+        raise request.refuse("tool_choice", "demands a tool that is not in `tools`.")
+    ignored = [entry.path for entry, tool in read.items() if not tool]
+    return replace(rules, tools=tuple(tools.values())), ignored
+
+
+async def usable_schema(caller: Caller, fields: Fields, key: str) -> Json:
+    schema = fields.child(key).values
+    [problem] = await SCHEMA_WORKER.find_problems(caller, [schema])
+    if problem:
+        raise fields.refuse(key, problem, reason=Reason.INVALID_SCHEMA)
+    return schema
 
 
 def read_schema(fields: Fields, key: str) -> Json:
@@ -49,37 +85,30 @@ def read_schema(fields: Fields, key: str) -> Json:
     return schema
 
 
-def _offer(
-    gateway: Gateway, request: Fields, rules: ReplyRules, allowed: list[str] | None
-) -> tuple[ReplyRules, list[str]]:
+def _tools_that_fit(
+    gateway: Gateway, entries: list[Fields], rules: ReplyRules, allowed: list[str] | None
+) -> dict[Fields, Tool | None] | None:
+    """None for an entry that is not a tool, and for the whole if it takes too much context."""
     capabilities = gateway.pool.capabilities
-    tools: dict[str, Tool] = {}
-    ignored: list[str] = []
+    tools: dict[Fields, Tool | None] = {}
     room = capabilities.context if rules.must_call else capabilities.context // 2
     tokens = capabilities.vocabulary.estimate(tool_guide(rules))
-    for entry in request.children("tools"):
+    for entry in entries:
         try:
             if allowed is not None and _function(entry).text("name") not in allowed:
                 continue
-            tool = _tool(entry)
-            # Counted first, so that the context also bounds the work of checking schemas.
-            tokens += capabilities.vocabulary.estimate(tool_line(tool))
-            if tokens > room:
-                break
-            read_schema(_function(entry), "parameters")
-            if tools.setdefault(tool.name, tool) != tool:
-                raise _function(entry).refuse("name", "is also that of an earlier tool.")
+            tools[entry] = tool = _tool(entry)
         except FieldError:
             if rules.must_call:
                 raise
-            ignored.append(entry.path)
-    if tokens > room:
-        if rules.must_call:
-            raise too_long(f"more than {room}", capabilities.context)
-        return rules, ["tools"]
-    if rules.must_call and not (tools and tools.keys() >= set(allowed or ())):
-        raise request.refuse("tool_choice", "demands a tool that is not in `tools`.")
-    return replace(rules, tools=tuple(tools.values())), ignored
+            tools[entry] = None
+            continue
+        tokens += capabilities.vocabulary.estimate(tool_line(tool))
+        if tokens > room:
+            if rules.must_call:
+                raise too_long(f"more than {room}", capabilities.context)
+            return None
+    return tools
 
 
 def _tool(entry: Fields) -> Tool:
@@ -104,5 +133,7 @@ def _choice(request: Fields) -> tuple[str, list[str] | None]:
     if choice.text("type") != "allowed_tools":
         return "required", [_function(choice).text("name")]
     allowed = choice.child("allowed_tools")
-    names = [_function(entry).text("name") for entry in allowed.children("tools")]
+    names = [
+        _function(entry).text("name") for entry in allowed.children("tools", most=_MOST_ALLOWED)
+    ]
     return allowed.choice("mode", _MODES, "auto"), names

@@ -10,9 +10,11 @@ from aiohttp import web
 from omni_ascend.errors import OmniError, RefusedError
 from omni_ascend.gateway.parsing.fields import Fields
 from omni_ascend.gateway.state import CALLER, GATEWAY
-from omni_ascend.protocol.wire import MOST_VALUES, count_values
+from omni_ascend.protocol.wire import MOST_VALUES, count_values, whole_number
 from omni_ascend.reasons import Reason
 from omni_ascend.settings import Settings
+
+_LONGEST_PARSED_ON_LOOP = 2**20
 
 
 def too_large(settings: Settings) -> RefusedError:
@@ -53,6 +55,13 @@ def session_too_long(settings: Settings) -> RefusedError:
     )
 
 
+async def parse_message(text: str, settings: Settings) -> Fields:
+    """A thread lets other clients in between the passes over a large message."""
+    if len(text) > _LONGEST_PARSED_ON_LOOP:
+        return await asyncio.to_thread(parse_json, text, settings)
+    return parse_json(text, settings)
+
+
 def parse_json(text: str, settings: Settings) -> Fields:
     too_deep = RefusedError(
         f"The JSON is nested deeper than {settings.max_json_depth} levels (--max-json-depth).",
@@ -66,7 +75,7 @@ def parse_json(text: str, settings: Settings) -> Fields:
             reason=Reason.JSON_TOO_COMPLEX,
         )
     try:
-        value = json.loads(text)
+        value = json.loads(text, parse_int=whole_number)
     except RecursionError:
         raise too_deep from None
     except ValueError as error:
@@ -102,4 +111,4 @@ async def read_json(request: web.Request) -> Fields:
         text = body.decode("utf-8-sig")
     except UnicodeDecodeError:
         raise RefusedError("The body is not UTF-8.", reason=Reason.INVALID_JSON) from None
-    return parse_json(text or "{}", settings)
+    return await parse_message(text or "{}", settings)

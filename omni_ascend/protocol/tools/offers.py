@@ -10,7 +10,7 @@ from dataclasses import dataclass, field, replace
 
 from omni_ascend.protocol.tokens import break_tool_tags
 from omni_ascend.protocol.turn import Markup, Message, Part, Text, Turn
-from omni_ascend.protocol.wire import Json
+from omni_ascend.protocol.wire import MOST_VALUES, Json, count_values, whole_number
 
 CALL_START, CALL_END = "<tool_call>", "</tool_call>"
 _RESULT_START, _RESULT_END = Markup("<tool_response>"), Markup("</tool_response>")
@@ -21,7 +21,7 @@ _CALL_FORM = f'{CALL_START}\n{{"name": <tool-name>, "arguments": <json-object>}}
 class Tool:
     name: str
     description: str = ""
-    # A JSON Schema that `json_schemas.schema_problem` has passed.
+    # A JSON Schema that `schemas.schema_problem` has passed.
     parameters: Json = field(default_factory=dict)
 
 
@@ -113,8 +113,10 @@ def _dump(value: object) -> str:
 
 def read_json(text: str) -> object:
     """Raises ValueError also for what only Python takes for JSON: NaN, half a surrogate pair."""
+    if count_values(text) > MOST_VALUES:
+        raise ValueError(f"it has more than {MOST_VALUES} values")
     try:
-        value = json.loads(text)
+        value = json.loads(text, parse_int=whole_number)
         json.dumps(value, ensure_ascii=False, allow_nan=False).encode()
     except RecursionError:
         raise ValueError("it is nested too deeply") from None
