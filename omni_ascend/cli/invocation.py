@@ -1,9 +1,10 @@
 """How a server was started, so that another can be started in the same way."""
 
+import shlex
 import subprocess
 import sys
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -14,6 +15,7 @@ from omni_ascend.errors import OmniError
 from omni_ascend.settings import specs
 
 _SERVING_COMMANDS = ("serve", "up")
+_HIDDEN_KEY = "YOUR_KEY"
 
 
 @dataclass(frozen=True)
@@ -78,6 +80,18 @@ class Invocation:
             env=environment,
             cwd=self.folder if self.folder.is_dir() else None,
         )
+
+    def command_line(self) -> str:
+        """For a person to run. It names our variables too, and shows no key."""
+        variables = {
+            spec.variable: _HIDDEN_KEY if name == "api_key" else self.environment[spec.variable]
+            for name, spec in specs().items()
+            if spec.variable in self.environment
+        }
+        hidden = {"api_key": _HIDDEN_KEY} if "api_key" in self.flags else {}
+        words = replace(self, flags={**self.flags, **hidden})._words()
+        command = shlex.join(["omni-ascend", "serve", "--detach", *words]).removesuffix(" --")
+        return " ".join([*(f"{k}={shlex.quote(v)}" for k, v in variables.items()), command])
 
     def _words(self) -> list[str]:
         words = []

@@ -11,15 +11,19 @@ from omni_ascend.gateway.page.routes import routes as page_routes
 from omni_ascend.gateway.state import GATEWAY, Gateway
 from omni_ascend.gateway.transport import access
 from omni_ascend.gateway.transport.failures import answer_failures
+from omni_ascend.gateway.transport.keyring import Keyring
 from omni_ascend.gateway.transport.origins import origin_is_listed
+from omni_ascend.gateway.transport.revocation import REVOCATION, Revocation
 from omni_ascend.protocol.wire import GATEWAY_HEADER
 from omni_ascend.version import VERSION
 
 
 def build_app(gateway: Gateway, own_key: str | None) -> web.Application:
-    guard = access.Guard(gateway.settings, own_key)
+    keys = Keyring(gateway.settings, own_key)
+    guard = access.Guard(gateway.settings, keys)
     app = web.Application(middlewares=[answer_failures, guard.check])
-    app[GATEWAY], app[access.GUARD] = gateway, guard
+    app[GATEWAY], app[REVOCATION] = gateway, Revocation(keys, gateway.sessions)
+    app.cleanup_ctx.append(app[REVOCATION].watch)
     app.on_response_prepare.append(_label)
     RequestLog(gateway.settings.home, gateway.metrics.count).attach(app)
     app.add_routes(

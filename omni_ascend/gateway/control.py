@@ -62,10 +62,10 @@ async def _status(request: web.Request) -> web.Response:
 
 async def _close(request: web.Request) -> web.Response:
     session_id = request.match_info["id"]
-    end = request.app[GATEWAY].sessions.get(session_id)
-    if not end:
+    session = request.app[GATEWAY].sessions.get(session_id)
+    if not session:
         raise RefusedError("session not found", reason=Reason.NOT_FOUND)
-    end(None)
+    session.end(None)
     return web.json_response({"ok": True, "closed": True, "session_id": session_id})
 
 

@@ -3,6 +3,7 @@
 import asyncio
 import errno
 import ssl
+import time
 from contextlib import suppress
 from typing import Self
 
@@ -21,6 +22,8 @@ from omni_ascend.support.proxies import TrustedProxies
 
 _STOP_SECONDS = 2
 _DRAIN_POLL_SECONDS = 0.05
+# Longer than a program takes between two steps of one exchange, or a call between two chunks.
+_IDLE_SESSION_SECONDS = 3
 
 
 def check_exposure(settings: Settings) -> None:
@@ -69,16 +72,28 @@ class Listener:
 
     def end_sessions(self) -> None:
         self._gateway.closed_to_newcomers = True
-        for end in list(self._gateway.sessions.values()):
-            end(shutting_down())
+        for session in list(self._gateway.sessions.values()):
+            session.end(shutting_down())
 
     async def drain(self) -> None:
-        """Let those who are talking or waiting finish."""
+        """Let those who are talking or waiting finish, and end the sessions that are idle."""
         gateway = self._gateway
         gateway.draining = True
         await asyncio.sleep(gateway.settings.drain_grace)
         gateway.closed_to_newcomers = True
-        await self._wait_until_idle(gateway.settings.drain_timeout)
+        ending = asyncio.create_task(self._end_idle_sessions())
+        try:
+            await self._wait_until_idle(gateway.settings.drain_timeout)
+        finally:
+            ending.cancel()
+
+    async def _end_idle_sessions(self) -> None:
+        await asyncio.sleep(_IDLE_SESSION_SECONDS)
+        while True:
+            for session in list(self._gateway.sessions.values()):
+                if time.monotonic() - session.busy_until() > _IDLE_SESSION_SECONDS:
+                    session.end(shutting_down())
+            await asyncio.sleep(_DRAIN_POLL_SECONDS)
 
     async def _wait_until_idle(self, seconds: float) -> None:
         with suppress(TimeoutError):

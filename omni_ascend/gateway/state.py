@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, Protocol, TypeVar
 
 from aiohttp import web
 
@@ -39,6 +39,18 @@ _CALL_DECODERS = 64
 _MEDIA_CACHE_SECONDS = 30 * 60
 
 
+class OpenSession(Protocol):
+    """One on a WebSocket, or a legacy conversation."""
+
+    visit: "Visit"
+
+    def end(self, error: OmniError | None) -> None:
+        """There is no error if its client wished it."""
+
+    def busy_until(self) -> float:
+        """When it last had anything to do, on the monotonic clock. That is now, while it has."""
+
+
 @dataclass
 class Gateway:
     settings: Settings
@@ -52,8 +64,8 @@ class Gateway:
     # At shutdown /health fails first, and then newcomers are turned away.
     draining: bool = False
     closed_to_newcomers: bool = False
-    # How to end each open session, by its id: with an error, or None at the client's wish.
-    sessions: dict[str, Callable[[OmniError | None], None]] = field(default_factory=dict)
+    # By their ids.
+    sessions: dict[str, OpenSession] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         self.budgets = Budgets(self.settings, len(self.pool.engines))

@@ -14,7 +14,7 @@ _SPARE_SECONDS = 15
 
 
 def stop_server(home: Path, record: ServeRecord, *, now: bool) -> None:
-    """Return once it has gone. Unless `now`, its open sessions finish first."""
+    """Return once it has gone. Unless `now`, its replies and calls finish first."""
     deadline = time.monotonic() + _SPARE_SECONDS + (0 if now else record.drain_seconds)
     with suppress(ProcessLookupError):
         os.kill(record.pid, signal.SIGTERM)

@@ -1,7 +1,9 @@
 """Named keys, and what a key or a trusted proxy changes for web pages."""
 
+import http.client
 import json
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from dataclasses import replace
 
 import pytest
@@ -13,10 +15,13 @@ from omni_ascend.gateway.transport.keyring import Keyring, Permit
 from omni_ascend.gateway.transport.origins import origin_is_listed
 from omni_ascend.settings import load_settings
 from omni_ascend.settings.keys import add_key, keys_path, read_keys, revoke_key
-from tests.support.environment import run_cli
+from tests.support.environment import run_cli, wait_until
 from tests.support.realtime import open_call
 from tests.support.serving import refusal, start_serve
-from tests.support.wire import text_of
+from tests.support.wire import image_part, text_of
+
+CHAT = "/v1/chat/completions"
+HELLO = {"messages": [{"role": "user", "content": "Hello"}]}
 
 
 def outcome(served, path, key):
@@ -48,7 +53,7 @@ def test_a_running_server_follows_the_keys(home):
     assert keys_path(home).stat().st_mode & 0o077 == 0
 
 
-def test_a_revoked_key_ends_its_open_sessions_at_their_next_message(home):
+def test_a_revoked_key_ends_its_open_sessions_although_they_are_silent(home):
     keys = {name: add_key(home, name) for name in ("alice", "bob")}
     with start_serve(home, "--yield-after", 0.05) as served:
         alice, bob = (replace(served, key=key) for key in keys.values())
@@ -60,13 +65,114 @@ def test_a_revoked_key_ends_its_open_sessions_at_their_next_message(home):
 
             revoke_key(home, "alice")
             add_key(home, "alice")
-            reason, message = refusal(wire.turn("Hello"))
+            reason, message = refusal(wire.receive())
             assert (reason, "alice has been revoked" in message) == ("invalid_api_key", True)
-            call.send("response.create")
             assert call.next()["error"]["code"] == "invalid_api_key"
             with pytest.raises(ConnectionClosed):
                 call.next()
             assert text_of(other.turn("Hello"))
+
+
+@pytest.fixture(scope="module")
+def keyed(tmp_path_factory):
+    home = tmp_path_factory.mktemp("keyed")
+    key = add_key(home, "operator")
+    with start_serve(home) as served:
+        yield replace(served, key=key)
+
+
+def holder_of_new_key(served, name):
+    return replace(served, key=add_key(served.home, name))
+
+
+def assert_revoked(body):
+    assert body["error"]["code"] == "invalid_api_key"
+    assert "has been revoked" in body["error"]["message"]
+
+
+def test_a_revoked_keys_uploads_and_queued_requests_end_and_others_keep_their_place(keyed):
+    carol = holder_of_new_key(keyed, "carol")
+    upload = http.client.HTTPConnection(keyed.url.removeprefix("http://"), timeout=60)
+    form = {"Content-Type": "multipart/form-data; boundary=b", "Content-Length": "1000000"}
+    start = b'--b\r\nContent-Disposition: form-data; name="file"; filename="a.wav"\r\n\r\nRIFF'
+    with ThreadPoolExecutor() as threads, closing(upload):
+        with keyed.session():
+            upload.request("POST", "/v1/audio/transcriptions", start, carol.headers | form)
+            queued = [
+                threads.submit(carol.post, CHAT, HELLO),
+                threads.submit(carol.post, CHAT, HELLO | {"stream": True}),
+                threads.submit(carol.post, "/v1/stream/omni_init", {"use_tts": False}),
+            ]
+            bystander = threads.submit(keyed.post, CHAT, HELLO)
+            keyed.wait_for_queue(4)
+            revoke_key(keyed.home, "carol")
+            response = upload.getresponse()
+            assert response.status == 401
+            assert_revoked(json.load(response))
+            for each in queued:
+                assert each.result().status_code == 401
+                assert_revoked(each.result().json())
+            keyed.wait_for_queue(1)
+        assert "Hello" in bystander.result().text
+
+
+@pytest.mark.parametrize("api", ["chat", "legacy"])
+def test_a_revoked_keys_stream_ends_with_the_reason(home, api):
+    key = add_key(home, "alice")
+    with start_serve(home, env={"OMNI_SIMULATOR_TOKENS_PER_SECOND": 100}) as served:
+        served.key = key
+        served.script({"when": "Hello", "say": " ".join(map(str, range(1500)))})
+        if api == "chat":
+            response = served.post(CHAT, HELLO | {"stream": True}, stream=True)
+        else:
+            assert served.post("/v1/stream/omni_init", {"use_tts": False}).ok
+            assert served.post("/v1/stream/prefill", {"text": "Hello"}).ok
+            response = served.post("/v1/stream/decode", {}, stream=True)
+        assert response.status_code == 200
+        revoke_key(home, "alice")
+        assert_revoked(json.loads(response.text.split("data: ")[-1]))
+
+
+def test_a_revoked_keys_legacy_conversation_ends_and_frees_its_engine(keyed):
+    opened = holder_of_new_key(keyed, "dave").post("/v1/stream/omni_init", {"use_tts": False})
+    assert keyed.engines("caller") == ["dave"]
+    revoke_key(keyed.home, "dave")
+    prefill = {"session_id": opened.json()["session_id"], "text": "Hello"}
+    answer = holder_of_new_key(keyed, "dave").post("/v1/stream/prefill", prefill)
+    assert answer.json()["error"]["code"] == "no_conversation"
+    wait_until(lambda: keyed.engines("state") == ["ready"], "the engine to be free")
+
+
+def test_no_turn_begins_after_the_revocation(keyed):
+    with holder_of_new_key(keyed, "erin").session() as wire:
+        turns = len(keyed.journal())
+        revoke_key(keyed.home, "erin")
+        assert refusal(wire.turn("Hello"))[0] == "invalid_api_key"
+    assert len(keyed.journal()) == turns
+
+
+def test_a_new_key_of_the_same_name_inherits_no_media_and_no_context(keyed):
+    history = []
+
+    def cached_tokens(user):
+        done = user.turn("Go on", history=history)[-1]
+        history.append({"role": "user", "content": "Go on"})
+        history.append({"role": "assistant", "content": done["text"]})
+        return done["usage"]["cached_tokens"]
+
+    def answer_to_a_name(user):
+        with user.session() as wire:
+            wire.ask([{"type": "image", "media_id": "a-name-of-my-own"}])
+            return wire.until("response.done", "media.missing")[-1]["type"]
+
+    first = holder_of_new_key(keyed, "frank")
+    first.turn([image_part(64, 48) | {"media_id": "a-name-of-my-own"}])
+    assert answer_to_a_name(first) == "response.done"
+    assert cached_tokens(first) == 0 < cached_tokens(first)
+    revoke_key(keyed.home, "frank")
+    second = holder_of_new_key(keyed, "frank")
+    assert cached_tokens(second) == 0 < cached_tokens(second)
+    assert answer_to_a_name(second) == "media.missing"
 
 
 def test_wildcard_origins_and_a_proxys_host(home):

@@ -1,14 +1,19 @@
 """`restart` checks first, and keeps what it is not told to change."""
 
+import signal
 import socket
+import subprocess
+from select import select
 
 import pytest
 
 from omni_ascend import Client
 from omni_ascend.settings.keys import add_key
 from omni_ascend.settings.serve_record import running_serve
-from tests.support.environment import run_cli
-from tests.support.serving import start_serve
+from tests.support.environment import CLI, run_cli, wait_until
+from tests.support.realtime import open_call
+from tests.support.serving import refusal, start_serve
+from tests.support.wire import encode, text_of, tone
 
 
 @pytest.fixture(scope="module")
@@ -65,6 +70,61 @@ def test_flags_variables_and_clients_outlast_it_and_a_failed_start_is_undone(hom
             assert served.status()["context"] == 6000
         finally:
             run_cli("stop", "--now")
+
+
+ENDLESS = ["--drain-timeout", 9000, "--idle-timeout", 9000, "--legacy-idle", 9000]
+
+
+def test_a_drain_ends_idle_sessions_of_every_kind_and_lets_a_reply_finish(home):
+    slow = {"OMNI_SIMULATOR_TOKENS_PER_SECOND": 100}
+    words = " ".join(map(str, range(500)))
+    with start_serve(home, *ENDLESS, "--replicas", 3, env=slow) as served:
+        served.script({"when": "Count", "say": words})
+        served.wait_for("ready")
+        assert served.post("/v1/stream/omni_init", {"use_tts": False}).ok
+        with served.session() as idle, served.wire() as mute, open_call(served) as realtime:
+            with served.session() as answering:
+                answering.ask("Count")
+                events = [answering.receive()]
+                served.process.terminate()
+                assert refusal(idle.receive())[0] == refusal(mute.receive())[0] == "shutting_down"
+                assert realtime.next()["error"]["code"] == "shutting_down"
+                events += answering.until("response.done", "session.closed")
+                assert (events[-1]["type"], text_of(events)) == ("response.done", f"[simulated] {words}")
+            assert served.exit_code() == 0
+
+
+def test_a_call_outlasts_the_idle_sessions_of_a_drain(home):
+    with start_serve(home, *ENDLESS) as served:
+        with served.session("full_duplex") as call, served.wire() as idle:
+            served.process.terminate()
+
+            def still_answered():
+                call.append(audio=encode(tone(1, 0)))
+                assert call.receive()["type"] != "session.closed"
+                return True
+
+            wait_until(lambda: still_answered() and select([idle.socket], [], [], 0.5)[0], "an end")
+            assert refusal(idle.receive())[0] == "shutting_down"
+            assert still_answered()
+        assert served.exit_code() == 0
+
+
+@pytest.mark.parametrize("command", ["restart", "stop"])
+def test_ctrl_c_during_the_wait_says_what_becomes_of_the_server(home, command):
+    flags = [*ENDLESS, "--context", 4096, "--api-key", "secret", "--drain-grace", 9000]
+    with start_serve(home, *flags, env={"OMNI_ASCEND_NODE_NAME": "first"}) as served:
+        with subprocess.Popen([*CLI, command], stderr=subprocess.PIPE, text=True) as waiting:
+            try:
+                wait_until(lambda: served.status()["draining"], "the drain")
+            finally:
+                waiting.send_signal(signal.SIGINT)
+            said = waiting.communicate()[1]
+        assert waiting.returncode == 130 and "still stops" in said
+        if command == "restart":
+            assert "no new one starts" in said and "secret" not in said
+            for part in ("OMNI_ASCEND_NODE_NAME=first", "serve --detach", "--context=4096"):
+                assert part in said
 
 
 def test_without_a_server_it_says_so():

@@ -48,7 +48,7 @@ def list_keys(as_json: bool) -> None:
 @command.command()
 @click.argument("name")
 def revoke(name: str) -> None:
-    """Refuse this key from its next request on."""
+    """Refuse this key, and end its requests and sessions."""
     from omni_ascend.settings.keys import keys_path, read_keys, revoke_key
 
     home = load_settings().home

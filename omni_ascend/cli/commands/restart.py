@@ -56,7 +56,25 @@ def command(
             "Restart it there, for example with `systemctl restart omni-ascend`.",
         )
     note(f"The settings pass the checks. Stopping the server (pid {running.pid}).")
-    stop_server(home, running, now=now)
+    try:
+        stop_server(home, running, now=now)
+    except KeyboardInterrupt:
+        warn("Interrupted. The server still stops once its work is done, and no new one starts.")
+        _tell_how_to_start(new)
+        raise
+    try:
+        _start_either(new, old, home)
+    except KeyboardInterrupt:
+        warn("Interrupted. The old server has stopped, and the new one may not be running.")
+        _tell_how_to_start(new)
+        raise
+
+
+def _tell_how_to_start(new: "Invocation") -> None:
+    note(f"When `omni-ascend status` finds none, start it with: {new.command_line()}")
+
+
+def _start_either(new: "Invocation", old: "Invocation", home: Path) -> None:
     if new.start_detached(home) != 0:
         warn("The new server did not start. Trying the flags and variables of the old one.")
         outcome = "runs as before" if old.start_detached(home) == 0 else "is not running"

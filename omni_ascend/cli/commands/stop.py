@@ -1,7 +1,7 @@
 import click
 
 from omni_ascend.cli.options import now_option
-from omni_ascend.cli.output import note
+from omni_ascend.cli.output import note, warn
 from omni_ascend.settings import load_settings
 
 
@@ -16,5 +16,9 @@ def command(now: bool) -> None:
     if not (record := running_serve(home)):
         note(f"No server is running in the home folder {home}.")
         return
-    stop_server(home, record, now=now)
+    try:
+        stop_server(home, record, now=now)
+    except KeyboardInterrupt:
+        warn(f"Interrupted, but the server (pid {record.pid}) still stops once its work is done.")
+        raise
     note(f"Stopped the server (pid {record.pid}).")

@@ -60,7 +60,7 @@ class Callers:
         self._make_room(visit.caller)
         conversation = LegacyConversation(visit, opening, output, live, self._forget)
         self._by_id[conversation.id] = conversation
-        gateway.sessions[conversation.id] = conversation.end
+        gateway.sessions[conversation.id] = conversation
         try:
             async with conversation.call():
                 if not session_id:

@@ -52,7 +52,7 @@ class LegacyConversation:
         self.idle = asyncio.Event()
         self._gateway = gateway
         self._on_end = on_end
-        self._began = time.monotonic()
+        self._began = self._last_call = time.monotonic()
         self._lease: Lease | None = None
         self._lease_stack = AsyncExitStack()
         self._one_call = asyncio.Lock()
@@ -74,8 +74,12 @@ class LegacyConversation:
             try:
                 yield
             finally:
+                self._last_call = time.monotonic()
                 if not self._ended:
                     self._expiry = asyncio.create_task(self._expire())
+
+    def busy_until(self) -> float:
+        return time.monotonic() if self._one_call.locked() else self._last_call
 
     def hold(self, size: int) -> None:
         if self._ended:

@@ -66,6 +66,10 @@ class LiveSession(VoiceSession):
         """A client is not idle while it waits for an engine."""
         return (self._call.open_since or time.monotonic()) if self._configured else 0
 
+    def busy_until(self) -> float:
+        has_unheard_sound = self._configured and self._call.input.seconds >= 1
+        return time.monotonic() if has_unheard_sound else super().busy_until()
+
     def last_message(self, error: OmniError | None) -> Json | None:
         reason = "close_requested" if self._closing else "remote_hangup"
         if error:

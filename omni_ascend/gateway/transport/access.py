@@ -12,6 +12,7 @@ from omni_ascend.gateway.observing.request_record import REQUEST
 from omni_ascend.gateway.state import CALLER
 from omni_ascend.gateway.transport.keyring import Keyring, Permit
 from omni_ascend.gateway.transport.origins import check_host, check_origin
+from omni_ascend.gateway.transport.revocation import REVOCATION
 from omni_ascend.protocol.caller import Caller
 from omni_ascend.reasons import Reason
 from omni_ascend.settings import Settings
@@ -30,9 +31,9 @@ _READ_ONLY_PATHS = ("/metrics", "/status")
 
 
 class Guard:
-    def __init__(self, settings: Settings, own_key: str | None) -> None:
+    def __init__(self, settings: Settings, keys: Keyring) -> None:
         self._settings = settings
-        self._keys = Keyring(settings, own_key)
+        self._keys = keys
         self._proxies = TrustedProxies(settings.trusted_proxy)
 
     @web.middleware
@@ -42,7 +43,8 @@ class Guard:
         _identify(request, address, Permit())
         if request.path in HEALTH_PATHS:
             return await handler(request)
-        self._keys.refresh()
+        revocation = request.app[REVOCATION]
+        revocation.catch_up()
         if not self._keys.required:
             check_host(request.headers.get("Host", "localhost"), self._settings)
         if (origin := request.headers.get("Origin")) is not None:
@@ -55,16 +57,8 @@ class Guard:
             permit = self._permit(request, address)
             _identify(request, address, permit)
             _check_scope(request, permit)
-        return await handler(request)
-
-    def check_not_revoked(self, request: web.Request) -> None:
-        """For a session, which outlasts the check of its request."""
-        if (name := request[CALLER].key_name) and self._keys.has_revoked(_offered_keys(request)):
-            raise RefusedError(
-                f"The key {name} has been revoked.",
-                "Ask the server's operator for a new one.",
-                reason=Reason.INVALID_API_KEY,
-            )
+        with revocation.following(request):
+            return await handler(request)
 
     def _hosts(self, request: web.Request) -> list[str]:
         hosts = [request.headers.get("Host", "")]
@@ -81,9 +75,6 @@ class Guard:
             "Send it as `Authorization: Bearer KEY`, or pass --api-key.",
             reason=Reason.INVALID_API_KEY,
         )
-
-
-GUARD = web.AppKey("guard", Guard)
 
 
 def _identify(request: web.Request, address: str, permit: Permit) -> None:

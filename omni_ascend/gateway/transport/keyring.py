@@ -1,4 +1,4 @@
-"""The keys that a running server accepts. It follows the key file from request to request."""
+"""The keys that a running server accepts. It follows the key file."""
 
 import logging
 import secrets
@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from omni_ascend.errors import OmniError
+from omni_ascend.protocol.caller import Caller
 from omni_ascend.settings import Settings
 from omni_ascend.settings.keys import digest_of, keys_path, read_keys
 
@@ -32,32 +33,34 @@ class Keyring:
         self.required = bool(settings.api_key)
         self.refresh()
 
-    def refresh(self) -> None:
+    def refresh(self) -> bool:
+        """Returns whether the keys were read anew."""
         try:
             status = self._path.stat()
         except OSError as error:
             self._stamp, self._by_digest, self._problem = None, {}, str(error)
-            return
+            return False
         stamp = (status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
         if stamp == self._stamp:
-            return
+            return False
         self.required, self._stamp, self._by_digest = True, stamp, {}
         try:
             keys = read_keys(self._settings.home)
         except OmniError as error:
-            if str(error) != self._problem:  # open sessions ask at each message
+            if str(error) != self._problem:  # it is tried several times a second
                 logger.error("No named key is accepted. %s", error)
             self._problem = str(error)
             if isinstance(error.__cause__, OSError):
                 self._stamp = None  # such as a lack of descriptors, which passes
-            return
+            return False
         self._by_digest = {key.sha256: Permit(key.name, key.read_only, key.sha256) for key in keys}
         self._problem = ""
+        return True
 
-    def has_revoked(self, offered: Iterable[bytes]) -> bool:
+    def has_revoked(self, caller: Caller) -> bool:
         """A file that is lost, damaged or half copied revokes nothing."""
-        self.refresh()
-        return not self._problem and not self.permit(offered, local=False)
+        digest = caller.key_digest
+        return bool(digest) and not self._problem and digest not in self._by_digest
 
     def permit(self, offered: Iterable[bytes], *, local: bool) -> Permit | None:
         """The key of this home's own commands counts only for a `local` caller."""

@@ -11,6 +11,7 @@ from aiohttp import web
 
 from omni_ascend.gateway.state import GATEWAY
 from omni_ascend.gateway.transport.failures import named
+from omni_ascend.gateway.transport.revocation import cut_short_by
 from omni_ascend.protocol.failures import error_body
 from omni_ascend.protocol.wire import Json
 
@@ -34,6 +35,8 @@ class Stream:
 
     async def __aexit__(self, _type: object, error: BaseException | None, _trace: object) -> bool:
         """A late failure must not pass for the end of the reply."""
+        if isinstance(error, asyncio.CancelledError):
+            error = cut_short_by(self._request) or error
         late = self.response.prepared and not isinstance(error, ConnectionError)
         if not (late and isinstance(error, Exception)):
             return False

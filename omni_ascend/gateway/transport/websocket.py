@@ -13,13 +13,16 @@ from aiohttp import WSCloseCode, WSMsgType, web
 from omni_ascend.errors import OmniError, RefusedError
 from omni_ascend.gateway.parsing.fields import Fields
 from omni_ascend.gateway.state import GATEWAY, visit_of
-from omni_ascend.gateway.transport.access import GUARD, SUBPROTOCOL
+from omni_ascend.gateway.transport.access import SUBPROTOCOL
 from omni_ascend.gateway.transport.failures import named
 from omni_ascend.gateway.transport.request_body import idle_limit, parse_json, time_limit, too_large
+from omni_ascend.gateway.transport.revocation import REVOCATION
 from omni_ascend.protocol.wire import Json
 from omni_ascend.reasons import Reason
 
 _CLOSE_SECONDS = 5
+# At shutdown, where an idle client that does not read would keep everyone waiting.
+_LAST_CLOSE_SECONDS = 1
 # Counted for each queued message, so that a flood of empty ones is bounded too.
 _MESSAGE_OVERHEAD = 2**10
 _OUTBOX_ROOM = 4 * 2**20
@@ -85,7 +88,9 @@ class Inbox:
 
     async def next(self) -> Fields:
         async with idle_limit(self._gateway.settings):
-            return await self.next_whenever()
+            message = await self.next_whenever()
+        self.check_key()
+        return message
 
     async def next_whenever(self) -> Fields:
         """For a session that has its own measure of idleness."""
@@ -98,10 +103,12 @@ class Inbox:
         self.last_input = time.monotonic()
         self._queued -= len(text) + _MESSAGE_OVERHEAD
         self._in_use = len(text)
-        self._request.app[GUARD].check_not_revoked(self._request)
         if isinstance(text, bytes):
             raise _binary_frame()
         return parse_json(text, self._gateway.settings)
+
+    def check_key(self) -> None:
+        self._request.app[REVOCATION].check(self._caller)
 
     def keep(self, size: int) -> None:
         """Count what was taken from a message and is held until the client has an engine."""
@@ -227,7 +234,8 @@ class SocketSession(ABC):
         return socket
 
     async def _run(self, socket: web.WebSocketResponse) -> None:
-        self.gateway.sessions[self.id] = self._end
+        self.gateway.sessions[self.id] = self
+        self.request.app[REVOCATION].let_go()
         jobs = (self.talk(), self.inbox.fill(socket), self.outbox.deliver(socket))
         talking, filling, delivering = tasks = [asyncio.create_task(job) for job in jobs]
         for task in tasks:
@@ -263,8 +271,9 @@ class SocketSession(ABC):
         """Wait for the client's own close: a reset could destroy the reason before it is read."""
         if not (transport := self.request.transport):
             return
+        patience = _LAST_CLOSE_SECONDS if self.gateway.closed_to_newcomers else _CLOSE_SECONDS
         with suppress(TimeoutError, OSError):
-            async with asyncio.timeout(_CLOSE_SECONDS):
+            async with asyncio.timeout(patience):
                 if not socket.closed:
                     payload = WSCloseCode.OK.to_bytes(2) + reason.encode()[:120]
                     await socket.send_frame(payload, WSMsgType.CLOSE)

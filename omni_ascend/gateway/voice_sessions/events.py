@@ -24,6 +24,8 @@ Handler = Callable[[Fields], Awaitable[None] | None]
 _LONGEST_EVENT_ID = 512
 # More base64 than this is decoded off the event loop.
 _QUICK_BASE64 = 2**18
+# These come fifty times a second.
+_STREAMED_SOUND = ("input_audio_buffer.append", "session.input_audio.append")
 _ENDS_THE_SESSION = (Reason.IDLE_TIMEOUT, Reason.INVALID_API_KEY)
 
 
@@ -75,7 +77,10 @@ class VoiceSession(SocketSession):
             event = await self._next_event()
             event_id = event_id_of(event)
             event.require("type")
-            if work := handlers[event.choice("type", handlers)](event):
+            kind = event.choice("type", handlers)
+            if kind not in _STREAMED_SOUND:
+                self.inbox.check_key()
+            if work := handlers[kind](event):
                 await work
         except OmniError as error:
             if error.reason in _ENDS_THE_SESSION:
