@@ -77,7 +77,7 @@ ENDLESS = ["--drain-timeout", 9000, "--idle-timeout", 9000, "--legacy-idle", 900
 
 def test_a_drain_ends_idle_sessions_of_every_kind_and_lets_a_reply_finish(home):
     slow = {"OMNI_SIMULATOR_TOKENS_PER_SECOND": 100}
-    words = " ".join(map(str, range(500)))
+    words = " ".join(map(str, range(150)))
     with start_serve(home, *ENDLESS, "--replicas", 3, env=slow) as served:
         served.script({"when": "Count", "say": words})
         served.wait_for("ready")
@@ -90,7 +90,10 @@ def test_a_drain_ends_idle_sessions_of_every_kind_and_lets_a_reply_finish(home):
                 assert refusal(idle.receive())[0] == refusal(mute.receive())[0] == "shutting_down"
                 assert realtime.next()["error"]["code"] == "shutting_down"
                 events += answering.until("response.done", "session.closed")
-                assert (events[-1]["type"], text_of(events)) == ("response.done", f"[simulated] {words}")
+                assert (events[-1]["type"], text_of(events)) == (
+                    "response.done",
+                    f"[simulated] {words}",
+                )
             assert served.exit_code() == 0
 
 

@@ -15,7 +15,12 @@ from omni_ascend.gateway.parsing.fields import Fields
 from omni_ascend.gateway.state import GATEWAY, visit_of
 from omni_ascend.gateway.transport.access import SUBPROTOCOL
 from omni_ascend.gateway.transport.failures import named
-from omni_ascend.gateway.transport.request_body import idle_limit, parse_json, time_limit, too_large
+from omni_ascend.gateway.transport.request_body import (
+    idle_limit,
+    parse_message,
+    time_limit,
+    too_large,
+)
 from omni_ascend.gateway.transport.revocation import REVOCATION
 from omni_ascend.protocol.wire import Json
 from omni_ascend.reasons import Reason
@@ -105,7 +110,7 @@ class Inbox:
         self._in_use = len(text)
         if isinstance(text, bytes):
             raise _binary_frame()
-        return parse_json(text, self._gateway.settings)
+        return await parse_message(text, self._gateway.settings)
 
     def check_key(self) -> None:
         self._request.app[REVOCATION].check(self._caller)
