@@ -9,7 +9,7 @@ from omni_ascend.errors import RefusedError
 from omni_ascend.protocol import prompt, wire
 from omni_ascend.protocol.events import Trimmed
 from omni_ascend.protocol.media_ids import named_input
-from omni_ascend.protocol.plan import Capabilities, Plan, plan_turn, reserve_for
+from omni_ascend.protocol.plan import Capabilities, Plan, check_characters, plan_turn, reserve_for
 from omni_ascend.protocol.tools.offers import tool_balance
 from omni_ascend.protocol.turn import Clip, Picture, Text, Turn
 from omni_ascend.reasons import Reason
@@ -134,6 +134,8 @@ def _too_large(turn: Turn, capabilities: Capabilities) -> RefusedError:
         prompt.header_of(replace(turn, system=""), vocabulary), vocabulary
     )
     reserve = reserve_for(len(clips) + len(pictures) if recipe == "B" else 1) + _SHORT_REPLY
+    if total + reserve <= context:  # then it is not the tokens that are too many
+        check_characters(len(turn.system) + len(turn.guide) + len(text), context)
     fitting = length * (context - reserve - (total - tokens)) // max(tokens, 1)
     fix = f"About {fitting} {unit} would fit" if 0 < fitting < length else "Shorten all its parts"
     return RefusedError(

@@ -183,20 +183,28 @@ def too_long(tokens: str, context: int, reserve: int = _REPLY_RESERVE) -> Refuse
     )
 
 
+def longest_prompt(context: int) -> int:
+    """In characters."""
+    return context * _MOST_CHARACTERS_PER_TOKEN
+
+
+def check_characters(characters: int, context: int) -> None:
+    if characters > (longest := longest_prompt(context)):
+        raise RefusedError(
+            f"The prompt has {characters} characters, but the context takes at most {longest}.",
+            "Shorten the input, or start the server with a larger --context.",
+            reason=Reason.CONTEXT_EXCEEDED,
+        )
+
+
 def _check_plausible_length(text: str, capabilities: Capabilities) -> None:
     """What passes is quick to escape and count, so the context bounds all later work on it."""
     if len(text) <= SAMPLE_CHARACTERS:
         return
     vocabulary, context = capabilities.vocabulary, capabilities.context
-    longest = context * _MOST_CHARACTERS_PER_TOKEN
-    if vocabulary.exceeds(text[:longest], 2 * context):
+    if vocabulary.exceeds(text[: longest_prompt(context)], 2 * context):
         raise too_long(f"about {max(vocabulary.estimate(text), 2 * context)}", context)
-    if len(text) > longest:
-        raise RefusedError(
-            f"The prompt has {len(text)} characters, but the context takes at most {longest}.",
-            "Shorten the input, or start the server with a larger --context.",
-            reason=Reason.CONTEXT_EXCEEDED,
-        )
+    check_characters(len(text), context)
 
 
 def _check(turn: Turn, capabilities: Capabilities) -> None:

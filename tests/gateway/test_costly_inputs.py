@@ -12,6 +12,7 @@ from omni_ascend.gateway.limits.decoder import Decoder
 from omni_ascend.gateway.page.markdown import blocks_of
 from omni_ascend.gateway.transport.request_body import parse_message
 from omni_ascend.protocol.caller import Caller
+from omni_ascend.protocol.history import fit_context
 from omni_ascend.protocol.plan import Capabilities, check_system, plan_turn
 from omni_ascend.protocol.tokens import Vocabulary
 from omni_ascend.protocol.tools.offers import ToolCall, calling_message
@@ -61,6 +62,11 @@ def test_a_huge_text_is_refused_after_a_bounded_count(refuse, start, rest, said)
     assert engine.vocabulary.read < 300_000
 
 
+def test_fitting_blames_the_characters_when_the_tokens_would_fit():
+    with pytest.raises(RefusedError, match="has 300001 characters"):
+        fit_context(asking(" " * 300_000 + "?"), Capabilities(Vocabulary(), 8192, "A"))
+
+
 def test_a_long_text_of_few_tokens_is_taken():
     plan = plan_turn(asking(("word" + " " * 96) * 2600), Capabilities(Vocabulary(), 8192, "A"))
     assert 5200 < plan.prompt_tokens < 5300
@@ -84,7 +90,9 @@ def test_arguments_that_are_costly_to_parse_stay_whole_as_text(arguments, is_par
 
 @run
 async def test_a_large_message_is_parsed_and_an_endless_number_refused(tmp_path):
-    fields = await parse_message(json.dumps({"a": "x" * 2**21, "n": 10**499}), Settings(home=tmp_path))
+    fields = await parse_message(
+        json.dumps({"a": "x" * 2**21, "n": 10**499}), Settings(home=tmp_path)
+    )
     assert fields.values == {"a": "x" * 2**21, "n": 10**499}
     with pytest.raises(RefusedError, match="more than 500 digits"):
         await parse_message(json.dumps({"n": 10**500}), Settings(home=tmp_path))
