@@ -5,10 +5,10 @@ import shutil
 from pathlib import Path
 
 import pytest
-from omni_ascend.gateway.keyring import Keyring, Permit
 
 from omni_ascend import Client
 from omni_ascend.evaluation.reports.storage import read_bench
+from omni_ascend.gateway.transport.keyring import Keyring, Permit
 from omni_ascend.models.download.partial import PartialFile
 from omni_ascend.models.lockfile import load_lock
 from omni_ascend.service.tuning import Key, find_tuning

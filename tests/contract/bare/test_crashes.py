@@ -78,8 +78,6 @@ def test_a_character_split_between_fragments_aborts_only_the_legacy_stream(start
 
 @pytest.mark.parametrize("ending", [signal.SIGTERM, signal.SIGINT])
 def test_a_signal_ends_the_engine_without_a_close_frame(bare_engine, ending):
-    if signal.getsignal(ending) is signal.SIG_IGN:
-        pytest.skip("a background job ignores this signal, and so do its children")
     with bare_engine.session(use_tts=False) as wire:
         bare_engine.process.send_signal(ending)
         assert wire.receive() == {"type": EOF}
