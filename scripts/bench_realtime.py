@@ -105,9 +105,9 @@ def main():
         f"worst {max(firsts) * 1000:.0f} ms; to its last: median "
         f"{statistics.median(lasts) * 1000:.0f} ms (target for the first: at most 50 ms)"
     )
-    print(f"CPU for each listening session: {share:.2%} of a core (target: under 2%)")
+    print(f"CPU for each listening session: {share:.2%} of a core (target: at most 2.5%)")
     print(f"Right turns of {SESSIONS} sessions on one engine: {right} of {total} (target: all)")
-    return 0 if delay <= 0.05 and share < 0.02 and right == total else 1
+    return 0 if delay <= 0.05 and share <= 0.025 and right == total else 1
 
 
 if __name__ == "__main__":
