@@ -1,5 +1,7 @@
 """The surroundings that every test and its child processes run in."""
 
+import importlib
+import importlib.util
 import os
 import socket
 import subprocess
@@ -44,7 +46,13 @@ def free_port():
 
 
 def require(available, what):
-    """Skip a test that lacks a system package, except in CI, which installs them all."""
+    """Skip a test that lacks a package, except in CI, which installs them all."""
     if not available:
         (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{what} is not installed")
     return available
+
+
+def agent_library(name):
+    """Import a library of the `test-agents` extra. One that is installed but broken fails."""
+    require(importlib.util.find_spec(name), f"{name} (scripts/install test,test-agents)")
+    return importlib.import_module(name)

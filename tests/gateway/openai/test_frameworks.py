@@ -1,4 +1,4 @@
-"""Real clients beside the `openai` package. LangChain and LiteLLM run only where installed."""
+"""Real clients beside the `openai` package."""
 
 import json
 import os
@@ -9,7 +9,7 @@ import pytest
 import yaml
 
 from tests.gateway.openai.test_tools import Place, call, says
-from tests.support.environment import PATIENCE
+from tests.support.environment import PATIENCE, agent_library
 
 TOO_LONG = "word " * 5000
 PLACE = '```json\n{"city": "Oslo"}\n```'
@@ -41,7 +41,7 @@ def llm(served, tmp_path):
 
 @pytest.fixture
 def langchain(served):
-    package = pytest.importorskip("langchain_openai")
+    package = agent_library("langchain_openai")
     return package.ChatOpenAI(model="any", base_url=f"{served.url}/v1", api_key=served.key)
 
 
@@ -84,7 +84,7 @@ def test_langchain_raises_its_own_overflow_error(langchain):
 
 def test_litellm_raises_its_own_overflow_error(served, monkeypatch):
     monkeypatch.setenv("LITELLM_LOCAL_MODEL_COST_MAP", "True")  # or importing it downloads one
-    litellm = pytest.importorskip("litellm")
+    litellm = agent_library("litellm")
     messages = [{"role": "user", "content": TOO_LONG}]
     with pytest.raises(litellm.ContextWindowExceededError):
         litellm.completion("openai/any", messages, api_base=f"{served.url}/v1", api_key=served.key)
