@@ -11,6 +11,7 @@ OmniError
 └── EngineError     the engine crashed, hung or answered nonsense
 """
 
+from omni_ascend.phrases import joined
 from omni_ascend.reasons import Reason
 
 
@@ -23,7 +24,7 @@ class OmniError(Exception):
     request_id: str | None = None
 
     def __init__(self, cause: str, fix: str = "", *, reason: str | None = None) -> None:
-        super().__init__(f"{cause} {fix}".strip())
+        super().__init__(joined(" ", [str(cause), str(fix)]).strip())
         self.cause = cause
         self.fix = fix
         if reason:

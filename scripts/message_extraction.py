@@ -1,4 +1,4 @@
-"""A Babel extractor for messages that nothing in the source marks.
+"""A Babel extractor for the templates of phrases, and for fixed messages, which nothing marks.
 
 Every literal that reads as English prose is a message, unless it is known to be for a log, the
 model or a program. So a new message cannot be forgotten, wherever it is built.
@@ -9,8 +9,9 @@ import inspect
 import itertools
 import re
 from collections.abc import Iterator
+from string import Formatter
 
-from omni_ascend.translation.matching import sentences
+from omni_ascend.translation.templates import divided
 
 # Calls whose arguments no user of the commands reads.
 _SILENT_CALLS = re.compile(
@@ -32,24 +33,74 @@ Part = str | ast.expr
 
 def extract(fileobj, keywords, comment_tags, options):
     """Babel's interface: a line number, a function name, a message and comments for each."""
-    tree = ast.parse(fileobj.read())
-    for function in ast.walk(tree):
-        if isinstance(function, ast.FunctionDef | ast.AsyncFunctionDef):
-            _inline_phrases(function)
-    for line, text in _texts(tree):
+    for node, text in _texts(_parsed(fileobj.read())):
         for message in messages(text):
-            yield line, None, message, []
+            yield node.lineno, None, message, []
+
+
+def formatted_messages(source: bytes) -> Iterator[tuple[ast.JoinedStr, str]]:
+    """The f-strings that make a message or a piece of one, and so forget its template."""
+    tree = _parsed(source)
+    helps = [node for node in ast.walk(tree) if getattr(node, "arg", None) == "help"]
+    rewrapped_by_click = {inner for node in helps for inner in ast.walk(node)}
+    for node, text in _texts(tree):
+        if node not in rewrapped_by_click:
+            for message in filter(_HOLE.search, messages(text)):
+                yield from ((each, message) for each in _f_strings(node))
 
 
 def messages(text: str) -> Iterator[str]:
     text = re.sub(r"\{(\w+):[.\w]+\}", r"{\1}", text).replace("%s", "{value}")
-    for sentence in (each for line in text.splitlines() for each in sentences(line.strip())):
-        # A placeholder after a full stop holds further sentences, which are translated apart.
-        for piece in re.split(r"(?<=[a-z)}`][.?])(?:\{\w+\})+(?: |$)", sentence):
-            piece = re.sub(r"^\{\w+\} (?=[A-Z][a-z]|`|\d+%)", "", piece)
-            piece = re.sub(r"(\{\w+\})(?:\{\w+\})+", r"\1", piece).strip(" ,;\b").removeprefix(". ")
-            if _PROSE.search(re.sub(r"`[^`]*`", "X", piece)) and piece.isascii():
-                yield _numbered(piece)
+    for piece in divided(text)[1::2]:
+        piece = re.sub(r"(\{\w+\})(?:\{\w+\})+", r"\1", piece)
+        if _PROSE.search(re.sub(r"`[^`]*`", "X", piece)) and piece.isascii():
+            yield _numbered(piece)
+
+
+class _Template(ast.JoinedStr):
+    """A call of `phrase`, read as the f-string that it stands for."""
+
+
+class _ReadTemplates(ast.NodeTransformer):
+    def visit_Call(self, node: ast.Call) -> ast.expr:
+        self.generic_visit(node)
+        if getattr(node.func, "id", None) != "phrase":
+            return node
+        values = {keyword.arg: keyword.value for keyword in node.keywords}
+        template = node.args[0]
+        if not isinstance(template, ast.Constant):
+            raise ValueError(f"The template is not a literal: {ast.unparse(node)}")
+        fields = list(Formatter().parse(template.value))
+        if {name for _, name, _, _ in fields if name is not None} != values.keys():
+            raise ValueError(f"The values do not fit the template: {ast.unparse(node)}")
+        pieces: list[ast.expr] = []
+        for words, name, _, _ in fields:
+            pieces.append(ast.Constant(words))
+            if name:
+                values[name].placeholder = name
+                pieces.append(ast.FormattedValue(values[name], -1))
+        return ast.copy_location(_Template(pieces), node)
+
+
+def _parsed(source: bytes) -> ast.AST:
+    tree = _ReadTemplates().visit(ast.parse(source))
+    for function in ast.walk(tree):
+        if isinstance(function, ast.FunctionDef | ast.AsyncFunctionDef):
+            _inline_phrases(function)
+    return tree
+
+
+def _f_strings(node: ast.AST) -> Iterator[ast.JoinedStr]:
+    match node:
+        case ast.JoinedStr(values=pieces):
+            holes = [each.value for each in pieces if isinstance(each, ast.FormattedValue)]
+            if holes and not isinstance(node, _Template):
+                yield node
+            for hole in filter(_is_phrase, holes):
+                yield from _f_strings(hole)
+        case ast.IfExp(body=one, orelse=other) | ast.BinOp(left=one, right=other):
+            yield from _f_strings(one)
+            yield from _f_strings(other)
 
 
 def _inline_phrases(function: ast.AST) -> None:
@@ -80,21 +131,21 @@ def _is_phrase(node: ast.AST) -> bool:
     return _is_text(node)
 
 
-def _texts(node: ast.AST) -> Iterator[tuple[int, str]]:
+def _texts(node: ast.AST) -> Iterator[tuple[ast.AST, str]]:
     if _is_silent(node):
         return
     if isinstance(node, ast.FunctionDef) and _is_command(node):
         for paragraph in inspect.cleandoc(ast.get_docstring(node) or "").split("\n\n"):
             verbatim = paragraph.startswith("\b")
-            yield node.lineno, paragraph if verbatim else " ".join(paragraph.split())
-    if isinstance(node, ast.Call) and _LOG_CALL.fullmatch(ast.unparse(node.func)):
+            yield node, paragraph if verbatim else " ".join(paragraph.split())
+    if isinstance(node, ast.Call) and _LOG_CALL.fullmatch(_callee(node)):
         node.args[0] = _with_arguments(*node.args)  # `serve` shows its log on the terminal
-    if isinstance(node, ast.Call) and ast.unparse(node.func) == "Diagnosis":
+    if isinstance(node, ast.Call) and _callee(node) == "Diagnosis":
         del node.args[0]  # a pattern for the engine's log
     if _is_text(node):
         variants = _variants(node)
         for parts in variants:
-            yield node.lineno, "".join(map(_spelled, parts))
+            yield node, "".join(map(_spelled, parts))
         inner = dict.fromkeys(part for parts in variants for part in parts)
         children = [part for part in inner if not isinstance(part, str)]
     else:
@@ -117,11 +168,18 @@ def _is_silent(node: ast.AST) -> bool:
             return True
         case ast.Assign(targets=[ast.Name(id=name)]):
             return name in _SILENT_NAMES
-        case ast.Call(func=function):
-            return bool(_SILENT_CALLS.fullmatch(ast.unparse(function)))
+        case ast.Call():
+            return bool(_SILENT_CALLS.fullmatch(_callee(node)))
         case ast.keyword(arg=name):
             return name in _SILENT_KEYWORDS
     return False
+
+
+def _callee(call: ast.Call) -> str:
+    match call.func:
+        case ast.Attribute(value=owner, attr=name):
+            return f"{getattr(owner, 'id', '...')}.{name}"
+    return getattr(call.func, "id", "")
 
 
 def _is_command(function: ast.FunctionDef) -> bool:
@@ -164,6 +222,8 @@ def _spelled(part: Part) -> str:
 
 
 def _name(node: ast.expr) -> str:
+    if hasattr(node, "placeholder"):
+        return node.placeholder
     match node:
         case ast.Name(id=name) | ast.Attribute(attr=name):
             return name.strip("_").lower() or "value"
@@ -183,8 +243,8 @@ def _numbered(message: str) -> str:
     seen: list[str] = []
 
     def rename(hole: re.Match[str]) -> str:
-        seen.append(hole[0])
-        count = seen.count(hole[0])
-        return hole[0] if count == 1 else f"{hole[0][:-1]}{count}}}"
+        numbered = (f"{hole[0][:-1]}{count}}}" for count in itertools.count(2))
+        seen.append(next(name for name in itertools.chain([hole[0]], numbered) if name not in seen))
+        return seen[-1]
 
     return _HOLE.sub(rename, message)

@@ -1,6 +1,6 @@
 """Bring the Chinese catalogue in step with the source, compile it, and list what it lacks.
 
-Exits 1 while a translation is missing or has the wrong placeholders.
+Exits 1 while a translation is missing or has other placeholders, or an f-string makes a message.
 """
 
 import io
@@ -11,10 +11,10 @@ from babel.messages import Catalog
 from babel.messages.extract import extract_from_file
 from babel.messages.mofile import write_mo
 from babel.messages.pofile import read_po, write_po
-from message_extraction import extract
+from message_extraction import extract, formatted_messages
 
 from omni_ascend.translation.catalogue import COMPILED
-from omni_ascend.translation.matching import PLACEHOLDER
+from omni_ascend.translation.templates import PLACEHOLDER
 
 PACKAGE = COMPILED.parents[1]
 CATALOGUE = COMPILED.with_suffix(".po")
@@ -25,22 +25,37 @@ UNPRINTED = (
     "translation/",
     "protocol/prompt.py",
     "protocol/tools.py",
-    "gateway/metrics.py",
+    "gateway/observing/metrics.py",
     "gateway/openai/",
     "gateway/page/",
-    "gateway/tool_",
-    "gateway/schema_process.py",
+    "gateway/parsing/tool_",
+    "gateway/answering/tool_",
+    "gateway/answering/schema_process.py",
+    "gateway/answering/long_jobs.py",
 )
+
+
+def printed_sources() -> dict[str, Path]:
+    paths = {path.relative_to(PACKAGE).as_posix(): path for path in sorted(PACKAGE.rglob("*.py"))}
+    return {name: path for name, path in paths.items() if not name.startswith(UNPRINTED)}
+
+
+def f_strings(sources: dict[str, Path], translated: dict[str, str]) -> list[str]:
+    """Text that is not for people may be made in any way."""
+    return [
+        f"an f-string, where phrase() would keep the template ({name}:{node.lineno}): {message}"
+        for name, path in sources.items()
+        for node, message in formatted_messages(path.read_bytes())
+        if translated.get(message) != message
+    ]
 
 
 def source_messages() -> dict[str, str]:
     """Each message, with a place where it stands."""
     found = {}
-    for path in sorted(PACKAGE.rglob("*.py")):
-        name = path.relative_to(PACKAGE).as_posix()
-        if not name.startswith(UNPRINTED):
-            for line, message, *_ in extract_from_file(extract, path):
-                found.setdefault(message, f"{name}:{line}")
+    for name, path in printed_sources().items():
+        for line, message, *_ in extract_from_file(extract, path):
+            found.setdefault(message, f"{name}:{line}")
     for line in FURTHER_MESSAGES.read_text().splitlines():
         if line and not line.startswith("#"):
             found.setdefault(line, FURTHER_MESSAGES.name)
@@ -80,19 +95,35 @@ def compiled(catalogue: Catalog) -> bytes:
     return file.getvalue()
 
 
+def inherited(english: str, gone: dict[str, str]) -> str:
+    """A message keeps its translation when only its placeholders are renamed."""
+    new = PLACEHOLDER.split(english)
+    for former, text in gone.items():
+        if (old := PLACEHOLDER.split(former))[::3] == new[::3]:
+            parts = PLACEHOLDER.split(text)
+            names = dict(zip(old[1::3], new[1::3], strict=True))
+            holes = zip(parts[1::3], parts[2::3], parts[3::3], strict=True)
+            return parts[0] + "".join(
+                f"{{{names.get(name, name)}{mark or ''}}}{words}" for name, mark, words in holes
+            )
+    return ""
+
+
 def update(messages: dict[str, str], known: dict[str, str]) -> list[str]:
     catalogue = read_catalogue()
     for english in [each.id for each in catalogue if each.id]:
         catalogue.delete(english)
+    gone = {english: text for english, text in known.items() if english not in messages}
     for english in sorted(messages):
-        catalogue.add(english, known.get(english, ""))
+        catalogue.add(english, known.get(english) or inherited(english, gone))
         catalogue[english].flags.clear()  # `!t` is no part of Python's formats
     with CATALOGUE.open("wb") as file:
         write_po(file, catalogue, width=0, no_location=True)
     COMPILED.write_bytes(compiled(read_catalogue()))
-    for english in known.keys() - messages.keys():
-        print(f"removed: {english}\n         {known[english]}")
-    return faults(messages, translations(catalogue))
+    for english, text in gone.items():
+        print(f"removed: {english}\n         {text}")
+    translated = translations(catalogue)
+    return faults(messages, translated) + f_strings(printed_sources(), translated)
 
 
 if __name__ == "__main__":

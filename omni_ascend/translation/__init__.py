@@ -1,4 +1,4 @@
-"""Finished English sentences in the user's language, whether we or a server wrote them."""
+"""Messages in the user's language, whether we or a server wrote them."""
 
 import sys
 from functools import cache

@@ -4,7 +4,7 @@ import gettext
 from functools import cache
 from pathlib import Path
 
-from omni_ascend.translation.matching import Translator
+from omni_ascend.translation.filling import Translator
 
 COMPILED = Path(__file__).with_name("zh_CN.mo")
 

@@ -1,6 +1,7 @@
-"""Find the template that made a sentence, and fill in its translation. No I/O.
+"""Guess the template behind a sentence that reached us as plain text. No I/O.
 
-In a translation, `{path}` is copied as it is, and `{cause!t}` is translated in its turn.
+Such are an older server's, a stored report's, a log's, click's and the system's. Our own messages
+are phrases, which need no guessing (`filling.py`).
 """
 
 import re
@@ -9,8 +10,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
 
-PLACEHOLDER = re.compile(r"\{(\w+)(!t)?\}")
-_SENTENCE_END = re.compile(r"(?:(?<=[^\s.][.?])|(?<=\])(?=  \[))( +)")
+from omni_ascend.translation.templates import JOINTS, PLACEHOLDER, SENTENCE_END, fill, with_full_stop
+
 # These two noncharacters enclose a user's text during a search, where it is no leftover English.
 _OPEN, _CLOSE = "\ufdd0", "\ufdd1"
 # This one stands for the spaces in a quotation, which makes it one word that nothing matches.
@@ -25,7 +26,6 @@ _WORD_AFTER_WORD = re.compile(
 _FILE_NAME = re.compile(r"[^:;]*\.\w{1,5}|/[^:;,]*")
 _REST_OF_FILE_NAME = re.compile(r"[^/:;][^:;]*\w\.[A-Za-z]\w{1,4}\b")
 _PREDICATE = re.compile(r"([a-z]+s|must|may|can|cannot)\b")
-_JOINTS = {": ": "：", "; ": "；", ", ": "，", " and ": "和", " or ": "或"}
 # A template with less text of its own, such as "{a} of {b}", also fits sentences of others.
 _DISTINCTIVE_LENGTH = 12
 _OPENING_LENGTH = 7
@@ -36,10 +36,6 @@ _MOST_JOINTS = 6
 _LONGEST_LINE = 2000
 _MOST_DEPTH = 12
 _MOST_SEARCHES = 400
-
-
-def sentences(line: str) -> list[str]:
-    return _SENTENCE_END.split(line)[::2]
 
 
 @dataclass(frozen=True)
@@ -77,7 +73,7 @@ class Template:
         return dict(zip(self.names, [*values, text[start:end]], strict=True))
 
 
-class Translator:
+class Matcher:
     """A final full stop is no part of a message, since causes are quoted with and without it."""
 
     def __init__(self, messages: Mapping[str, str]) -> None:
@@ -104,12 +100,16 @@ class Translator:
         lines = [search.line(line, depth=0) for line in _glued(text).split("\n")]
         return "\n".join(lines).translate(_UNMARK)
 
+    def translate_value(self, name: str, value: str) -> str:
+        """For a placeholder that is marked `!t`."""
+        return _known_name(self, value) if name == "name" else self.translate(value)
+
 
 class _Search:
     """The translation of one text, with a bound on the work."""
 
-    def __init__(self, translator: Translator) -> None:
-        self._translator = translator
+    def __init__(self, matcher: Matcher) -> None:
+        self._matcher = matcher
         self._searches_left = _MOST_SEARCHES
         self._found: dict[str, str] = {}
 
@@ -117,7 +117,7 @@ class _Search:
         text = line.strip()
         if not text or len(text) > _LONGEST_LINE:
             return line
-        pieces = _SENTENCE_END.split(text)
+        pieces = SENTENCE_END.split(text)
         done, start = "", 0
         while start < len(pieces):
             translated, end = self._next_sentence(pieces, start, depth)
@@ -147,7 +147,7 @@ class _Search:
             best, least = sentence, float("inf")
             for reading in self._readings(text, text != sentence, depth + 1):
                 if (left := _english_in(reading)) < least:
-                    best, least = reading if text == sentence else _with_full_stop(reading), left
+                    best, least = reading if text == sentence else with_full_stop(reading), left
                 if not least:
                     break
             self._found[sentence] = best
@@ -155,13 +155,13 @@ class _Search:
 
     def _readings(self, text: str, ends: bool, depth: int) -> Iterator[str]:
         recased = text[:1].swapcase() + text[1:]
-        if exact := self._translator.exact.get(text) or self._translator.exact.get(recased):
+        if exact := self._matcher.exact.get(text) or self._matcher.exact.get(recased):
             yield exact
             return
         if " " not in text or depth > _MOST_DEPTH or self._searches_left <= 0:
             return
         self._searches_left -= 1
-        for template in self._translator.templates:
+        for template in self._matcher.templates:
             values = template.values_in(text)
             if values is None and template.literals[0]:
                 values = template.values_in(recased)
@@ -184,12 +184,12 @@ class _Search:
         for name, value in values.items():
             if name in template.nested:
                 values[name] = self._nested(name, value, depth)
-            if is_vague and (is_open or name in template.nested) and _is_prose(values[name]):
+            if is_vague and (is_open or name in template.nested) and is_prose(values[name]):
                 return None
             is_one_thing = _FILE_NAME.fullmatch(value) or not _FURTHER_CLAUSE.search(value)
             if is_one_thing and values[name] == value and name not in template.nested - {"name"}:
                 values[name] = f"{_OPEN}{value}{_CLOSE}"
-        return _fill(template.translation, values)
+        return fill(template.translation, values)
 
     def _divide_neighbours(self, template: Template, values: dict[str, str], depth: int) -> None:
         """In "{kind} {path}", the right space is the one that leaves a known message."""
@@ -205,29 +205,31 @@ class _Search:
                     break
 
     def _nested(self, name: str, value: str, depth: int) -> str:
-        if name != "name":
-            return self.line(value, depth)
-        # Mostly a file's name, and at times our words for an input without one.
-        return self._translator.exact.get(value, value) if " " in value else value
+        return _known_name(self._matcher, value) if name == "name" else self.line(value, depth)
 
     def _with_subject(self, text: str, depth: int) -> Iterator[str]:
         """A file, field or device, and then a message such as "is missing"."""
         for subject, rest in _halves(text):
             if _PREDICATE.match(rest) and (predicate := self._sentence(rest, depth)) != rest:
                 named = self._sentence(subject, depth) if subject.endswith(")") else subject
-                if not _is_prose(named):
+                if not is_prose(named):
                     yield f"{named} {predicate}"
 
     def _in_parts(self, text: str, depth: int) -> Iterator[str]:
         """For what was joined from several messages, or follows a file's name and a colon."""
-        for joint, chinese_joint in _JOINTS.items():
+        for joint, chinese_joint in JOINTS.items():
             parts = text.split(joint, _MOST_JOINTS)
             for count in range(1, len(parts)):
                 left, right = joint.join(parts[:count]), joint.join(parts[count:])
-                is_name = joint == ": " and not _is_prose(left)
+                is_name = joint == ": " and not is_prose(left)
                 sides = [left if is_name else self.line(left, depth), self.line(right, depth)]
                 if sides != [left, right]:
                     yield chinese_joint.join(sides)
+
+
+def _known_name(matcher: Matcher, name: str) -> str:
+    """Mostly a file's name, and at times our words for an input without one."""
+    return matcher.exact.get(name, name) if " " in name else name
 
 
 def _glued(text: str) -> str:
@@ -238,7 +240,7 @@ def _english_in(text: str) -> int:
     return len(_WORD_AFTER_WORD.findall(_QUOTED.sub("X", text)))
 
 
-def _is_prose(text: str) -> bool:
+def is_prose(text: str) -> bool:
     return _english_in(text) > 0 and not _FILE_NAME.fullmatch(text)
 
 
@@ -246,25 +248,3 @@ def _halves(text: str) -> Iterator[tuple[str, str]]:
     words = text.split(" ", _MOST_SUBJECT_WORDS)
     for count in range(1, len(words)):
         yield " ".join(words[:count]), " ".join(words[count:])
-
-
-def _fill(translation: str, values: dict[str, str]) -> str:
-    """Chinese has a space beside Latin letters and digits, and none between its own words."""
-    parts = PLACEHOLDER.split(translation)
-    done = parts[0]
-    for name, literal in zip(parts[1::3], parts[3::3], strict=True):
-        value = values[name]
-        if _is_wide(value[:1]) and _is_wide(done[-2:-1]):
-            done = done.removesuffix(" ")
-        if _is_wide(value[-1:]) and _is_wide(literal[1:2]):
-            literal = literal.removeprefix(" ")
-        done += value + literal
-    return done
-
-
-def _is_wide(character: str) -> bool:
-    return character >= "\u3000" and character not in (_OPEN, _CLOSE)
-
-
-def _with_full_stop(text: str) -> str:
-    return text if text.endswith(("。", "？")) else text + "。"
