@@ -4,10 +4,11 @@ A phrase is its English text to all other code. It stays a phrase through `str`,
 `removesuffix` and `joined`, in an error, and as a value of another phrase.
 """
 
+import re
 from collections.abc import Iterable
-from string import Formatter
 
-_FORMATTER = Formatter()
+# Not `string.Formatter`, whose import every command would pay for.
+_FIELD = r"(\{\{|\}\}|[^{}]+)|\{(\w+)([^{}]*)\}"
 
 # Words of the template, or a placeholder's name and its value.
 Part = str | tuple[str, str]
@@ -43,11 +44,12 @@ class Phrase(str):
 def phrase(template: str, /, **values: object) -> str:
     """As `template.format(**values)`. The template is a literal, and a value may be a phrase."""
     parts: list[Part] = []
-    for words, name, spec, conversion in _FORMATTER.parse(template):
-        parts.append(words)
+    for words, name, style in re.findall(_FIELD, template):
         if name:
-            value = _FORMATTER.convert_field(values[name], conversion)
-            parts.append((name, format(value, spec) if spec else str(value)))
+            value = values[name]
+            parts.append((name, ("{" + style + "}").format(value) if style else str(value)))
+        else:
+            parts.append(words[0] if words in ("{{", "}}") else words)
     return Phrase.of(parts)
 
 
