@@ -1,7 +1,7 @@
 """Messages that remember how they were made, so that a command can say them in Chinese.
 
 A phrase is its English text to all other code. It stays a phrase through `str`, `+`, `strip`,
-`removesuffix` and `joined`, in an error, and as a value of another phrase.
+`rstrip`, `removesuffix` and `joined`, in an error, and as a value of another phrase.
 """
 
 import re
@@ -35,7 +35,10 @@ class Phrase(str):
 
     def strip(self, chars: str | None = None, /) -> str:
         start = len(self) - len(self.lstrip(chars))
-        return _cut(self, start, len(self.rstrip(chars)))
+        return _cut(self, start, len(super().rstrip(chars)))
+
+    def rstrip(self, chars: str | None = None, /) -> str:
+        return _cut(self, 0, len(super().rstrip(chars)))
 
     def removesuffix(self, suffix: str, /) -> str:
         return _cut(self, 0, len(super().removesuffix(suffix)))

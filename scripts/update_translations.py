@@ -98,10 +98,10 @@ def compiled(catalogue: Catalog) -> bytes:
     return file.getvalue()
 
 
-def inherited(english: str, gone: dict[str, str]) -> str:
+def inherited(english: str, known: dict[str, str]) -> str:
     """A message keeps its translation when only its placeholders are renamed."""
     new = PLACEHOLDER.split(english)
-    for former, text in gone.items():
+    for former, text in known.items():
         if (old := PLACEHOLDER.split(former))[::3] == new[::3]:
             parts = PLACEHOLDER.split(text)
             names = dict(zip(old[1::3], new[1::3], strict=True))
@@ -118,7 +118,7 @@ def update(messages: dict[str, str], known: dict[str, str]) -> list[str]:
         catalogue.delete(english)
     gone = {english: text for english, text in known.items() if english not in messages}
     for english in sorted(messages):
-        catalogue.add(english, known.get(english) or inherited(english, gone))
+        catalogue.add(english, known.get(english) or inherited(english, gone | known))
         catalogue[english].flags.clear()  # `!t` is no part of Python's formats
     with CATALOGUE.open("wb") as file:
         write_po(file, catalogue, width=0, no_location=True)
