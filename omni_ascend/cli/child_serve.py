@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from omni_ascend.errors import EngineError
+from omni_ascend.phrases import phrase
 from omni_ascend.settings import specs
 from omni_ascend.settings.serve_record import last_record, running_serve
 
@@ -70,11 +71,16 @@ def _wait_until_ready(
     deadline = time.monotonic() + seconds
     while process.poll() is None:
         if time.monotonic() > deadline:
-            raise EngineError(f"The server was not ready within the {seconds:.0f} s that it had.")
+            raise EngineError(
+                phrase(
+                    "The server was not ready within the {seconds:.0f} s that it had.",
+                    seconds=seconds,
+                )
+            )
         notified = select.select([notices], [], [], _POLL_SECONDS)[0]
         if notified and notices.recv(64) == b"READY=1" and (record := running_serve(home)):
             return record.local_url
     record = last_record(home)
     cause = (record and record.error) or (home / _OUTPUT).read_text(errors="replace").strip()
     cause = cause.replace("`omni-ascend logs`", str((home / "logs").resolve()))
-    raise EngineError(f"The server did not start: {cause}")
+    raise EngineError(phrase("The server did not start: {cause}", cause=cause))

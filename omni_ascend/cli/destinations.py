@@ -7,18 +7,30 @@ from itertools import chain, count
 from pathlib import Path
 
 from omni_ascend.errors import OmniError, UsageError
+from omni_ascend.phrases import phrase
 
 
 def check_destination(path: Path, others: Iterable[str | Path | None]) -> None:
     """`others` are the run's inputs, and its other outputs."""
     if _identity(path) in {_identity(Path(other)) for other in others if other}:
-        raise UsageError(f"Writing {path} would overwrite a file of this run.", "Name another.")
+        raise UsageError(
+            phrase("Writing {path} would overwrite a file of this run.", path=path), "Name another."
+        )
     if path.exists() and not path.is_file():
-        raise UsageError(f"Cannot write {path}: it is a folder or a device.", "Name a file.")
+        raise UsageError(
+            phrase("Cannot write {path}: it is a folder or a device.", path=path), "Name a file."
+        )
     if not path.parent.is_dir():
-        raise OmniError(f"Cannot write {path}: there is no folder {path.parent}.", "Create it.")
+        raise OmniError(
+            phrase(
+                "Cannot write {path}: there is no folder {parent}.", path=path, parent=path.parent
+            ),
+            "Create it.",
+        )
     if not os.access(path.parent, os.W_OK):
-        raise OmniError(f"Cannot write {path}: permission denied.", "Choose another folder.")
+        raise OmniError(
+            phrase("Cannot write {path}: permission denied.", path=path), "Choose another folder."
+        )
 
 
 def names_in_folder(folder: Path, inputs: Sequence[Path], extension: str) -> list[Path]:

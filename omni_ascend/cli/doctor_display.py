@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 import click
 
 from omni_ascend.cli.columns import padded, wrapped
+from omni_ascend.phrases import phrase
 from omni_ascend.support.printable import printable
 from omni_ascend.translation import translate
 
@@ -24,7 +25,7 @@ def print_findings(findings: Sequence["Finding"], *, err: bool = False) -> None:
     for finding in findings:
         lines = translate(finding.message).splitlines()
         if finding.fix:
-            fix = finding.fix if finding.status == "next" else f"Fix: {finding.fix}"
+            fix = finding.fix if finding.status == "next" else phrase("Fix: {fix}", fix=finding.fix)
             lines += translate(fix).splitlines()
         status = padded(translate(finding.status), _STATUS_WIDTH)
         check = padded(translate(finding.check), _CHECK_WIDTH)

@@ -11,6 +11,7 @@ import click
 
 from omni_ascend.cli.output import note, show_error
 from omni_ascend.errors import OmniError, UsageError
+from omni_ascend.phrases import joined, phrase
 from omni_ascend.settings.home import home_folder
 from omni_ascend.support.printable import printable
 from omni_ascend.translation import is_chinese
@@ -126,21 +127,33 @@ def _show_click_error(error: click.ClickException) -> None:
         return
     if isinstance(error, click.UsageError) and error.ctx:
         click.echo(error.ctx.get_usage(), err=True)
-        note(f"Try '{error.ctx.command_path} --help' for help.\n")
+        note(phrase("Try '{command_path} --help' for help.\n", command_path=error.ctx.command_path))
     show_error(error.format_message())
 
 
 def _explain(error: Exception) -> str:
     if isinstance(error, OmniError):
-        request = f"Request id: {printable(error.request_id)}" if error.request_id else ""
-        return "\n".join(filter(None, [error.cause, error.fix, request]))
+        request = (
+            phrase("Request id: {request_id}", request_id=printable(error.request_id))
+            if error.request_id
+            else ""
+        )
+        return joined("\n", filter(None, [error.cause, error.fix, request]))
     if isinstance(error, OSError):
         from omni_ascend.support.disk import is_full
 
         if is_full(error) and not error.filename:
-            return f"Cannot write to {_full_place()}: {error.strerror}.\nFree some space."
-        return f"{error}\nCheck the path, its permissions and the free disk space."
-    return (
-        f"unexpected {type(error).__name__}: {error}\n"
-        "This is a bug in omni-ascend. Run again with --debug and report the traceback."
+            return phrase(
+                "Cannot write to {full_place}: {strerror}.\nFree some space.",
+                full_place=_full_place(),
+                strerror=error.strerror,
+            )
+        return phrase(
+            "{error}\nCheck the path, its permissions and the free disk space.", error=error
+        )
+    return phrase(
+        "unexpected {name}: {error}\nThis is a bug in omni-ascend. Run again with --debug and "
+        "report the traceback.",
+        name=type(error).__name__,
+        error=error,
     )

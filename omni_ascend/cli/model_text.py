@@ -13,8 +13,9 @@ _CONTROLS = re.compile("[\0-\x08\x0b-\x1f\x7f-\x9f\u202d\u202e]")
 
 def harmless(text: str) -> str:
     """Spell out what a terminal would obey or cannot show. Any split of the text is safe."""
-    text = _CONTROLS.sub(lambda found: ascii(found[0])[1:-1], text.replace("\r", ""))
-    return text.encode(_encoding(), "backslashreplace").decode(_encoding())
+    shown = _CONTROLS.sub(lambda found: ascii(found[0])[1:-1], text.replace("\r", ""))
+    shown = shown.encode(_encoding(), "backslashreplace").decode(_encoding())
+    return text if shown == text else shown  # a phrase stays one
 
 
 def _encoding() -> str:

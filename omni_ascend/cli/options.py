@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 
 import click
 
+from omni_ascend.phrases import phrase
 from omni_ascend.settings import Spec, specs
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -41,7 +42,9 @@ def _attributes(spec: Spec) -> dict[str, Any]:
         kind = click.Choice(spec.choices, case_sensitive=False)
     elif spec.kind is Path:
         kind = click.Path()
-    shown = "" if spec.default in (None, ()) else f" [default: {spec.default}]"
+    shown = (
+        "" if spec.default in (None, ()) else phrase(" [default: {default}]", default=spec.default)
+    )
     return {"type": kind, "multiple": spec.repeats, "help": spec.help + shown}
 
 

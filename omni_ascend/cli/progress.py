@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 
 from omni_ascend.cli import output
 from omni_ascend.models.download.progress import Progress, format_size
+from omni_ascend.phrases import phrase
 from omni_ascend.translation import translate
 
 if TYPE_CHECKING:  # a download with nothing to do never needs rich
@@ -57,10 +58,24 @@ class ProgressDisplay:
         self._bars.update(stage.id, completed=done, detail=translate(detail))
         if not sys.stderr.isatty() and time.monotonic() - self._last_line >= _LINE_SECONDS:
             self._last_line = time.monotonic()
-            share = f"{stage.percentage:.0f}%, " if stage.total else ""
+            share = (
+                phrase("{percentage:.0f}%, ", percentage=stage.percentage) if stage.total else ""
+            )
             figures = ", ".join(str(column.render(stage)) for column in self._figures())
-            left = f", {output.clock(stage.time_remaining)} left" if stage.time_remaining else ""
-            output.note(f"{stage.description}: {share}{figures}{left}")
+            left = (
+                phrase(", {time_remaining} left", time_remaining=output.clock(stage.time_remaining))
+                if stage.time_remaining
+                else ""
+            )
+            output.note(
+                phrase(
+                    "{description}: {share}{figures}{left}",
+                    description=stage.description,
+                    share=share,
+                    figures=figures,
+                    left=left,
+                )
+            )
 
     def progress(self, stage: str, done: int, total: int) -> None:
         """As a build reports it, which does not announce its stages."""
@@ -129,8 +144,16 @@ class DownloadDisplay(ProgressDisplay, Progress):
 
     def begin(self, action: str, sizes: dict[str, int], done: dict[str, int]) -> None:
         total, here = sum(sizes.values()), sum(done.values())
-        kept = f", {format_size(here)} already here" if here else ""
-        self.note(f"{action} {output.counted(len(sizes), 'file')} ({format_size(total)}{kept})")
+        kept = phrase(", {here} already here", here=format_size(here)) if here else ""
+        self.note(
+            phrase(
+                "{action} {count} ({total}{kept})",
+                action=action,
+                count=output.counted(len(sizes), "file"),
+                total=format_size(total),
+                kept=kept,
+            )
+        )
         self.start(action, total, here)
         self._files = {
             path: self._bars.add_task(path, total=size, completed=done.get(path, 0))

@@ -9,6 +9,7 @@ import click
 from omni_ascend.cli.columns import padded, width_of
 from omni_ascend.cli.options import server_options, together
 from omni_ascend.cli.output import note, print_json, say, warn
+from omni_ascend.phrases import phrase
 from omni_ascend.settings import Settings
 from omni_ascend.support.printable import printable
 from omni_ascend.translation import translate
@@ -55,7 +56,7 @@ def prepare_report(settings: Settings, output: Path | None, kind: str) -> Path:
 
 
 def announce(step: str) -> None:
-    note(f"Running: {printable(step)}")
+    note(phrase("Running: {step}", step=printable(step)))
 
 
 def publish(path: Path, report: dict[str, Any], view: "View", as_json: bool) -> None:
@@ -68,7 +69,7 @@ def publish(path: Path, report: dict[str, Any], view: "View", as_json: bool) -> 
         _print_view(view)
     for warning in view.warnings:
         warn(warning)
-    note(f"Saved {path} and {save_report(path, report, view)}")
+    note(phrase("Saved {path} and {path2}", path=path, path2=save_report(path, report, view)))
     if not view.passed:
         raise click.exceptions.Exit(1)
 
@@ -97,6 +98,6 @@ def _print_view(view: "View") -> None:
     for section in view.sections:
         if section.rows and not section.page_only:
             print_table(_translated(section.header, section.rows))
-            say(f"{section.note}\n" if section.note else "")
+            say(phrase("{note}\n", note=section.note) if section.note else "")
     if view.verdict:
         say(printable(view.verdict))

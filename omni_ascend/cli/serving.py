@@ -1,16 +1,22 @@
 """Run the server in this terminal or behind it, for `serve` and `up`."""
 
 import os
+import re
 import signal
 import sys
 from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING
 
 import click
 
 from omni_ascend.cli.options import engine_flags_argument, setting_options, together
 from omni_ascend.cli.output import note, warn
 from omni_ascend.errors import UsageError
+from omni_ascend.phrases import Part, Phrase, phrase
 from omni_ascend.settings import Settings, specs
+
+if TYPE_CHECKING:
+    from logging import LogRecord
 
 _SETTINGS = (
     "host port engine model_dir variant lock toolkit devices replicas split_mode "
@@ -48,17 +54,34 @@ def run_serve(settings: Settings, flags: Sequence[str], *, simulate: bool, detac
     class ToTerminal(logging.Handler):
         def emit(self, record: logging.LogRecord) -> None:
             if record.name.startswith("omni_ascend"):
-                (warn if record.levelno >= logging.WARNING else note)(record.getMessage())
+                (warn if record.levelno >= logging.WARNING else note)(_logged(record))
 
     def on_ready(url: str) -> None:
-        note(f"Ready at {url}" + (" (simulated: no model is running)" if simulate else ""))
+        note(
+            phrase("Ready at {url}", url=url)
+            + (" (simulated: no model is running)" if simulate else "")
+        )
         ending = ". End it with: omni-ascend stop" if detach else ""
-        note(f'Try: omni-ascend chat "Hello"{ending}')
+        note(phrase('Try: omni-ascend chat "Hello"{ending}', ending=ending))
         leave_terminal()
 
     logging.root.addHandler(ToTerminal(logging.INFO))
     if serve(settings, flags, simulate=simulate, on_ready=on_ready) == signal.SIGINT:
         raise KeyboardInterrupt
+
+
+def _logged(record: "LogRecord") -> str:
+    """A log record has a template and values too."""
+    pieces = re.split(r"(%[.\d]*[a-z])", str(record.msg))
+    if not isinstance(record.args, tuple) or len(record.args) != len(pieces) // 2:
+        return record.getMessage()
+    if not record.args:
+        return str(record.msg)
+    parts: list[Part] = [pieces[0]]
+    for style, value, words in zip(pieces[1::2], record.args, pieces[2::2], strict=True):
+        parts += [("value", str(value) if style == "%s" else style % value), words]
+    worded = Phrase.of(parts)
+    return worded if worded == record.getMessage() else record.getMessage()
 
 
 def _detach() -> Callable[[], None]:

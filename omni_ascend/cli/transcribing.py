@@ -18,6 +18,7 @@ from omni_ascend.client.chat.inputs import Audio
 from omni_ascend.client.jobs.transcript import EXTENSIONS, Transcript, format_of
 from omni_ascend.errors import OmniError, UsageError
 from omni_ascend.media.audio import audio_seconds
+from omni_ascend.phrases import phrase
 from omni_ascend.speech.subtitles import Segment
 from omni_ascend.support import files
 
@@ -42,7 +43,7 @@ class Outputs:
         name, text = shown(self.recordings[index]), transcript.render(self._format)
         if self._paths:
             files.write_text(self._paths[index], text)
-            note(f"Saved {shown(self._paths[index])}.")
+            note(phrase("Saved {paths}.", paths=shown(self._paths[index])))
         elif not self._several:
             click.echo(text, nl=False)
         elif self._format == "json":
@@ -56,12 +57,18 @@ class Outputs:
             try:
                 path.mkdir(parents=True, exist_ok=True)
             except OSError as error:
-                raise OmniError(f"Cannot create the folder {path}: {error.strerror}.") from error
+                raise OmniError(
+                    phrase(
+                        "Cannot create the folder {path}: {strerror}.",
+                        path=path,
+                        strerror=error.strerror,
+                    )
+                ) from error
             self._paths = names_in_folder(path, self.recordings, EXTENSIONS[self._format])
             check_destination(self._paths[0], [])
         elif self._several:
             raise UsageError(
-                f"{path} is one file, but there are several recordings.",
+                phrase("{path} is one file, but there are several recordings.", path=path),
                 "Give --output a folder, ending in /.",
             )
         else:
@@ -77,7 +84,10 @@ def transcribe_files(
 
     def show_progress(segment: Segment) -> None:
         done = clock(segment.end)
-        display.advance_to(segment.end, f"{done} of {clock(seconds)}" if seconds else done)
+        display.advance_to(
+            segment.end,
+            phrase("{done} of {seconds}", done=done, seconds=clock(seconds)) if seconds else done,
+        )
 
     sounds = [Audio(recording, track=track) for recording in recordings]
     results = client.transcribe_each(sounds, on_segment=show_progress, **options)
@@ -112,9 +122,13 @@ def _save(transcript: Transcript, index: int, outputs: Outputs) -> bool:
         _report(recording, error)
         return False
     for warning in transcript.warnings:
-        warn(f"{shown(recording)}: {warning}")
+        warn(phrase("{recording}: {warning}", recording=shown(recording), warning=warning))
     if not transcript.segments and not transcript.missing_seconds:
-        warn(f"{shown(recording)}: No speech was found; it may be silent.")
+        warn(
+            phrase(
+                "{recording}: No speech was found; it may be silent.", recording=shown(recording)
+            )
+        )
     return True
 
 

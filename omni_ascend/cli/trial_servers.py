@@ -15,6 +15,7 @@ from omni_ascend.host.npu.chips import Device
 from omni_ascend.host.npu.choice import named_ids
 from omni_ascend.host.npu.claims import is_claimed
 from omni_ascend.host.npu.survey import survey_npus
+from omni_ascend.phrases import phrase
 from omni_ascend.service.assignment import (
     assign_cpus,
     assign_dies,
@@ -66,7 +67,8 @@ class TrialServers:
             named = tuple(die for die in survey.devices if die.logical_id in ids)
             if not named:
                 raise survey.problem or UsageError(
-                    f"No die has a logical id in {settings.devices}.", "Run `omni-ascend doctor`."
+                    phrase("No die has a logical id in {devices}.", devices=settings.devices),
+                    "Run `omni-ascend doctor`.",
                 )
             survey = replace(survey, devices=named)
         alone = replace(settings, devices=None, replicas=None, split_mode=None)
@@ -75,7 +77,10 @@ class TrialServers:
         if (problem := assignment.problem) and not may_use_cpu_instead(alone, survey):
             raise OmniError(problem.cause, fix if survey.devices else problem.fix) from problem
         if not assignment.dies and (running := running_serve(settings.home)):
-            raise OmniError(f"A serve (pid {running.pid}) is running on this machine's CPUs.", fix)
+            raise OmniError(
+                phrase("A serve (pid {pid}) is running on this machine's CPUs.", pid=running.pid),
+                fix,
+            )
         return assignment.dies
 
     @contextmanager

@@ -16,6 +16,7 @@ from omni_ascend.client.chat.record import Record
 from omni_ascend.client.chat.replies import Reply, ReplyStream
 from omni_ascend.client.transports.server import BARE_CONTEXT, Protocol, Server
 from omni_ascend.errors import OmniError, UsageError
+from omni_ascend.phrases import phrase
 from omni_ascend.protocol.events import AudioDelta
 from omni_ascend.settings import load_settings
 from omni_ascend.settings.location import locate
@@ -45,9 +46,15 @@ class Client:
         on_wait: Callable[[str], None] = lambda _: None,
     ) -> None:
         if protocol not in ("ws", "legacy"):
-            raise UsageError(f"The protocol is {protocol!r}.", 'It must be "ws" or "legacy".')
+            raise UsageError(
+                phrase("The protocol is {protocol!r}.", protocol=protocol),
+                'It must be "ws" or "legacy".',
+            )
         if not timeout > 0:
-            raise UsageError(f"The timeout is {timeout!r}.", "It must be above 0 seconds.")
+            raise UsageError(
+                phrase("The timeout is {timeout!r}.", timeout=timeout),
+                "It must be above 0 seconds.",
+            )
         url, api_key = locate(load_settings({"url": url, "api_key": api_key}))
         self._server = Server(base_url(url), api_key, timeout, bare_context, on_wait, protocol)
         self._streams: WeakSet[ReplyStream] = WeakSet()
@@ -172,7 +179,10 @@ class Client:
         from omni_ascend.speech.prompts import Question, language_code
 
         if jobs is not None and not 1 <= jobs <= _MOST_JOBS:
-            raise UsageError(f"jobs is {jobs!r}.", f"It must be from 1 to {_MOST_JOBS}.")
+            raise UsageError(
+                phrase("jobs is {jobs!r}.", jobs=jobs),
+                phrase("It must be from 1 to {most_jobs}.", most_jobs=_MOST_JOBS),
+            )
         server = self._server_for("transcribe")
         question = Question(language_code(language), translate, hint)
         folder = None if resume_folder is None else Path(resume_folder)
@@ -253,5 +263,7 @@ class Client:
 
     def _server_for(self, job: str) -> Server:
         if self._server.protocol != "ws":
-            raise UsageError(f"The legacy protocol cannot {job}.", 'Use protocol="ws".')
+            raise UsageError(
+                phrase("The legacy protocol cannot {job}.", job=job), 'Use protocol="ws".'
+            )
         return self._server

@@ -16,6 +16,7 @@ from omni_ascend.errors import (
     UnavailableError,
     UsageError,
 )
+from omni_ascend.phrases import phrase
 from omni_ascend.protocol.failures import error_body
 from omni_ascend.reasons import Reason
 from omni_ascend.settings import Settings
@@ -85,14 +86,22 @@ def _check(nodes: Sequence[Node], bind: Address) -> None:
     for node in nodes:
         if (first := seen.setdefault(node.name, node)) is not node:
             raise OmniError(
-                f"{first.address.url} and {node.address.url} both have the node name {node.name}, "
-                "so a close call could not find its host.",
+                phrase(
+                    "{url} and {url2} both have the node name {name}, so a close call could not "
+                    "find its host.",
+                    url=first.address.url,
+                    url2=node.address.url,
+                    name=node.name,
+                ),
                 "Name each host once, and give each its own `serve --node-name`.",
             )
         everywhere = bind.host in ("0.0.0.0", "::") and is_loopback(node.address.host)
         if node.address.port == bind.port and (everywhere or node.address.host == bind.host):
             raise UsageError(
-                f"--bind {bind} is where the node {node.name} listens.", "Choose another port."
+                phrase(
+                    "--bind {bind} is where the node {name} listens.", bind=bind, name=node.name
+                ),
+                "Choose another port.",
             )
 
 
@@ -119,11 +128,15 @@ def _server(node: Node, ca_file: Path | None, follow_dns: bool) -> str:
 def _authorities(address: Address, ca_file: Path | None) -> str:
     if not ca_file and not address.is_named:
         raise UsageError(
-            f"HAProxy cannot match a certificate to an IP address, as in {address.url}.",
+            phrase(
+                "HAProxy cannot match a certificate to an IP address, as in {url}.", url=address.url
+            ),
             "Use the host's name, or give your own authority with --ca-file.",
         )
     if not str(ca_file).isprintable():
-        raise UsageError(f"HAProxy cannot read the path {str(ca_file)!r}.", "Rename it.")
+        raise UsageError(
+            phrase("HAProxy cannot read the path {ca_file!r}.", ca_file=str(ca_file)), "Rename it."
+        )
     return shlex.quote(str(ca_file)) if ca_file else "@system-ca"
 
 

@@ -12,6 +12,7 @@ from omni_ascend.deploy import haproxy
 from omni_ascend.deploy.arguments import flags_for, seconds_to_start, seconds_to_stop
 from omni_ascend.deploy.nodes import Address, Node
 from omni_ascend.errors import UsageError
+from omni_ascend.phrases import phrase
 from omni_ascend.settings import Settings, specs
 from omni_ascend.settings.schema import DEFAULT_PORT
 from omni_ascend.support.proxies import TrustedProxies
@@ -59,14 +60,19 @@ class Cluster:
         for name, (pattern, wanted) in _SHAPES.items():
             value = getattr(self, name)
             if value is not None and not re.fullmatch(pattern, value):
-                raise UsageError(f"--{name.replace('_', '-')} is {value!r}.", f"Use {wanted}.")
+                raise UsageError(
+                    phrase("--{name} is {value!r}.", name=name.replace("_", "-"), value=value),
+                    phrase("Use {wanted}.", wanted=wanted),
+                )
 
 
 def manifest(cluster: Cluster, settings: Settings) -> str:
     if settings.preset not in _RESOURCES:
         raise UsageError(
-            f"The pods need an Ascend chip, and the preset is {settings.preset}.",
-            f"Give --preset one of {', '.join(_RESOURCES)}.",
+            phrase(
+                "The pods need an Ascend chip, and the preset is {preset}.", preset=settings.preset
+            ),
+            phrase("Give --preset one of {resources}.", resources=", ".join(_RESOURCES)),
         )
     config = _balancer_config(cluster, settings)
     # A draining pod must keep its name, so that close calls still reach it.

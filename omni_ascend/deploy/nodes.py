@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from urllib.parse import urlsplit
 
 from omni_ascend.errors import OmniError, UsageError
+from omni_ascend.phrases import phrase
 from omni_ascend.support.addresses import NODE_NAME, NODE_NAME_RULE, base_url, url_of
 
 _HOST_NAME = r"[a-z0-9_][a-z0-9_-]{0,62}(\.[a-z0-9_][a-z0-9_-]{0,62})*\.?"
@@ -42,7 +43,10 @@ def node_address(written: str) -> Address:
     if "@" in parts.netloc:
         raise UsageError("--node cannot hold a user name or password.", "Pass --api-key instead.")
     if parts.path or not _is_host(parts.hostname or ""):
-        raise UsageError(f"--node is {written!r}.", "Write it as http://HOST:PORT, with no path.")
+        raise UsageError(
+            phrase("--node is {written!r}.", written=written),
+            "Write it as http://HOST:PORT, with no path.",
+        )
     secure = parts.scheme == "https"
     return Address(parts.hostname or "", parts.port or (443 if secure else 80), secure)
 
@@ -55,7 +59,8 @@ def bind_address(written: str) -> Address:
         if _is_host(host):
             return Address(host, int(found[3]))
     raise UsageError(
-        f"--bind is {written!r}.", "Write it as HOST:PORT, such as 0.0.0.0:28100 or [::]:28100."
+        phrase("--bind is {written!r}.", written=written),
+        "Write it as HOST:PORT, such as 0.0.0.0:28100 or [::]:28100.",
     )
 
 
@@ -64,13 +69,19 @@ def node_from_status(address: Address, status: Mapping[str, object]) -> Node:
     name, engines = status.get("node"), status.get("engines")
     if not isinstance(name, str) or not isinstance(engines, list) or not engines:
         raise OmniError(
-            f"{address.url}/status does not give a node's name and engines.",
+            phrase("{url}/status does not give a node's name and engines.", url=address.url),
             "Point --node at an `omni-ascend serve`.",
         )
     if not re.fullmatch(NODE_NAME, name):
         raise OmniError(
-            f"{address.url} has the node name {name[:80]!r}, which cannot go into a config.",
-            f"Start it with a --node-name of {NODE_NAME_RULE}.",
+            phrase(
+                "{url} has the node name {name!r}, which cannot go into a config.",
+                url=address.url,
+                name=name[:80],
+            ),
+            phrase(
+                "Start it with a --node-name of {node_name_rule}.", node_name_rule=NODE_NAME_RULE
+            ),
         )
     return Node(name, address, len(engines))
 

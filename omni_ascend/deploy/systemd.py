@@ -8,6 +8,7 @@ from pathlib import Path
 
 from omni_ascend.deploy.arguments import seconds_to_start, seconds_to_stop
 from omni_ascend.errors import UsageError
+from omni_ascend.phrases import phrase
 from omni_ascend.settings import Settings, specs
 
 _CONTROL = r"[\x00-\x1f\x7f]"
@@ -86,7 +87,9 @@ def _quoted(word: str) -> str:
     if re.fullmatch(r"[A-Za-z0-9_/.,:=+-]+", word):
         return word
     if re.search("[\ud800-\udfff]", word):
-        raise UsageError(f"{word!r} is not UTF-8, which a unit file must be.", "Rename it.")
+        raise UsageError(
+            phrase("{word!r} is not UTF-8, which a unit file must be.", word=word), "Rename it."
+        )
     escaped = re.sub(r'["\\]', r"\\\g<0>", word).replace("%", "%%")
     return '"' + re.sub(_CONTROL, lambda found: f"\\x{ord(found[0]):02x}", escaped) + '"'
 
@@ -95,7 +98,7 @@ def _file_pattern(path: Path) -> str:
     """This setting knows no quotes, and reads its value as a wildcard pattern."""
     if re.search(_CONTROL, str(path)):
         raise UsageError(
-            f"systemd cannot read the key from {str(path)!r}.",
+            phrase("systemd cannot read the key from {path!r}.", path=str(path)),
             "Use a home folder without control characters, or set api_key in its config.toml.",
         )
     return re.sub(r"[*?[\]{}\\]", r"\\\g<0>", str(path)).replace("%", "%%")

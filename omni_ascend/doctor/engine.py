@@ -9,6 +9,7 @@ from omni_ascend.engine.diagnosis import DEVICE_RULES, diagnose
 from omni_ascend.engine.launch import flag_value
 from omni_ascend.host import programs
 from omni_ascend.host.npu.choice import die_to_probe
+from omni_ascend.phrases import phrase
 from omni_ascend.support.processes import Outcome
 from omni_ascend.toolchain.presets import FAMILY_PRESETS
 from omni_ascend.toolchain.revisions import known_faults
@@ -24,7 +25,12 @@ def check_engine(facts: Facts) -> Iterator[Finding]:
         yield from _try_out(binary, facts)
     elif facts.preset:
         state = "To be brought up to date" if facts.last_build else "Not built yet"
-        yield Finding("engine", "next", f"{state}; the preset is {facts.preset}.", _REBUILD)
+        yield Finding(
+            "engine",
+            "next",
+            phrase("{state}; the preset is {preset}.", state=state, preset=facts.preset),
+            _REBUILD,
+        )
         if faults := known_faults(facts.settings.ref or ""):
             yield Finding("engine", "warning", faults, "Leave out --ref.")
     else:
@@ -39,7 +45,7 @@ def _try_out(binary: Path, facts: Facts) -> Iterator[Finding]:
     libraries = programs.linked_libraries(binary, environment)
     if missing := [name for name, found in libraries.items() if not found]:
         known = diagnose("\n".join(f"{name}: cannot open shared object file" for name in missing))
-        message = f"The engine cannot find {', '.join(missing)}."
+        message = phrase("The engine cannot find {missing}.", missing=", ".join(missing))
         yield Finding("libraries", "error", message, known.fix if known else _REBUILD)
         return
     outcome = programs.ask_version(binary, environment, facts.engine_flags)
@@ -47,7 +53,11 @@ def _try_out(binary: Path, facts: Facts) -> Iterator[Finding]:
         yield _does_not_start(outcome, facts)
         return
     version = programs.version_line(outcome)
-    yield Finding("engine", "ok", f"{binary} starts ({version or 'version unknown'}).")
+    yield Finding(
+        "engine",
+        "ok",
+        phrase("{binary} starts ({version}).", binary=binary, version=version or "version unknown"),
+    )
     if faults := known_faults((facts.build and facts.build.commit) or version):
         yield Finding("engine", "warning", faults, _REBUILD)
     linked = {name.partition(".")[0] for name in libraries}
@@ -58,7 +68,12 @@ def _try_out(binary: Path, facts: Facts) -> Iterator[Finding]:
         cause = diagnose(outcome.text, DEVICE_RULES) or (
             "Check the driver and the device nodes, and that the engine was built for CANN."
         )
-        yield _cpu_only(f"The engine does not find {dies[0].label}", facts, "engine", str(cause))
+        yield _cpu_only(
+            phrase("The engine does not find {label}", label=dies[0].label),
+            facts,
+            "engine",
+            str(cause),
+        )
     elif known := diagnose(outcome.text):
         yield Finding("engine", "warning", known.cause, known.fix)
 
@@ -84,7 +99,11 @@ def _does_not_start(outcome: Outcome, facts: Facts) -> Finding:
     if facts.on_cann:
         toolkit = facts.toolkit.version if facts.toolkit else None
         driver = facts.survey.driver_version
-        message += f" Driver {driver or 'unknown'}, CANN {toolkit or 'unknown'}."
+        message += phrase(
+            " Driver {driver}, CANN {toolkit}.",
+            driver=driver or "unknown",
+            toolkit=toolkit or "unknown",
+        )
     # A wrapper script may not know --version and still serve.
     return Finding("engine", error_if(known or killed), message, known.fix if known else _REBUILD)
 
@@ -93,7 +112,7 @@ def _cpu_only(why: str, facts: Facts, check: str = "build", fix: str = _BUILD_FO
     return Finding(
         check,
         error_if(facts.wants_npu and not facts.settings.allow_cpu_fallback),
-        f"{why}, so the model would run without the NPU.",
+        phrase("{why}, so the model would run without the NPU.", why=why),
         fix,
     )
 
@@ -105,20 +124,25 @@ def check_build(facts: Facts) -> Iterator[Finding]:
         return
     if not facts.on_cann:
         if facts.survey.present:
-            yield _cpu_only(f"The preset is {preset}", facts)
+            yield _cpu_only(phrase("The preset is {preset}", preset=preset), facts)
         return
     if family in FAMILY_PRESETS and preset != (fitting := FAMILY_PRESETS[family]):
         # The source tells only the 310P from the rest.
         yield Finding(
             "build",
             error_if("cann-310p" in (preset, fitting)),
-            f"The preset {preset} is for another chip than this {family}.",
-            f"Run `omni-ascend build --preset {fitting}`.",
+            phrase(
+                "The preset {preset} is for another chip than this {family}.",
+                preset=preset,
+                family=family,
+            ),
+            phrase("Run `omni-ascend build --preset {fitting}`.", fitting=fitting),
         )
     build, toolkit = facts.build, facts.toolkit
     if build and toolkit and build.toolkit_version != toolkit.version:
-        message = (
-            f"The engine was built with CANN {build.toolkit_version or 'of an unknown version'}, "
-            f"and would run with {toolkit.version or toolkit.home}."
+        message = phrase(
+            "The engine was built with CANN {toolkit_version}, and would run with {version}.",
+            toolkit_version=build.toolkit_version or "of an unknown version",
+            version=toolkit.version or toolkit.home,
         )
         yield Finding("build", "warning", message, _REBUILD)

@@ -11,11 +11,14 @@ from omni_ascend.host.npu.choice import why_unusable
 from omni_ascend.host.npu.claims import is_claimed
 from omni_ascend.host.npu.survey import VISIBLE_DEVICES
 from omni_ascend.host.paths import host_path, is_file
+from omni_ascend.phrases import phrase
 from omni_ascend.service.assignment import SPLIT_RISK
 
 _SHARED_NODES = ("davinci_manager", "devmm_svm", "hisi_hdc")
 _DRIVER_LIBRARIES = ("libascend_hal.so", "libc_sec.so")
-_MOUNT_DRIVER = f"Install the driver, or mount {driver.DRIVER_HOME} into the container."
+_MOUNT_DRIVER = phrase(
+    "Install the driver, or mount {driver_home} into the container.", driver_home=driver.DRIVER_HOME
+)
 
 
 def check_driver(facts: Facts) -> Iterator[Finding]:
@@ -26,13 +29,23 @@ def check_driver(facts: Facts) -> Iterator[Finding]:
     missing = [name for name in _DRIVER_LIBRARIES if not any(is_file(f / name) for f in folders)]
     # A driver in another place can work; the engine's own check shows whether it does.
     if not survey.driver_version:
-        message = f"No driver version was found in {driver.DRIVER_HOME}."
+        message = phrase(
+            "No driver version was found in {driver_home}.", driver_home=driver.DRIVER_HOME
+        )
         yield Finding("driver", "warning", message, _MOUNT_DRIVER)
     elif missing:
-        message = f"Version {survey.driver_version}, without {', '.join(missing)}."
+        message = phrase(
+            "Version {driver_version}, without {missing}.",
+            driver_version=survey.driver_version,
+            missing=", ".join(missing),
+        )
         yield Finding("driver", "warning", message, _MOUNT_DRIVER)
     else:
-        yield Finding("driver", "ok", f"Version {survey.driver_version}.")
+        yield Finding(
+            "driver",
+            "ok",
+            phrase("Version {driver_version}.", driver_version=survey.driver_version),
+        )
 
 
 def check_nodes(facts: Facts) -> Iterator[Finding]:
@@ -51,7 +64,7 @@ def check_nodes(facts: Facts) -> Iterator[Finding]:
         yield Finding(
             "nodes",
             error_if(facts.needs_npu and not elsewhere),
-            f"Missing: {', '.join(f'/dev/{name}' for name in missing)}.",
+            phrase("Missing: {missing}.", missing=", ".join(f"/dev/{name}" for name in missing)),
             "Start the container with a --device for each. On a host, load the driver.",
         )
     if closed:
@@ -59,11 +72,16 @@ def check_nodes(facts: Facts) -> Iterator[Finding]:
         yield Finding(
             "nodes",
             error_if(facts.needs_npu and shuts_out),
-            f"No permission to open {', '.join(f'/dev/{node.name}' for node in closed)}.",
+            phrase(
+                "No permission to open {closed}.",
+                closed=", ".join(f"/dev/{node.name}" for node in closed),
+            ),
             "Have root run `usermod -aG HwHiAiUser $USER`, then log in again.",
         )
     if not missing and not closed:
-        yield Finding("nodes", "ok", f"All {len(present)} device nodes can be opened.")
+        yield Finding(
+            "nodes", "ok", phrase("All {count} device nodes can be opened.", count=len(present))
+        )
 
 
 def check_dies(facts: Facts) -> Iterator[Finding]:
@@ -74,7 +92,15 @@ def check_dies(facts: Facts) -> Iterator[Finding]:
         yield _describe(die, facts)
     if survey.hidden and survey.devices:
         hidden = ", ".join(str(die.logical_id) for die in survey.hidden)
-        yield Finding("npu", "ok", f"{VISIBLE_DEVICES} hides these dies: {hidden}.")
+        yield Finding(
+            "npu",
+            "ok",
+            phrase(
+                "{visible_devices} hides these dies: {hidden}.",
+                visible_devices=VISIBLE_DEVICES,
+                hidden=hidden,
+            ),
+        )
     if trouble := survey.problem or survey.visibility_problem:
         stops = facts.needs_npu and facts.assignment.problem is trouble
         yield from_error("npu", trouble, error_if(stops))
@@ -90,15 +116,32 @@ def _describe(die: Device, facts: Facts) -> Finding:
     check = f"die {die.logical_id}"
     physical = "unknown" if die.physical_id is None else die.physical_id
     memory = f"{die.memory_used_mb}/{die.memory_total_mb} MB"
-    row = f"{die.name}, card {die.card_id}, chip {die.chip_id}, physical {physical}"
+    row = phrase(
+        "{name}, card {card_id}, chip {chip_id}, physical {physical}",
+        name=die.name,
+        card_id=die.card_id,
+        chip_id=die.chip_id,
+        physical=physical,
+    )
     row += f", {die.health}, {memory if die.memory_total_mb else 'memory unknown'}"
     if die.health.upper() != "OK" and (die.supported or die.family == "unknown"):
-        command = f"npu-smi info -t health -i {die.card_id} -c {die.chip_id}"
-        return Finding(check, "warning", row, f"`{command}` names the fault.")
+        command = phrase(
+            "npu-smi info -t health -i {card_id} -c {chip_id}",
+            card_id=die.card_id,
+            chip_id=die.chip_id,
+        )
+        return Finding(
+            check, "warning", row, phrase("`{command}` names the fault.", command=command)
+        )
     if unfit := why_unusable(die):
         generation = " (a first-generation 910)" if die.family == "910A" else ""
         fix = "Use a 910C, a 910B1 to 910B4 or a 310P."
-        return Finding(check, "warning", f"{row}. It {unfit}{generation}.", fix)
+        return Finding(
+            check,
+            "warning",
+            phrase("{row}. It {unfit}{generation}.", row=row, unfit=unfit, generation=generation),
+            fix,
+        )
     if facts.is_ours(die):
         row += ", used by your serve"
     elif is_claimed(die):
@@ -118,9 +161,13 @@ def check_placement(facts: Facts) -> Iterator[Finding]:
         return
     ids = ", ".join(str(die.logical_id) for die in assignment.dies)
     if settings.split_mode:
-        message = f"One engine would be split over the dies {ids}. {SPLIT_RISK}"
+        message = phrase(
+            "One engine would be split over the dies {ids}. {split_risk}",
+            ids=ids,
+            split_risk=SPLIT_RISK,
+        )
         yield Finding("placement", "warning", message, "Leave out --split-mode if the model fits.")
     elif len(assignment.dies) == 1:
-        yield Finding("placement", "ok", f"One engine, on die {ids}.")
+        yield Finding("placement", "ok", phrase("One engine, on die {ids}.", ids=ids))
     else:
-        yield Finding("placement", "ok", f"One engine on each of the dies {ids}.")
+        yield Finding("placement", "ok", phrase("One engine on each of the dies {ids}.", ids=ids))

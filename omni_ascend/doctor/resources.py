@@ -13,6 +13,7 @@ from omni_ascend.gateway.listener import check_can_listen, tls_context
 from omni_ascend.models.download.partial import partial_path
 from omni_ascend.models.download.progress import format_size
 from omni_ascend.models.lockfile import LockedFile
+from omni_ascend.phrases import phrase
 
 _BUILD_BYTES = 10**9
 # One compiler takes nearly this, and an engine twice as much even with next to no weights.
@@ -44,11 +45,15 @@ def check_disk(facts: Facts) -> Iterator[Finding]:
             # An incomplete folder that can serve as it is stops only a download.
             stops = folder != settings.models or facts.will_download or not facts.models
             fix = "Point OMNI_ASCEND_HOME or --model-dir at a folder that you can write to."
-            yield Finding("disk", error_if(stops), f"Cannot write to {folder}.", fix)
+            yield Finding(
+                "disk", error_if(stops), phrase("Cannot write to {folder}.", folder=folder), fix
+            )
     for disk, place in places.items():
         free = shutil.disk_usage(place).free
-        message = f"{format_size(free)} free in {place}"
-        message += f"; {format_size(needed[disk])} needed." if needed[disk] else "."
+        message = phrase("{free} free in {place}", free=format_size(free), place=place)
+        message += (
+            phrase("; {needed} needed.", needed=format_size(needed[disk])) if needed[disk] else "."
+        )
         if free >= needed[disk]:
             yield Finding("disk", "ok", message)
         else:
@@ -68,30 +73,39 @@ def check_memory(facts: Facts) -> Iterator[Finding]:
     limit, free = facts.limits.memory_limit_bytes, facts.limits.memory_available_bytes
     # Engines on the CPU share one mapped copy of the weights.
     needed = _ENGINE_MEMORY * facts.engines + (0 if facts.wants_npu else facts.model_bytes)
-    message = f"{format_size(free)} of {format_size(limit)} available"
+    message = phrase(
+        "{free} of {limit} available", free=format_size(free), limit=format_size(limit)
+    )
     if facts.running or (free >= needed and limit >= _LEAST_MEMORY):
-        yield Finding("memory", "ok", f"{message}.")
+        yield Finding("memory", "ok", phrase("{message}.", message=message))
         return
     remedy = "run fewer engines" if facts.wants_npu else "take a smaller --variant"
     yield Finding(
         "memory",
         error_if(limit < _LEAST_MEMORY),
-        f"{message}; serving needs about {format_size(needed)}.",
-        f"Free some, raise the container's memory limit, or {remedy}.",
+        phrase(
+            "{message}; serving needs about {needed}.", message=message, needed=format_size(needed)
+        ),
+        phrase("Free some, raise the container's memory limit, or {remedy}.", remedy=remedy),
     )
 
 
 def check_cpus(facts: Facts) -> Iterator[Finding]:
     limits = facts.limits
     threads = facts.engines * (facts.settings.threads or 1)
-    message = f"{limits.cpus} usable"
+    message = phrase("{cpus} usable", cpus=limits.cpus)
     if limits.cpus < len(limits.cpu_set):
         message += f" (the container's quota) of {len(limits.cpu_set)}"
     if threads <= limits.cpus:
         yield Finding("cpus", "ok", f"{message}.")
     else:
         fix = "Lower --threads, run fewer engines, or give the container more CPUs."
-        yield Finding("cpus", "warning", f"{message}, for {threads} engine threads.", fix)
+        yield Finding(
+            "cpus",
+            "warning",
+            phrase("{message}, for {threads} engine threads.", message=message, threads=threads),
+            fix,
+        )
 
 
 def check_processes(facts: Facts) -> Iterator[Finding]:
@@ -99,15 +113,17 @@ def check_processes(facts: Facts) -> Iterator[Finding]:
     if most is None:
         yield Finding("processes", "ok", "The container sets no limit.")
         return
-    message = f"{used} of at most {most} processes and threads are in use"
+    message = phrase(
+        "{used} of at most {most} processes and threads are in use", used=used, most=most
+    )
     needed = _ENGINE_TASKS * facts.engines
     if facts.running or most - used >= needed:
-        yield Finding("processes", "ok", f"{message}.")
+        yield Finding("processes", "ok", phrase("{message}.", message=message))
     else:
         yield Finding(
             "processes",
             error_if(most - used < _LEAST_TASKS),
-            f"{message}; serving can take {needed} more.",
+            phrase("{message}; serving can take {needed} more.", message=message, needed=needed),
             "Raise the container's limit (pids.max, Docker's --pids-limit), or lower --threads.",
         )
 
@@ -115,7 +131,9 @@ def check_processes(facts: Facts) -> Iterator[Finding]:
 def check_port(facts: Facts) -> Iterator[Finding]:
     host, port, running = facts.settings.host, facts.settings.port, facts.running
     if running and (not running.url or running.url.endswith(f":{port}")):
-        yield Finding("port", "ok", f"Your serve (pid {running.pid}) has {port}.")
+        yield Finding(
+            "port", "ok", phrase("Your serve (pid {pid}) has {port}.", pid=running.pid, port=port)
+        )
         return
     try:
         check_can_listen(host, port)
@@ -123,9 +141,15 @@ def check_port(facts: Facts) -> Iterator[Finding]:
         # The server that runs here has a port of its own.
         yield from_error("port", error, error_if(not running))
     else:
-        yield Finding("port", "ok", f"{port or 'A port'} on {host} is free.")
+        yield Finding(
+            "port", "ok", phrase("{port} on {host} is free.", port=port or "A port", host=host)
+        )
 
 
 def check_tls(facts: Facts) -> Iterator[Finding]:
     if tls_context(facts.settings):
-        yield Finding("tls", "ok", f"{facts.settings.tls_cert} and its key can be loaded.")
+        yield Finding(
+            "tls",
+            "ok",
+            phrase("{tls_cert} and its key can be loaded.", tls_cert=facts.settings.tls_cert),
+        )

@@ -10,6 +10,7 @@ from omni_ascend.doctor.facts import Facts
 from omni_ascend.doctor.findings import Finding, error_if
 from omni_ascend.host.cann.toolkits import Toolkit, find_toolkits, toolkit_environment
 from omni_ascend.host.paths import matching
+from omni_ascend.phrases import phrase
 from omni_ascend.support.processes import run
 from omni_ascend.toolchain.sources import GitRepository, name_source
 
@@ -35,9 +36,13 @@ def check_toolkit(facts: Facts) -> Iterator[Finding]:
         )
         return
     toolkit_environment(toolkit)  # raises if set_env.sh fails
-    message = f"CANN {toolkit.version or '(version unknown)'} in {toolkit.home}."
+    message = phrase(
+        "CANN {version} in {home}.",
+        version=toolkit.version or "(version unknown)",
+        home=toolkit.home,
+    )
     if others := {other.version for other in find_toolkits()} - {toolkit.version, None}:
-        message += f" Also installed: {', '.join(sorted(map(str, others)))}."
+        message += phrase(" Also installed: {others}.", others=", ".join(sorted(map(str, others))))
     release = re.match(r"(\d+)\.(\d+)", toolkit.version or "")
     if release and (int(release[1]), int(release[2])) < _OLDEST_TOOLKIT:
         message += " The engine is known to build only with 8.5 and newer."
@@ -58,7 +63,7 @@ def _contents(toolkit: Toolkit, facts: Facts) -> Finding:
         # The layout is not one that we know, so it is left to the build to fail.
         if not toolkit.has_operators:
             missing.append("the operator package")
-        message = f"The toolkit lacks {', '.join(missing)}."
+        message = phrase("The toolkit lacks {missing}.", missing=", ".join(missing))
         return Finding("toolkit", "warning", message, "Install the whole toolkit again.")
     if toolkit.has_operators:
         return Finding("operators", "ok", "The operator package is installed.")
@@ -87,13 +92,27 @@ def _compiler(variable: str) -> Finding:
         return Finding("compiler", "error", message, _GET_COMPILER)
     outcome = run([program, *words[1:], "-dumpversion"], os.environ, _COMPILER_SECONDS)
     if outcome.status != 0:
-        message = f"The compiler {program} does not work. {outcome.excerpt}".strip()
+        message = phrase(
+            "The compiler {program} does not work. {excerpt}",
+            program=program,
+            excerpt=outcome.excerpt,
+        ).strip()
         return Finding("compiler", "error", message, _GET_COMPILER)
     major = re.match(r"\d+", outcome.excerpt)
     if major and int(major[0]) < _OLDEST_COMPILER:
-        message = f"{program} is version {outcome.excerpt}, too old for C++17."
+        message = phrase(
+            "{program} is version {excerpt}, too old for C++17.",
+            program=program,
+            excerpt=outcome.excerpt,
+        )
         return Finding("compiler", "error", message, "Name gcc 11 or newer in CC and CXX.")
-    return Finding("compiler", "ok", f"{program}, version {outcome.excerpt or 'unknown'}.")
+    return Finding(
+        "compiler",
+        "ok",
+        phrase(
+            "{program}, version {excerpt}.", program=program, excerpt=outcome.excerpt or "unknown"
+        ),
+    )
 
 
 def check_source(facts: Facts) -> Iterator[Finding]:

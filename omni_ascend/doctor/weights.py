@@ -12,6 +12,7 @@ from omni_ascend.models.folder import inspect_folder
 from omni_ascend.models.gguf_header import file_fault, read_header
 from omni_ascend.models.lockfile import LockedFile
 from omni_ascend.models.stamps import known_digest
+from omni_ascend.phrases import joined, phrase
 from omni_ascend.service.assignment import WORKING_MB, engine_megabytes
 from omni_ascend.settings import Settings
 
@@ -24,26 +25,37 @@ _LEAST_SHARE_ON_DIE = 0.9
 def check_files(facts: Facts) -> Iterator[Finding]:
     settings, folder = facts.settings, facts.settings.models
     size = format_size(facts.model_bytes)
-    ready = Finding("models", "ok", f"{settings.variant}, {size}, in {folder}.")
+    ready = Finding(
+        "models",
+        "ok",
+        phrase(
+            "{variant}, {size}, in {folder}.", variant=settings.variant, size=size, folder=folder
+        ),
+    )
     if facts.has_own_weights:
         yield ready
         return
     # Raises for what would stop `serve` even after the download.
     inspect_folder(folder, facts.lock, settings.variant, [f.path for f in facts.pinned])
-    download = f"Run `{_download_command(settings)}`."
+    download = phrase("Run `{settings}`.", settings=_download_command(settings))
     present = [file for file in facts.pinned if (folder / file.path).exists()]
     if faults := [fault for file in present if (fault := _fault_of(folder, file))]:
         status = "next" if facts.will_download else error_if(not facts.models)
-        yield Finding("models", status, "\n".join(faults), download)
+        yield Finding("models", status, joined("\n", faults), download)
     elif odd := [file.path for file in facts.to_fetch if file in present]:
-        message = f"Not the size that the lock pins: {', '.join(odd)}."
+        message = phrase("Not the size that the lock pins: {odd}.", odd=", ".join(odd))
         yield Finding("models", "warning", message, download)
     elif not facts.to_fetch:
         yield ready
     if missing := [file for file in facts.pinned if file not in present]:
         size = format_size(sum(file.size for file in missing))
         names = ", ".join(file.path for file in missing) if present else settings.variant
-        message = f"Not downloaded yet: {names} ({size}), into {folder}."
+        message = phrase(
+            "Not downloaded yet: {names} ({size}), into {folder}.",
+            names=names,
+            size=size,
+            folder=folder,
+        )
         yield Finding("models", "next", message, download)
 
 
@@ -60,7 +72,7 @@ def _fault_of(folder: Path, file: LockedFile) -> str | None:
     if fault := file_fault(folder / file.path):
         return fault
     if known_digest(folder, file.path) not in (None, file.sha256):
-        return f"{file.path} does not have the checksum that the lock pins."
+        return phrase("{path} does not have the checksum that the lock pins.", path=file.path)
     return None
 
 
@@ -69,15 +81,23 @@ def check_variant(facts: Facts) -> Iterator[Finding]:
         return
     kind = _weight_type(facts)
     if not re.match(r"[IT]?Q\d", kind):
-        yield Finding("variant", "ok", f"{kind} is not quantised, so the NPU can run it.")
+        yield Finding(
+            "variant", "ok", phrase("{kind} is not quantised, so the NPU can run it.", kind=kind)
+        )
     elif kind in _NPU_QUANTS and facts.survey.family != "310P":
-        message = f"{kind} runs on the NPU, but others found it {_NPU_QUANTS[kind]}."
+        message = phrase(
+            "{kind} runs on the NPU, but others found it {npu_quants}.",
+            kind=kind,
+            npu_quants=_NPU_QUANTS[kind],
+        )
         yield Finding("variant", "warning", message, "Use --variant F16.")
     else:
         yield Finding(
             "variant",
             error_if(not facts.settings.allow_cpu_fallback),
-            f"This NPU has no kernels for {kind}, so the model would fall to the CPU.",
+            phrase(
+                "This NPU has no kernels for {kind}, so the model would fall to the CPU.", kind=kind
+            ),
             "Use --variant F16, or pass --allow-cpu-fallback.",
         )
 
@@ -107,7 +127,12 @@ def check_hbm(facts: Facts) -> Iterator[Finding]:
         free, place = sum(rooms.values()), "the dies together"
     count = settings.engines_per_device or 1
     needed = count * engine_megabytes(facts.model_bytes, settings.context)
-    message = f"The model needs about {needed} MB; {free} MB is free on {place}."
+    message = phrase(
+        "The model needs about {needed} MB; {free} MB is free on {place}.",
+        needed=needed,
+        free=free,
+        place=place,
+    )
     if free >= needed:
         yield Finding("hbm", "ok", message)
     else:

@@ -10,6 +10,7 @@ from omni_ascend.errors import OmniError
 from omni_ascend.host.cann.toolkits import Toolkit, toolkit_environment
 from omni_ascend.host.npu.chips import Device
 from omni_ascend.host.npu.survey import VISIBLE_DEVICES
+from omni_ascend.phrases import phrase
 from omni_ascend.support.processes import CannotRunError, Outcome, run
 
 _SECONDS = 10
@@ -19,7 +20,7 @@ _SECRETS = ("OMNI_ASCEND_API_KEY", "HF_TOKEN", "MODELSCOPE_API_TOKEN", "NOTIFY_S
 def check_executable(binary: Path) -> None:
     if not binary.is_file() or not os.access(binary, os.X_OK):
         raise OmniError(
-            f"The engine {binary} is not an executable file.",
+            phrase("The engine {binary} is not an executable file.", binary=binary),
             "Give --engine the path of build/bin/llama-omni-server.",
         )
 

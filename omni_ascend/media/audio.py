@@ -22,6 +22,7 @@ from omni_ascend.media.sources import (
     no_such_track,
     refuse,
 )
+from omni_ascend.phrases import phrase
 from omni_ascend.protocol.turn import INPUT_RATE, SAMPLE_BYTES
 
 _INTEGER_SCALES = (2.0**15, 2.0**23, 2.0**31)
@@ -71,7 +72,12 @@ def from_array(samples: ArrayLike, rate: float, *, name: str = "the array") -> S
     array = np.asarray(samples)
     if array.dtype.kind not in "iuf" or array.ndim not in (1, 2):
         raise MediaError(
-            f"{name} is not audio: it holds {array.dtype} in the shape {array.shape}.",
+            phrase(
+                "{name} is not audio: it holds {dtype} in the shape {shape}.",
+                name=name,
+                dtype=array.dtype,
+                shape=array.shape,
+            ),
             "Pass integers or floats in one or two dimensions.",
         )
     if not array.size:
@@ -93,7 +99,12 @@ def from_pcm(data: bytes, *, name: str, max_seconds: float | None = None) -> Sam
             return load_audio(data, name=name, max_seconds=max_seconds)
     if len(data) % SAMPLE_BYTES:
         raise MediaError(
-            f"{name} has {len(data)} bytes, which is no multiple of {SAMPLE_BYTES}.",
+            phrase(
+                "{name} has {count} bytes, which is no multiple of {sample_bytes}.",
+                name=name,
+                count=len(data),
+                sample_bytes=SAMPLE_BYTES,
+            ),
             "Send 16 kHz mono float32 samples.",
         )
     if not data:
@@ -165,8 +176,11 @@ def _readable_part(
         raise damage[0] if damage else no_samples(recording.name)
     if damage:
         warn(
-            "The file is cut short or damaged, so some of the recording may be missing. "
-            f"{count / INPUT_RATE:.1f} s could be read."
+            phrase(
+                "The file is cut short or damaged, so some of the recording may be missing. "
+                "{count:.1f} s could be read.",
+                count=count / INPUT_RATE,
+            )
         )
 
 

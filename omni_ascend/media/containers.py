@@ -20,6 +20,7 @@ from omni_ascend.media.sources import (
 )
 from omni_ascend.media.truncation import has_mp4_index, is_truncated, tags_size
 from omni_ascend.media.unfinished_headers import with_sizes
+from omni_ascend.phrases import phrase
 
 # These estimate their length from the bitrate or, like AVI from a pipe, may hold a placeholder.
 _UNSURE_OF_LENGTH = (
@@ -93,21 +94,35 @@ def _refuse_nested_open(url: str, flags: int, options: dict[str, str]) -> NoRetu
 
 def _refuse_other_kinds(name: str, kind: str | None, wanted: str) -> None:
     if kind in PICTURE_KINDS and (kind, wanted) != ("GIF", "video"):
-        raise MediaError(f"{name} is a {kind} picture, not {wanted}.", "Send it as an image.")
+        raise MediaError(
+            phrase(
+                "{name} is a {kind} picture, not {wanted}.", name=name, kind=kind, wanted=wanted
+            ),
+            "Send it as an image.",
+        )
     if kind == "SILK":
-        raise MediaError(f"{name} is a SILK voice message, not {wanted}.", "Send it as audio.")
+        raise MediaError(
+            phrase("{name} is a SILK voice message, not {wanted}.", name=name, wanted=wanted),
+            "Send it as audio.",
+        )
 
 
 def _no_index(name: str) -> MediaError:
     return MediaError(
-        f"{name} is truncated: it lacks the index, which an MP4 or M4A recorder writes last.",
+        phrase(
+            "{name} is truncated: it lacks the index, which an MP4 or M4A recorder writes last.",
+            name=name,
+        ),
         "Copy it again, or let the app that recorded it repair it.",
     )
 
 
 def _unknown_format(name: str, wanted: str) -> MediaError:
     examples = "WAV, FLAC, MP3, M4A or OGG" if wanted == "audio" else "MP4, MOV, WebM or MKV"
-    return MediaError(f"{name} is not {wanted} in a supported format.", f"Use {examples}.")
+    return MediaError(
+        phrase("{name} is not {wanted} in a supported format.", name=name, wanted=wanted),
+        phrase("Use {examples}.", examples=examples),
+    )
 
 
 def video_track(container: InputContainer) -> av.VideoStream | None:
@@ -136,7 +151,10 @@ def frames(
 ) -> Iterator[Any]:
     """If `on_damage` returns, what can still be decoded follows."""
     if not track.codec_context:
-        raise MediaError(f"{name} has {track.type} in an unknown codec.", "Convert it.")
+        raise MediaError(
+            phrase("{name} has {type} in an unknown codec.", name=name, type=track.type),
+            "Convert it.",
+        )
     allowed = _BAD_PACKETS_ALLOWED.get(container.format.name, 0)
     packets: Iterator[Any] = container.demux(track)
     if container.format.name == "mp3":

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 
 from omni_ascend.errors import OmniError, RefusedError, UsageError
 from omni_ascend.media.mixing import in_range
+from omni_ascend.phrases import phrase
 from omni_ascend.protocol.turn import OUTPUT_RATE, SAMPLE_BYTES
 from omni_ascend.support.files import replacing
 
@@ -61,7 +62,8 @@ class AudioEncoder:
 
         if format not in _ENCODERS:
             raise RefusedError(
-                f"There is no audio format {format!r}.", f"Use one of {', '.join(_ENCODERS)}."
+                phrase("There is no audio format {format!r}.", format=format),
+                phrase("Use one of {encoders}.", encoders=", ".join(_ENCODERS)),
             )
         muxer, codec, options = _ENCODERS[format]
         self._streamed = streamed
@@ -125,18 +127,23 @@ def audio_file(path: Path, rate: int = OUTPUT_RATE) -> Iterator[AudioWriter]:
     file_format = _FILE_FORMATS.get(path.suffix.lower())
     if file_format is None:
         raise UsageError(
-            f"Cannot tell an audio format from the name {path}.",
-            f"End it in one of {', '.join(_FILE_FORMATS)}.",
+            phrase("Cannot tell an audio format from the name {path}.", path=path),
+            phrase("End it in one of {file_formats}.", file_formats=", ".join(_FILE_FORMATS)),
         )
     if os.path.isdir(path):  # noqa: PTH112 - Path.is_dir raises in a folder we may not enter
-        raise OmniError(f"Cannot write {path}: it is a folder.", "Name a file.")
+        raise OmniError(phrase("Cannot write {path}: it is a folder.", path=path), "Name a file.")
     with replacing(path) as draft:
         try:
             with soundfile.SoundFile(os.fsencode(draft), "w", rate, 1, format=file_format) as sound:
                 yield AudioWriter(sound)
         except soundfile.LibsndfileError as error:
             raise OmniError(
-                f"Cannot write {path}: {error.error_string}", "Check the free space on its disk."
+                phrase(
+                    "Cannot write {path}: {error_string}",
+                    path=path,
+                    error_string=error.error_string,
+                ),
+                "Check the free space on its disk.",
             ) from error
 
 

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from omni_ascend.errors import MediaError
+from omni_ascend.phrases import phrase
 from omni_ascend.protocol.turn import INPUT_RATE
 
 Samples = NDArray[np.float32]
@@ -22,11 +23,14 @@ _FADE_FRAMES = 256
 def check_layout(name: str, rate: float, channels: int) -> None:
     if not _RATES[0] <= rate <= _RATES[-1]:
         raise MediaError(
-            f"{name} has a sample rate of {rate} Hz.",
-            f"Use a rate from {_RATES[0]} to {_RATES[-1]} Hz.",
+            phrase("{name} has a sample rate of {rate} Hz.", name=name, rate=rate),
+            phrase("Use a rate from {rates} to {rates2} Hz.", rates=_RATES[0], rates2=_RATES[-1]),
         )
     if channels not in _CHANNELS:
-        raise MediaError(f"{name} has {channels} channels.", f"Use 1 to {_CHANNELS[-1]}.")
+        raise MediaError(
+            phrase("{name} has {channels} channels.", name=name, channels=channels),
+            phrase("Use 1 to {channels}.", channels=_CHANNELS[-1]),
+        )
 
 
 def in_range(samples: Samples) -> Samples:

@@ -9,6 +9,7 @@ from omni_ascend.errors import MediaError
 from omni_ascend.media.mixing import Samples
 from omni_ascend.media.pauses import cut_at_pauses
 from omni_ascend.media.sources import DEFAULT_MAX_PIXELS, MediaSource, can_peek, checked
+from omni_ascend.phrases import phrase
 from omni_ascend.protocol.turn import (
     INPUT_RATE,
     SAFE_CLIP_SAMPLES,
@@ -41,9 +42,11 @@ def track_notices(source: MediaSource, name: str | None = None) -> tuple[Notice,
             with containers.opened(media, "video", on_cut=None) as container:
                 count = len(container.streams.audio)
             if count > 1:
-                message = (
-                    f"The model heard only one of the {count} sound tracks of {media.name}. "
-                    "To have another heard, send it as a file of its own."
+                message = phrase(
+                    "The model heard only one of the {count} sound tracks of {name}. To have "
+                    "another heard, send it as a file of its own.",
+                    count=count,
+                    name=media.name,
                 )
                 return (Notice(Reason.SOUND_TRACK_LEFT_OUT, message),)
     return ()

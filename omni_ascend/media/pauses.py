@@ -14,6 +14,7 @@ from omni_ascend.media.vad import (
     speech_probabilities,
     speech_spans,
 )
+from omni_ascend.phrases import phrase
 from omni_ascend.protocol.turn import INPUT_RATE
 
 # A cut falls in the last good pause before this, so pieces of speech last about 20 s.
@@ -93,7 +94,11 @@ def _cut(
 ) -> Iterator[Samples]:
     longest = int(max_seconds * INPUT_RATE)
     if longest < 4 * _FRAME:
-        raise ValueError(f"pieces of {max_seconds} s are too short to find pauses in")
+        raise ValueError(
+            phrase(
+                "pieces of {max_seconds} s are too short to find pauses in", max_seconds=max_seconds
+            )
+        )
     shortest_last = min(_SHORTEST_LAST_PIECE, longest // 4)
     held = np.zeros(0, np.float32)
     for block in in_blocks(blocks, longest // 4):

@@ -22,6 +22,7 @@ from omni_ascend.media.sources import (
     damaged,
     truncated,
 )
+from omni_ascend.phrases import phrase
 from omni_ascend.protocol.turn import Picture
 from omni_ascend.reasons import Reason
 
@@ -47,7 +48,9 @@ def load_picture(image: MediaInput, max_pixels: int | None) -> Picture:
             raise
         except PIL.Image.DecompressionBombError as error:
             raise RefusedError(
-                f"{image.name}: {error}", "Scale it down.", reason=Reason.IMAGE_TOO_LARGE
+                phrase("{name}: {error}", name=image.name, error=error),
+                "Scale it down.",
+                reason=Reason.IMAGE_TOO_LARGE,
             ) from error
         except Exception as error:  # Pillow's readers raise a dozen types on damaged data.
             if "truncated" in str(error).lower():
@@ -125,10 +128,11 @@ def _header(file: BinaryIO, image: MediaInput) -> PilImage:
     if kind not in PICTURE_KINDS or kind not in PIL.Image.OPEN:
         if kind == "AVIF":
             raise MediaError(
-                f"{image.name} is an AVIF picture, which cannot be read.", "Export it as JPEG."
+                phrase("{name} is an AVIF picture, which cannot be read.", name=image.name),
+                "Export it as JPEG.",
             )
         raise MediaError(
-            f"{image.name} is not an image in a supported format.",
+            phrase("{name} is not an image in a supported format.", name=image.name),
             "Use JPEG, PNG, HEIC, WebP, GIF, BMP or TIFF.",
         )
     # Image.open would apply Pillow's own process-wide size limit before ours.

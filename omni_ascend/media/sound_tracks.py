@@ -13,6 +13,7 @@ from omni_ascend.errors import MediaError
 from omni_ascend.media import containers
 from omni_ascend.media.mixing import Samples, check_layout, to_model_rate
 from omni_ascend.media.sources import MediaInput, no_such_track, refuse, truncated
+from omni_ascend.phrases import phrase
 
 _GAP_SECONDS = 0.1
 # A few bytes can claim any time, and silence costs work too.
@@ -35,7 +36,9 @@ def choose(
     """Track `number`, from 1. Without one, a player's choice, unless only another has sound."""
     tracks = container.streams.audio
     if not tracks:
-        raise MediaError(f"{media.name} has no sound track.", "Choose a file with sound.")
+        raise MediaError(
+            phrase("{name} has no sound track.", name=media.name), "Choose a file with sound."
+        )
     if number is not None:
         if not 1 <= number <= len(tracks):
             raise no_such_track(media.name, number, len(tracks))
@@ -45,8 +48,12 @@ def choose(
     ranked = sorted(range(len(tracks)), key=lambda index: _rank(tracks[index]), reverse=True)
     chosen = next((one for one in ranked[:_PROBED_TRACKS] if _is_audible(media, one)), ranked[0])
     warn(
-        f"The file has {len(tracks)} sound tracks, and only track {chosen + 1} was read. "
-        "Choose another with --track, which the APIs call track."
+        phrase(
+            "The file has {count} sound tracks, and only track {chosen} was read. Choose another "
+            "with --track, which the APIs call track.",
+            count=len(tracks),
+            chosen=chosen + 1,
+        )
     )
     return tracks[chosen]
 

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import BinaryIO, NoReturn
 
 from omni_ascend.errors import MediaError, RefusedError
+from omni_ascend.phrases import phrase
 from omni_ascend.reasons import Reason
 
 MediaSource = Path | bytes
@@ -82,7 +83,7 @@ def checked(source: MediaSource, name: str | None) -> MediaInput:
         name = name or str(source)
         source = _rereadable(Path(source), name)
     if not (source if isinstance(source, bytes) else source.stat().st_size):
-        raise MediaError(f"{name} is empty.", "Record or copy it again.")
+        raise MediaError(phrase("{name} is empty.", name=name), "Record or copy it again.")
     return MediaInput(source, name)
 
 
@@ -105,26 +106,34 @@ def _rereadable(path: Path, name: str) -> MediaSource:
         raise _unreadable(name, error) from error
     if not stat.S_ISREG(mode):
         what = "folder" if stat.S_ISDIR(mode) else "device"
-        raise MediaError(f"{name} is a {what}, not a file.", "Name a file.")
+        raise MediaError(
+            phrase("{name} is a {what}, not a file.", name=name, what=what), "Name a file."
+        )
     return path
 
 
 def _unreadable(name: str, error: OSError) -> MediaError:
     if isinstance(error, FileNotFoundError):
-        return MediaError(f"{name} does not exist.", "Check the path.")
-    return MediaError(f"Cannot read {name}: {error.strerror}.", "Check the path and its rights.")
+        return MediaError(phrase("{name} does not exist.", name=name), "Check the path.")
+    return MediaError(
+        phrase("Cannot read {name}: {strerror}.", name=name, strerror=error.strerror),
+        "Check the path and its rights.",
+    )
 
 
 def truncated(name: str) -> MediaError:
     return MediaError(
-        f"{name} is truncated: its end is missing.",
+        phrase("{name} is truncated: its end is missing.", name=name),
         "Copy or download it again. If its recorder stopped early, transcribe reads what is there.",
     )
 
 
 def damaged(name: str, detail: object) -> MediaError:
     return MediaError(
-        f"{name} is damaged or truncated: {str(detail).rstrip('.')}.", "Copy or export it again."
+        phrase(
+            "{name} is damaged or truncated: {detail}.", name=name, detail=str(detail).rstrip(".")
+        ),
+        "Copy or export it again.",
     )
 
 
@@ -135,19 +144,35 @@ def refuse(damage: MediaError) -> NoReturn:
 
 def no_such_track(name: str, number: int, count: int) -> MediaError:
     return MediaError(
-        f"{name} has no sound track {number}; it has {count}.", "Tracks are counted from 1."
+        phrase(
+            "{name} has no sound track {number}; it has {count}.",
+            name=name,
+            number=number,
+            count=count,
+        ),
+        "Tracks are counted from 1.",
     )
 
 
 def no_samples(name: str) -> MediaError:
-    return MediaError(f"{name} holds no samples.", "Record it again.")
+    return MediaError(phrase("{name} holds no samples.", name=name), "Record it again.")
 
 
 def check_seconds(name: str, seconds: float, limit: float | None, *, so_far: bool = False) -> None:
     if limit is not None and seconds > limit:
-        length = f"{seconds:.1f}" if round(seconds, 1) > limit else f"{seconds:.5f}"
+        length = (
+            phrase("{seconds:.1f}", seconds=seconds)
+            if round(seconds, 1) > limit
+            else phrase("{seconds:.5f}", seconds=seconds)
+        )
         raise RefusedError(
-            f"{name} lasts {'at least ' if so_far else ''}{length} s; the limit is {limit:g} s.",
+            phrase(
+                "{name} lasts {detail}{length} s; the limit is {limit:g} s.",
+                name=name,
+                detail="at least " if so_far else "",
+                length=length,
+                limit=limit,
+            ),
             "Send a shorter part, or use transcribe for a long recording.",
             reason=Reason.AUDIO_TOO_LONG,
         )
@@ -162,7 +187,14 @@ def check_stated_seconds(name: str, seconds: float | None, limit: float | None) 
 def check_pixels(name: str, width: int, height: int, limit: int) -> None:
     if width * height > limit:
         raise RefusedError(
-            f"{name} has {width * height} pixels ({width}x{height}); the limit is {limit}.",
+            phrase(
+                "{name} has {width} pixels ({width2}x{height}); the limit is {limit}.",
+                name=name,
+                width=width * height,
+                width2=width,
+                height=height,
+                limit=limit,
+            ),
             "Scale it down, or raise the setting max_image_pixels.",
             reason=Reason.IMAGE_TOO_LARGE,
         )

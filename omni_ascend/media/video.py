@@ -14,6 +14,7 @@ from omni_ascend.media import containers, sound_tracks
 from omni_ascend.media.mixing import Samples, in_blocks
 from omni_ascend.media.pictures import encoded, fitted
 from omni_ascend.media.sources import MediaInput, check_pixels, check_seconds, check_stated_seconds
+from omni_ascend.phrases import phrase
 from omni_ascend.protocol.turn import INPUT_RATE, Picture
 
 # A last second shorter than this is the encoder's padding, and not worth a picture.
@@ -37,7 +38,9 @@ def seconds(
         container = stack.enter_context(containers.opened(video, "video", max_pixels))
         track = containers.video_track(container)
         if track is None:
-            raise MediaError(f"{video.name} has no video track.", "Send it as audio.")
+            raise MediaError(
+                phrase("{name} has no video track.", name=video.name), "Send it as audio."
+            )
         stated = containers.stated_seconds(container)
         check_stated_seconds(video.name, stated, max_seconds)
         # Some headers count from zero, although the recording starts later.
@@ -83,7 +86,7 @@ def _pictures(
         shown = frame
         end = time + (float(frame.duration * (frame.time_base or 0)) or step)
     if shown is None:
-        raise MediaError(f"{name} holds no frames.", "Record it again.")
+        raise MediaError(phrase("{name} holds no frames.", name=name), "Record it again.")
     while second == 0 or second + _PADDING_SECONDS < end:
         yield _upright(shown, track, frame_pixels, mirrored)
         second += 1

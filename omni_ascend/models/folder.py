@@ -8,6 +8,7 @@ from pathlib import Path
 from omni_ascend.errors import OmniError, UsageError
 from omni_ascend.models.gguf_header import file_fault
 from omni_ascend.models.lockfile import Lock, load_lock
+from omni_ascend.phrases import joined, phrase
 
 
 @dataclass(frozen=True)
@@ -35,26 +36,42 @@ def inspect_folder(
         if path not in present:
             missing[role].append(path)
 
-    command = f"`omni-ascend download --variant {variant} --dir {shlex.quote(str(folder))}`"
+    command = phrase(
+        "`omni-ascend download --variant {variant} --dir {folder}`",
+        variant=variant,
+        folder=shlex.quote(str(folder)),
+    )
     needed = missing["llm"] + missing["audio"]
-    faults = [f"{path} is missing." for path in needed if path not in coming]
+    faults = [phrase("{path} is missing.", path=path) for path in needed if path not in coming]
     faults += [
         fault for path in present if path not in coming and (fault := file_fault(folder / path))
     ]
     if faults:
         hint = _hint(folder, lock, llm) if missing["llm"] else ""
         raise OmniError(
-            "\n  ".join([f"The model folder {folder} is not ready:", *faults]),
-            f"Run {command}.{hint}",
+            joined(
+                "\n  ", [phrase("The model folder {folder} is not ready:", folder=folder), *faults]
+            ),
+            phrase("Run {command}.{hint}", command=command, hint=hint),
         )
 
     warnings = []
     if missing["vision"]:
         warnings.append(
-            f"Pictures and video are off: {', '.join(missing['vision'])} is missing. Run {command}."
+            phrase(
+                "Pictures and video are off: {vision} is missing. Run {command}.",
+                vision=", ".join(missing["vision"]),
+                command=command,
+            )
         )
     if missing["speech"] and any(roles[path] == "speech" for path in present):
-        warnings.append(f"Speech is off for lack of {', '.join(missing['speech'])}. Run {command}.")
+        warnings.append(
+            phrase(
+                "Speech is off for lack of {speech}. Run {command}.",
+                speech=", ".join(missing["speech"]),
+                command=command,
+            )
+        )
     return ModelSet(
         llm=folder / llm,
         vision=not missing["vision"],
@@ -85,9 +102,17 @@ def _variants_in(folder: Path, lock: Lock) -> dict[str, str]:
 
 def _hint(folder: Path, lock: Lock, llm: str) -> str:
     if others := list(_variants_in(folder, lock)):
-        return f" Or use what is there ({', '.join(others)}): add --variant {others[0]}."
+        return phrase(
+            " Or use what is there ({others}): add --variant {others2}.",
+            others=", ".join(others),
+            others2=others[0],
+        )
     if folder.is_file():
-        return f" Or give the folder, not a file in it: --model-dir {folder.parent}."
+        return phrase(
+            " Or give the folder, not a file in it: --model-dir {parent}.", parent=folder.parent
+        )
     for nested in folder.glob(f"*/{llm}"):
-        return f" Or use the copy one level down: --model-dir {nested.parent}."
+        return phrase(
+            " Or use the copy one level down: --model-dir {parent}.", parent=nested.parent
+        )
     return ""

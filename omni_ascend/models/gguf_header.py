@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from omni_ascend.errors import OmniError
+from omni_ascend.phrases import phrase
 
 _SCALARS = dict(zip((0, 1, 2, 3, 4, 5, 6, 7, 10, 11, 12), "BbHhIif?Qqd", strict=True))
 _STRING, _ARRAY = 8, 9
@@ -68,13 +69,20 @@ def read_header(path: Path, arrays: Container[str] = ()) -> GgufHeader:
     try:
         with path.open("rb") as file:
             if not (start := file.read(64)).startswith(b"GGUF"):
-                raise OmniError(f"{path} {_not_gguf(start)}.", _FETCH_AGAIN)
+                raise OmniError(
+                    phrase("{path} {start}.", path=path, start=_not_gguf(start)), _FETCH_AGAIN
+                )
             with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
                 return _parse(_Cursor(data), arrays)
     except OSError as error:
-        raise OmniError(f"{path} cannot be read: {error.strerror}.", "Check the path.") from error
+        raise OmniError(
+            phrase("{path} cannot be read: {strerror}.", path=path, strerror=error.strerror),
+            "Check the path.",
+        ) from error
     except (EOFError, KeyError, TypeError, ZeroDivisionError) as error:
-        raise OmniError(f"{path} is truncated or damaged in its header.", _FETCH_AGAIN) from error
+        raise OmniError(
+            phrase("{path} is truncated or damaged in its header.", path=path), _FETCH_AGAIN
+        ) from error
 
 
 def file_fault(path: Path) -> str | None:
@@ -83,7 +91,16 @@ def file_fault(path: Path) -> str | None:
         needed, size = read_header(path).whole_size, path.stat().st_size
     except OmniError as error:
         return error.cause
-    return f"{path} is truncated: {size:,} of {needed:,} bytes." if size < needed else None
+    return (
+        phrase(
+            "{path} is truncated: {size:,} of {needed:,} bytes.",
+            path=path,
+            size=size,
+            needed=needed,
+        )
+        if size < needed
+        else None
+    )
 
 
 def _not_gguf(start: bytes) -> str:

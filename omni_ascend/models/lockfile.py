@@ -11,6 +11,7 @@ from typing import Annotated, Any
 from pydantic import AfterValidator, BeforeValidator, Field
 
 from omni_ascend.errors import MediaError, OmniError, UsageError
+from omni_ascend.phrases import phrase
 from omni_ascend.support.files import bundled, check_version, write_record
 from omni_ascend.support.text_files import STRUCTURED, read_text
 from omni_ascend.support.validation import FieldError, Name, validate
@@ -26,16 +27,16 @@ _Optional = Annotated[Name | None, BeforeValidator(lambda text: text or None)]
 def _inside_path(text: str) -> str:
     path = PurePosixPath(text.replace("\\", "/"))
     if path.is_absolute() or ".." in path.parts or re.match("[A-Za-z]:|~", text):
-        raise ValueError(f"is {text!r}, which leaves the model folder")
+        raise ValueError(phrase("is {text!r}, which leaves the model folder", text=text))
     if not path.parts or path.parts[0] == STATE_FOLDER or not text.isprintable():
-        raise ValueError(f"is {text!r}, which cannot name a model file")
+        raise ValueError(phrase("is {text!r}, which cannot name a model file", text=text))
     return str(path)
 
 
 def _matching(pattern: str, wanted: str) -> AfterValidator:
     def check(text: str) -> str:
         if not re.fullmatch(pattern, text.lower()):
-            raise ValueError(f"must be {wanted}")
+            raise ValueError(phrase("must be {wanted}", wanted=wanted))
         return text.lower()
 
     return AfterValidator(check)
@@ -47,7 +48,9 @@ class LockedFile:
     # Read as text, since pydantic would take `true` for 1.
     size: Annotated[int, Field(ge=1, le=2**53 - 1), BeforeValidator(str)]
     sha256: Annotated[Name, _matching("[0-9a-f]{64}", "64 hexadecimal digits")]
-    role: Annotated[Name, _matching("|".join(_ROLES), f"one of {', '.join(_ROLES)}")]
+    role: Annotated[
+        Name, _matching("|".join(_ROLES), phrase("one of {roles}", roles=", ".join(_ROLES)))
+    ]
     variant: _Optional = None
     commit: _Optional = None  # the hub's commit that last changed the file, where it names one
 
@@ -77,9 +80,12 @@ class Lock:
             if file.variant and file.variant.upper() == variant.strip().upper():
                 return file
         raise UsageError(
-            f"The lock has no variant {variant}.",
-            f"Choose one of {', '.join(self.variants)} with --variant, "
-            "or pin what the hub has today with `omni-ascend lock`.",
+            phrase("The lock has no variant {variant}.", variant=variant),
+            phrase(
+                "Choose one of {variants} with --variant, or pin what the hub has today with "
+                "`omni-ascend lock`.",
+                variants=", ".join(self.variants),
+            ),
         )
 
     def select(self, variant: str, *, speech: bool = True) -> list[LockedFile]:
@@ -100,9 +106,13 @@ def load_lock(path: Path | None) -> Lock:
     try:
         return _parse(_read(path))
     except (json.JSONDecodeError, RecursionError) as error:
-        raise OmniError(f"The lock {path} is not valid JSON: {error}.", _FIX) from error
+        raise OmniError(
+            phrase("The lock {path} is not valid JSON: {error}.", path=path, error=error), _FIX
+        ) from error
     except (ValueError, FieldError) as error:
-        raise OmniError(f"The lock {path} cannot be used: {error}", _FIX) from error
+        raise OmniError(
+            phrase("The lock {path} cannot be used: {error}", path=path, error=error), _FIX
+        ) from error
 
 
 def write_lock(lock: Lock, path: Path) -> None:
@@ -132,8 +142,12 @@ def _parse(record: Any) -> Lock:
         raise ValueError("it has no version field.")
     if record["version"] not in (LOCK_VERSION, str(LOCK_VERSION)):
         raise ValueError(
-            f"it has format {record['version']!r} and this release reads {LOCK_VERSION} "
-            "(a newer format needs a newer omni-ascend)."
+            phrase(
+                "it has format {version!r} and this release reads {lock_version} (a newer format "
+                "needs a newer omni-ascend).",
+                version=record["version"],
+                lock_version=LOCK_VERSION,
+            )
         )
     listed = enumerate(validate(list, record.get("files"), "files"))
     files = tuple(dict.fromkeys(parse_file(entry, f"files[{at}]") for at, entry in listed))
@@ -143,7 +157,7 @@ def _parse(record: Any) -> Lock:
     for names in ([file.path for file in files], [name.upper() for name in lock.variants]):
         for name in names:
             if names.count(name) > 1:
-                raise ValueError(f"{name} has two entries that differ.")
+                raise ValueError(phrase("{name} has two entries that differ.", name=name))
     return lock
 
 
@@ -151,5 +165,5 @@ def _fields(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     fields: dict[str, Any] = {}
     for key, value in pairs:
         if repr(fields.setdefault(key.strip().lower(), value)) != repr(value):  # NaN != NaN
-            raise ValueError(f"one object has two values for {key}.")
+            raise ValueError(phrase("one object has two values for {key}.", key=key))
     return fields

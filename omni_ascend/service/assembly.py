@@ -14,6 +14,7 @@ from omni_ascend.host.npu.chips import Device
 from omni_ascend.host.npu.claims import claim
 from omni_ascend.host.npu.survey import VISIBLE_DEVICES, Survey, survey_npus
 from omni_ascend.models.vocabulary import load_vocabulary
+from omni_ascend.phrases import phrase
 from omni_ascend.protocol.plan import Capabilities
 from omni_ascend.service.assignment import (
     SPLIT_RISK,
@@ -107,12 +108,15 @@ def _claim_dies(
             steps_aside = installation.simulated and not settings.devices
             if not (steps_aside or may_use_cpu_instead(settings, survey)):
                 raise problem
-            return assignment.engines, [f"No NPU is used. {problem.cause}"]
+            return assignment.engines, [phrase("No NPU is used. {cause}", cause=problem.cause)]
         claims.enter_context(taken.pop_all())
     warnings = list(assignment.warnings)
     if survey.present and not assignment.dies:
         warnings.append(
-            f"The engine was built with --preset {installation.preset}, so the NPU is not used."
+            phrase(
+                "The engine was built with --preset {preset}, so the NPU is not used.",
+                preset=installation.preset,
+            )
         )
     elif survey.visibility_problem:
         warnings.append(str(survey.visibility_problem))

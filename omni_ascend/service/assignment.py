@@ -9,6 +9,7 @@ from omni_ascend.host.npu.chips import Device
 from omni_ascend.host.npu.choice import Obtain, choose_dies
 from omni_ascend.host.npu.driver import cpus_near
 from omni_ascend.host.npu.survey import Survey, survey_npus
+from omni_ascend.phrases import phrase
 from omni_ascend.settings import Settings
 from omni_ascend.toolchain.presets import FAMILY_PRESETS
 
@@ -88,8 +89,14 @@ def check_engines_fit(dies: Sequence[Device], count: int, megabytes: int) -> Non
     fit = engines_that_fit(dies, megabytes)
     if count > 1 and fit is not None and fit < count:
         raise OmniError(
-            f"{count} engines need about {count * megabytes} MB, and {dies[0].memory_free_mb} MB "
-            f"is free on die {dies[0].logical_id}.",
+            phrase(
+                "{count} engines need about {count2} MB, and {memory_free_mb} MB is free on die "
+                "{logical_id}.",
+                count=count,
+                count2=count * megabytes,
+                memory_free_mb=dies[0].memory_free_mb,
+                logical_id=dies[0].logical_id,
+            ),
             "Lower --engines-per-device or --context, or choose a smaller --variant.",
         )
 

@@ -11,6 +11,7 @@ from omni_ascend.host.running_files import RunningFiles
 from omni_ascend.models.download.partial import partial_path
 from omni_ascend.models.download.run import exclusive
 from omni_ascend.models.lockfile import load_lock
+from omni_ascend.phrases import phrase
 from omni_ascend.settings import Settings
 from omni_ascend.settings.serve_record import last_record, running_serve
 from omni_ascend.toolchain.builder import no_build_running
@@ -71,9 +72,9 @@ def _variants(settings: Settings, used: RunningFiles) -> Iterator[Unused]:
     for variant, file in files.items():
         # With no sign of which one is wanted, none is taken for unused.
         if kept and variant in present and present[variant].resolve() not in kept:
-            yield Unused(f"variant {variant}", present[variant])
+            yield Unused(phrase("variant {variant}", variant=variant), present[variant])
         if kept and variant != chosen and partial_path(folder, file).exists():
-            yield Unused(f"part of {variant}", partial_path(folder, file))
+            yield Unused(phrase("part of {variant}", variant=variant), partial_path(folder, file))
 
 
 def _build_folders(home: Path) -> Iterator[Unused]:

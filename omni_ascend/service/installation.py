@@ -13,6 +13,7 @@ from omni_ascend.host.npu.choice import die_to_probe
 from omni_ascend.host.npu.survey import survey_npus
 from omni_ascend.models.folder import ModelSet, inspect_folder
 from omni_ascend.models.lockfile import load_lock
+from omni_ascend.phrases import phrase
 from omni_ascend.settings import Settings
 from omni_ascend.toolchain.presets import FAMILY_PRESETS
 from omni_ascend.toolchain.record import BuildRecord, current_build
@@ -56,7 +57,7 @@ def _real_engine(settings: Settings) -> Installation:
     binary = settings.engine or (build.binary if build else None)
     if not binary:
         raise OmniError(
-            f"No engine has been built in the home folder {settings.home}.",
+            phrase("No engine has been built in the home folder {home}.", home=settings.home),
             "Run `omni-ascend build`, name one with --engine, or try --simulate.",
         )
     programs.check_executable(binary)
@@ -68,8 +69,10 @@ def _real_engine(settings: Settings) -> Installation:
     warnings = [*models.warnings, known_faults((build and build.commit) or version_line)]
     if models.speech and not (assets and (assets / DEFAULT_VOICE).is_file()):
         warnings.append(
-            f"No {ASSETS / DEFAULT_VOICE} was found above the engine, so speech has no default "
-            "voice sample."
+            phrase(
+                "No {assets} was found above the engine, so speech has no default voice sample.",
+                assets=ASSETS / DEFAULT_VOICE,
+            )
         )
     return Installation(
         (str(binary),),

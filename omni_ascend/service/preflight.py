@@ -10,6 +10,7 @@ from omni_ascend.gateway.listener import check_can_listen, check_exposure, tls_c
 from omni_ascend.host.npu.choice import check_device_flags, choose_dies, named_ids
 from omni_ascend.host.npu.survey import survey_npus
 from omni_ascend.models.vocabulary import load_vocabulary
+from omni_ascend.phrases import phrase
 from omni_ascend.protocol.voices import means_default
 from omni_ascend.service.installation import find_installation
 from omni_ascend.settings import Settings
@@ -40,7 +41,10 @@ def check_settings(settings: Settings, flags: Sequence[str]) -> None:
 def check_flags(flags: Sequence[str]) -> None:
     for flag in flags:
         if ours := _OUR_FLAGS.get(flag.partition("=")[0]):
-            raise UsageError(f"The engine's {flag} is set by serve.", f"Use {ours}, before the --.")
+            raise UsageError(
+                phrase("The engine's {flag} is set by serve.", flag=flag),
+                phrase("Use {ours}, before the --.", ours=ours),
+            )
 
 
 def node_name(settings: Settings) -> str:
@@ -48,7 +52,10 @@ def node_name(settings: Settings) -> str:
         name = re.sub(r"[^A-Za-z0-9_.-]", "", socket.gethostname().partition(".")[0])[:63]
         return name if re.fullmatch(NODE_NAME, name) else "node"
     if not re.fullmatch(NODE_NAME, settings.node_name):
-        raise UsageError(f"--node-name is {settings.node_name!r}.", f"Use {NODE_NAME_RULE}.")
+        raise UsageError(
+            phrase("--node-name is {node_name!r}.", node_name=settings.node_name),
+            phrase("Use {node_name_rule}.", node_name_rule=NODE_NAME_RULE),
+        )
     return settings.node_name
 
 

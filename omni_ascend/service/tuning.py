@@ -12,6 +12,7 @@ from omni_ascend.engine.launch import flag_value
 from omni_ascend.errors import OmniError
 from omni_ascend.host.limits import read_limits
 from omni_ascend.host.npu.chips import Device
+from omni_ascend.phrases import phrase
 from omni_ascend.service.installation import Installation
 from omni_ascend.settings import Settings
 from omni_ascend.support import files
@@ -62,7 +63,11 @@ class Tuning:
 def key_of(installation: Installation, dies: Sequence[Device]) -> Key:
     llm = installation.models.llm
     chip = " + ".join(die.name for die in dies) or f"{read_limits().cpus} {platform.machine()} CPUs"
-    return Key(chip, _build_of(installation), f"{llm.name}, {llm.stat().st_size} bytes")
+    return Key(
+        chip,
+        _build_of(installation),
+        phrase("{name}, {st_size} bytes", name=llm.name, st_size=llm.stat().st_size),
+    )
 
 
 def _build_of(installation: Installation) -> str:
@@ -73,7 +78,7 @@ def _build_of(installation: Installation) -> str:
     else:
         binary = Path(installation.program[0]).resolve()
         parts = [binary, *(path for path in binary.parent.glob("lib*.so*") if path.is_file())]
-        identity = f"{sum(path.stat().st_size for path in parts)} bytes"
+        identity = phrase("{count} bytes", count=sum(path.stat().st_size for path in parts))
     cann = installation.toolkit_version and f"CANN {installation.toolkit_version}"
     return ", ".join(filter(None, (installation.version_line, identity, cann)))
 
@@ -94,7 +99,7 @@ def find_tuning(home: Path, key: Key, fixed: Mapping[str, str]) -> Tuning:
     try:
         entries = {e.key: e.settings.model_dump(exclude_none=True) for e, _ in _read(home)}
     except OmniError as error:
-        return Tuning(warnings=(f"The saved tuning is not used. {error}",))
+        return Tuning(warnings=(phrase("The saved tuning is not used. {error}", error=error),))
     if key not in entries:
         stale = "The saved tuning is for another build or model. Run `omni-ascend tune` again."
         tuned_here = any(other.chip == key.chip and entries[other] for other in entries)
@@ -135,5 +140,6 @@ def _read(home: Path) -> list[tuple[_Entry, Any]]:
         return list(zip(validate(list[_Entry], stored, "entries"), stored, strict=True))
     except FieldError as error:
         raise OmniError(
-            f"{_path(home)} is damaged: {error}", "Delete it, or run `omni-ascend tune` again."
+            phrase("{home} is damaged: {error}", home=_path(home), error=error),
+            "Delete it, or run `omni-ascend tune` again.",
         ) from error

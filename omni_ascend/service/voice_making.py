@@ -14,6 +14,7 @@ from omni_ascend.media.mixing import Samples
 from omni_ascend.media.vad import VoiceDetector
 from omni_ascend.models.download.progress import Progress, format_size
 from omni_ascend.models.vocabulary import load_vocabulary
+from omni_ascend.phrases import phrase
 from omni_ascend.protocol.plan import Capabilities
 from omni_ascend.protocol.turn import INPUT_RATE
 from omni_ascend.protocol.voices import new_name
@@ -59,7 +60,9 @@ def add_voice(
             files, seconds = draft / "files", len(excerpt) / INPUT_RATE
             files.mkdir()
             (files / CLIP_NAME).write_bytes(wav_bytes(excerpt.tobytes(), INPUT_RATE))
-            progress.notice(f"Making the voice from {seconds:.1f} s of speech.")
+            progress.notice(
+                phrase("Making the voice from {seconds:.1f} s of speech.", seconds=seconds)
+            )
             # From the stored file, so that the vocoder and the prompt get the very same samples.
             clip = load_audio(files / CLIP_NAME)
             bundle = extractors.prompt_bundle(clip, tokenizer, speaker_model)
@@ -72,7 +75,8 @@ def _check_free(store: VoiceStore, name: str, replace: bool) -> None:
     store.protect_newer(name)
     if store.has(name) and not replace:
         raise UsageError(
-            f"A voice named {name} already exists.", "Choose another name, or add --replace."
+            phrase("A voice named {name} already exists.", name=name),
+            "Choose another name, or add --replace.",
         )
 
 
@@ -80,7 +84,9 @@ def _check_host(settings: Settings, installation: Installation, excerpt: Samples
     models = installation.models
     if not models.speech:
         raise OmniError(
-            f"The model folder {models.llm.parent} lacks the files for speech.",
+            phrase(
+                "The model folder {parent} lacks the files for speech.", parent=models.llm.parent
+            ),
             "Run `omni-ascend download` without --no-speech.",
             reason=Reason.SPEECH_UNAVAILABLE,
         )
@@ -90,8 +96,12 @@ def _check_host(settings: Settings, installation: Installation, excerpt: Samples
     needed = models.size_bytes - models.llm.stat().st_size + _WORKING_BYTES
     if not installation.simulated and needed > (spare := read_limits().memory_available_bytes):
         raise OmniError(
-            f"There is no spare memory to make a voice: it needs {format_size(needed)}, "
-            f"and {format_size(spare)} are free.",
+            phrase(
+                "There is no spare memory to make a voice: it needs {needed}, and {spare} are "
+                "free.",
+                needed=format_size(needed),
+                spare=format_size(spare),
+            ),
             "Stop the server for a minute, or make the voice on another host and copy its folder.",
         )
 

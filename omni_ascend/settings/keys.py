@@ -10,6 +10,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from omni_ascend.errors import OmniError, UsageError
+from omni_ascend.phrases import phrase
 from omni_ascend.support import files
 
 _FORMAT = 1
@@ -51,7 +52,8 @@ def read_keys(home: Path) -> list[NamedKey]:
         return list(validate(list[NamedKey], stored.get("keys"), "keys"))
     except FieldError as error:
         raise OmniError(
-            f"The key file {path} is damaged: {error}", "Restore it, or remove it and add the keys."
+            phrase("The key file {path} is damaged: {error}", path=path, error=error),
+            "Restore it, or remove it and add the keys.",
         ) from None
 
 
@@ -59,15 +61,19 @@ def add_key(home: Path, name: str, *, read_only: bool = False) -> str:
     """Return the new key, which cannot be had again."""
     if not re.fullmatch(_NAME, name):
         raise UsageError(
-            f"{name!r} cannot name a key.",
+            phrase("{name!r} cannot name a key.", name=name),
             "Start with a letter, and use up to 64 letters, digits and the marks . _ - @.",
         )
     key = new_key()
     with _editing(home) as keys:
         if taken := _find(keys, name):
-            raise OmniError(f"There is already a key named {taken.name}.", "Revoke it first.")
+            raise OmniError(
+                phrase("There is already a key named {name}.", name=taken.name), "Revoke it first."
+            )
         if len(keys) >= MAX_KEYS:
-            raise OmniError(f"A home holds at most {MAX_KEYS:,} keys.", "Revoke some.")
+            raise OmniError(
+                phrase("A home holds at most {max_keys:,} keys.", max_keys=MAX_KEYS), "Revoke some."
+            )
         created = datetime.now(UTC).isoformat(timespec="seconds")
         keys.append(NamedKey(name, digest_of(key.encode()), created, read_only))
     return key
@@ -76,7 +82,9 @@ def add_key(home: Path, name: str, *, read_only: bool = False) -> str:
 def revoke_key(home: Path, name: str) -> None:
     with _editing(home) as keys:
         if not (key := _find(keys, name)):
-            raise OmniError(f"There is no key named {name!r}.", "See `omni-ascend keys list`.")
+            raise OmniError(
+                phrase("There is no key named {name!r}.", name=name), "See `omni-ascend keys list`."
+            )
         keys.remove(key)
 
 

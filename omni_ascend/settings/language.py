@@ -5,6 +5,7 @@ import re
 from contextlib import suppress
 
 from omni_ascend.errors import UsageError
+from omni_ascend.phrases import phrase
 from omni_ascend.settings.home import home_folder
 
 KEY = "language"
@@ -21,7 +22,10 @@ def chosen_language() -> str:
 
 def check_language(value: object, origin: str) -> None:
     if not _code(str(value)):
-        raise UsageError(f"{origin} is {value!r}.", "It must be auto, en or zh.")
+        raise UsageError(
+            phrase("{origin} is {value!r}.", origin=origin, value=value),
+            "It must be auto, en or zh.",
+        )
 
 
 def _code(value: str) -> str | None:

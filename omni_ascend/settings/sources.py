@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from omni_ascend.errors import UsageError
+from omni_ascend.phrases import phrase
 from omni_ascend.settings import language
 from omni_ascend.settings.home import home_folder
 from omni_ascend.settings.schema import Settings, Spec, specs
@@ -38,7 +39,12 @@ def load_settings(flags: Mapping[str, Any] | None = None) -> Settings:
             raw = variable.split(",") if spec.repeats else variable
             values[name] = _convert(spec, raw, spec.variable, Path())
         elif name in config:
-            values[name] = _convert(spec, config[name], f"{name} in {config_path}", home)
+            values[name] = _convert(
+                spec,
+                config[name],
+                phrase("{name} in {config_path}", name=name, config_path=config_path),
+                home,
+            )
             from_config.add(name)
     return Settings(
         home=home,
@@ -57,17 +63,24 @@ def _read_config(path: Path) -> dict[str, Any]:
         table = _parse_toml(path)
     except tomllib.TOMLDecodeError as error:
         raise UsageError(
-            f"{path} is not valid TOML: {error}.",
+            phrase("{path} is not valid TOML: {error}.", path=path, error=error),
             'Write one setting a line, such as port = 28099 or variant = "F16", with plain '
             "quotes and spaces.",
         ) from error
     config = {key.lower().replace("-", "_"): value for key, value in table.items()}
     if len(config) < len(table):
-        raise UsageError(f"{path} gives one setting twice, in two spellings.", "Remove one.")
+        raise UsageError(
+            phrase("{path} gives one setting twice, in two spellings.", path=path), "Remove one."
+        )
     _check_version(path, config.pop("version", CONFIG_VERSION))
-    language.check_language(config.pop(language.KEY, "auto"), f"{language.KEY} in {path}")
+    language.check_language(
+        config.pop(language.KEY, "auto"), phrase("{key} in {path}", key=language.KEY, path=path)
+    )
     for key in config.keys() - specs().keys():
-        raise UsageError(f"{path} has an unknown setting, {key}.", _suggestion(key, config[key]))
+        raise UsageError(
+            phrase("{path} has an unknown setting, {key}.", path=path, key=key),
+            _suggestion(key, config[key]),
+        )
     return config
 
 
@@ -96,7 +109,13 @@ def _in_ascii(found: re.Match[str], path: Path) -> str:
     line = found.string.count("\n", 0, found.start()) + 1
     name = unicodedata.name(character, "no name").lower()
     raise UsageError(
-        f"{path} is not valid TOML: line {line} has {character} ({name}) outside plain quotes.",
+        phrase(
+            "{path} is not valid TOML: line {line} has {character} ({name}) outside plain quotes.",
+            path=path,
+            line=line,
+            character=character,
+            name=name,
+        ),
         'Type it again with an English keyboard layout, and put text in "plain quotes".',
     )
 
@@ -105,12 +124,24 @@ def _check_version(path: Path, version: object) -> None:
     number = re.fullmatch(r"([0-9]{1,9})(\.0)?", str(version).strip())
     if not number or int(number[1]) < 1:
         raise UsageError(
-            f"version in {path} is {version!r}, which is no version of the file's format.",
-            f"Write version = {CONFIG_VERSION}, or remove the line.",
+            phrase(
+                "version in {path} is {version!r}, which is no version of the file's format.",
+                path=path,
+                version=version,
+            ),
+            phrase(
+                "Write version = {config_version}, or remove the line.",
+                config_version=CONFIG_VERSION,
+            ),
         )
     if int(number[1]) > CONFIG_VERSION:
         raise UsageError(
-            f"{path} is not of format version {CONFIG_VERSION}.", "Upgrade omni-ascend."
+            phrase(
+                "{path} is not of format version {config_version}.",
+                path=path,
+                config_version=CONFIG_VERSION,
+            ),
+            "Upgrade omni-ascend.",
         )
 
 
@@ -118,9 +149,9 @@ def _suggestion(key: str, value: object) -> str:
     import difflib
 
     if isinstance(value, dict):
-        return f"Settings have no sections: remove the line [{key}]."
+        return phrase("Settings have no sections: remove the line [{key}].", key=key)
     close = difflib.get_close_matches(key, [*specs(), language.KEY], n=1)
-    return f"Did you mean {close[0]}?" if close else "Remove it."
+    return phrase("Did you mean {close}?", close=close[0]) if close else "Remove it."
 
 
 def _convert(spec: Spec, raw: Any, origin: str, base: Path) -> Any:
@@ -134,7 +165,10 @@ def _convert(spec: Spec, raw: Any, origin: str, base: Path) -> Any:
 
 def _convert_one(spec: Spec, raw: Any, origin: str, base: Path) -> Any:
     def wrong(wanted: str) -> UsageError:
-        return UsageError(f"{origin} is {raw!r}.", f"It must be {wanted}.")
+        return UsageError(
+            phrase("{origin} is {raw!r}.", origin=origin, raw=raw),
+            phrase("It must be {wanted}.", wanted=wanted),
+        )
 
     text = str(raw).strip()
     if isinstance(raw, list | dict) or not text:
@@ -158,6 +192,10 @@ def _convert_one(spec: Spec, raw: Any, origin: str, base: Path) -> Any:
     except ValueError:
         raise wrong("a whole number" if spec.kind is int else "a number") from None
     if not spec.minimum <= number <= min(spec.maximum, 1e12):
-        top = f" and at most {spec.maximum:g}" if number > spec.maximum else ""
-        raise wrong(f"at least {spec.minimum:g}{top}")
+        top = (
+            phrase(" and at most {maximum:g}", maximum=spec.maximum)
+            if number > spec.maximum
+            else ""
+        )
+        raise wrong(phrase("at least {minimum:g}{top}", minimum=spec.minimum, top=top))
     return number

@@ -4,6 +4,7 @@ import re
 from dataclasses import dataclass, replace
 
 from omni_ascend.errors import RefusedError
+from omni_ascend.phrases import phrase
 from omni_ascend.protocol.turn import Clip, Message, Text, Turn, Voice
 from omni_ascend.reasons import Reason
 from omni_ascend.speech.sentences import reading_length
@@ -58,7 +59,9 @@ def language_code(language: str | None) -> str | None:
         return None
     if key not in _CODES:
         raise RefusedError(
-            f"There is no prompt for the language {(language or '')[:40]!r}.",
+            phrase(
+                "There is no prompt for the language {language!r}.", language=(language or "")[:40]
+            ),
             "Give a code or a name, such as zh, en or French, or leave the language out.",
             reason=Reason.UNKNOWN_LANGUAGE,
         )

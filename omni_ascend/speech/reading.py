@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from omni_ascend.errors import EngineError, RefusedError
+from omni_ascend.phrases import phrase
 from omni_ascend.protocol.events import AudioDelta, Done, Event, TextDelta
 from omni_ascend.protocol.turn import OUTPUT_RATE, SAMPLE_BYTES, Notice, Turn, Voice
 from omni_ascend.reasons import Reason
@@ -131,8 +132,15 @@ class ReadAloud:
         if self._strict and best.hit_limit:
             return Notice(Reason.RUNAWAY_REPLY, "The model ran on far past the length of its task.")
         if best.silent:
-            causes = "".join(f" {notice.message}" for notice in best.warnings)
-            return Notice(Reason.NO_SPEECH, f"The model gave no speech for {text[:40]!r}.{causes}")
+            causes = "".join(
+                phrase(" {message}", message=notice.message) for notice in best.warnings
+            )
+            return Notice(
+                Reason.NO_SPEECH,
+                phrase(
+                    "The model gave no speech for {text!r}.{causes}", text=text[:40], causes=causes
+                ),
+            )
         return best.warning(Reason.SPEECH_INCOMPLETE) if self._strict else None
 
     def _release(self, attempt: _Attempt) -> list[AudioDelta]:

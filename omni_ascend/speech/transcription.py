@@ -10,6 +10,7 @@ from omni_ascend.errors import EngineError, OmniError
 from omni_ascend.media.parts import audio_parts
 from omni_ascend.media.pauses import Piece, halve
 from omni_ascend.media.vad import Span
+from omni_ascend.phrases import phrase
 from omni_ascend.protocol.events import Done
 from omni_ascend.protocol.turn import Turn
 from omni_ascend.reasons import Reason
@@ -86,7 +87,7 @@ class PieceTranscription:
                 raise outcome
             if outcome.reason != Reason.DEGENERATE_OUTPUT:
                 span = _span(attempt.piece.start, attempt.piece.end)
-                cause = f"The piece {span} failed. {outcome.cause}"
+                cause = phrase("The piece {span} failed. {cause}", span=span, cause=outcome.cause)
                 raise type(outcome)(cause, outcome.fix, reason=outcome.reason) from None
             self._halve(attempt, costly=True)
         elif _is_degenerate(outcome):
@@ -125,7 +126,10 @@ def warnings_about(heard: Iterable[Heard]) -> list[str]:
             if one.missing and faults and (faults[-1][0], faults[-1][2]) == (one.fault, start):
                 start = faults.pop()[1]
             faults.append((one.fault, start, one.segment.end))
-    return [f"The text {_span(start, end)} {fault.value}." for fault, start, end in faults]
+    return [
+        phrase("The text {start} {value}.", start=_span(start, end), value=fault.value)
+        for fault, start, end in faults
+    ]
 
 
 def missing_seconds(heard: Iterable[Heard]) -> float:
@@ -142,4 +146,8 @@ def _is_degenerate(done: Done) -> bool:
 
 
 def _span(start: float, end: float) -> str:
-    return f"from {timedelta(seconds=int(start))} to {timedelta(seconds=round(end))}"
+    return phrase(
+        "from {timedelta} to {timedelta2}",
+        timedelta=timedelta(seconds=int(start)),
+        timedelta2=timedelta(seconds=round(end)),
+    )

@@ -4,6 +4,7 @@ import ipaddress
 from urllib.parse import urlsplit
 
 from omni_ascend.errors import UsageError
+from omni_ascend.phrases import phrase
 
 NODE_NAME = r"[A-Za-z0-9][A-Za-z0-9_.-]{0,62}"
 NODE_NAME_RULE = "up to 63 letters, digits, dots, dashes and underscores"
@@ -47,4 +48,7 @@ def base_url(written: str) -> str:
             return f"{_SCHEMES[parts.scheme]}://{parts.netloc}{path}"
     except ValueError:
         pass
-    raise UsageError(f"{written!r} is not a server's address.", "Write it as http://HOST:PORT.")
+    raise UsageError(
+        phrase("{written!r} is not a server's address.", written=written),
+        "Write it as http://HOST:PORT.",
+    )

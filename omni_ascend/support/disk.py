@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from omni_ascend.errors import UnavailableError
+from omni_ascend.phrases import phrase
 from omni_ascend.reasons import Reason
 
 # A clip takes 1.5 MB, and the engine writes 1 MB for every 3 s that it speaks.
@@ -19,7 +20,7 @@ def is_full(error: BaseException) -> bool:
 
 def disk_full(folder: Path) -> UnavailableError:
     return UnavailableError(
-        f"The disk that holds {folder} is full.",
+        phrase("The disk that holds {folder} is full.", folder=folder),
         "Free some space there. A running server then goes on by itself.",
         reason=Reason.DISK_FULL,
     )

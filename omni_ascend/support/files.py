@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from omni_ascend.errors import OmniError
+from omni_ascend.phrases import phrase
 from omni_ascend.support.disk import is_full
 
 
@@ -45,14 +46,19 @@ def replacing(path: Path, *, private: bool = False) -> Iterator[Path]:
         draft.touch(0o600 if private else 0o666, exist_ok=False)
     except OSError as error:
         fix = "Free some space." if is_full(error) else "Choose a folder that you can write to."
-        raise OmniError(f"Cannot write {path}: {error.strerror}.", fix) from error
+        raise OmniError(
+            phrase("Cannot write {path}: {strerror}.", path=path, strerror=error.strerror), fix
+        ) from error
     try:
         yield draft
         draft.replace(path)
     except OSError as error:
         if not is_full(error):
             raise
-        raise OmniError(f"Cannot write {path}: {error.strerror}.", "Free some space.") from error
+        raise OmniError(
+            phrase("Cannot write {path}: {strerror}.", path=path, strerror=error.strerror),
+            "Free some space.",
+        ) from error
     finally:
         draft.unlink(missing_ok=True)
 
@@ -75,11 +81,24 @@ def read_record(path: Path, version: int, kind: str) -> dict[str, Any]:
     try:
         record = json.loads(path.read_bytes())
     except OSError as error:
-        raise OmniError(f"Cannot read the {kind} {path}: {error.strerror}.") from error
+        raise OmniError(
+            phrase(
+                "Cannot read the {kind} {path}: {strerror}.",
+                kind=kind,
+                path=path,
+                strerror=error.strerror,
+            )
+        ) from error
     except (ValueError, RecursionError) as error:
-        raise OmniError(f"The {kind} {path} is not valid JSON: {error}.") from error
+        raise OmniError(
+            phrase(
+                "The {kind} {path} is not valid JSON: {error}.", kind=kind, path=path, error=error
+            )
+        ) from error
     if not isinstance(record, dict) or not isinstance(record.get("version"), int):
-        raise OmniError(f"{path} is not a {kind}: it has no version field.")
+        raise OmniError(
+            phrase("{path} is not a {kind}: it has no version field.", path=path, kind=kind)
+        )
     check_version(path, record["version"], version, kind)
     return record
 
@@ -87,7 +106,13 @@ def read_record(path: Path, version: int, kind: str) -> dict[str, Any]:
 def check_version(path: Path, found: int, version: int, kind: str) -> None:
     if found > version:
         raise NewerFormatError(
-            f"The {kind} {path} has format {found}; this release reads {version}.",
+            phrase(
+                "The {kind} {path} has format {found}; this release reads {version}.",
+                kind=kind,
+                path=path,
+                found=found,
+                version=version,
+            ),
             "Upgrade omni-ascend, or move the file away.",
         )
 

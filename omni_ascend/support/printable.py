@@ -3,4 +3,5 @@
 
 def printable(text: str, *, keep: str = "") -> str:
     """`text` with a space for each character that does not print, except those in `keep`."""
-    return "".join(each if each.isprintable() or each in keep else " " for each in text)
+    shown = "".join(each if each.isprintable() or each in keep else " " for each in text)
+    return text if shown == text else shown  # a phrase stays one

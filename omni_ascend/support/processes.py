@@ -13,6 +13,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from omni_ascend.errors import OmniError
+from omni_ascend.phrases import phrase
 from omni_ascend.support.printable import printable
 
 MAX_OUTPUT_BYTES = 4 << 20
@@ -47,8 +48,10 @@ class Outcome:
 def describe_exit(code: int) -> str:
     """With the signal's name, by which a diagnosis knows the crash."""
     if code < 0:
-        return f"was killed by signal {-code} ({signal.strsignal(-code)})"
-    return f"exited with status {code}"
+        return phrase(
+            "was killed by signal {value} ({value2})", value=-code, value2=signal.strsignal(-code)
+        )
+    return phrase("exited with status {code}", code=code)
 
 
 def run(
@@ -73,7 +76,9 @@ def run(
         )
     except OSError as error:
         raise CannotRunError(
-            f"Cannot run {command[0]}: {error.strerror}.",
+            phrase(
+                "Cannot run {command}: {strerror}.", command=command[0], strerror=error.strerror
+            ),
             "Check that it is installed, and that its disk is not mounted noexec.",
         ) from error
     assert process.stdout

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network, ip_address, ip_network
 
 from omni_ascend.errors import UsageError
+from omni_ascend.phrases import phrase
 
 
 class TrustedProxies:
@@ -29,7 +30,8 @@ def _network(written: str, flag: str) -> IPv4Network | IPv6Network:
     except ValueError:
         pass
     raise UsageError(
-        f"{flag} is {written!r}.", "Give an address or a network, such as 127.0.0.1 or 10.0.0.0/24."
+        phrase("{flag} is {written!r}.", flag=flag, written=written),
+        "Give an address or a network, such as 127.0.0.1 or 10.0.0.0/24.",
     )
 
 

@@ -4,6 +4,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from omni_ascend.errors import MediaError
+from omni_ascend.phrases import phrase
 
 _UNICODE = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
 PROSE = (*_UNICODE, "gb18030", "big5", "cp1252")
@@ -15,7 +16,10 @@ def read_text(path: Path, encodings: tuple[str, ...] = PROSE) -> str:
     try:
         return decode_text(path.read_bytes(), str(path), encodings)
     except OSError as error:
-        raise MediaError(f"Cannot read {path}: {error.strerror}.", "Check the path.") from error
+        raise MediaError(
+            phrase("Cannot read {path}: {strerror}.", path=path, strerror=error.strerror),
+            "Check the path.",
+        ) from error
 
 
 def decode_text(data: bytes, name: str, encodings: tuple[str, ...] = PROSE) -> str:
@@ -34,4 +38,6 @@ def decode_text(data: bytes, name: str, encodings: tuple[str, ...] = PROSE) -> s
         text = data.decode(found["encoding"] or "utf-8")
         if "\0" not in text:
             return text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
-    raise MediaError(f"{name} is not text in a known encoding.", "Save it as UTF-8.")
+    raise MediaError(
+        phrase("{name} is not text in a known encoding.", name=name), "Save it as UTF-8."
+    )

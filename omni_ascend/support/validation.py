@@ -11,6 +11,7 @@ from typing import Annotated, Any
 from pydantic import StringConstraints, TypeAdapter, ValidationError
 
 from omni_ascend.errors import RefusedError
+from omni_ascend.phrases import phrase
 
 # Only with a constraint does pydantic look inside a string, and find half a surrogate pair.
 Unicode = Annotated[str, StringConstraints(min_length=0)]
@@ -37,7 +38,9 @@ class FieldError(RefusedError):
     """A refusal that is about one field of a request or a file."""
 
     def __init__(self, field: str, problem: str, fix: str = "", *, reason: str | None = None):
-        super().__init__(f"`{field}` {problem}", fix, reason=reason)
+        super().__init__(
+            phrase("`{field}` {problem}", field=field, problem=problem), fix, reason=reason
+        )
         self.field = field
 
 
@@ -49,7 +52,7 @@ def naming(field: str) -> Iterator[None]:
     except FieldError:
         raise
     except RefusedError as error:
-        problem = f"cannot be used. {error.cause}"
+        problem = phrase("cannot be used. {cause}", cause=error.cause)
         raise FieldError(field, problem, error.fix, reason=error.reason) from None
 
 
@@ -61,5 +64,9 @@ def validate(shape: Any, value: object, path: str = "", *, strict: bool | None =
         first = error.errors()[0]
     path += "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in first["loc"])
     words = _PROBLEMS.get(first["type"])
-    problem = words.format(**first.get("ctx", {})) if words else f"is wrong: {first['msg']}"
-    raise FieldError(path.removeprefix("."), f"{problem}.")
+    problem = (
+        words.format(**first.get("ctx", {}))
+        if words
+        else phrase("is wrong: {msg}", msg=first["msg"])
+    )
+    raise FieldError(path.removeprefix("."), problem + ".")

@@ -11,6 +11,7 @@ import zlib
 from pathlib import Path
 
 from omni_ascend.errors import OmniError
+from omni_ascend.phrases import phrase
 from omni_ascend.toolchain.revisions import is_full_hash
 
 _DAMAGE = (tarfile.TarError, zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, KeyError)
@@ -39,13 +40,15 @@ def _extract(archive: Path, root: Path, shown: str) -> str:
         extract = _extract_tar if tarfile.is_tarfile(archive) else _extract_zip
         return extract(archive, root, shown)
     except (*_DAMAGE, RuntimeError) as error:  # zipfile's word for encryption and odd methods
-        raise OmniError(f"{shown} is damaged, or is no archive.", _AGAIN) from error
+        raise OmniError(
+            phrase("{shown} is damaged, or is no archive.", shown=shown), _AGAIN
+        ) from error
 
 
 def _extract_tar(archive: Path, root: Path, shown: str) -> str:
     if not hasattr(tarfile, "data_filter"):
         raise OmniError(
-            f"Unpacking {shown} safely needs Python 3.11.4 or newer.",
+            phrase("Unpacking {shown} safely needs Python 3.11.4 or newer.", shown=shown),
             "Unpack it with `tar -xf`, and pass the folder.",
         )
     with tarfile.open(archive) as tar:
@@ -92,7 +95,9 @@ def _refuse_escaping_links(project: Path, shown: str) -> None:
 
 def _escape(shown: str, name: str) -> OmniError:
     return OmniError(
-        f"{shown} has an entry that leads outside its folder: {name!r}.",
+        phrase(
+            "{shown} has an entry that leads outside its folder: {name!r}.", shown=shown, name=name
+        ),
         "Make the archive with `git archive`, or unpack it yourself and pass the folder.",
     )
 
@@ -105,6 +110,6 @@ def _project(root: Path, shown: str) -> Path:
         if found:
             break
     raise OmniError(
-        f"{shown} does not hold one project with a CMakeLists.txt at its top.",
+        phrase("{shown} does not hold one project with a CMakeLists.txt at its top.", shown=shown),
         "Pass an archive of llama.cpp-omni.",
     )

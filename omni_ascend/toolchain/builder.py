@@ -8,6 +8,7 @@ import filelock
 
 from omni_ascend.errors import OmniError
 from omni_ascend.host.cann.toolkits import toolkit_environment
+from omni_ascend.phrases import phrase
 from omni_ascend.support.disk import writing_in
 from omni_ascend.support.files import lock_or_refuse
 from omni_ascend.toolchain.compiling import compile_engine
@@ -43,7 +44,9 @@ def build_engine(plan: BuildPlan, reporter: Reporter) -> BuildRecord:
             return install_engine(plan, revision, reporter)
         except (OmniError, OSError):
             if last_good := current_build(plan.home):
-                reporter.note(f"The last good engine stays in use: {last_good.binary}")
+                reporter.note(
+                    phrase("The last good engine stays in use: {binary}", binary=last_good.binary)
+                )
             raise
 
 
@@ -53,7 +56,7 @@ def roll_back(home: Path) -> BuildRecord:
         protect_newer_build(home)
         if not (previous := previous_build(home)):
             raise OmniError(
-                f"No previous engine is recorded in the home folder {home}.",
+                phrase("No previous engine is recorded in the home folder {home}.", home=home),
                 "Build the revision that you want with --ref, or name one with `serve --engine`.",
             )
         save_build(home, previous)
@@ -78,8 +81,9 @@ def _revision_warning(commit: str | None, plan: BuildPlan) -> str | None:
     if faults := known_faults(commit or ""):
         return faults
     if plan.choice.needs_toolkit and commit != PINNED_COMMIT:
-        return (
-            f"This source is not known to be the pinned commit {PINNED_COMMIT[:7]}. "
-            "Revisions from master crash on speech under CANN."
+        return phrase(
+            "This source is not known to be the pinned commit {pinned_commit}. Revisions from "
+            "master crash on speech under CANN.",
+            pinned_commit=PINNED_COMMIT[:7],
         )
     return None

@@ -8,6 +8,7 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
+from omni_ascend.phrases import phrase
 from omni_ascend.support.processes import run
 from omni_ascend.toolchain.failures import build_failure
 from omni_ascend.toolchain.plan import BuildPlan
@@ -49,7 +50,7 @@ def compile_engine(
     # The list of files counts because CMake expands its globs only while configuring.
     setup = short_key(repr([plan.configure_command, compilers, revision.commit, sorted(times)]))
     if before.get("setup") != setup or not (plan.tree / "build.ninja").exists():
-        reporter.note(f"Configuring; the log is {log}")
+        reporter.note(phrase("Configuring; the log is {log}", log=log))
         write_stamp(stamp_path, stamp)
         _step("Configuring", plan.configure_command, environment, log, reporter)
     write_stamp(stamp_path, stamp | {"setup": setup})

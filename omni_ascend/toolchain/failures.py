@@ -6,6 +6,7 @@ from pathlib import Path
 
 from omni_ascend.engine.diagnosis import diagnose
 from omni_ascend.errors import OmniError
+from omni_ascend.phrases import joined, phrase
 
 _ERROR = re.compile(
     r"^CMake Error|(^|: )(fatal |internal compiler )?error ?:|: Error:|undefined reference to"
@@ -39,9 +40,13 @@ def build_failure(stage: str, output: str, log: Path) -> OmniError:
     lines = first_error(output)
     # CMake wraps its messages, and quoted source can hold any of the engine's error strings.
     known = diagnose(" ".join(line.strip() for line in lines if not _QUOTED_SOURCE.match(line)))
-    headline = f"{stage} failed. {known.cause}" if known else f"{stage} failed."
+    headline = (
+        phrase("{stage} failed. {cause}", stage=stage, cause=known.cause)
+        if known
+        else f"{stage} failed."
+    )
     fix = known.fix if known else "Correct that error, or build the pinned source unchanged."
     return OmniError(
-        "\n".join([headline, *(f"  {line[:_SHOWN_WIDTH]}" for line in lines)]),
-        f"{fix}\nThe whole log is in {log}",
+        joined("\n", [headline, *(f"  {line[:_SHOWN_WIDTH]}" for line in lines)]),
+        phrase("{fix}\nThe whole log is in {log}", fix=fix, log=log),
     )

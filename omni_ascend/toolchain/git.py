@@ -8,6 +8,7 @@ from pathlib import Path
 
 from omni_ascend.engine.diagnosis import diagnose
 from omni_ascend.errors import OmniError
+from omni_ascend.phrases import joined, phrase
 from omni_ascend.support.processes import Outcome, run
 from omni_ascend.toolchain.reporter import Reporter
 from omni_ascend.toolchain.revisions import Revision, is_full_hash
@@ -88,12 +89,12 @@ def _fetch_from_any(checkout: Path, addresses: Sequence[str], ref: str, reporter
     failures = []
     for address in addresses:
         shown = without_credentials(address)
-        reporter.note(f"Fetching {ref} from {shown}")
+        reporter.note(phrase("Fetching {ref} from {shown}", ref=ref, shown=shown))
         try:
             return _fetch(checkout, address, ref, reporter)
         except FetchError as error:
-            failures.append(f"  {shown}: {error.cause}")
-    raise FetchError("\n".join([f"Cannot get {ref}:", *failures]))
+            failures.append(phrase("  {shown}: {cause}", shown=shown, cause=error.cause))
+    raise FetchError(joined("\n", [phrase("Cannot get {ref}:", ref=ref), *failures]))
 
 
 def _fetch(checkout: Path, address: str, ref: str, reporter: Reporter) -> str:
@@ -128,7 +129,7 @@ def _fetch(checkout: Path, address: str, ref: str, reporter: Reporter) -> str:
 def _succeed(outcome: Outcome) -> None:
     if outcome.status != 0:
         raise OmniError(
-            f"git cannot write the source: {_complaint(outcome)}",
+            phrase("git cannot write the source: {outcome}", outcome=_complaint(outcome)),
             "Check the free space and the permissions of OMNI_ASCEND_HOME.",
         )
 
@@ -137,6 +138,8 @@ def _complaint(outcome: Outcome) -> str:
     if outcome.status is None:
         return "no answer in time"
     if known := diagnose(outcome.text):
-        return f"{known.cause} {known.fix}"
+        return phrase("{cause} {fix}", cause=known.cause, fix=known.fix)
     error = re.search(r"(?:^|[\r\n])(?:fatal|error|ssh): ([^\r\n]*)", outcome.text)
-    return without_credentials(error[1] if error else f"git exited with {outcome.status}")
+    return without_credentials(
+        error[1] if error else phrase("git exited with {status}", status=outcome.status)
+    )

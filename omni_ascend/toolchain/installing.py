@@ -17,6 +17,7 @@ from omni_ascend.host.npu.choice import die_to_probe
 from omni_ascend.host.npu.survey import survey_npus
 from omni_ascend.host.programs import engine_environment, on_die, version_line
 from omni_ascend.host.running_files import RunningFiles
+from omni_ascend.phrases import joined, phrase
 from omni_ascend.settings.serve_record import running_serve
 from omni_ascend.support.processes import Outcome, run
 from omni_ascend.toolchain.plan import SERVER, TARGETS, BuildPlan
@@ -65,7 +66,7 @@ def install_engine(plan: BuildPlan, revision: Revision, reporter: Reporter) -> B
         raise
     for old in old_engines(plan.home, record, previous_build(plan.home)):
         shutil.rmtree(old, ignore_errors=True)
-    reporter.note(f"Installed the engine ({record.version_line})")
+    reporter.note(phrase("Installed the engine ({version_line})", version_line=record.version_line))
     return record
 
 
@@ -81,7 +82,8 @@ def _contents(plan: BuildPlan) -> dict[Path, Path]:
     for target in TARGETS:
         if Path("bin", target) not in contents:
             raise OmniError(
-                f"The build made no {target}.", "Give --source a copy of llama.cpp-omni."
+                phrase("The build made no {target}.", target=target),
+                "Give --source a copy of llama.cpp-omni.",
             )
     for path in sorted((plan.source.folder / ASSETS).rglob("*")):
         if path.is_file():
@@ -126,18 +128,28 @@ def _try_out(record: BuildRecord, plan: BuildPlan, reporter: Reporter) -> str:
 
 def _does_not_start(record: BuildRecord, outcome: Outcome, die: Device | None) -> OmniError:
     known = diagnose(f"{outcome.text}\n{outcome.ending}")
-    lines = [f"The engine was built, but `{SERVER} --version` {outcome.ending}."]
+    lines = [
+        phrase(
+            "The engine was built, but `{server} --version` {ending}.",
+            server=SERVER,
+            ending=outcome.ending,
+        )
+    ]
     lines += [f"  {line}" for line in outcome.text.splitlines()[-8:]]
     if known:
         lines.append(known.cause)
     if record.toolkit_home:
         driver = survey_npus().driver_version or "unknown"
         lines.append(
-            f"Suspect the driver ({driver}) or the toolkit ({record.toolkit_version or 'unknown'})."
+            phrase(
+                "Suspect the driver ({driver}) or the toolkit ({toolkit_version}).",
+                driver=driver,
+                toolkit_version=record.toolkit_version or "unknown",
+            )
         )
     if die:
-        lines.append(f"It was tried on {die.label}; --devices names another.")
-    return OmniError("\n".join(lines), known.fix if known else "Run `omni-ascend doctor`.")
+        lines.append(phrase("It was tried on {label}; --devices names another.", label=die.label))
+    return OmniError(joined("\n", lines), known.fix if known else "Run `omni-ascend doctor`.")
 
 
 def old_engines(home: Path, *kept: BuildRecord | None) -> list[Path]:

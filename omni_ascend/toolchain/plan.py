@@ -9,6 +9,7 @@ from omni_ascend.errors import OmniError
 from omni_ascend.host.cann.toolkits import Toolkit, find_toolkit
 from omni_ascend.host.limits import read_limits
 from omni_ascend.host.npu.choice import named_ids
+from omni_ascend.phrases import phrase
 from omni_ascend.settings import Settings
 from omni_ascend.toolchain.presets import (
     TOOLKIT_VARIABLE,
@@ -71,7 +72,13 @@ def plan_build(settings: Settings) -> BuildPlan:
     warnings = []
     if jobs > bounded_jobs(jobs, limits.memory_available_bytes):
         free = limits.memory_available_bytes / _BYTES_PER_JOB
-        warnings.append(f"{jobs} jobs can need {jobs} GB of memory, and {free:.1f} GB is free.")
+        warnings.append(
+            phrase(
+                "{jobs} jobs can need {jobs} GB of memory, and {free:.1f} GB is free.",
+                jobs=jobs,
+                free=free,
+            )
+        )
     if choice.preset == "cann-310p":
         warnings.append("310P is experimental: no run of this engine on it is known.")
     name = f"{choice.preset}-{short_key(str(source.folder))}"
@@ -98,8 +105,14 @@ def _toolkit(chosen: Path | None) -> tuple[Toolkit | None, OmniError | None]:
     if toolkit:
         return toolkit, None
     return None, OmniError(
-        f"No CANN toolkit was found{f' at {chosen}' if chosen else ''}.",
-        f"Install CANN 8.5 or newer, or name its folder with --toolkit or {TOOLKIT_VARIABLE}.",
+        phrase(
+            "No CANN toolkit was found{detail}.",
+            detail=phrase(" at {chosen}", chosen=chosen) if chosen else "",
+        ),
+        phrase(
+            "Install CANN 8.5 or newer, or name its folder with --toolkit or {toolkit_variable}.",
+            toolkit_variable=TOOLKIT_VARIABLE,
+        ),
     )
 
 

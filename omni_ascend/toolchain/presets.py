@@ -13,6 +13,7 @@ from dataclasses import dataclass
 
 from omni_ascend.errors import OmniError
 from omni_ascend.host.npu.survey import Survey, survey_npus
+from omni_ascend.phrases import phrase
 from omni_ascend.support import files
 from omni_ascend.support.processes import run
 
@@ -69,18 +70,31 @@ def _for_ascend(survey: Survey) -> PresetChoice:
     devices = survey.devices or survey.hidden
     for device in devices:
         if device.supported and device.family in FAMILY_PRESETS:
-            reason = f"device {device.logical_id} is an Ascend {device.family} ({device.name})"
+            reason = phrase(
+                "device {logical_id} is an Ascend {family} ({name})",
+                logical_id=device.logical_id,
+                family=device.family,
+                name=device.name,
+            )
             return PresetChoice(FAMILY_PRESETS[device.family], reason, device.soc_type)
     if devices:
         raise OmniError(
-            f"The engine does not support this host's Ascend chip, {devices[0].name}.",
+            phrase(
+                "The engine does not support this host's Ascend chip, {name}.", name=devices[0].name
+            ),
             _CHOOSE,
         )
-    problem = f" {survey.problem.cause}" if survey.problem else ""
+    problem = phrase(" {cause}", cause=survey.problem.cause) if survey.problem else ""
     if survey.family in FAMILY_PRESETS:
-        reason = f"the PCI bus has an Ascend {survey.family}, though npu-smi lists no device"
+        reason = phrase(
+            "the PCI bus has an Ascend {family}, though npu-smi lists no device",
+            family=survey.family,
+        )
         return PresetChoice(FAMILY_PRESETS[survey.family], f"{reason}.{problem}".rstrip("."))
     raise OmniError(
-        f"This host has Ascend hardware, but no supported chip could be identified.{problem}",
+        phrase(
+            "This host has Ascend hardware, but no supported chip could be identified.{problem}",
+            problem=problem,
+        ),
         f"{_CHOOSE} {survey.problem.fix if survey.problem else ''}".strip(),
     )

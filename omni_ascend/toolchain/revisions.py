@@ -3,6 +3,8 @@
 import re
 from dataclasses import dataclass
 
+from omni_ascend.phrases import phrase
+
 UPSTREAM = "https://github.com/tc-mb/llama.cpp-omni.git"
 MIRRORS = (
     f"https://v4.gh-proxy.org/{UPSTREAM}",
@@ -42,8 +44,11 @@ def known_faults(commit_or_version_line: str) -> str | None:
     hashes = re.findall(r"\b[0-9a-f]{7,40}\b", text)
     for (commit, name), faults in _FAULTY:
         if text == name or any(commit.startswith(h) or h.startswith(commit) for h in hashes):
-            return (
-                f"Engine revision {commit[:7]} {faults}. "
-                f"`omni-ascend build` without --ref or --source builds {PINNED_COMMIT[:7]} instead."
+            return phrase(
+                "Engine revision {commit} {faults}. `omni-ascend build` without --ref or --source "
+                "builds {pinned_commit} instead.",
+                commit=commit[:7],
+                faults=faults,
+                pinned_commit=PINNED_COMMIT[:7],
             )
     return None

@@ -10,6 +10,7 @@ from typing import Any
 from urllib.parse import unquote, urlsplit
 
 from omni_ascend.errors import OmniError, UsageError
+from omni_ascend.phrases import phrase
 from omni_ascend.settings import Settings
 from omni_ascend.support import files
 from omni_ascend.toolchain import git, revisions
@@ -45,7 +46,9 @@ class GitRepository:
     mirrors: tuple[str, ...] = ()
 
     def __str__(self) -> str:
-        return f"{git.without_credentials(self.address)} at {self.ref}"
+        return phrase(
+            "{address} at {ref}", address=git.without_credentials(self.address), ref=self.ref
+        )
 
     @property
     def usable_mirrors(self) -> tuple[str, ...]:
@@ -54,7 +57,9 @@ class GitRepository:
 
     def prepare(self, reporter: Reporter) -> Revision:
         if not shutil.which("git"):
-            raise OmniError("git is not installed.", f"Install it. {_OFFLINE}")
+            raise OmniError(
+                "git is not installed.", phrase("Install it. {offline}", offline=_OFFLINE)
+            )
         local = Path(self.address)
         ref = (local.is_dir() and git.resolve(local, self.ref)) or self.ref
         try:
@@ -65,9 +70,10 @@ class GitRepository:
 
     def _advice(self) -> str:
         if self.ref == revisions.PINNED_COMMIT:
-            step = (
+            step = phrase(
                 "Name a copy of the repository with --mirror URL. If the commit itself is gone, "
-                f"try --ref {revisions.PINNED_BRANCH}; master crashes on speech under CANN."
+                "try --ref {pinned_branch}; master crashes on speech under CANN.",
+                pinned_branch=revisions.PINNED_BRANCH,
             )
         elif revisions.is_full_hash(self.ref):
             step = "Check --ref, or name a copy of the repository with --mirror URL."
@@ -98,7 +104,7 @@ class Archive:
             archive = self.folder.with_suffix(".download")
             fresh = self._download(self.location, archive, stamp, reporter)
         if fresh["content"] != stamp.get("content"):
-            reporter.note(f"Unpacking {self}")
+            reporter.note(phrase("Unpacking {self}", self=self))
             stamp_path.unlink(missing_ok=True)
             stamp["commit"] = unpack(archive, self.folder, str(self))
         write_stamp(stamp_path, stamp | fresh)
@@ -119,9 +125,14 @@ class Archive:
                     return stamp
                 if reply.status_code != 200:
                     raise OmniError(
-                        f"{self} answered HTTP {reply.status_code}.", f"Check the URL. {_OFFLINE}"
+                        phrase(
+                            "{self} answered HTTP {status_code}.",
+                            self=self,
+                            status_code=reply.status_code,
+                        ),
+                        phrase("Check the URL. {offline}", offline=_OFFLINE),
                     )
-                reporter.note(f"Downloading {self}")
+                reporter.note(phrase("Downloading {self}", self=self))
                 size = reply.headers.get("Content-Length", "")
                 with files.replacing(path) as draft, draft.open("wb") as file:
                     for chunk in reply.iter_content(1 << 20):
@@ -132,7 +143,8 @@ class Archive:
                 return {"content": digest.hexdigest(), "etag": reply.headers.get("ETag")}
         except requests.RequestException as error:
             raise OmniError(
-                f"Cannot download {self} ({type(error).__name__}).", f"Try again. {_OFFLINE}"
+                phrase("Cannot download {self} ({name}).", self=self, name=type(error).__name__),
+                phrase("Try again. {offline}", offline=_OFFLINE),
             ) from error
 
 
@@ -147,7 +159,9 @@ def name_source(settings: Settings) -> EngineSource:
     text = settings.source or revisions.UPSTREAM
     ref = settings.ref
     if ref and not re.fullmatch(r"[^-+:*\s][^:*\s]*", ref):
-        raise UsageError(f"--ref is {ref!r}.", "It must be a commit, a branch or a tag.")
+        raise UsageError(
+            phrase("--ref is {ref!r}.", ref=ref), "It must be a commit, a branch or a tag."
+        )
     if _ARCHIVE_URL.match(text):
         return _archive(settings, text)
     if _GIT_URL.match(text) and not text.startswith("file://"):
@@ -172,14 +186,21 @@ def _folder(settings: Settings, path: Path) -> EngineSource:
         return _repository(settings, str(path))
     if not path.exists():
         raise OmniError(
-            f"The source {git.without_credentials(settings.source or '')} does not exist.",
+            phrase(
+                "The source {source} does not exist.",
+                source=git.without_credentials(settings.source or ""),
+            ),
             "Give --source a folder, an archive or a URL.",
         )
     if settings.ref:
-        raise UsageError(f"{path} is no git checkout, so --ref cannot apply.", "Leave out --ref.")
+        raise UsageError(
+            phrase("{path} is no git checkout, so --ref cannot apply.", path=path),
+            "Leave out --ref.",
+        )
     if not (path / "CMakeLists.txt").is_file():
         raise OmniError(
-            f"{path} has no CMakeLists.txt.", "Give --source the top folder of llama.cpp-omni."
+            phrase("{path} has no CMakeLists.txt.", path=path),
+            "Give --source the top folder of llama.cpp-omni.",
         )
     return Folder(path)
 

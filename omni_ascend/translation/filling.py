@@ -100,7 +100,11 @@ def _pieces(parts: Sequence[Part]) -> list[list[Part]]:
     for piece in filter(None, divided(template)):
         found = enumerate(re.split(r"\{(\d+)\}", piece))
         pieces.append(
-            [parts[int(each)] if at % 2 else each.replace(_BRACE, "{") for at, each in found if each]
+            [
+                parts[int(each)] if at % 2 else each.replace(_BRACE, "{")
+                for at, each in found
+                if each
+            ]
         )
     return pieces
 

@@ -10,7 +10,13 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
 
-from omni_ascend.translation.templates import JOINTS, PLACEHOLDER, SENTENCE_END, fill, with_full_stop
+from omni_ascend.translation.templates import (
+    JOINTS,
+    PLACEHOLDER,
+    SENTENCE_END,
+    fill,
+    with_full_stop,
+)
 
 # These two noncharacters enclose a user's text during a search, where it is no leftover English.
 _OPEN, _CLOSE = "\ufdd0", "\ufdd1"

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from omni_ascend.errors import MediaError
 from omni_ascend.media.mixing import Samples
 from omni_ascend.media.vad import WINDOW_SAMPLES, WINDOW_SECONDS
+from omni_ascend.phrases import phrase
 from omni_ascend.reasons import Reason
 
 MAX_RECORDING_SECONDS = 600
@@ -39,7 +40,10 @@ def pick_excerpt(samples: Samples, speech: NDArray[np.float32], name: str) -> Sa
         if not _is_clipped(excerpt):
             return _levelled(excerpt)
     raise MediaError(
-        f"{name} is clipped: it was recorded too loud, and the voice would be distorted.",
+        phrase(
+            "{name} is clipped: it was recorded too loud, and the voice would be distorted.",
+            name=name,
+        ),
         "Record it again with less gain, or further from the microphone.",
         reason=Reason.CLIP_CLIPPED,
     )
@@ -50,11 +54,18 @@ def _require_speech(speech: NDArray[np.float32], name: str) -> None:
     spoken = np.count_nonzero(speech >= _SPEECH_FROM) * WINDOW_SECONDS
     fix = "Give a recording in which one person speaks for 6 s or more."
     if not spoken and length >= LEAST_SPEECH_SECONDS:
-        raise MediaError(f"{name} is silent, or has no speech.", fix, reason=Reason.CLIP_SILENT)
+        raise MediaError(
+            phrase("{name} is silent, or has no speech.", name=name), fix, reason=Reason.CLIP_SILENT
+        )
     if spoken < LEAST_SPEECH_SECONDS:
         raise MediaError(
-            f"{name} is too short: it has {spoken:.1f} s of speech, "
-            f"and a voice needs {LEAST_SPEECH_SECONDS} s.",
+            phrase(
+                "{name} is too short: it has {spoken:.1f} s of speech, and a voice needs "
+                "{least_speech_seconds} s.",
+                name=name,
+                spoken=spoken,
+                least_speech_seconds=LEAST_SPEECH_SECONDS,
+            ),
             fix,
             reason=Reason.CLIP_TOO_SHORT,
         )

@@ -13,6 +13,7 @@ from omni_ascend.engine.process import start_process
 from omni_ascend.engine.voice_folder import CACHE_NAME, link_models
 from omni_ascend.errors import EngineError
 from omni_ascend.models.gguf_header import file_fault
+from omni_ascend.phrases import phrase
 from omni_ascend.protocol import wire
 
 # All on the CPU, so that a server's die gives up no memory and no time. The language model only
@@ -36,15 +37,20 @@ def export_cache(
     try:
         output = asyncio.run(_run(launch, bundle, start_timeout))
     except EngineError as error:
-        fix = f"{error.fix.replace(RETRY_ADVICE, '')} Its output is in {launch.log}."
+        fix = phrase(
+            "{fix} Its output is in {log}.", fix=error.fix.replace(RETRY_ADVICE, ""), log=launch.log
+        )
         raise EngineError(error.cause, fix.strip(), reason=error.reason) from None
     cache = folder / CACHE_NAME
     if not cache.exists() or file_fault(cache):
         found = diagnose(output)
         raise EngineError(
             f"The engine did not export a whole voice. {found.cause if found else ''}".strip(),
-            "Check the free disk space, and that this is the pinned engine. "
-            f"Its output is in {launch.log}.",
+            phrase(
+                "Check the free disk space, and that this is the pinned engine. Its output is in "
+                "{log}.",
+                log=launch.log,
+            ),
         )
 
 
@@ -67,5 +73,9 @@ async def _load(link: Link) -> None:
             await session.close()
     except TimeoutError:
         raise EngineError(
-            f"The engine did not finish within {link.stall_timeout:g} s.", "Raise --start-timeout."
+            phrase(
+                "The engine did not finish within {stall_timeout:g} s.",
+                stall_timeout=link.stall_timeout,
+            ),
+            "Raise --start-timeout.",
         ) from None

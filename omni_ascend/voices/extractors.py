@@ -12,6 +12,7 @@ from omni_ascend.media.mixing import Samples, resampled
 from omni_ascend.models.download.progress import Progress
 from omni_ascend.models.download.run import download
 from omni_ascend.models.lockfile import Lock, LockedFile, Repository
+from omni_ascend.phrases import phrase
 from omni_ascend.protocol.turn import INPUT_RATE, OUTPUT_RATE
 from omni_ascend.settings import Settings
 from omni_ascend.voices import features
@@ -64,8 +65,11 @@ def obtain(
         names = " and ".join(Path(file.path).name for file in files)
         raise OmniError(
             error.cause,
-            "Run it again to resume, try another --hub or --endpoint, "
-            f"or copy {names} into a folder and give it as --extractors.",
+            phrase(
+                "Run it again to resume, try another --hub or --endpoint, or copy {names} into a "
+                "folder and give it as --extractors.",
+                names=names,
+            ),
             reason=error.reason,
         ) from error
     return [folder / file.path for file in files]
@@ -78,8 +82,12 @@ def _find(file: LockedFile, folder: Path) -> Path:
         if (folder / place).is_file():
             return folder / place
     raise UsageError(
-        f"The folder {folder} has no {name}.",
-        f"Copy {file.path} from the repository {_HUBS['modelscope'].repo} into it.",
+        phrase("The folder {folder} has no {name}.", folder=folder, name=name),
+        phrase(
+            "Copy {path} from the repository {repo} into it.",
+            path=file.path,
+            repo=_HUBS["modelscope"].repo,
+        ),
     )
 
 
@@ -97,24 +105,32 @@ class _Model:
         try:
             self._session = onnxruntime.InferenceSession(path, options, ["CPUExecutionProvider"])
         except Exception as error:
-            raise OmniError(f"{path} cannot be loaded: {error}", _GET_IT_AGAIN) from error
+            raise OmniError(
+                phrase("{path} cannot be loaded: {error}", path=path, error=error), _GET_IT_AGAIN
+            ) from error
 
     def run(self, *inputs: NDArray[Any]) -> NDArray[Any]:
         names = [entry.name for entry in self._session.get_inputs()]
         try:
             return np.ravel(self._session.run(None, dict(zip(names, inputs, strict=True)))[0])
         except Exception as error:
-            raise OmniError(f"{self._path} cannot be run: {error}", _GET_IT_AGAIN) from error
+            raise OmniError(
+                phrase("{path} cannot be run: {error}", path=self._path, error=error), _GET_IT_AGAIN
+            ) from error
 
     def wrong(self, wanted: str) -> OmniError:
-        return OmniError(f"{self._path} does not give {wanted}.", _GET_IT_AGAIN)
+        return OmniError(
+            phrase("{path} does not give {wanted}.", path=self._path, wanted=wanted), _GET_IT_AGAIN
+        )
 
 
 class SpeakerModel(_Model):
     def vector(self, samples: Samples) -> NDArray[np.float32]:
         vector = self.run(features.kaldi_fbank(samples)[np.newaxis])
         if len(vector) != _SPEAKER_SIZE or not np.isfinite(vector).all() or not vector.any():
-            raise self.wrong(f"a speaker vector of {_SPEAKER_SIZE} numbers")
+            raise self.wrong(
+                phrase("a speaker vector of {speaker_size} numbers", speaker_size=_SPEAKER_SIZE)
+            )
         return np.asarray(vector, "<f4")
 
     def similarity(self, one: Samples, other: Samples) -> float:
@@ -140,5 +156,11 @@ def _tokens(clip: Samples, model: _Model) -> NDArray[np.int32]:
     tokens = model.run(mel[np.newaxis], np.array([mel.shape[1]], np.int32))
     expected = len(clip) / INPUT_RATE * _TOKENS_A_SECOND
     if abs(len(tokens) - expected) > 2 or not ((tokens >= 0) & (tokens < _TOKEN_KINDS)).all():
-        raise model.wrong(f"{_TOKENS_A_SECOND} tokens a second, each below {_TOKEN_KINDS}")
+        raise model.wrong(
+            phrase(
+                "{tokens_a_second} tokens a second, each below {token_kinds}",
+                tokens_a_second=_TOKENS_A_SECOND,
+                token_kinds=_TOKEN_KINDS,
+            )
+        )
     return np.asarray(tokens, "<i4")

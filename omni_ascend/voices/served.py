@@ -7,6 +7,7 @@ from omni_ascend.engine.voice_folder import CACHE_NAME, cache_for, keep_copy
 from omni_ascend.errors import OmniError, RefusedError
 from omni_ascend.media.audio import load_audio
 from omni_ascend.models.gguf_header import file_fault
+from omni_ascend.phrases import phrase
 from omni_ascend.protocol.turn import Clip, NamedVoice
 from omni_ascend.protocol.voices import means_default
 from omni_ascend.reasons import Reason
@@ -54,7 +55,7 @@ class ServedVoices:
                 raise
             logger.warning("%s", error)  # it names the host's paths, which callers need not see
             raise RefusedError(
-                f"The voice {name!r} cannot be used on this server.",
+                phrase("The voice {name!r} cannot be used on this server.", name=name),
                 "Its operator finds the cause in the server's log.",
                 reason=Reason.VOICE_UNUSABLE,
             ) from None
@@ -68,7 +69,8 @@ class ServedVoices:
             fault = "It was made with --simulate."
         if fault:
             raise OmniError(
-                f"The voice {voice.name} cannot be used. {fault}", "Add it again with --replace."
+                phrase("The voice {name} cannot be used. {fault}", name=voice.name, fault=fault),
+                "Add it again with --replace.",
             )
         edition = "" if voice.edition == self._default_edition else voice.edition
         return NamedVoice(

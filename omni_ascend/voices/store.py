@@ -14,6 +14,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from omni_ascend.errors import OmniError, RefusedError
+from omni_ascend.phrases import phrase
 from omni_ascend.protocol.voices import as_name
 from omni_ascend.reasons import Reason
 from omni_ascend.support.files import lock_or_refuse, protect_newer, read_record, write_record
@@ -75,7 +76,8 @@ class VoiceStore:
                 seconds, created = float(record["seconds"]), str(record["created"])
                 return StoredVoice(name, folder, seconds, created, bool(record["simulated"]))
         raise OmniError(
-            f"The record of the voice {name} is damaged.", "Add the voice again with --replace."
+            phrase("The record of the voice {name} is damaged.", name=name),
+            "Add the voice again with --replace.",
         )
 
     def remove(self, text: str) -> str:
@@ -135,8 +137,8 @@ class VoiceStore:
             return name
         names = ", ".join(self.names()[:_NAMES_SHOWN])
         raise RefusedError(
-            f"There is no voice named {text[:80]!r}.",
-            f"The stored voices are: {names}."
+            phrase("There is no voice named {text!r}.", text=text[:80]),
+            phrase("The stored voices are: {names}.", names=names)
             if names
             else "None is stored. The host's operator can run `omni-ascend voices add`.",
             reason=Reason.UNKNOWN_VOICE,

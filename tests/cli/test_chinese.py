@@ -221,3 +221,30 @@ def test_common_failures_leave_no_english(run, tmp_path, line):
     assert code != 0
     assert "错误：" in text
     assert english_in(text) == [], text
+
+
+@pytest.mark.parametrize("folder", ["01. 会议", "Dr. Who. Free some space. 2"])
+@pytest.mark.parametrize(
+    "line",
+    [
+        "transcribe {}/missing --url 127.0.0.1:1",
+        "transcribe {}/empty --url 127.0.0.1:1",
+        "speak --file {}/empty -o a.wav --url 127.0.0.1:1",
+        "chat Hi --url 127.0.0.1:1 --resume {}/text",
+        "chat Hi --url 127.0.0.1:1 --speak {}/nowhere/a.wav",
+        "download --lock {}/text",
+        "build --preset cpu --source {}",
+    ],
+)
+def test_full_stops_in_a_path_change_nothing(run, tmp_path, folder, line):
+    def message(name):
+        (tmp_path / name).mkdir()
+        (tmp_path / name / "empty").touch()
+        (tmp_path / name / "text").write_text("text" * 100)
+        return run(*(word.format(name) for word in line.split()))[1]
+
+    plain = message("0plain")
+    assert "0plain" in plain
+    assert english_in(plain) == []
+    # No space stands between a path that ends in Chinese and the next word.
+    assert message(folder).replace(folder, "0plain").replace(" ", "") == plain.replace(" ", "")

@@ -5,7 +5,7 @@ import io
 from omni_ascend.doctor.checks import _CHECKS
 from omni_ascend.engine.states import PUBLIC_NAMES
 from omni_ascend.translation.catalogue import COMPILED, Catalogue, chinese
-from omni_ascend.translation.matching import PLACEHOLDER
+from omni_ascend.translation.templates import PLACEHOLDER
 
 
 def messages_in(compiled):

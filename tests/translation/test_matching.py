@@ -3,9 +3,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from omni_ascend.translation.catalogue import chinese
-from omni_ascend.translation.matching import Template, Translator
+from omni_ascend.translation.matching import Matcher, Template
 
-translate = Translator(
+translate = Matcher(
     {
         "The disk is full.": "磁盘已满。",
         "Free some space.": "请清理空间。",
@@ -89,4 +89,4 @@ def test_the_work_is_bounded(piece, monkeypatch):
     monkeypatch.setattr(Template, "values_in", lambda *pair: tried.append(1) or values_in(*pair))
     monkeypatch.setattr("omni_ascend.translation.matching._MOST_SEARCHES", 50)
     assert chinese().translate("\n".join([piece * 100] * 20)).count("\n") == 19
-    assert 0 < len(tried) <= 50 * 2 * len(chinese().templates)
+    assert 0 < len(tried) <= 50 * 2 * len(chinese().matcher.templates)

@@ -12,6 +12,7 @@ from omni_ascend.cli.output import note, say, warn
 from omni_ascend.client.chat.conversation import Conversation
 from omni_ascend.client.chat.inputs import Audio, Image, Input, Video
 from omni_ascend.client.chat.replies import Reply
+from omni_ascend.phrases import phrase
 from omni_ascend.protocol.events import TextDelta
 from omni_ascend.reasons import Reason
 
@@ -44,11 +45,18 @@ class Answerer:
         if self.as_json and not aside:
             print_line_of_json(asdict(prompt))
             return
-        share = f"{prompt.tokens} of {prompt.context} tokens ({prompt.tokens / prompt.context:.0%})"
+        share = phrase(
+            "{tokens} of {context} tokens ({tokens2:.0%})",
+            tokens=prompt.tokens,
+            context=prompt.context,
+            tokens2=prompt.tokens / prompt.context,
+        )
         if prompt.estimated:
-            share = f"about {share}, estimated for a bare engine with this --bare-context"
+            share = phrase(
+                "about {share}, estimated for a bare engine with this --bare-context", share=share
+            )
         click.echo(harmless(prompt.text), err=aside)
-        (note if aside else say)(f"Context: {share}.")
+        (note if aside else say)(phrase("Context: {share}.", share=share))
 
     def _speech_path(self, numbered: bool) -> Path | None:
         """In a conversation, the first number that no file has yet."""
@@ -85,10 +93,16 @@ class Answerer:
         looped = any(notice.reason == Reason.DEGENERATE_OUTPUT for notice in reply.warnings)
         if reply.finish_reason == "length" and not looped:
             what = "The reply and its speech were" if speech_path else "The reply was"
-            warn(f"{what} cut by --max-tokens {self.max_tokens} or by the end of the context.")
+            warn(
+                phrase(
+                    "{what} cut by --max-tokens {max_tokens} or by the end of the context.",
+                    what=what,
+                    max_tokens=self.max_tokens,
+                )
+            )
         elif not reply.text.strip() and not reply.warnings:
             warn("The model's reply is empty.")
         for notice in reply.warnings:
             warn(harmless(notice.message))
         if speech_path:
-            note(f"Saved the speech to {speech_path}.")
+            note(phrase("Saved the speech to {speech_path}.", speech_path=speech_path))

@@ -10,6 +10,7 @@ from omni_ascend.cli.chatting.answering import MEDIA, Answerer
 from omni_ascend.cli.output import note
 from omni_ascend.client.chat.inputs import Audio, Decoded, Image, Input, Video, describe
 from omni_ascend.errors import RefusedError, UsageError
+from omni_ascend.phrases import phrase
 
 COMMANDS = ("/image", "/audio", "/video", "/save", "/reset", "/help", "/exit", "/quit")
 # A path such as /etc/hosts is no command.
@@ -68,12 +69,18 @@ class ChatLoop:
     def _run_command(self, name: str, argument: str) -> None:
         if name not in COMMANDS:
             raise UsageError(
-                f"There is no command {name}.",
+                phrase("There is no command {name}.", name=name),
                 "See /help, or begin the line with a space to send it as text.",
             )
         takes_file = name == "/save" or name[1:] in MEDIA
         if takes_file != bool(argument):
-            raise UsageError(f"Write it as {name} {'FILE' if takes_file else 'alone'}.")
+            raise UsageError(
+                phrase(
+                    "Write it as {name} {detail}.",
+                    name=name,
+                    detail="FILE" if takes_file else "alone",
+                )
+            )
         match name:
             case "/save":
                 self._save(argument)
@@ -89,7 +96,13 @@ class ChatLoop:
     def _attach(self, kind: type[Image | Audio | Video], paths: list[str]) -> None:
         for path in paths:
             self.attached.append(decoded := self._conversation.decode(kind(path)))
-            note(f"Attached {path} {describe(decoded.parts)} to the next message.")
+            note(
+                phrase(
+                    "Attached {path} {parts} to the next message.",
+                    path=path,
+                    parts=describe(decoded.parts),
+                )
+            )
 
     def _save(self, argument: str) -> None:
         path, *others = _paths_in(argument)
@@ -97,14 +110,20 @@ class ChatLoop:
             raise UsageError("/save takes one file.", "Put a name with spaces in quotes.")
         self._conversation.save(Path(path))
         unsent = " Attachments not yet sent are not in it." if self.attached else ""
-        note(f"Saved.{unsent} Continue with: omni-ascend chat --resume {shlex.quote(path)}")
+        note(
+            phrase(
+                "Saved.{unsent} Continue with: omni-ascend chat --resume {path}",
+                unsent=unsent,
+                path=shlex.quote(path),
+            )
+        )
 
     def _reset(self) -> None:
         self._conversation.reset()
         self.attached = []
         left, self._answerer.conversation_file = self._answerer.conversation_file, None
-        kept = f" {left} keeps the earlier conversation." if left else ""
-        note(f"Started afresh.{kept}")
+        kept = phrase(" {left} keeps the earlier conversation.", left=left) if left else ""
+        note(phrase("Started afresh.{kept}", kept=kept))
 
     def _ask(self, text: str) -> None:
         inputs: list[Input] = [*self.attached, text]

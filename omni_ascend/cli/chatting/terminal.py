@@ -12,16 +12,22 @@ from omni_ascend.cli.chatting.text_input import as_typed
 from omni_ascend.cli.model_text import harmless
 from omni_ascend.cli.output import note, show_error, warn
 from omni_ascend.errors import OmniError
+from omni_ascend.phrases import phrase
 
 _RECAP_CHARACTERS = 300
 
 
 def converse(dialogue: ChatLoop, url: str, history: list[tuple[str, str]]) -> None:
     _enable_editing()
-    note(f"Talking to {url}. /help lists the commands, Ctrl-C stops an answer, Ctrl-D leaves.")
+    note(
+        phrase(
+            "Talking to {url}. /help lists the commands, Ctrl-C stops an answer, Ctrl-D leaves.",
+            url=url,
+        )
+    )
     if history:
         question, answer = map(_shortened, history[-1])
-        note(f"Resumed after exchange {len(history)}:\n")
+        note(phrase("Resumed after exchange {count}:\n", count=len(history)))
         click.echo(harmless(f"> {question}\n{answer}"), err=True)
     while not dialogue.ended:
         try:

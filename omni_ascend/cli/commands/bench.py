@@ -12,6 +12,7 @@ from omni_ascend.cli.reporting import (
     report_options,
     target_options,
 )
+from omni_ascend.phrases import phrase
 from omni_ascend.settings import load_settings
 
 _PARTS = ("text", "throughput", "speech", "duplex")
@@ -21,7 +22,11 @@ _MOST_CLIENTS = 256
 def _levels(_: click.Context, __: click.Parameter, written: str | None) -> list[int]:
     words = re.split(r"[\s,，]+", written.strip(", ")) if written else []
     if not all(word.isdecimal() and 0 < int(word) <= _MOST_CLIENTS for word in words):
-        raise click.BadParameter(f"Give numbers from 1 to {_MOST_CLIENTS}, such as 1,2,4.")
+        raise click.BadParameter(
+            phrase(
+                "Give numbers from 1 to {most_clients}, such as 1,2,4.", most_clients=_MOST_CLIENTS
+            )
+        )
     return [int(word) for word in words]
 
 

@@ -11,6 +11,7 @@ from omni_ascend.cli.options import setting_options
 from omni_ascend.cli.output import say
 from omni_ascend.cli.signals import signals_interrupt
 from omni_ascend.errors import UsageError
+from omni_ascend.phrases import joined, phrase
 from omni_ascend.settings import Settings, load_settings
 
 if TYPE_CHECKING:
@@ -44,7 +45,7 @@ def run_build(settings: Settings) -> "BuildRecord":
     from omni_ascend.toolchain.builder import build_engine
 
     plan = _plan(settings)
-    output.note("\n".join(_summary(plan)))
+    output.note(joined("\n", _summary(plan)))
     with closing(ProgressDisplay()) as display, signals_interrupt():
         return build_engine(plan, display)
 
@@ -54,7 +55,12 @@ def _roll_back(settings: Settings) -> None:
     from omni_ascend.toolchain.builder import roll_back
 
     build = roll_back(settings.home)
-    output.note(f"The previous engine is current again ({build.version_line}).")
+    output.note(
+        phrase(
+            "The previous engine is current again ({version_line}).",
+            version_line=build.version_line,
+        )
+    )
     if running_serve(settings.home):
         output.note("The running server keeps its engine until `omni-ascend restart`.")
     click.echo(build.binary)
@@ -70,10 +76,26 @@ def _plan(settings: Settings) -> "BuildPlan":
 
 
 def _summary(plan: "BuildPlan") -> list[str]:
-    lines = [f"Preset: {plan.choice.preset}, because {plan.choice.reason}"]
+    lines = [
+        phrase(
+            "Preset: {preset}, because {reason}",
+            preset=plan.choice.preset,
+            reason=plan.choice.reason,
+        )
+    ]
     if plan.toolkit:
-        lines.append(f"Toolkit: CANN {plan.toolkit.version or '(unknown)'} in {plan.toolkit.home}")
-    return [*lines, f"Source: {plan.source}", f"Jobs: {plan.jobs}"]
+        lines.append(
+            phrase(
+                "Toolkit: CANN {version} in {home}",
+                version=plan.toolkit.version or "(unknown)",
+                home=plan.toolkit.home,
+            )
+        )
+    return [
+        *lines,
+        phrase("Source: {source}", source=plan.source),
+        phrase("Jobs: {jobs}", jobs=plan.jobs),
+    ]
 
 
 def _print_plan(plan: "BuildPlan") -> None:
@@ -82,11 +104,19 @@ def _print_plan(plan: "BuildPlan") -> None:
 
     lines = _summary(plan)
     if isinstance(plan.source, GitRepository):
-        lines += [f"Mirror: {without_credentials(url)}" for url in plan.source.usable_mirrors]
+        lines += [
+            phrase("Mirror: {url}", url=without_credentials(url))
+            for url in plan.source.usable_mirrors
+        ]
     lines += ["", "CMake variables:"]
     lines += [f"  {name}={value}" for name, value in plan.variables.items()]
     lines += ["", "Commands:"]
     lines += [f"  {shlex.join(step)}" for step in (plan.configure_command, plan.build_command)]
-    say("\n".join(lines))
+    say(joined("\n", lines))
     if plan.toolkit_problem:
-        output.warn(f"{plan.toolkit_problem} The paths above are assumed.")
+        output.warn(
+            phrase(
+                "{toolkit_problem} The paths above are assumed.",
+                toolkit_problem=plan.toolkit_problem,
+            )
+        )

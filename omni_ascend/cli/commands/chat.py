@@ -6,6 +6,7 @@ import click
 from omni_ascend.cli.options import server_options, typed_text
 from omni_ascend.cli.output import note, warn
 from omni_ascend.errors import UsageError
+from omni_ascend.phrases import phrase
 
 if TYPE_CHECKING:
     from omni_ascend.cli.chatting.answering import Answerer
@@ -110,7 +111,12 @@ def command(
         on_trim=warn,
     )
     if voice and not names_a_voice(voice):
-        note(f"The voice sample {_VOICE_EFFECT} For another, run `omni-ascend voices add`.")
+        note(
+            phrase(
+                "The voice sample {voice_effect} For another, run `omni-ascend voices add`.",
+                voice_effect=_VOICE_EFFECT,
+            )
+        )
     answerer = Answerer(conversation, max_tokens, as_json, speak, _destination(save, resume))
     if not words and not media:
         _without_question(client, answerer, show_prompt)
@@ -133,7 +139,8 @@ def _destination(save: Path | None, resume: Path | None) -> Path | None:
     check_destination(path)
     if save and save.exists() and save.stat().st_size and not (resume and save.samefile(resume)):
         raise UsageError(
-            f"{save} already holds a conversation.", "Continue it with --resume, or remove it."
+            phrase("{save} already holds a conversation.", save=save),
+            "Continue it with --resume, or remove it.",
         )
     return path
 

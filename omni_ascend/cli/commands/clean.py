@@ -6,6 +6,7 @@ import click
 from omni_ascend.cli.columns import padded
 from omni_ascend.cli.options import setting_options
 from omni_ascend.cli.output import note
+from omni_ascend.phrases import phrase
 from omni_ascend.settings import load_settings
 from omni_ascend.translation import translate
 
@@ -33,6 +34,6 @@ def command(yes: bool, **flags: Any) -> None:
     if not unused:
         note("There is nothing to remove.")
     elif yes:
-        note(f"Removed {format_size(total)}.")
+        note(phrase("Removed {total}.", total=format_size(total)))
     else:
-        note(f"Nothing was removed. Add --yes to free {format_size(total)}.")
+        note(phrase("Nothing was removed. Add --yes to free {total}.", total=format_size(total)))

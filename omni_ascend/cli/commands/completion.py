@@ -4,6 +4,7 @@ from pathlib import Path
 import click
 
 from omni_ascend.errors import UsageError
+from omni_ascend.phrases import phrase
 
 _SHELLS = ("bash", "zsh", "fish")
 
@@ -24,8 +25,10 @@ def command(context: click.Context, shell: str | None) -> None:
     shell = shell or Path(os.environ.get("SHELL", "")).name
     if shell not in _SHELLS or not (completer := get_completion_class(shell)):
         raise UsageError(
-            f"There is no completion for the shell {shell!r} that $SHELL names.",
-            f"Name one of {', '.join(_SHELLS)}.",
+            phrase(
+                "There is no completion for the shell {shell!r} that $SHELL names.", shell=shell
+            ),
+            phrase("Name one of {shells}.", shells=", ".join(_SHELLS)),
         )
     root = context.find_root().command
     click.echo(completer(root, {}, "omni-ascend", "_OMNI_ASCEND_COMPLETE").source())

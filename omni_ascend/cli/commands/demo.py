@@ -4,6 +4,7 @@ import click
 
 from omni_ascend.cli.output import note
 from omni_ascend.cli.signals import signals_interrupt
+from omni_ascend.phrases import phrase
 
 _START_SECONDS = 120
 
@@ -25,8 +26,8 @@ def command(keep: bool, port: int) -> None:
         with child_serve(home, settings, ["--simulate"], _START_SECONDS) as child:
             _play(child.url, home)
             if keep:
-                note(f"Still serving at {child.url}. Open it in a browser, or try:")
-                note(f'  omni-ascend chat --url {child.url} "Hello"')
+                note(phrase("Still serving at {url}. Open it in a browser, or try:", url=child.url))
+                note(phrase('  omni-ascend chat --url {url} "Hello"', url=child.url))
                 child.process.wait()
             else:
                 note("Done. On an Ascend machine, `omni-ascend up` serves the real model.")

@@ -11,6 +11,7 @@ from omni_ascend.cli.commands import serve
 from omni_ascend.cli.options import setting_options
 from omni_ascend.cli.output import note, warn
 from omni_ascend.errors import OmniError
+from omni_ascend.phrases import phrase
 from omni_ascend.reasons import Reason
 from omni_ascend.settings import load_settings, specs
 from omni_ascend.version import VERSION
@@ -69,7 +70,12 @@ def systemd(for_user: bool, simulate: bool, engine_flags: tuple[str, ...], **fla
     if key_file and settings.api_key:
         settings.home.mkdir(mode=0o700, parents=True, exist_ok=True)
         write_text(key_file, key_file_text(settings.api_key), private=True)
-        note(f"The unit reads the key from {key_file}, which only you can read.")
+        note(
+            phrase(
+                "The unit reads the key from {key_file}, which only you can read.",
+                key_file=key_file,
+            )
+        )
     click.echo(text, nl=False)
 
 
@@ -104,7 +110,12 @@ def haproxy(urls: tuple[str, ...], bind: str, ca_file: Path | None, **flags: Any
     nodes = [_ask(address, settings.api_key, ca_file) for address in addresses]
     text = config(nodes, listener, settings, ca_file=ca_file and ca_file.absolute())
     if not settings.api_key and not is_loopback(listener.host):
-        warn(f"The hosts have no key, so anyone who reaches {listener} can use the model.")
+        warn(
+            phrase(
+                "The hosts have no key, so anyone who reaches {listener} can use the model.",
+                listener=listener,
+            )
+        )
     click.echo(text, nl=False)
 
 
@@ -119,7 +130,10 @@ def _ask(address: "Address", key: str | None, ca_file: Path | None) -> "Node":
         fix = "Each --node must be a running `omni-ascend serve`, not a bare engine."
         if error.reason == Reason.INVALID_API_KEY:
             fix = "Give the hosts' key with --api-key."
-        raise OmniError(f"Cannot read the status of {address.url}. {error.cause}", fix) from error
+        raise OmniError(
+            phrase("Cannot read the status of {url}. {cause}", url=address.url, cause=error.cause),
+            fix,
+        ) from error
     return node_from_status(address, status)
 
 
@@ -157,6 +171,12 @@ def kubernetes(**flags: Any) -> None:
     grace = max(settings.drain_grace, _POD_DRAIN_GRACE)
     click.echo(manifest(cluster, replace(settings, preset=preset, drain_grace=grace)), nl=False)
     note(
-        f"The pods build for {preset}, and wait for their key:\n  kubectl create secret generic "
-        f"{NAME} --namespace {cluster.namespace} --from-file={SECRET_KEY}=FILE"
+        phrase(
+            "The pods build for {preset}, and wait for their key:\n  kubectl create secret "
+            "generic {name} --namespace {namespace} --from-file={secret_key}=FILE",
+            preset=preset,
+            name=NAME,
+            namespace=cluster.namespace,
+            secret_key=SECRET_KEY,
+        )
     )

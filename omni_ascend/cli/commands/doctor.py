@@ -7,6 +7,7 @@ from omni_ascend.cli.doctor_display import print_findings
 from omni_ascend.cli.options import engine_flags_argument, setting_options
 from omni_ascend.cli.output import note, print_json, say
 from omni_ascend.errors import OmniError
+from omni_ascend.phrases import phrase
 from omni_ascend.settings import load_settings
 
 if TYPE_CHECKING:
@@ -41,12 +42,17 @@ def command(
         print_json(checkup.as_json())
     else:
         print_findings(checkup.findings)
-        say(f"\n{_verdict(checkup)}")
+        say(phrase("\n{checkup}", checkup=_verdict(checkup)))
     if report:
         from omni_ascend.doctor.report import write_report
 
         write_report(report.absolute(), checkup)
-        note(f"Wrote {report}. It names paths and hardware; read it before you share it.")
+        note(
+            phrase(
+                "Wrote {report}. It names paths and hardware; read it before you share it.",
+                report=report,
+            )
+        )
     if checkup.errors:
         raise click.exceptions.Exit(1)
 
@@ -68,7 +74,11 @@ def _run_checks(flags: dict[str, Any], engine_flags: tuple[str, ...], *, speech:
 
 def _verdict(checkup: "Checkup") -> str:
     if count := len(checkup.errors):
-        return f"{count} error{'s' if count > 1 else ''} would stop the work."
+        return phrase(
+            "{count} error{detail} would stop the work.",
+            count=count,
+            detail="s" if count > 1 else "",
+        )
     if any(finding.status == "next" for finding in checkup.findings):
         return "Nothing stands in the way. `omni-ascend up` takes the next steps and serves."
     return "Nothing stands in the way."

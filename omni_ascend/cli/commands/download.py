@@ -7,6 +7,7 @@ from omni_ascend.cli.columns import padded
 from omni_ascend.cli.options import setting_options
 from omni_ascend.cli.output import counted, say
 from omni_ascend.errors import OmniError, UsageError
+from omni_ascend.phrases import joined, phrase
 from omni_ascend.settings import Settings, load_settings
 from omni_ascend.translation import translate
 
@@ -36,8 +37,16 @@ def run_download(settings: Settings, *, speech: bool = True) -> None:
     files = lock.select(settings.variant, speech=speech)
     with closing(DownloadDisplay()) as progress:
         fetched = download(settings.models, files, lock, settings, progress)
-    news = f"{len(fetched)} fetched" if fetched else "up to date"
-    say(f"{files[0].variant}: {counted(len(files), 'file')} ready in {settings.models} ({news}).")
+    news = phrase("{count} fetched", count=len(fetched)) if fetched else "up to date"
+    say(
+        phrase(
+            "{variant}: {count} ready in {models} ({news}).",
+            variant=files[0].variant,
+            count=counted(len(files), "file"),
+            models=settings.models,
+            news=news,
+        )
+    )
 
 
 def _verify(settings: Settings, *, speech: bool) -> None:
@@ -51,10 +60,20 @@ def _verify(settings: Settings, *, speech: bool) -> None:
     if faults:
         lines = [f"{file.path} {fault}." for file, fault in faults.items()]
         raise OmniError(
-            "\n  ".join([f"{settings.models} does not match the lock:", *lines]),
+            joined(
+                "\n  ",
+                [phrase("{models} does not match the lock:", models=settings.models), *lines],
+            ),
             "Copy these files again, or run the same command without --verify to fetch them.",
         )
-    say(f"{files[0].variant}: {counted(len(files), 'file')} verified in {settings.models}.")
+    say(
+        phrase(
+            "{variant}: {count} verified in {models}.",
+            variant=files[0].variant,
+            count=counted(len(files), "file"),
+            models=settings.models,
+        )
+    )
 
 
 def _list_files(settings: Settings, *, speech: bool) -> None:
@@ -68,7 +87,12 @@ def _list_files(settings: Settings, *, speech: bool) -> None:
         state = "fetch" if file in wanted else "present"
         click.echo(f"{padded(translate(state), 8)}{format_size(file.size):>9}  {file.path}")
     say(
-        f"{counted(len(files), 'file')}, {format_size(sum(file.size for file in files))}; "
-        f"{format_size(sum(file.size for file in wanted))} to fetch from {settings.hub} "
-        f"into {settings.models}"
+        phrase(
+            "{count}, {count2}; {count3} to fetch from {hub} into {models}",
+            count=counted(len(files), "file"),
+            count2=format_size(sum(file.size for file in files)),
+            count3=format_size(sum(file.size for file in wanted)),
+            hub=settings.hub,
+            models=settings.models,
+        )
     )

@@ -6,6 +6,7 @@ import click
 from omni_ascend.cli.options import setting_options
 from omni_ascend.cli.output import counted, note, say, warn
 from omni_ascend.errors import UsageError
+from omni_ascend.phrases import phrase
 from omni_ascend.settings import load_settings
 
 
@@ -28,7 +29,9 @@ def command(revision: str | None, output: Path, **flags: Any) -> None:
 
     output = output.expanduser()
     if output.exists() and not output.is_file():
-        raise UsageError(f"{output} is not an ordinary file.", "Give --output a file name.")
+        raise UsageError(
+            phrase("{output} is not an ordinary file.", output=output), "Give --output a file name."
+        )
     settings = load_settings(flags)
     bundled = load_lock(None)
     lock = pin(bundled, settings.hub, settings.endpoint, revision)
@@ -36,8 +39,21 @@ def command(revision: str | None, output: Path, **flags: Any) -> None:
     write_lock(lock, output.resolve())
     for change, file in differences(bundled, lock):
         if change == "absent" and file.role != "llm":
-            warn(f"The hub does not list {file.path}, which {file.role} needs.")
+            warn(
+                phrase(
+                    "The hub does not list {path}, which {role} needs.",
+                    path=file.path,
+                    role=file.role,
+                )
+            )
         else:
             note(f"{change:<8}{file.path}")
     pinned = counted(len(lock.files), "file")
-    say(f"Pinned {pinned} in {output}: {', '.join(lock.variants)}.")
+    say(
+        phrase(
+            "Pinned {pinned} in {output}: {variants}.",
+            pinned=pinned,
+            output=output,
+            variants=", ".join(lock.variants),
+        )
+    )

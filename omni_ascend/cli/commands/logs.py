@@ -7,6 +7,7 @@ from pathlib import Path
 import click
 
 from omni_ascend.errors import OmniError, UsageError
+from omni_ascend.phrases import phrase
 from omni_ascend.settings import load_settings
 from omni_ascend.support.printable import printable
 
@@ -38,7 +39,10 @@ def command(lines: int, follow: bool, engine: int | None, request: str | None) -
     names = every_log if engine is None else (f"engine-{engine}.log",)
     paths = [path for name in names for path in sorted(folder.glob(name))]
     if not paths:
-        raise OmniError(f"There is no such log in {folder}.", "`omni-ascend serve` writes them.")
+        raise OmniError(
+            phrase("There is no such log in {folder}.", folder=folder),
+            "`omni-ascend serve` writes them.",
+        )
     offsets = {}
     for path in paths:
         with path.open("rb") as file:
@@ -66,7 +70,11 @@ def _show_request(folder: Path, request_id: str) -> None:
     ]
     if not found:
         raise OmniError(
-            f"No request in {folder / _REQUESTS} has the id {request_id!r}.",
+            phrase(
+                "No request in {path} has the id {request_id!r}.",
+                path=folder / _REQUESTS,
+                request_id=request_id,
+            ),
             "A request is logged when it ends, on the host that served it.",
         )
     click.echo("\n".join(map(printable, found)))

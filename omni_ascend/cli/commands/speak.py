@@ -10,6 +10,7 @@ import click
 from omni_ascend.cli.options import output_device_option, server_options, typed_text, voice_option
 from omni_ascend.cli.output import clock, note, print_json, warn
 from omni_ascend.errors import MediaError, UsageError
+from omni_ascend.phrases import phrase
 
 if TYPE_CHECKING:
     from omni_ascend.speech.reading import Passage
@@ -80,13 +81,22 @@ def command(
                     player.write(event.pcm)
                 continue
             passages.append(event)
-            display.advance_to(len(passages), f"{len(passages)} of {total} passages")
+            display.advance_to(
+                len(passages),
+                phrase("{count} of {total} passages", count=len(passages), total=total),
+            )
             with display.paused():
                 _report(event, clock(event.start))
             if player:
                 player.wait_until_within(_AHEAD_SECONDS if len(passages) < total else 0)
     if output:
-        note(f"Saved {passages[-1].end:.1f} s of speech to {click.format_filename(output)}.")
+        note(
+            phrase(
+                "Saved {end:.1f} s of speech to {output}.",
+                end=passages[-1].end,
+                output=click.format_filename(output),
+            )
+        )
     if as_json:
         exact = not any(passage.differences or passage.cut for passage in passages)
         listed = [asdict(passage) for passage in passages]
@@ -117,23 +127,36 @@ def _words(text: str | None, file: str | None) -> str:
         name, words = "stdin", decode_text(sys.stdin.buffer.read(), "stdin")
     if not pronounceable(words):
         problem = "has no words" if words else "is empty"
-        raise MediaError(f"{name} {problem}.", "Give a TEXT or a --file with something to read.")
+        raise MediaError(
+            phrase("{name} {problem}.", name=name, problem=problem),
+            "Give a TEXT or a --file with something to read.",
+        )
     return words
 
 
 def _report(passage: "Passage", time: str) -> None:
     for notice in passage.warnings:
-        warn(f"The passage at {time}: {notice.message}")
+        warn(phrase("The passage at {time}: {message}", time=time, message=notice.message))
     if passage.cut and not passage.warnings:
-        warn(f"The passage at {time} was cut by the token limit.")
+        warn(phrase("The passage at {time} was cut by the token limit.", time=time))
     if not passage.differences:
         return
     retried = " after a retry" if passage.attempts > 1 else ""
-    warn(f"The passage at {time} differs from the text{retried}:")
+    warn(
+        phrase("The passage at {time} differs from the text{retried}:", time=time, retried=retried)
+    )
     for change in passage.differences[:_DIFFERENCES_SHOWN]:
         if change.expected and change.said:
-            note(f'  said "{change.said}" for "{change.expected}"')
+            note(
+                phrase(
+                    '  said "{said}" for "{expected}"', said=change.said, expected=change.expected
+                )
+            )
         else:
-            note(f'  added "{change.said}"' if change.said else f'  left out "{change.expected}"')
+            note(
+                phrase('  added "{said}"', said=change.said)
+                if change.said
+                else phrase('  left out "{expected}"', expected=change.expected)
+            )
     if more := passage.differences[_DIFFERENCES_SHOWN:]:
-        note(f"  and {len(more)} more, which --json lists")
+        note(phrase("  and {count} more, which --json lists", count=len(more)))

@@ -10,6 +10,7 @@ from omni_ascend.cli.model_text import GrowingLine
 from omni_ascend.cli.options import output_device_option, server_options, typed_text, voice_option
 from omni_ascend.cli.output import note, warn
 from omni_ascend.cli.signals import signals_interrupt
+from omni_ascend.phrases import phrase
 
 if TYPE_CHECKING:
     from omni_ascend.client.talk.call import Talk
@@ -72,15 +73,25 @@ def command(
     try:
         with conversation:
             began = True
-            heard = f"Sending {shown(file)} in real time" if file else "Listening, so speak now"
-            note(f"{heard}. Ctrl-C ends the conversation.")
+            heard = (
+                phrase("Sending {file} in real time", file=shown(file))
+                if file
+                else "Listening, so speak now"
+            )
+            note(phrase("{heard}. Ctrl-C ends the conversation.", heard=heard))
             _follow(conversation)
     finally:
         if began:
             conversation.save_timeline(timeline)
             spoken = sum(one.seconds for one in conversation.timeline if one.kind == "audio")
-            note(f"Saved {spoken:.1f} s of speech to {shown(output)}.")
-            note(f"Saved the timeline to {shown(timeline)}.")
+            note(
+                phrase(
+                    "Saved {spoken:.1f} s of speech to {output}.",
+                    spoken=spoken,
+                    output=shown(output),
+                )
+            )
+            note(phrase("Saved the timeline to {timeline}.", timeline=shown(timeline)))
     if not conversation.text:
         warn("The model only listened, and said nothing.")
 
@@ -100,6 +111,10 @@ def _follow(conversation: "Talk") -> None:
             if moment.kind in ("listen", "behind", "cut"):
                 line.close()
             if moment.kind == "behind":
-                warn(f"The engine is {moment.seconds:.0f} s behind real time.")
+                warn(
+                    phrase(
+                        "The engine is {seconds:.0f} s behind real time.", seconds=moment.seconds
+                    )
+                )
             if moment.kind == "cut":
                 warn("The model was still talking at the end: past --max-reply, or in a loop.")

@@ -7,6 +7,7 @@ import click
 from omni_ascend.cli.options import server_options, typed_text
 from omni_ascend.cli.output import note
 from omni_ascend.errors import OmniError, RefusedError
+from omni_ascend.phrases import phrase
 
 
 def _check_language(_: click.Context, __: click.Parameter, language: str | None) -> str | None:
@@ -87,6 +88,13 @@ def command(
         raise
     if failed and len(recordings) > 1:
         names = ", ".join(click.format_filename(path) for path in failed)
-        raise OmniError(f"{len(failed)} of {len(recordings)} recordings failed: {names}.")
+        raise OmniError(
+            phrase(
+                "{count} of {count2} recordings failed: {names}.",
+                count=len(failed),
+                count2=len(recordings),
+                names=names,
+            )
+        )
     if failed:
         raise click.exceptions.Exit(1)

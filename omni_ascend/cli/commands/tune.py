@@ -15,6 +15,7 @@ from omni_ascend.cli.reporting import (
 )
 from omni_ascend.cli.signals import signals_interrupt
 from omni_ascend.errors import OmniError
+from omni_ascend.phrases import phrase
 from omni_ascend.settings import load_settings
 
 _TUNABLE = (
@@ -81,8 +82,16 @@ def command(
         if as_json:
             print_json(stamped("tune plan", {"trials": listed, **plan}))
         else:
-            rows = [[str(each["setting"]), f"Would try {each['value']}."] for each in listed]
-            print_table([*rows, *([name, f"Skipped. {why}"] for name, why in skipped.items())])
+            rows = [
+                [str(each["setting"]), phrase("Would try {value}.", value=each["value"])]
+                for each in listed
+            ]
+            print_table(
+                [
+                    *rows,
+                    *([name, phrase("Skipped. {why}", why=why)] for name, why in skipped.items()),
+                ]
+            )
         return
 
     protect_newer_tuning(settings.home)

@@ -8,6 +8,7 @@ from omni_ascend.cli.options import setting_options
 from omni_ascend.cli.output import note
 from omni_ascend.cli.serving import run_serve, serve_options
 from omni_ascend.errors import OmniError
+from omni_ascend.phrases import phrase
 from omni_ascend.settings import load_settings
 
 if TYPE_CHECKING:
@@ -35,7 +36,7 @@ def command(no_speech: bool, detach: bool, engine_flags: tuple[str, ...], **flag
     settings = load_settings(flags)
     check_settings(settings, engine_flags)
     if running := running_serve(settings.home):
-        note(f"Already serving at {running.url} (pid {running.pid}).")
+        note(phrase("Already serving at {url} (pid {pid}).", url=running.url, pid=running.pid))
         return
     facts = Facts(
         settings, survey_npus(), not no_speech, will_download=True, engine_flags=engine_flags
@@ -63,7 +64,9 @@ def _stop_on_errors(
     print_findings(shown, err=True)
     if checkup.errors:
         raise OmniError(
-            f"The errors above would stop the work, so {consequence}.",
+            phrase(
+                "The errors above would stop the work, so {consequence}.", consequence=consequence
+            ),
             "Fix them and run `omni-ascend up` again; `omni-ascend doctor` shows every check.",
         )
     return shown

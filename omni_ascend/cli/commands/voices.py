@@ -7,6 +7,7 @@ import click
 from omni_ascend.cli.options import extractor_options, setting_options
 from omni_ascend.cli.output import note, print_json, say, warn
 from omni_ascend.cli.signals import signals_interrupt
+from omni_ascend.phrases import phrase
 from omni_ascend.settings import load_settings
 from omni_ascend.translation import translate
 
@@ -45,8 +46,15 @@ def add(
             simulate=simulate,
             replace=replace,
         )
-    say(f"Added the voice {voice.name}, from {voice.seconds:.1f} s of speech: {voice.clip}")
-    note(f"Test it on a running server: omni-ascend check --voice {voice.name}")
+    say(
+        phrase(
+            "Added the voice {name}, from {seconds:.1f} s of speech: {clip}",
+            name=voice.name,
+            seconds=voice.seconds,
+            clip=voice.clip,
+        )
+    )
+    note(phrase("Test it on a running server: omni-ascend check --voice {name}", name=voice.name))
 
 
 @command.command("list")
@@ -76,4 +84,4 @@ def remove(name: str) -> None:
     """Delete a voice and its clip."""
     from omni_ascend.voices.store import VoiceStore
 
-    say(f"Removed the voice {VoiceStore(load_settings({}).home).remove(name)}.")
+    say(phrase("Removed the voice {name}.", name=VoiceStore(load_settings({}).home).remove(name)))

@@ -17,6 +17,7 @@ from omni_ascend.client.transports.base import Prompt
 from omni_ascend.client.transports.choice import answer_question, transport_of
 from omni_ascend.client.transports.server import Server
 from omni_ascend.errors import RefusedError, UsageError
+from omni_ascend.phrases import phrase
 from omni_ascend.protocol.events import AudioDelta, Done, Event, TextDelta, Trimmed
 from omni_ascend.protocol.turn import (
     MAX_SLICES,
@@ -103,7 +104,10 @@ class Conversation:
     ) -> ReplyStream:
         """Ask with text and media, in the order given. This stops an answer still under way."""
         if max_tokens is not None and (not isinstance(max_tokens, int) or max_tokens < 1):
-            raise UsageError(f"max_tokens is {max_tokens!r}.", "It must be at least 1, or None.")
+            raise UsageError(
+                phrase("max_tokens is {max_tokens!r}.", max_tokens=max_tokens),
+                "It must be at least 1, or None.",
+            )
         self._stop()
         stream = ReplyStream(self._answer(self._next_turn(inputs, speak, max_tokens)))
         check()  # cancelled while decoding: by now a later question may have been answered
@@ -131,7 +135,9 @@ class Conversation:
     def truncate(self, heard: float | str) -> str:
         """Stop the last answer, and keep only the seconds or the text that were `heard` of it."""
         if not isinstance(heard, str) and not (isinstance(heard, Real) and heard >= 0):
-            raise UsageError(f"heard is {heard!r}.", "Give the seconds played, or the text.")
+            raise UsageError(
+                phrase("heard is {heard!r}.", heard=heard), "Give the seconds played, or the text."
+            )
         self._stop()
         if not self._last:
             return ""
@@ -172,10 +178,18 @@ class Conversation:
         )
         if tokens > context:
             raise RefusedError(
-                f"{name} lasts over {frames} s, and its pictures alone take {tokens} tokens, "
-                f"but the context holds {context}.",
-                f"Less than {context // POSITIONS_PER_TILE} s would fit; "
-                "or start the server with a larger --context.",
+                phrase(
+                    "{name} lasts over {frames} s, and its pictures alone take {tokens} tokens, "
+                    "but the context holds {context}.",
+                    name=name,
+                    frames=frames,
+                    tokens=tokens,
+                    context=context,
+                ),
+                phrase(
+                    "Less than {context} s would fit; or start the server with a larger --context.",
+                    context=context // POSITIONS_PER_TILE,
+                ),
                 reason=Reason.CONTEXT_EXCEEDED,
             )
 
@@ -248,6 +262,14 @@ def _assistant(text: str) -> Message:
 def _trim_notice(forgotten: int, reason: str) -> str:
     from omni_ascend.protocol.history import LIMITS
 
-    which = "the first exchange" if forgotten == 1 else f"the first {forgotten} exchanges"
+    which = (
+        "the first exchange"
+        if forgotten == 1
+        else phrase("the first {forgotten} exchanges", forgotten=forgotten)
+    )
     limit = LIMITS.get(reason, reason)
-    return f"History was trimmed to fit {limit}: the model no longer sees {which}."
+    return phrase(
+        "History was trimmed to fit {limit}: the model no longer sees {which}.",
+        limit=limit,
+        which=which,
+    )

@@ -7,6 +7,7 @@ from typing import Any
 
 from omni_ascend.client.chat.record import Record
 from omni_ascend.errors import MediaError, OmniError
+from omni_ascend.phrases import phrase
 from omni_ascend.protocol.turn import (
     MAX_CLIP_SAMPLES,
     SAMPLE_BYTES,
@@ -48,18 +49,23 @@ def save(path: Path, record: Record) -> None:
 def check_destination(path: Path) -> None:
     """A slip of the hand must not replace a picture or a document."""
     if not os.access(path.resolve().parent, os.W_OK | os.X_OK):
-        raise OmniError(f"Cannot write {path}.", "Choose a folder that you can write to.")
+        raise OmniError(
+            phrase("Cannot write {path}.", path=path), "Choose a folder that you can write to."
+        )
     files.protect_newer(path, _FORMAT, _KIND)
     if path.exists() and not (path.is_file() and _is_replaceable(path)):
         raise OmniError(
-            f"{path} exists and is not a saved conversation.", "Choose another name, or remove it."
+            phrase("{path} exists and is not a saved conversation.", path=path),
+            "Choose another name, or remove it.",
         )
 
 
 def load(path: Path) -> Record:
     stored = files.read_record(path, _FORMAT, _KIND)
     if stored.get("kind") != _KIND:
-        raise MediaError(f"{path} is not a saved conversation.", "Name a file that chat saved.")
+        raise MediaError(
+            phrase("{path} is not a saved conversation.", path=path), "Name a file that chat saved."
+        )
     try:
         messages = tuple(map(_message, stored["messages"]))
         if [message.role for message in messages] != [*_ROLES] * (len(messages) // 2):
@@ -69,10 +75,10 @@ def load(path: Path) -> Record:
             voice = NamedVoice(_text(stored["voice_name"]))
         return Record(_text(stored["system"]), voice, bool(stored["detail"]), messages)
     except (KeyError, TypeError, ValueError, MediaError) as error:
-        detail = f"{error} is missing" if isinstance(error, KeyError) else error
+        detail = phrase("{error} is missing", error=error) if isinstance(error, KeyError) else error
+        why = str(getattr(error, "cause", detail)).rstrip(".")
         raise MediaError(
-            f"The conversation {path} is damaged: {getattr(error, 'cause', detail)}".rstrip(".")
-            + ".",
+            phrase("The conversation {path} is damaged: {why}.", path=path, why=why),
             "Copy it again, or start a new one.",
         ) from error
 
@@ -108,7 +114,7 @@ def _part(stored: Any) -> Part:
             return _audio(stored)
         case "image":
             return _picture(base64.b64decode(stored["jpeg"], validate=True))
-    raise ValueError(f"a part has the type {stored['type']!r}")
+    raise ValueError(phrase("a part has the type {type!r}", type=stored["type"]))
 
 
 def _text(stored: object) -> str:

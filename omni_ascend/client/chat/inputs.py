@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 from omni_ascend.errors import MediaError, UsageError
+from omni_ascend.phrases import phrase
 from omni_ascend.protocol import turn
 from omni_ascend.protocol.voices import as_name, means_default
 from omni_ascend.settings import load_settings
@@ -121,9 +122,19 @@ def to_voice(given: Audio | File, on_trim: Callable[[str], None]) -> turn.Voice 
     name = sample.source if isinstance(sample.source, str | os.PathLike) else "The voice sample"
     voice = turn.Clip.joined(_clips(sample))
     if voice.samples > turn.MAX_CLIP_SAMPLES:
-        raise MediaError(f"{name} lasts more than 30 s.", "A voice sample needs only 5 to 10 s.")
+        raise MediaError(
+            phrase("{name} lasts more than 30 s.", name=name),
+            "A voice sample needs only 5 to 10 s.",
+        )
     if (used := voice.as_voice()).samples < voice.samples:
-        on_trim(f"{name} lasts {voice.seconds:.1f} s; its first {used.seconds:.0f} s are used.")
+        on_trim(
+            phrase(
+                "{name} lasts {seconds:.1f} s; its first {seconds2:.0f} s are used.",
+                name=name,
+                seconds=voice.seconds,
+                seconds2=used.seconds,
+            )
+        )
     return voice
 
 
@@ -137,13 +148,18 @@ def as_source(file: object) -> Path | bytes:
         return bytes(file)
     if isinstance(file, str | os.PathLike):
         return Path(file)
-    raise UsageError(f"A {type(file).__name__} is no file.", "Give a path, or the bytes of a file.")
+    raise UsageError(
+        phrase("A {name} is no file.", name=type(file).__name__),
+        "Give a path, or the bytes of a file.",
+    )
 
 
 def to_recording(item: Audio) -> "Path | bytes | Samples":
     """A file, or else the samples as 16 kHz mono."""
     if item.track is not None and (not isinstance(item.track, int) or item.track < 1):
-        raise UsageError(f"track is {item.track!r}.", "It must be a whole number from 1.")
+        raise UsageError(
+            phrase("track is {track!r}.", track=item.track), "It must be a whole number from 1."
+        )
     if isinstance(item.source, _FILE_TYPES):
         if item.rate is not None:
             raise UsageError(
@@ -175,9 +191,11 @@ def describe(parts: Sequence[turn.Part]) -> str:
     seconds = sum(part.seconds for part in parts if isinstance(part, turn.Clip))
     words = [part.text for part in parts if isinstance(part, turn.Text)]
     if pictures:
-        words.append("[1 picture]" if pictures == 1 else f"[{pictures} pictures]")
+        words.append(
+            "[1 picture]" if pictures == 1 else phrase("[{pictures} pictures]", pictures=pictures)
+        )
     if seconds:
-        words.append(f"[{seconds:.1f} s of audio]")
+        words.append(phrase("[{seconds:.1f} s of audio]", seconds=seconds))
     return " ".join(words)
 
 
@@ -205,7 +223,8 @@ def _parts(item: Input, detail: bool, check_video: CheckVideo) -> Sequence[turn.
 
 def _unwrapped(item: object, wrappers: str) -> UsageError:
     return UsageError(
-        f"A {type(item).__name__} cannot be sent as it is.", f"Wrap it in {wrappers}."
+        phrase("A {name} cannot be sent as it is.", name=type(item).__name__),
+        phrase("Wrap it in {wrappers}.", wrappers=wrappers),
     )
 
 

@@ -8,6 +8,7 @@ from omni_ascend.client.chat.inputs import Audio, File, as_audio, to_recording
 from omni_ascend.media import audio
 from omni_ascend.media.mixing import Samples
 from omni_ascend.media.sources import MediaInput, checked
+from omni_ascend.phrases import phrase
 
 
 class Recording:
@@ -33,4 +34,6 @@ class Recording:
         with self._content.open() as file:
             while block := file.read(2**20):
                 digest.update(block)
-        return digest.hexdigest() + (f" track {self._track}" if self._track else "")
+        return digest.hexdigest() + (
+            phrase(" track {track}", track=self._track) if self._track else ""
+        )

@@ -10,6 +10,7 @@ from omni_ascend.client import cancellation
 from omni_ascend.client.transports.choice import transport_of
 from omni_ascend.client.transports.server import Server
 from omni_ascend.errors import BusyError, EngineError, LoadingError, OmniError, UnavailableError
+from omni_ascend.phrases import phrase
 from omni_ascend.protocol.events import Event
 from omni_ascend.protocol.turn import Turn
 from omni_ascend.reasons import Reason
@@ -47,7 +48,7 @@ def answer_with_retries(
                 retry = isinstance(error, EngineError) and not final
             if not retry:
                 raise
-            server.on_wait(f"Trying again after this: {error.cause}")
+            server.on_wait(phrase("Trying again after this: {cause}", cause=error.cause))
         cancellation.sleep(pause)
         pause = min(2 * pause, _LONGEST_PAUSE_SECONDS)
         on_retry()

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from omni_ascend.errors import UsageError
+from omni_ascend.phrases import phrase
 from omni_ascend.speech.cues import to_cues
 from omni_ascend.speech.subtitles import Segment, join_text, to_srt, to_vtt
 from omni_ascend.support import files
@@ -54,7 +55,10 @@ class Transcript:
                 return to_srt(to_cues(self.segments, self.speech))
             case "vtt":
                 return to_vtt(to_cues(self.segments, self.speech))
-        raise UsageError(f"There is no format {format!r}.", f"Use one of {', '.join(EXTENSIONS)}.")
+        raise UsageError(
+            phrase("There is no format {format!r}.", format=format),
+            phrase("Use one of {extensions}.", extensions=", ".join(EXTENSIONS)),
+        )
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the format that the extension names, or else text."""

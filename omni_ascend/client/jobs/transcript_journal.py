@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from omni_ascend.errors import OmniError
+from omni_ascend.phrases import phrase
 from omni_ascend.protocol.turn import INPUT_RATE, MAX_CLIP_SAMPLES
 from omni_ascend.speech.sentences import pronounceable
 from omni_ascend.speech.subtitles import Segment
@@ -30,7 +31,12 @@ class Journal:
             if path:
                 stored = files.read_record_if_any(path, _FORMAT, "transcription journal")
         except files.NewerFormatError:
-            warn(f"{path} is from a newer release and is left alone; this run keeps no journal.")
+            warn(
+                phrase(
+                    "{path} is from a newer release and is left alone; this run keeps no journal.",
+                    path=path,
+                )
+            )
             path = None
         self._path = path
         self._warn = warn
@@ -54,7 +60,12 @@ class Journal:
                 self._path.parent.mkdir(0o700, parents=True, exist_ok=True)
                 files.write_record(self._path, _FORMAT, {"pieces": pieces}, private=True)
             except (OmniError, OSError):
-                self._warn(f"Cannot write to {self._path.parent}, so this run cannot be resumed.")
+                self._warn(
+                    phrase(
+                        "Cannot write to {parent}, so this run cannot be resumed.",
+                        parent=self._path.parent,
+                    )
+                )
                 self._path = None
 
     def discard(self) -> None:

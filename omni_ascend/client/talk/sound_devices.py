@@ -12,6 +12,7 @@ import numpy as np
 
 from omni_ascend.errors import OmniError
 from omni_ascend.media.mixing import Samples, in_blocks, in_range, resampled
+from omni_ascend.phrases import phrase
 from omni_ascend.protocol.turn import INPUT_RATE, OUTPUT_RATE
 from omni_ascend.reasons import Reason
 
@@ -137,14 +138,23 @@ def _sounddevice(kind: str) -> Any:
         import sounddevice
     except ImportError:
         raise OmniError(
-            f"Using the {_NAMES[kind]} needs the extra `mic`, which is not installed.",
-            f"Run `pip install sounddevice`, or {_WITHOUT[kind]}.",
+            phrase(
+                "Using the {names} needs the extra `mic`, which is not installed.",
+                names=_NAMES[kind],
+            ),
+            phrase("Run `pip install sounddevice`, or {without}.", without=_WITHOUT[kind]),
             reason=Reason.NO_SOUND_LIBRARY,
         ) from None
     except OSError:
         raise OmniError(
-            f"Using the {_NAMES[kind]} needs the PortAudio library, which is not installed.",
-            f"Run `apt install libportaudio2` or `yum install portaudio`, or {_WITHOUT[kind]}.",
+            phrase(
+                "Using the {names} needs the PortAudio library, which is not installed.",
+                names=_NAMES[kind],
+            ),
+            phrase(
+                "Run `apt install libportaudio2` or `yum install portaudio`, or {without}.",
+                without=_WITHOUT[kind],
+            ),
             reason=Reason.NO_SOUND_LIBRARY,
         ) from None
     return sounddevice
@@ -166,17 +176,22 @@ def _open(kind: Literal["input", "output"], device: SoundDevice, rate: int) -> A
         usable = [one for one in library.query_devices() if one[f"max_{kind}_channels"]]
         listed = ", ".join(f"{one['index']} ({one['name']})" for one in usable)
         if not usable:
-            cause = f"This machine has no {_NAMES[kind]}."
-            fix = f"Run the command with --url on a machine that has one, or {_WITHOUT[kind]}."
+            cause = phrase("This machine has no {names}.", names=_NAMES[kind])
+            fix = phrase(
+                "Run the command with --url on a machine that has one, or {without}.",
+                without=_WITHOUT[kind],
+            )
         else:
-            cause = f"Cannot open the {_NAMES[kind]}: {error.args[0]}."
-            fix = f"Choose one with --{kind}-device: {listed}."
+            cause = phrase(
+                "Cannot open the {names}: {args}.", names=_NAMES[kind], args=error.args[0]
+            )
+            fix = phrase("Choose one with --{kind}-device: {listed}.", kind=kind, listed=listed)
         raise OmniError(cause, fix, reason=Reason.NO_SOUND_DEVICE) from None
 
 
 def _lost(kind: str, error: Exception) -> OmniError:
     return OmniError(
-        f"The {_NAMES[kind]} stopped working: {error.args[0]}.",
+        phrase("The {names} stopped working: {args}.", names=_NAMES[kind], args=error.args[0]),
         "Check that it is still plugged in.",
         reason=Reason.NO_SOUND_DEVICE,
     )

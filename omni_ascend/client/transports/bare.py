@@ -15,6 +15,7 @@ from omni_ascend.client.transports.base import Events, OpenCall, Prompt, Transpo
 from omni_ascend.client.transports.connection import BackendSocket, TurnedAwayError
 from omni_ascend.client.transports.server import Server
 from omni_ascend.errors import BusyError, EngineError, OmniError, RefusedError
+from omni_ascend.phrases import phrase
 from omni_ascend.protocol import prompt, session, wire
 from omni_ascend.protocol.duplex import Call, Chunk
 from omni_ascend.protocol.engine_files import (
@@ -135,7 +136,10 @@ class EngineSession:
                 return
             if time.monotonic() > deadline:
                 raise BusyError(
-                    f"The engine at {server.url} is busy with another session, and has no queue.",
+                    phrase(
+                        "The engine at {url} is busy with another session, and has no queue.",
+                        url=server.url,
+                    ),
                     "Try again when that has ended, or run it under `omni-ascend serve`.",
                 )
             time.sleep(4 * _POLL_SECONDS)
@@ -282,4 +286,6 @@ def _check_seen(event: Event, pieces: Iterable[object]) -> None:
 def _require_vision(event: Event, what: str) -> None:
     if not event.metrics.get("vision_tokens"):
         fix = "Check its vision file."
-        raise RefusedError(f"The engine ignored {what}.", fix, reason=Reason.VISION_UNAVAILABLE)
+        raise RefusedError(
+            phrase("The engine ignored {what}.", what=what), fix, reason=Reason.VISION_UNAVAILABLE
+        )

@@ -11,6 +11,7 @@ from omni_ascend.client import cancellation
 from omni_ascend.client.transports.connection import BackendSocket
 from omni_ascend.client.transports.server import Server
 from omni_ascend.errors import RefusedError
+from omni_ascend.phrases import phrase
 from omni_ascend.protocol import wire
 from omni_ascend.protocol.events import Event, Trimmed
 from omni_ascend.protocol.turn import NamedVoice, Picture, Turn, Voice
@@ -108,7 +109,10 @@ class Transport(ABC):
         """A bare engine or an older gateway would pass over a name and speak in its own voice."""
         if isinstance(voice, NamedVoice) and "voices" not in (self.status() or {}):
             raise RefusedError(
-                f"There is no file {voice.name}, and this server has no stored voices.",
+                phrase(
+                    "There is no file {name}, and this server has no stored voices.",
+                    name=voice.name,
+                ),
                 "Give a sound file, or use a current `omni-ascend serve`.",
                 reason=Reason.UNKNOWN_VOICE,
             )

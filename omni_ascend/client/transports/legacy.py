@@ -16,6 +16,7 @@ from omni_ascend.client.transports.gateway import GatewayTransport
 from omni_ascend.client.transports.server import Server
 from omni_ascend.client.transports.speech_folder import SpeechFolder
 from omni_ascend.errors import OmniError, RefusedError
+from omni_ascend.phrases import phrase
 from omni_ascend.protocol import prompt, wire
 from omni_ascend.protocol.engine_files import PREFILL_ROUTE, WAKE_SECONDS, prefill_request
 from omni_ascend.protocol.events import Done, Event, TextDelta, Trimmed
@@ -99,7 +100,10 @@ def _shared_folder(
         if root or server.local:
             return tempfile.TemporaryDirectory(dir=root)
     raise RefusedError(
-        f"The legacy protocol passes media as files, and {server.url} does not share this disk.",
+        phrase(
+            "The legacy protocol passes media as files, and {url} does not share this disk.",
+            url=server.url,
+        ),
         "Use --protocol ws.",
         reason=Reason.NO_SHARED_DISK,
     )

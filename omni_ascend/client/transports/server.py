@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Literal
 from urllib.parse import urlsplit
 
 from omni_ascend.errors import EngineError, LoadingError, OmniError, UnreachableError
+from omni_ascend.phrases import phrase
 from omni_ascend.protocol.failures import rebuild
 from omni_ascend.protocol.wire import GATEWAY_HEADER, Json
 from omni_ascend.reasons import Reason
@@ -111,7 +112,7 @@ class Server:
         try:
             return dict(response.json())
         except (ValueError, TypeError):
-            raise self.stranger(f"{path} did not give JSON") from None
+            raise self.stranger(phrase("{path} did not give JSON", path=path)) from None
 
     def refusal(self, status: int, body: bytes) -> OmniError:
         try:
@@ -119,41 +120,54 @@ class Server:
             if isinstance(error.get("code"), str):
                 return rebuild(error.get("type"), error["code"], error)
             if status != 503:
-                return EngineError(f"The engine refused: {error['message']}.")
+                return EngineError(
+                    phrase("The engine refused: {message}.", message=error["message"])
+                )
         except (ValueError, KeyError, TypeError, AttributeError):
             pass
-        return self.loading() if status == 503 else self.stranger(f"it answered HTTP {status}")
+        return (
+            self.loading()
+            if status == 503
+            else self.stranger(phrase("it answered HTTP {status}", status=status))
+        )
 
     def unreachable(self, error: BaseException) -> UnreachableError:
         while deeper := error.__cause__ or error.__context__:
             error = deeper
         detail = getattr(error, "strerror", None) or error
         return UnreachableError(
-            f"Cannot connect to {self.url}: {detail}.",
+            phrase("Cannot connect to {url}: {detail}.", url=self.url, detail=detail),
             "If no server is running, start one with `omni-ascend serve`; else check --url.",
         )
 
     def stranger(self, detail: str) -> UnreachableError:
         return UnreachableError(
-            f"{self.url} is neither omni-ascend nor llama-omni-server: {detail}.", "Check --url."
+            phrase(
+                "{url} is neither omni-ascend nor llama-omni-server: {detail}.",
+                url=self.url,
+                detail=detail,
+            ),
+            "Check --url.",
         )
 
     def loading(self) -> LoadingError:
         return LoadingError(
-            f"The server at {self.url} is still loading the model.",
+            phrase("The server at {url} is still loading the model.", url=self.url),
             "Try again when `omni-ascend status` shows it ready.",
         )
 
     def lost(self) -> EngineError:
         return EngineError(
-            f"The server at {self.url} closed the connection before it had answered.",
+            phrase(
+                "The server at {url} closed the connection before it had answered.", url=self.url
+            ),
             "It may have crashed; look at its log.",
             reason=Reason.CONNECTION_LOST,
         )
 
     def silent(self) -> EngineError:
         return EngineError(
-            f"The server at {self.url} has stopped answering.",
+            phrase("The server at {url} has stopped answering.", url=self.url),
             "Look at its log.",
             reason=Reason.TIMEOUT,
         )

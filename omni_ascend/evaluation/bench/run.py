@@ -14,6 +14,7 @@ from omni_ascend.evaluation.check import probes
 from omni_ascend.evaluation.check.run import OnCase
 from omni_ascend.evaluation.target import Target
 from omni_ascend.evaluation.timing import Timed, ask, measure_reply
+from omni_ascend.phrases import phrase
 from omni_ascend.protocol.turn import Turn
 from omni_ascend.protocol.wire import Json
 
@@ -88,7 +89,7 @@ def bench(target: Target, method: Method, progress: OnCase) -> Json:
             try:
                 part()
             except OmniError as error:
-                run.errors.append(f"{name}: {error}")
+                run.errors.append(phrase("{name}: {error}", name=name, error=error))
     return {
         "simulated": target.simulated,
         "passed": not run.errors,
@@ -141,7 +142,7 @@ class _Run:
             levels = [1]
         turns = min(self._method.repeats, _MOST_TURNS_PER_CLIENT)
         for clients in levels:
-            self._progress(f"throughput with {clients} at once")
+            self._progress(phrase("throughput with {clients} at once", clients=clients))
             level = measure_throughput(self._target, clients, turns, self._method.seconds)
             self.levels.append(level)
 
@@ -164,7 +165,12 @@ class _Run:
         if not self.measures["duplex_step_ms"]:
             raise EngineError("No chunk was answered.")
         if steps.unanswered:
-            self.warnings.append(f"{steps.unanswered} duplex chunks got no event and are left out.")
+            self.warnings.append(
+                phrase(
+                    "{unanswered} duplex chunks got no event and are left out.",
+                    unanswered=steps.unanswered,
+                )
+            )
 
     def _warm_turns(self, turn: Turn) -> list[Timed]:
         deadline = time.perf_counter() + self._method.seconds

@@ -14,6 +14,7 @@ from omni_ascend.client.chat.inputs import Audio, Image, Input, Video, to_parts
 from omni_ascend.errors import OmniError
 from omni_ascend.evaluation.check.error_rates import words
 from omni_ascend.evaluation.check.probes import Case, question
+from omni_ascend.phrases import phrase
 from omni_ascend.support.text_files import STRUCTURED, read_text
 from omni_ascend.support.validation import validate
 
@@ -54,14 +55,24 @@ def read_cases(path: Path, *, need_expected: bool, warn: Callable[[str], None]) 
     for line, record in _records(path):
         try:
             fields, others = _fields(record)
-            cases.append(_case(fields, f"line {line}", path.parent, need_expected))
+            cases.append(
+                _case(fields, phrase("line {line}", line=line), path.parent, need_expected)
+            )
         except (ValueError, OmniError) as error:
-            raise OmniError(f"{path}, line {line}: {error}") from error
+            raise OmniError(
+                phrase("{path}, line {line}: {error}", path=path, line=line, error=error)
+            ) from error
         ignored |= others
     if not cases:
-        raise OmniError(f"{path} has no cases.", _FORM)
+        raise OmniError(phrase("{path} has no cases.", path=path), _FORM)
     if ignored:
-        warn(f"These fields of {path} are not used: {', '.join(sorted(ignored))}.")
+        warn(
+            phrase(
+                "These fields of {path} are not used: {ignored}.",
+                path=path,
+                ignored=", ".join(sorted(ignored)),
+            )
+        )
     return cases
 
 
@@ -78,8 +89,13 @@ def _records(path: Path) -> Iterator[tuple[int, Any]]:
         except (json.JSONDecodeError, RecursionError) as error:
             problem = getattr(error, "msg", "it is nested too deeply")
             raise OmniError(
-                f"{path}, line {line}: this is not valid JSON ({problem}).",
-                f"{_FORM} Use straight double quotes, and / in paths.",
+                phrase(
+                    "{path}, line {line}: this is not valid JSON ({problem}).",
+                    path=path,
+                    line=line,
+                    problem=problem,
+                ),
+                phrase("{form} Use straight double quotes, and / in paths.", form=_FORM),
             ) from None
         yield line, record
 
@@ -93,10 +109,16 @@ def _fields(record: Any) -> tuple[_WrittenCase, set[str]]:
         spelling = re.sub(r"[\s_-]", "", key).lower()
         if not (name := _FIELD_BY_SPELLING.get(spelling)):
             for close in difflib.get_close_matches(spelling, _FIELD_BY_SPELLING, 1, 0.65):
-                raise ValueError(f"{key} is not a field. Did you mean {_FIELD_BY_SPELLING[close]}?")
+                raise ValueError(
+                    phrase(
+                        "{key} is not a field. Did you mean {field_by_spelling}?",
+                        key=key,
+                        field_by_spelling=_FIELD_BY_SPELLING[close],
+                    )
+                )
             others.add(key)
         elif value not in (None, "") and fields.setdefault(name, value) != value:
-            raise ValueError(f"{name} is given twice.")
+            raise ValueError(phrase("{name} is given twice.", name=name))
     return validate(_WrittenCase, fields), others
 
 

@@ -15,6 +15,7 @@ from omni_ascend.evaluation.check.error_rates import (
 )
 from omni_ascend.evaluation.check.probes import Case
 from omni_ascend.evaluation.timing import Timed
+from omni_ascend.phrases import phrase
 from omni_ascend.protocol.degeneration import find_degeneration
 from omni_ascend.reasons import Reason
 
@@ -56,10 +57,12 @@ def in_text(timed: Timed) -> AnswerFault | None:
     if (notice := timed.fault) and notice.reason == Reason.DEGENERATE_OUTPUT:
         return AnswerFault("looping", notice.message)
     if fault := find_degeneration(text):
-        return AnswerFault("looping", f"The answer is {fault}.")
+        return AnswerFault("looping", phrase("The answer is {fault}.", fault=fault))
     for loop in _LOOP.finditer(text):
         if len(loop[0]) >= max(_SHORTEST_LOOP, len(text) / 2):
-            return AnswerFault("looping", f"The answer keeps repeating {loop[1]!r}.")
+            return AnswerFault(
+                "looping", phrase("The answer keeps repeating {loop!r}.", loop=loop[1])
+            )
     if not words(text):
         return AnswerFault("empty", "The answer has no words.")
     if "\ufffd" in text.rstrip("\ufffd"):  # a limit can cut the last character in two
@@ -71,11 +74,20 @@ def in_answer(case: Case, timed: Timed) -> AnswerFault | None:
     assert case.expected
     if not contains(timed.text, case.expected):
         return AnswerFault(
-            case.fault_name, f"Expected {case.expected!r}, got {_brief(timed.text)!r}."
+            case.fault_name,
+            phrase(
+                "Expected {expected!r}, got {text!r}.",
+                expected=case.expected,
+                text=_brief(timed.text),
+            ),
         )
     if timed.done.finish_reason == "length":
         return AnswerFault(
-            "runaway", f"The answer did not end within {case.turn.max_tokens} tokens."
+            "runaway",
+            phrase(
+                "The answer did not end within {max_tokens} tokens.",
+                max_tokens=case.turn.max_tokens,
+            ),
         )
     return None
 
@@ -85,8 +97,12 @@ def in_agreement(rates: ErrorRates) -> AnswerFault | None:
         return None
     return AnswerFault(
         "differs",
-        f"At character {first.position + 1}: {first.answer!r}; "
-        f"the reference has {first.reference!r}.",
+        phrase(
+            "At character {position}: {answer!r}; the reference has {reference!r}.",
+            position=first.position + 1,
+            answer=first.answer,
+            reference=first.reference,
+        ),
     )
 
 
@@ -98,14 +114,24 @@ def in_speech(timed: Timed) -> AnswerFault | None:
         return AnswerFault("speech incomplete", timed.fault.message)
     if bad := int(np.count_nonzero(~np.isfinite(samples))):
         return AnswerFault(
-            "non-finite speech", f"{bad} of {len(samples)} samples are NaN or infinite."
+            "non-finite speech",
+            phrase("{bad} of {count} samples are NaN or infinite.", bad=bad, count=len(samples)),
         )
     # A constant offset cannot be heard, so the level is taken around the mean.
     if (level := float(samples.std())) < _SILENT_RMS:
-        return AnswerFault("silent speech", f"The level is {level:.5f}, below {_SILENT_RMS}.")
+        return AnswerFault(
+            "silent speech",
+            phrase(
+                "The level is {level:.5f}, below {silent_rms}.", level=level, silent_rms=_SILENT_RMS
+            ),
+        )
     letters = len(timed.text) + 2 * unspaced_characters(timed.text)
     least, most = (letters * seconds for seconds in _SECONDS_PER_LETTER)
-    length = f"{timed.audio_seconds:.2f} s for {len(timed.text)} characters."
+    length = phrase(
+        "{audio_seconds:.2f} s for {count} characters.",
+        audio_seconds=timed.audio_seconds,
+        count=len(timed.text),
+    )
     if timed.audio_seconds < least:
         return AnswerFault("speech too short", length)
     if timed.audio_seconds > most + _LEAD_IN_SECONDS:

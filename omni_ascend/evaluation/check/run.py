@@ -12,6 +12,7 @@ from omni_ascend.evaluation.check.probes import Case
 from omni_ascend.evaluation.target import Target
 from omni_ascend.evaluation.timing import Timed, ask
 from omni_ascend.host.npu.chips import family_of
+from omni_ascend.phrases import phrase
 from omni_ascend.protocol.turn import Turn
 from omni_ascend.protocol.wire import Json
 
@@ -36,7 +37,10 @@ def attempt(target: Target, turn: Turn) -> Attempt:
         return Attempt(fault=faults.of_error(error))
     if before and (after := target.failures()) and after[0] > before[0]:
         return Attempt(
-            timed, AnswerFault("crash", f"The answer came only after a restart. {after[1]}")
+            timed,
+            AnswerFault(
+                "crash", phrase("The answer came only after a restart. {after}", after=after[1])
+            ),
         )
     in_speech = faults.in_speech(timed) if turn.speak else None
     return Attempt(timed, faults.in_text(timed) or in_speech)
@@ -80,10 +84,18 @@ def agreement(case: Case, ours: Attempt, theirs: Attempt) -> Json:
     facts: Json = {"reference_answer": theirs.timed.text}
     if found and theirs.fault:
         found = AnswerFault(
-            found.kind, f"{found.detail} The reference failed too: {theirs.fault.kind}."
+            found.kind,
+            phrase(
+                "{detail} The reference failed too: {kind}.",
+                detail=found.detail,
+                kind=theirs.fault.kind,
+            ),
         )
     elif theirs.fault:
-        found = AnswerFault("bad reference", f"{theirs.fault.kind}: {theirs.fault.detail}")
+        found = AnswerFault(
+            "bad reference",
+            phrase("{kind}: {detail}", kind=theirs.fault.kind, detail=theirs.fault.detail),
+        )
     else:
         rates = error_rates(theirs.timed.text, ours.timed.text)
         facts |= asdict(rates)
@@ -94,8 +106,11 @@ def agreement(case: Case, ours: Attempt, theirs: Attempt) -> Json:
 def comparison_warnings(target: Target, reference: Target) -> list[str]:
     """Why a difference, or the lack of one, may not mean what it seems to."""
     found = [
-        f"{each.url} is not known to run at temperature 0, so its answers may differ by chance. "
-        "Start it with `omni-ascend serve -- --temp 0`, or a bare engine with `--temp 0`."
+        phrase(
+            "{url} is not known to run at temperature 0, so its answers may differ by chance. "
+            "Start it with `omni-ascend serve -- --temp 0`, or a bare engine with `--temp 0`.",
+            url=each.url,
+        )
         for each in (target, reference)
         if each.environment.get("temperature") != 0
     ]
@@ -136,7 +151,7 @@ def _speed(target: Target, least: float) -> Json:
         return case_result("speed", tried.timed, tried.fault)
     # A reply too short to have a pace is taken as a whole.
     rate = tried.timed.tokens_per_second or tried.timed.tokens / tried.timed.total
-    detail = f"{rate:.1f} tokens a second; --min-speed is {least:g}."
+    detail = phrase("{rate:.1f} tokens a second; --min-speed is {least:g}.", rate=rate, least=least)
     found = AnswerFault("slow", detail) if rate < least else None
     return case_result("speed", tried.timed, found, detail=detail, tokens_per_second=round(rate, 2))
 
@@ -148,9 +163,11 @@ def _speech(target: Target, name: str, turn: Turn, least_tokens: int = 0) -> Jso
     if tried.fault:
         return case_result(name, tried.timed, tried.fault)
     if tried.timed.tokens < least_tokens:
-        detail = f"The reply had only {tried.timed.tokens} tokens, too few to tell."
+        detail = phrase(
+            "The reply had only {tokens} tokens, too few to tell.", tokens=tried.timed.tokens
+        )
         return case_result(name, tried.timed, None, status="skipped", detail=detail)
-    detail = f"{tried.timed.audio_seconds:.1f} s of sound."
+    detail = phrase("{audio_seconds:.1f} s of sound.", audio_seconds=tried.timed.audio_seconds)
     return case_result(name, tried.timed, None, detail=detail)
 
 

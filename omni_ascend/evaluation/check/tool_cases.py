@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from omni_ascend.errors import OmniError
 from omni_ascend.evaluation.check.error_rates import contains
 from omni_ascend.evaluation.target import Target
+from omni_ascend.phrases import phrase
 from omni_ascend.protocol.wire import IGNORED_HEADER, Json
 from omni_ascend.reasons import Reason
 
@@ -148,7 +149,14 @@ def _judge(target: Target, case: _Case) -> tuple[str, str]:
     else:
         right = answer == case.expected
     return (
-        ("right", "") if right else ("missed", f"Expected {case.expected!r}, got {answer!r:.100}.")
+        ("right", "")
+        if right
+        else (
+            "missed",
+            phrase(
+                "Expected {expected!r}, got {answer!r:.100}.", expected=case.expected, answer=answer
+            ),
+        )
     )
 
 

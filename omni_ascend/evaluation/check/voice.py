@@ -8,6 +8,7 @@ from omni_ascend.evaluation.check.run import OnCase, case_result, outcome_of, sk
 from omni_ascend.evaluation.target import Target
 from omni_ascend.evaluation.timing import Timed, ask
 from omni_ascend.media.audio import from_array, load_audio
+from omni_ascend.phrases import phrase
 from omni_ascend.protocol.turn import OUTPUT_RATE, NamedVoice
 from omni_ascend.protocol.wire import Json
 from omni_ascend.speech.prompts import reading_turn
@@ -33,11 +34,14 @@ def check_voice(target: Target, voice: StoredVoice, model: SpeakerModel, progres
             return case_result(case, timed, found)
         speech = from_array(memoryview(timed.pcm).cast("f"), OUTPUT_RATE)
         similarity = round(model.similarity(clip, speech), 3)
-        detail = f"Speaker similarity to the clip: {similarity:.3f}."
+        detail = phrase("Speaker similarity to the clip: {similarity:.3f}.", similarity=similarity)
         return case_result(case, timed, None, detail=detail, similarity=similarity)
 
     # The default comes last, so that the engine is left as most requests want it.
-    cases = [measure(f"voice {voice.name}", NamedVoice(voice.name)), measure("default", None)]
+    cases = [
+        measure(phrase("voice {name}", name=voice.name), NamedVoice(voice.name)),
+        measure("default", None),
+    ]
     own, default = (case.get("similarity") for case in cases)
     if own is not None and default is not None:
         cases.append(likeness(own, default, _why_not_compared(target, voice)))
@@ -48,7 +52,11 @@ def check_voice(target: Target, voice: StoredVoice, model: SpeakerModel, progres
 def likeness(own: float, default: float, why_not_compared: str = "") -> Json:
     if why_not_compared:
         return skipped("likeness", why_not_compared)
-    detail = f"The voice leads the default by {own - default:.3f}; {_LEAST_LEAD:g} passes."
+    detail = phrase(
+        "The voice leads the default by {own:.3f}; {least_lead:g} passes.",
+        own=own - default,
+        least_lead=_LEAST_LEAD,
+    )
     found = AnswerFault("unlike the clip", detail) if own - default < _LEAST_LEAD else None
     return case_result("likeness", Timed(), found, detail=detail)
 

@@ -2,6 +2,7 @@
 
 from omni_ascend.evaluation.reports.view import Bar, Chart, Section, View, environments, number
 from omni_ascend.host.npu.chips import SUPPORTED_FAMILIES, family_of
+from omni_ascend.phrases import phrase
 from omni_ascend.protocol.wire import Json
 
 _LABELS = {
@@ -40,7 +41,7 @@ def bench_view(report: Json) -> View:
     chip = report["server"]["environment"].get("chip")
     if not report["simulated"] and (not chip or family_of(chip) in SUPPORTED_FAMILIES):
         sections.append(_PUBLISHED)
-    verdict = " ".join(f"Failed in {error}" for error in report["errors"])
+    verdict = " ".join(phrase("Failed in {error}", error=error) for error in report["errors"])
     return View(
         "bench", report["simulated"], sections, verdict, report["passed"], report["warnings"]
     )
@@ -52,7 +53,10 @@ def compare(first: Json, second: Json) -> Json:
     alike = first["simulated"] == second["simulated"]
     warnings = [] if alike else ["Only one run is simulated, so the two cannot be compared."]
     for name, run in (("A", first), ("B", second)):
-        warnings += [f"Run {name} failed in {error}" for error in run["errors"]]
+        warnings += [
+            phrase("Run {name} failed in {error}", name=name, error=error)
+            for error in run["errors"]
+        ]
     figures = {}
     for name in ours | theirs:
         a, b = ours.get(name), theirs.get(name)
@@ -119,8 +123,12 @@ def _throughput(levels: list[Json]) -> Section:
         spreads = (f"{number(level[key]['median'])} / {number(level[key]['p95'])}" for key in waits)
         clients, rate, queue = level["clients"], level["tokens_per_second"], level["queue_wait_ms"]
         rows.append([str(clients), str(level["turns"]), number(rate), *spreads])
-        rates.append(Bar(f"{clients} at once", rate))
-        queues.append(Bar(f"{clients} at once", queue["median"], "other", queue["p95"]))
+        rates.append(Bar(phrase("{clients} at once", clients=clients), rate))
+        queues.append(
+            Bar(
+                phrase("{clients} at once", clients=clients), queue["median"], "other", queue["p95"]
+            )
+        )
     return Section(
         "Throughput",
         ["clients", "turns", "tokens a second", "queue wait, ms", "first text, ms"],

@@ -3,6 +3,7 @@
 from collections import Counter
 
 from omni_ascend.evaluation.reports.view import Bar, Chart, Section, View, environments
+from omni_ascend.phrases import phrase
 from omni_ascend.protocol.wire import Json
 
 _MOST_BARS = 40
@@ -25,7 +26,11 @@ def check_view(report: Json) -> View:
     counts = Counter(case["status"] for case in cases)
     tally = ", ".join(f"{counts[status]} {status}" for status in sorted(counts))
     kinds = ", ".join(dict.fromkeys(case["damage"] for case in cases if case["damage"]))
-    verdict = f"Passed ({tally})." if report["passed"] else f"Failed ({tally}): {kinds}."
+    verdict = (
+        phrase("Passed ({tally}).", tally=tally)
+        if report["passed"]
+        else phrase("Failed ({tally}): {kinds}.", tally=tally, kinds=kinds)
+    )
     return View(
         "check", report["simulated"], sections, verdict, report["passed"], report["warnings"]
     )
@@ -43,8 +48,13 @@ def _tools_and_json(cases: list[Json]) -> list[Section]:
     columns = ["kind", "name", "status", "detail"]
     asked = Counter(case["kind"] for case in cases if case["status"] != "skipped")
     right = Counter(case["kind"] for case in cases if case["status"] == "right")
-    rates = ", ".join(f"{kind} {right[kind]} of {count}" for kind, count in asked.items())
-    note = f"Right: {rates or 'not measured'}. A miss here does not fail the check."
+    rates = ", ".join(
+        phrase("{kind} {right} of {count}", kind=kind, right=right[kind], count=count)
+        for kind, count in asked.items()
+    )
+    note = phrase(
+        "Right: {rates}. A miss here does not fail the check.", rates=rates or "not measured"
+    )
     rows = [[case[column] for column in columns] for case in cases]
     return [Section("Tools and JSON", ["kind", "case", "result", "detail"], rows, [], note)]
 
@@ -62,14 +72,21 @@ def _agreement(cases: list[Json], pass_mark: float) -> Section:
         ["case", "result", "CER", "WER", "first difference"],
         rows,
         _chart("Character error rate, %", cases, "cer", 100, mark=100 * pass_mark),
-        f"A case passes with a character error rate (CER) of at most {pass_mark:.0%}. "
-        "Case, punctuation and spaces do not count.",
+        phrase(
+            "A case passes with a character error rate (CER) of at most {pass_mark:.0%}. Case, "
+            "punctuation and spaces do not count.",
+            pass_mark=pass_mark,
+        ),
     )
 
 
 def _difference(case: Json) -> str:
     if not case["detail"] and (first := case.get("first_difference")):
-        return f"{first['answer']!r}; the reference has {first['reference']!r}."
+        return phrase(
+            "{answer!r}; the reference has {reference!r}.",
+            answer=first["answer"],
+            reference=first["reference"],
+        )
     return str(case["detail"])
 
 
@@ -83,7 +100,7 @@ def _chart(
     shown = [case for case in cases if key in case and case["status"] != "skipped"]
     if len(shown) > _MOST_BARS:
         shown = sorted(shown, key=lambda case: -case[key])[:_MOST_BARS]
-        title += f" (the {_MOST_BARS} highest)"
+        title += phrase(" (the {most_bars} highest)", most_bars=_MOST_BARS)
     bars = [
         Bar(case["name"], scale * case[key], "bad" if case["damage"] else "good", mark)
         for case in shown

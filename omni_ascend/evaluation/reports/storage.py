@@ -8,6 +8,7 @@ import jinja2
 from omni_ascend.errors import OmniError
 from omni_ascend.evaluation.reports.bench_view import compare, comparison_view
 from omni_ascend.evaluation.reports.view import SIMULATED, View, number
+from omni_ascend.phrases import phrase
 from omni_ascend.protocol.wire import Json
 from omni_ascend.support import files
 from omni_ascend.version import VERSION
@@ -57,6 +58,7 @@ def read_bench(path: Path) -> Json:
         comparison_view(compare(report, report))
     except (KeyError, TypeError, ValueError, AttributeError):
         raise OmniError(
-            f"{path} is not a whole report of bench.", "Name a JSON file that bench wrote."
+            phrase("{path} is not a whole report of bench.", path=path),
+            "Name a JSON file that bench wrote.",
         ) from None
     return report

@@ -12,6 +12,7 @@ from omni_ascend.evaluation.check import faults, probes
 from omni_ascend.evaluation.check.run import Attempt, OnCase, agreement, attempt
 from omni_ascend.evaluation.target import Target
 from omni_ascend.evaluation.tune.trials import Trial
+from omni_ascend.phrases import phrase
 from omni_ascend.protocol.turn import Turn
 from omni_ascend.protocol.wire import Json
 
@@ -90,7 +91,10 @@ class _Tuner:
         try:
             verdict, detail = self._compare(trial, times)
         except _OutOfTimeError:
-            verdict, detail = "out of time", f"It needs {ROUNDS} rounds. Raise --budget."
+            verdict, detail = (
+                "out of time",
+                phrase("It needs {rounds} rounds. Raise --budget.", rounds=ROUNDS),
+            )
         if verdict == "kept":
             self.kept[trial.setting] = trial.value
         return {
@@ -107,7 +111,13 @@ class _Tuner:
             # Swapping the order cancels a drift in the machine's speed.
             for with_setting in (True, False) if number % 2 else (False, True):
                 side = "with it" if with_setting else "without it"
-                label = f"{trial.setting}={trial.value}, round {number + 1}, {side}"
+                label = phrase(
+                    "{setting}={value}, round {number}, {side}",
+                    setting=trial.setting,
+                    value=trial.value,
+                    number=number + 1,
+                    side=side,
+                )
                 choices = self.kept | ({trial.setting: trial.value} if with_setting else {})
                 try:
                     seconds = self._time_start(choices, trial, label)
@@ -117,13 +127,23 @@ class _Tuner:
                         return "harmful", str(error)
                     if not self._default_answers:
                         raise
-                    return "inconclusive", f"Even without the setting: {error}"
+                    return "inconclusive", phrase("Even without the setting: {error}", error=error)
                 (times.candidate if with_setting else times.baseline).append(seconds)
             if not times.ahead:
                 break
-        change = f"{abs(times.gain):.1%} {'less' if times.gain > 0 else 'more'} time"
-        noise = f"; the noise is {times.noise:.1%}" if len(times.baseline) > 1 else ""
-        return "kept" if times.faster else "not faster", f"{change}{noise}."
+        change = phrase(
+            "{gain:.1%} {detail} time",
+            gain=abs(times.gain),
+            detail="less" if times.gain > 0 else "more",
+        )
+        noise = (
+            phrase("; the noise is {noise:.1%}", noise=times.noise)
+            if len(times.baseline) > 1
+            else ""
+        )
+        return "kept" if times.faster else "not faster", phrase(
+            "{change}{noise}.", change=change, noise=noise
+        )
 
     def _time_start(self, choices: Choices, trial: Trial, label: str) -> float:
         """One start of a server, because speed varies more between starts than within one."""
@@ -152,7 +172,14 @@ class _Tuner:
         for case, default in zip(self._cases, self._default_answers, strict=True):
             tried = self._attempt(target, case.turn)
             if (result := agreement(case, tried, default))["damage"]:
-                raise EngineError(f"{case.name}: {result['damage']}. {result['detail']}")
+                raise EngineError(
+                    phrase(
+                        "{name}: {damage}. {detail}",
+                        name=case.name,
+                        damage=result["damage"],
+                        detail=result["detail"],
+                    )
+                )
             seconds += tried.timed.total
         return seconds
 
@@ -162,8 +189,12 @@ class _Tuner:
         pairs = zip(self._cases, self._default_answers, strict=True)
         if missed := sum(bool(faults.in_answer(case, tried.timed)) for case, tried in pairs):
             self.warnings.append(
-                f"The default misses {missed} of {len(self._cases)} known answers. "
-                "Run `omni-ascend check`."
+                phrase(
+                    "The default misses {missed} of {count} known answers. Run `omni-ascend "
+                    "check`.",
+                    missed=missed,
+                    count=len(self._cases),
+                )
             )
         return sum(tried.timed.total for tried in self._default_answers)
 
@@ -171,7 +202,11 @@ class _Tuner:
         tried = self._attempt(target, turn)
         if found := tried.fault:
             raise EngineError(
-                f"The server gave a damaged answer ({found.kind}). {found.detail}",
+                phrase(
+                    "The server gave a damaged answer ({kind}). {detail}",
+                    kind=found.kind,
+                    detail=found.detail,
+                ),
                 "`omni-ascend check` tells more.",
             )
         return tried

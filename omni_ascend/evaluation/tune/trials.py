@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from omni_ascend.phrases import phrase
+
 
 @dataclass(frozen=True)
 class Machine:
@@ -49,5 +51,7 @@ def plan_trials(machine: Machine) -> tuple[list[Trial], dict[str, str]]:
             "vocoder_device": "There is no NPU to move the vocoder from.",
             "weight_layout": "The NZ layout exists only on an NPU.",
         }
-    skipped |= {name: f"You have set it, with {how}." for name, how in machine.fixed.items()}
+    skipped |= {
+        name: phrase("You have set it, with {how}.", how=how) for name, how in machine.fixed.items()
+    }
     return [trial for trial in trials if trial.setting not in skipped], skipped

@@ -9,6 +9,7 @@ from pathlib import Path
 from omni_ascend.errors import OmniError
 from omni_ascend.host.npu.driver import driver_library_folders
 from omni_ascend.host.paths import is_folder
+from omni_ascend.phrases import phrase
 from omni_ascend.reasons import Reason
 from omni_ascend.support.processes import CannotRunError, run
 
@@ -48,7 +49,7 @@ def capture_environment(home: Path, script: Path | None, all_homes: list[Path]) 
 def _source(script: Path, environment: dict[str, str]) -> dict[str, str]:
     def failure(why: str) -> OmniError:
         return OmniError(
-            f"Cannot load the CANN environment from {script}: {why}",
+            phrase("Cannot load the CANN environment from {script}: {why}", script=script, why=why),
             "Source it in bash to see what is wrong, or name another toolkit in "
             "ASCEND_TOOLKIT_HOME.",
             reason=Reason.SET_ENV_FAILED,
@@ -68,7 +69,9 @@ def _source(script: Path, environment: dict[str, str]) -> dict[str, str]:
     except CannotRunError as error:
         raise failure(error.cause) from error
     if outcome.status is None:
-        raise failure(f"it did not finish within {SOURCE_SECONDS:g} s.")
+        raise failure(
+            phrase("it did not finish within {source_seconds:g} s.", source_seconds=SOURCE_SECONDS)
+        )
     printed, _, report = outcome.output.partition(_MARK)
     status, *entries = os.fsdecode(report).split("\0")
     after = without_shell_variables(dict(entry.split("=", 1) for entry in entries if "=" in entry))
@@ -76,7 +79,13 @@ def _source(script: Path, environment: dict[str, str]) -> dict[str, str]:
     if not after or (status != "0" and after == before):
         # Only what the script printed is quoted, for the environment may hold tokens.
         said = replace(outcome, output=printed).excerpt
-        raise failure(f"it stopped with status {status or outcome.status}. {said}".strip())
+        raise failure(
+            phrase(
+                "it stopped with status {status}. {said}",
+                status=status or outcome.status,
+                said=said,
+            ).strip()
+        )
     return after | {name: environment[name] for name in _SHELL_VARIABLES if name in environment}
 
 

@@ -8,6 +8,7 @@ from pathlib import Path
 from omni_ascend.errors import OmniError
 from omni_ascend.host.cann.environment import HOME_VARIABLES, capture_environment
 from omni_ascend.host.paths import host_path, is_file, is_folder, matching, read_setting
+from omni_ascend.phrases import phrase
 from omni_ascend.reasons import Reason
 
 _DEFAULT_LINKS = ("cann", "ascend-toolkit/latest")
@@ -52,7 +53,10 @@ def find_toolkit(chosen: Path | None = None, built_with: Path | None = None) -> 
     if chosen is not None:
         if not is_folder(home := _home_in(chosen)):
             raise OmniError(
-                f"The CANN toolkit folder {chosen} does not exist or cannot be opened.",
+                phrase(
+                    "The CANN toolkit folder {chosen} does not exist or cannot be opened.",
+                    chosen=chosen,
+                ),
                 "Name a folder such as /usr/local/Ascend/cann.",
                 reason=Reason.TOOLKIT_NOT_FOUND,
             )

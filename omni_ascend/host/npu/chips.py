@@ -3,6 +3,8 @@
 import re
 from dataclasses import dataclass
 
+from omni_ascend.phrases import phrase
+
 SUPPORTED_FAMILIES = ("910C", "910B", "310P")
 PCI_VENDOR = "0x19e5"
 FAMILY_BY_PCI_ID = {"0xd803": "910C", "0xd802": "910B", "0xd801": "910A", "0xd500": "310P"}
@@ -80,9 +82,15 @@ class Device:
     @property
     def label(self) -> str:
         if self.card_id is None:
-            return f"{self.name} (logical {self.logical_id})"
+            return phrase(
+                "{name} (logical {logical_id})", name=self.name, logical_id=self.logical_id
+            )
         physical = "unknown" if self.physical_id is None else self.physical_id
-        return (
-            f"{self.name} (logical {self.logical_id}, card {self.card_id}, "
-            f"chip {self.chip_id}, physical {physical})"
+        return phrase(
+            "{name} (logical {logical_id}, card {card_id}, chip {chip_id}, physical {physical})",
+            name=self.name,
+            logical_id=self.logical_id,
+            card_id=self.card_id,
+            chip_id=self.chip_id,
+            physical=physical,
         )

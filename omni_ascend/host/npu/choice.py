@@ -10,6 +10,7 @@ from omni_ascend.errors import OmniError, UsageError
 from omni_ascend.host.npu.chips import SUPPORTED_FAMILIES, Device
 from omni_ascend.host.npu.claims import is_claimed
 from omni_ascend.host.npu.survey import VISIBLE_DEVICES, Survey, read_visible
+from omni_ascend.phrases import joined, phrase
 from omni_ascend.reasons import Reason
 from omni_ascend.settings import Settings
 
@@ -29,7 +30,8 @@ def named_ids(devices: str) -> list[int] | None:
     numbers = {int(word) for word in words if word.isdecimal() and len(word) < 10}
     if len(numbers) < len(words):
         raise UsageError(
-            f"--devices is {devices!r}.", "Give different logical ids, such as 0,1, or all."
+            phrase("--devices is {devices!r}.", devices=devices),
+            "Give different logical ids, such as 0,1, or all.",
         )
     return sorted(numbers)
 
@@ -81,13 +83,17 @@ def die_to_probe(survey: Survey, devices: str | None) -> Device | None:
 def why_unusable(device: Device) -> str | None:
     if not device.supported and device.family != "unknown":
         return "is a chip that the engine does not support"
-    return None if device.healthy else f"reports the health {device.health}"
+    return None if device.healthy else phrase("reports the health {health}", health=device.health)
 
 
 def _why_busy(device: Device) -> str | None:
     if device.free or not device.memory_total_mb:
         return None
-    return f"has {device.memory_used_mb} of {device.memory_total_mb} MB in use"
+    return phrase(
+        "has {memory_used_mb} of {memory_total_mb} MB in use",
+        memory_used_mb=device.memory_used_mb,
+        memory_total_mb=device.memory_total_mb,
+    )
 
 
 def _why_taken(device: Device, obtain: Obtain) -> str | None:
@@ -107,15 +113,19 @@ def _free(
         else:
             taken.append(device)
     if len(taken) < wanted:
-        headline = f"Only {len(taken)} of {wanted} dies are free:" if taken else "No die is free:"
+        headline = (
+            phrase("Only {count} of {wanted} dies are free:", count=len(taken), wanted=wanted)
+            if taken
+            else "No die is free:"
+        )
         fix = "Free one, or name a busy one with --devices to share it."
         if all(map(why_unusable, survey.devices)):
             headline = "No die can be used:"
             fix = "The engine needs a healthy 910C, 910B1 to 910B4 or 310P, or --preset cpu."
-        raise OmniError("\n  ".join([headline, *passed_over]), fix)
+        raise OmniError(joined("\n  ", [headline, *passed_over]), fix)
     # CANN wants the ids of a split engine in ascending order.
     taken.sort(key=lambda device: device.logical_id)
-    return taken, [f"Not used: {reason}" for reason in passed_over if every]
+    return taken, [phrase("Not used: {reason}", reason=reason) for reason in passed_over if every]
 
 
 def _named(survey: Survey, ids: list[int], obtain: Obtain) -> tuple[list[Device], list[str]]:
@@ -124,18 +134,41 @@ def _named(survey: Survey, ids: list[int], obtain: Obtain) -> tuple[list[Device]
     for logical_id in ids:
         if not (device := visible.get(logical_id)):
             hidden = any(device.logical_id == logical_id for device in survey.hidden)
-            problem = f"is hidden by {VISIBLE_DEVICES}" if hidden else "does not exist"
+            problem = (
+                phrase("is hidden by {visible_devices}", visible_devices=VISIBLE_DEVICES)
+                if hidden
+                else "does not exist"
+            )
             choices = "; ".join(device.label for device in survey.devices)
             raise UsageError(
-                f"The device with logical id {logical_id} {problem}.",
-                f"--devices takes logical ids, not card or physical ones: {choices}."
+                phrase(
+                    "The device with logical id {logical_id} {problem}.",
+                    logical_id=logical_id,
+                    problem=problem,
+                ),
+                phrase(
+                    "--devices takes logical ids, not card or physical ones: {choices}.",
+                    choices=choices,
+                )
                 if choices
-                else f"Name one that {VISIBLE_DEVICES} lists, or unset it.",
+                else phrase(
+                    "Name one that {visible_devices} lists, or unset it.",
+                    visible_devices=VISIBLE_DEVICES,
+                ),
             )
         if obstacle := why_unusable(device) or _why_taken(device, obtain):
-            raise OmniError(f"{device.label} {obstacle}.", "Choose another with --devices.")
+            raise OmniError(
+                phrase("{label} {obstacle}.", label=device.label, obstacle=obstacle),
+                "Choose another with --devices.",
+            )
         if obstacle := _why_busy(device):
-            warnings.append(f"{device.label} {obstacle}, so the model may not fit.")
+            warnings.append(
+                phrase(
+                    "{label} {obstacle}, so the model may not fit.",
+                    label=device.label,
+                    obstacle=obstacle,
+                )
+            )
     return [visible[logical_id] for logical_id in ids], warnings
 
 

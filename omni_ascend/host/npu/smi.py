@@ -10,6 +10,7 @@ from omni_ascend.host.npu.chips import Device
 from omni_ascend.host.npu.driver import DRIVER_HOME, driver_library_folders
 from omni_ascend.host.npu.smi_tables import LayoutError, MappedIds, Place, parse_info, parse_mapping
 from omni_ascend.host.paths import host_path
+from omni_ascend.phrases import phrase
 from omni_ascend.reasons import Reason
 from omni_ascend.support.processes import CannotRunError, Outcome, run
 
@@ -30,8 +31,11 @@ def read_chips(program: str) -> list[Device]:
         chips = parse_info(outcome.text)
     except LayoutError as error:
         raise _failure(outcome) or OmniError(
-            f"The output of `npu-smi info` has an unknown layout: {error}. "
-            f"It begins: {outcome.excerpt}",
+            phrase(
+                "The output of `npu-smi info` has an unknown layout: {error}. It begins: {excerpt}",
+                error=error,
+                excerpt=outcome.excerpt,
+            ),
             "Name the chip with --preset to build, and a logical id with --devices to serve. "
             "Please report the layout: `omni-ascend doctor --report FILE` records it.",
             reason=Reason.NPU_SMI_UNKNOWN_LAYOUT,
@@ -78,7 +82,9 @@ def _run(command: list[str], seconds: float) -> Outcome:
         ) from error
     if outcome.status is None:
         raise OmniError(
-            f"`npu-smi info` hangs: it did not finish within {seconds:g} s.",
+            phrase(
+                "`npu-smi info` hangs: it did not finish within {seconds:g} s.", seconds=seconds
+            ),
             "The driver or a device is stuck. Look at `dmesg` on the host, and have the device "
             "reset or the host restarted.",
             reason=Reason.NPU_SMI_TIMEOUT,
@@ -89,8 +95,11 @@ def _run(command: list[str], seconds: float) -> Outcome:
 def _failure(outcome: Outcome) -> OmniError | None:
     if held := re.search(r"(?<!\w)-80(20|05)\b", outcome.text):
         return OmniError(
-            f"npu-smi cannot open the NPU (error {held[0]}), which usually means that another "
-            "container holds the device.",
+            phrase(
+                "npu-smi cannot open the NPU (error {held}), which usually means that another "
+                "container holds the device.",
+                held=held[0],
+            ),
             "Stop that container, or start this one with a device that is not in use. If there "
             "is none, check this container's privileges.",
             reason=Reason.NPU_HELD,
@@ -99,8 +108,11 @@ def _failure(outcome: Outcome) -> OmniError | None:
     reports_error = "|" not in outcome.text and re.search(r"(?i)failed|error|denied", outcome.text)
     if outcome.status or reports_error or not outcome.excerpt:
         return OmniError(
-            f"`npu-smi info` failed (exit status {outcome.status}): "
-            f"{outcome.excerpt or 'it printed nothing.'}",
+            phrase(
+                "`npu-smi info` failed (exit status {status}): {excerpt}",
+                status=outcome.status,
+                excerpt=outcome.excerpt or "it printed nothing.",
+            ),
             "Check the driver, and that you may open /dev/davinci* (users other than root need "
             "the group HwHiAiUser).",
             reason=Reason.NPU_SMI_FAILED,

@@ -9,6 +9,7 @@ from omni_ascend.errors import OmniError
 from omni_ascend.host.npu import driver, smi
 from omni_ascend.host.npu.chips import Device
 from omni_ascend.host.npu.smi_tables import MappedIds, Place
+from omni_ascend.phrases import phrase
 from omni_ascend.reasons import Reason
 
 VISIBLE_DEVICES = "ASCEND_RT_VISIBLE_DEVICES"
@@ -54,8 +55,11 @@ def survey_npus() -> Survey:
 def _missing_npu_smi() -> OmniError:
     return OmniError(
         "This machine has Ascend hardware, but npu-smi was not found.",
-        "Install the Ascend driver. In a container, mount the host's /usr/local/bin/npu-smi and "
-        f"{driver.DRIVER_HOME}. To serve without it, name a logical id with --devices.",
+        phrase(
+            "Install the Ascend driver. In a container, mount the host's /usr/local/bin/npu-smi "
+            "and {driver_home}. To serve without it, name a logical id with --devices.",
+            driver_home=driver.DRIVER_HOME,
+        ),
         reason=Reason.NPU_SMI_MISSING,
     )
 
@@ -85,7 +89,7 @@ def read_visible(value: str, logical_ids: Collection[int]) -> tuple[list[int], O
     flaw = "reading stops at the space" if space and (rest.strip() or not readable) else ""
     for word in readable.removesuffix(",").split(",") if readable else ():
         if not re.fullmatch(r"[0-9]{1,9}", word) or int(word) not in logical_ids:
-            flaw = f"{word!r} is not a logical id here"
+            flaw = phrase("{word!r} is not a logical id here", word=word)
             break
         if visible and int(word) <= visible[-1]:
             flaw = "the ids are not in ascending order"
@@ -94,10 +98,19 @@ def read_visible(value: str, logical_ids: Collection[int]) -> tuple[list[int], O
     if visible and not flaw:
         return visible, None
     return visible, OmniError(
-        f"{VISIBLE_DEVICES}={value!r} selects "
-        f"{'only ' + _listed(visible) if visible else 'no device'}: {flaw or 'it is empty'}.",
-        f"Unset it, or choose from the logical ids {_listed(logical_ids)}, in ascending order and "
-        "without spaces. They can differ from the NPU and Phy-ID numbers that npu-smi shows.",
+        phrase(
+            "{visible_devices}={value!r} selects {detail}: {flaw}.",
+            visible_devices=VISIBLE_DEVICES,
+            value=value,
+            detail="only " + _listed(visible) if visible else "no device",
+            flaw=flaw or "it is empty",
+        ),
+        phrase(
+            "Unset it, or choose from the logical ids {logical_ids}, in ascending order and "
+            "without spaces. They can differ from the NPU and Phy-ID numbers that npu-smi "
+            "shows.",
+            logical_ids=_listed(logical_ids),
+        ),
         reason=Reason.VISIBLE_DEVICES_INVALID,
     )
 

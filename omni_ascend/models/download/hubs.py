@@ -16,6 +16,7 @@ from omni_ascend.errors import OmniError, UsageError
 from omni_ascend.models.download import network
 from omni_ascend.models.download.network import HubFault
 from omni_ascend.models.lockfile import Lock, Repository
+from omni_ascend.phrases import phrase
 
 
 @dataclass(frozen=True)
@@ -45,7 +46,11 @@ class Hub(ABC):
 
     def _no_listing(self) -> HubFault:
         return HubFault(
-            f"{network.host_of(self.endpoint)} did not answer with a {self.name} file listing.",
+            phrase(
+                "{endpoint} did not answer with a {name} file listing.",
+                endpoint=network.host_of(self.endpoint),
+                name=self.name,
+            ),
             "Check --hub and --endpoint, and whether a proxy or a login page is in the way.",
         )
 
@@ -53,7 +58,8 @@ class Hub(ABC):
         token = (token or "").strip()
         if not (token.isascii() and token.isprintable()):
             raise UsageError(
-                f"{self.token_variable} is not a token.", "Copy it again, or unset it."
+                phrase("{token_variable} is not a token.", token_variable=self.token_variable),
+                "Copy it again, or unset it.",
             )
         return {"Authorization": f"Bearer {token}"} if token else {}
 
@@ -139,8 +145,11 @@ class ModelScope(Hub):
         target = urljoin(response.url, response.headers.get("Location", ""))
         if response.is_redirect and not network.same_origin(target, self.endpoint):
             raise HubFault(
-                f"{network.host_of(self.endpoint)} redirects its listing to "
-                f"{network.host_of(target)}.",
+                phrase(
+                    "{endpoint} redirects its listing to {target}.",
+                    endpoint=network.host_of(self.endpoint),
+                    target=network.host_of(target),
+                ),
                 "If you trust that host, give it as --endpoint.",
             )
 
@@ -183,7 +192,9 @@ class HuggingFace(Hub):
 def open_hub(name: str, endpoint: str | None, lock: Lock) -> Hub:
     """Prepare to talk to a hub. Nothing is sent yet."""
     if name not in lock.hubs:
-        raise OmniError(f"The lock names no repository on {name}.", 'Add it under "hubs".')
+        raise OmniError(
+            phrase("The lock names no repository on {name}.", name=name), 'Add it under "hubs".'
+        )
     kind = ModelScope if name == ModelScope.name else HuggingFace
     return kind(lock.hubs[name], endpoint)
 
@@ -198,5 +209,6 @@ def _address(text: str) -> str:
     except ValueError:
         pass
     raise UsageError(
-        f"The endpoint {text} is not a web address.", "Write it like https://hf-mirror.com."
+        phrase("The endpoint {text} is not a web address.", text=text),
+        "Write it like https://hf-mirror.com.",
     )

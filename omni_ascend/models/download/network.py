@@ -11,6 +11,7 @@ import requests
 import urllib3
 
 from omni_ascend.errors import OmniError
+from omni_ascend.phrases import phrase
 from omni_ascend.support.addresses import is_loopback
 from omni_ascend.version import VERSION
 
@@ -82,7 +83,7 @@ def get(
             response.close()
             history.append(response)
             url = urljoin(url, session.get_redirect_target(response))
-    raise HubFault(f"{host_of(url)} redirects in a circle.", final=True)
+    raise HubFault(phrase("{url} redirects in a circle.", url=host_of(url)), final=True)
 
 
 @contextmanager
@@ -101,35 +102,50 @@ def describe(error: BaseException, url: str) -> HubFault:
     root = chain[-1]
     if isinstance(root, ssl.SSLCertVerificationError):
         return HubFault(
-            f"The certificate of {host} is not trusted: {root.verify_message}.",
+            phrase(
+                "The certificate of {host} is not trusted: {verify_message}.",
+                host=host,
+                verify_message=root.verify_message,
+            ),
             "Check the clock. Behind a proxy that inspects TLS, set REQUESTS_CA_BUNDLE to its CA.",
             final=True,
         )
     if any(isinstance(link, requests.exceptions.ProxyError) for link in chain):
-        return HubFault(f"The proxy does not connect to {host}.")
+        return HubFault(phrase("The proxy does not connect to {host}.", host=host))
     if isinstance(root, TimeoutError):
-        return HubFault(f"The connection to {host} stalled.")
+        return HubFault(phrase("The connection to {host} stalled.", host=host))
     if isinstance(root, OSError) and root.strerror:
-        return HubFault(f"The connection to {host} failed: {root.strerror}.")
-    return HubFault(f"{host} broke off or garbled its reply ({type(root).__name__}).")
+        return HubFault(
+            phrase(
+                "The connection to {host} failed: {strerror}.", host=host, strerror=root.strerror
+            )
+        )
+    return HubFault(
+        phrase(
+            "{host} broke off or garbled its reply ({name}).", host=host, name=type(root).__name__
+        )
+    )
 
 
 def status_fault(response: requests.Response, token_variable: str, *, from_hub: bool) -> HubFault:
     """A refusal by the hub itself is final; one by its file host may be an expired address."""
     status = response.status_code
-    cause = f"{host_of(response.url)} answered HTTP {status}"
+    cause = phrase("{url} answered HTTP {status}", url=host_of(response.url), status=status)
     if from_hub and status in (401, 403):
         return HubFault(
-            f"{cause}: access denied.",
-            f"Set {token_variable} to a valid token, or unset it: the public files need none.",
+            phrase("{cause}: access denied.", cause=cause),
+            phrase(
+                "Set {token_variable} to a valid token, or unset it: the public files need none.",
+                token_variable=token_variable,
+            ),
             final=True,
         )
     if from_hub and status == 404:
         return HubFault(
-            f"{cause}: not found.",
+            phrase("{cause}: not found.", cause=cause),
             "Check that --hub names the kind of hub at --endpoint. "
             "If the file has moved, pin again with `omni-ascend lock`.",
             final=True,
         )
     wait = re.fullmatch(r"[0-9]+", response.headers.get("Retry-After", ""))
-    return HubFault(f"{cause}.", wait=float(wait[0]) if wait else 0)
+    return HubFault(phrase("{cause}.", cause=cause), wait=float(wait[0]) if wait else 0)

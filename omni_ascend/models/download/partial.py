@@ -12,6 +12,7 @@ from omni_ascend.models.download import spans
 from omni_ascend.models.download.spans import ByteSpan
 from omni_ascend.models.lockfile import LockedFile
 from omni_ascend.models.stamps import HASH_BLOCK, record_path, stamp_written
+from omni_ascend.phrases import phrase
 from omni_ascend.support.files import read_record_if_any, write_record
 
 JOURNAL_VERSION = 1
@@ -74,7 +75,9 @@ class PartialFile:
             while self._hashed < end:
                 count = file.readinto(buffer[: end - self._hashed])
                 if not count:
-                    raise OmniError(f"Another program cut {self._path} short.", "Run again.")
+                    raise OmniError(
+                        phrase("Another program cut {path} short.", path=self._path), "Run again."
+                    )
                 self._digest.update(buffer[:count])
                 self._hashed += count
         return True

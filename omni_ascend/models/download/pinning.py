@@ -11,6 +11,7 @@ from omni_ascend.models.download import network
 from omni_ascend.models.download.hubs import Hub, ListedFile, open_hub
 from omni_ascend.models.download.ranges import request_span
 from omni_ascend.models.lockfile import Lock, LockedFile, parse_file
+from omni_ascend.phrases import phrase
 from omni_ascend.support.validation import FieldError
 
 # Hubs list no digest for small files that are not in LFS, so those are read.
@@ -34,8 +35,12 @@ def pin(known: Lock, hub_name: str, endpoint: str | None, revision: str | None) 
     lock = Lock(known.hubs, tuple(sorted(files, key=lambda file: file.role != "llm")))
     if not lock.variants:
         raise OmniError(
-            f"{network.host_of(hub.endpoint)} lists no language model such as "
-            f"{known.llm(known.variants[0]).path} in {known.hubs[hub_name].repo}.",
+            phrase(
+                "{endpoint} lists no language model such as {path} in {repo}.",
+                endpoint=network.host_of(hub.endpoint),
+                path=known.llm(known.variants[0]).path,
+                repo=known.hubs[hub_name].repo,
+            ),
             "Check --hub, --endpoint and --revision. No lock was written.",
         )
     return lock
@@ -63,7 +68,8 @@ def _pin_file(hub: Hub, template: LockedFile, listed: ListedFile) -> LockedFile:
         return parse_file(asdict(file) | {"sha256": sha256 or ""}, file.path)
     except FieldError as error:
         raise OmniError(
-            f"The hub's listing cannot be pinned: {error}", "Try another --hub or --endpoint."
+            phrase("The hub's listing cannot be pinned: {error}", error=error),
+            "Try another --hub or --endpoint.",
         ) from error
 
 

@@ -11,6 +11,7 @@ from omni_ascend.models.download.hubs import Hub
 from omni_ascend.models.download.network import HubFault
 from omni_ascend.models.download.spans import ByteSpan
 from omni_ascend.models.lockfile import LockedFile
+from omni_ascend.phrases import phrase
 
 READ_BLOCK = 1 << 18
 
@@ -38,9 +39,18 @@ class RangeReply:
         if stated != size and "html" in response.headers.get("Content-Type", ""):
             raise self._web_page()
         if response.status_code == 206 and not span:
-            raise HubFault(f"{self.host} sent a part of the file without saying which.")
+            raise HubFault(
+                phrase("{host} sent a part of the file without saying which.", host=self.host)
+            )
         if stated not in (size, None):
-            raise WrongSize(f"{self.host} offers {stated:,} bytes, and the lock pins {size:,}.")
+            raise WrongSize(
+                phrase(
+                    "{host} offers {stated:,} bytes, and the lock pins {size:,}.",
+                    host=self.host,
+                    stated=stated,
+                    size=size,
+                )
+            )
         self._unsure = stated is None
 
     def blocks(self) -> Iterator[tuple[int, bytes]]:
@@ -56,17 +66,22 @@ class RangeReply:
         if offset == self.start:
             raise self._empty()
         if offset < self.end:
-            raise HubFault(f"{self.host} broke off its reply.")
+            raise HubFault(phrase("{host} broke off its reply.", host=self.host))
 
     def close(self) -> None:
         self._response.close()
 
     def _empty(self) -> HubFault:
-        return HubFault(f"{self.host} sent an empty reply; the file host may be blocked.")
+        return HubFault(
+            phrase("{host} sent an empty reply; the file host may be blocked.", host=self.host)
+        )
 
     def _web_page(self) -> HubFault:
         return HubFault(
-            f"{self.host} sent an HTML page, not the file; a proxy or login may intervene."
+            phrase(
+                "{host} sent an HTML page, not the file; a proxy or login may intervene.",
+                host=self.host,
+            )
         )
 
 
@@ -92,7 +107,10 @@ def _request(
     try:
         if response.status_code == 416:
             raise WrongSize(
-                f"{network.host_of(response.url)} has a shorter file than the lock pins."
+                phrase(
+                    "{url} has a shorter file than the lock pins.",
+                    url=network.host_of(response.url),
+                )
             )
         if not response.ok:
             raise network.status_fault(response, hub.token_variable, from_hub=not response.history)

@@ -11,6 +11,7 @@ from omni_ascend.models.download.partial import PartialFile, partial_path
 from omni_ascend.models.download.progress import Progress, format_size
 from omni_ascend.models.lockfile import STATE_FOLDER, Lock, LockedFile
 from omni_ascend.models.stamps import known_digest, measure_digest
+from omni_ascend.phrases import joined, phrase
 from omni_ascend.settings import Settings
 from omni_ascend.support.disk import is_full
 from omni_ascend.support.files import lock_or_refuse
@@ -34,10 +35,14 @@ def find_faults(
         try:
             digest = digests[file] or measure_digest(folder, file.path, progress)
         except OSError as error:
-            faults[file] = f"cannot be read: {error.strerror}"
+            faults[file] = phrase("cannot be read: {strerror}", strerror=error.strerror)
             continue
         if digest != file.sha256:
-            faults[file] = f"has SHA-256 {digest}, and the lock pins {file.sha256}"
+            faults[file] = phrase(
+                "has SHA-256 {digest}, and the lock pins {sha256}",
+                digest=digest,
+                sha256=file.sha256,
+            )
     return {file: faults[file] for file in files if file in faults}
 
 
@@ -46,7 +51,11 @@ def size_fault(folder: Path, file: LockedFile) -> str | None:
     if not path.is_file():
         return "is not a file" if path.exists() else "is missing"
     size = path.stat().st_size
-    return None if size == file.size else f"has {size:,} bytes, and the lock pins {file.size:,}"
+    return (
+        None
+        if size == file.size
+        else phrase("has {size:,} bytes, and the lock pins {size2:,}", size=size, size2=file.size)
+    )
 
 
 def download(
@@ -57,7 +66,9 @@ def download(
         return []
     for file in files:
         if (folder / file.path).is_dir():
-            raise OmniError(f"{folder / file.path} is a folder, not a file.", "Move it away.")
+            raise OmniError(
+                phrase("{path} is a folder, not a file.", path=folder / file.path), "Move it away."
+            )
     try:
         with exclusive(folder):
             _adopt_misplaced(folder, files, progress)
@@ -68,17 +79,32 @@ def download(
             for file, fault in wanted.items():
                 _check_inside(folder, file)
                 if (folder / file.path).exists():
-                    progress.notice(f"{file.path} {fault}. It stays until a good copy is here.")
+                    progress.notice(
+                        phrase(
+                            "{path} {fault}. It stays until a good copy is here.",
+                            path=file.path,
+                            fault=fault,
+                        )
+                    )
             if wanted:
                 _fetch(folder, list(wanted), lock, settings, progress)
             return list(wanted)
     except OSError as error:
         if is_full(error) or error.errno == errno.EFBIG:
             raise OmniError(
-                f"The disk has no space left for {folder}: {error.strerror}.", _MAKE_ROOM
+                phrase(
+                    "The disk has no space left for {folder}: {strerror}.",
+                    folder=folder,
+                    strerror=error.strerror,
+                ),
+                _MAKE_ROOM,
             ) from error
         raise OmniError(
-            f"Cannot write to {error.filename or folder}: {error.strerror}.",
+            phrase(
+                "Cannot write to {filename}: {strerror}.",
+                filename=error.filename or folder,
+                strerror=error.strerror,
+            ),
             "Choose a folder that you can write to with --dir.",
         ) from error
 
@@ -102,8 +128,12 @@ def _fetch(
     needed = sum(partial.file.size - partial.done for partial in partials)
     if needed > (free := shutil.disk_usage(folder).free):
         raise OmniError(
-            f"Not enough disk space in {folder}: {format_size(needed)} needed, "
-            f"{format_size(free)} free.",
+            phrase(
+                "Not enough disk space in {folder}: {needed} needed, {free} free.",
+                folder=folder,
+                needed=format_size(needed),
+                free=format_size(free),
+            ),
             _MAKE_ROOM,
         )
     hub = open_hub(settings.hub, settings.endpoint, lock)
@@ -113,17 +143,32 @@ def _fetch(
         paths: dict[str, list[str]] = {}
         for path, fault in faults.items():
             paths.setdefault(fault.cause, []).append(path)
-        lines = [f"{', '.join(names)}: {cause}" for cause, names in paths.items()]
+        lines = [
+            phrase("{names}: {cause}", names=", ".join(names), cause=cause)
+            for cause, names in paths.items()
+        ]
         raise OmniError(
-            "\n  ".join([f"{len(faults)} of {len(files)} files could not be fetched:", *lines]),
-            "\n".join(dict.fromkeys(fault.fix for fault in faults.values())),
+            joined(
+                "\n  ",
+                [
+                    phrase(
+                        "{count} of {count2} files could not be fetched:",
+                        count=len(faults),
+                        count2=len(files),
+                    ),
+                    *lines,
+                ],
+            ),
+            joined("\n", dict.fromkeys(fault.fix for fault in faults.values())),
         )
 
 
 def exclusive(folder: Path) -> AbstractContextManager[object]:
     return lock_or_refuse(
         folder / STATE_FOLDER / "download.lock",
-        f"Another download is already running in {folder} and holds its lock.",
+        phrase(
+            "Another download is already running in {folder} and holds its lock.", folder=folder
+        ),
         "Wait for it to finish, or stop it and run again to resume.",
     )
 
@@ -135,7 +180,11 @@ def _is_inside(folder: Path, file: LockedFile) -> bool:
 def _check_inside(folder: Path, file: LockedFile) -> None:
     if not _is_inside(folder, file):
         raise OmniError(
-            f"The path {file.path} leaves the model folder {folder} through a link.",
+            phrase(
+                "The path {path} leaves the model folder {folder} through a link.",
+                path=file.path,
+                folder=folder,
+            ),
             "Replace the link with a folder, or put the file there yourself.",
         )
 

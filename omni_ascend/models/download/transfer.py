@@ -16,6 +16,7 @@ from omni_ascend.models.download.progress import Progress
 from omni_ascend.models.download.ranges import WrongSize, request_span
 from omni_ascend.models.download.schedule import Claim, Job, Schedule
 from omni_ascend.models.lockfile import LockedFile
+from omni_ascend.phrases import phrase
 
 HASH_STEP = 16 << 20
 JOURNAL_SECONDS = 0.1
@@ -79,7 +80,9 @@ class Transfer:
                 if offset + len(block) >= last:
                     break
         if not claim.gained:
-            raise HubFault(f"{reply.host} sent another part of the file than was asked for.")
+            raise HubFault(
+                phrase("{host} sent another part of the file than was asked for.", host=reply.host)
+            )
 
     def _follow(self) -> None:
         next_save = 0.0
@@ -107,7 +110,7 @@ class Transfer:
             self._schedule.end(job, changed)
         elif fault.cause not in self._told:
             self._told.add(fault.cause)
-            self._progress.notice(f"{fault.cause} Trying again.")
+            self._progress.notice(phrase("{cause} Trying again.", cause=fault.cause))
 
     def _settle(self, job: Job, sha256: str) -> None:
         file = job.partial.file
@@ -124,7 +127,9 @@ class Transfer:
         elif last_try:
             self._schedule.end(job, self._wrong_digest(file, sha256))
         else:
-            self._progress.notice(f"{file.path} arrived damaged. Fetching it again.")
+            self._progress.notice(
+                phrase("{path} arrived damaged. Fetching it again.", path=file.path)
+            )
         self._schedule.restart(job)
 
     @cached_property
@@ -139,24 +144,40 @@ class Transfer:
         listed = self._listing.get(file.path)
         if not listed or (listed.size == file.size and listed.sha256 in (file.sha256, None)):
             return None
-        since = f" at commit {file.commit}" if file.commit else ""
+        since = phrase(" at commit {commit}", commit=file.commit) if file.commit else ""
         return HubFault(
-            f"The file has changed upstream: the hub lists {listed.size:,} bytes with SHA-256 "
-            f"{listed.sha256 or 'unknown'}, and the lock pins {file.size:,} bytes with "
-            f"{file.sha256}{since}.",
+            phrase(
+                "The file has changed upstream: the hub lists {size:,} bytes with SHA-256 "
+                "{sha256}, and the lock pins {size2:,} bytes with {sha2562}{since}.",
+                size=listed.size,
+                sha256=listed.sha256 or "unknown",
+                size2=file.size,
+                sha2562=file.sha256,
+                since=since,
+            ),
             "To accept the new file, run `omni-ascend lock --output FILE` against the same hub, "
             "then `omni-ascend download --lock FILE`.",
         )
 
     def _wrong_digest(self, file: LockedFile, sha256: str) -> HubFault:
-        facts = f"SHA-256 {sha256} arrived, and the lock pins {file.sha256}"
+        facts = phrase(
+            "SHA-256 {sha256} arrived, and the lock pins {sha2562}",
+            sha256=sha256,
+            sha2562=file.sha256,
+        )
         host, listed = network.host_of(self._hub.endpoint), self._listing.get(file.path)
         if listed and listed.sha256:
             return HubFault(
-                f"The transfer from {host} was damaged on every try: {facts}, as the hub does.",
+                phrase(
+                    "The transfer from {host} was damaged on every try: {facts}, as the hub does.",
+                    host=host,
+                    facts=facts,
+                ),
                 "A proxy, cache or disk is corrupting it. Try another --hub, --endpoint or --dir.",
             )
         return HubFault(
-            f"{facts}. {host} lists no digest, so the cause is unknown.",
+            phrase(
+                "{facts}. {host} lists no digest, so the cause is unknown.", facts=facts, host=host
+            ),
             "Try another --hub or --endpoint. If all send this digest, run `omni-ascend lock`.",
         )
