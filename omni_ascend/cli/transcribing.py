@@ -133,5 +133,7 @@ def _save(transcript: Transcript, index: int, outputs: Outputs) -> bool:
 
 
 def _report(recording: Path, error: Exception) -> None:
-    name = "" if str(recording) in str(error) else f"{recording}: "
-    show_error(shown(f"{name}{error}"))
+    message = str(error)
+    if str(recording) not in message:
+        message = phrase("{recording}: {error}", recording=recording, error=error)
+    show_error(message if shown(message) == message else shown(message))  # a phrase stays one

@@ -10,6 +10,7 @@ from omni_ascend.doctor.findings import Finding, from_error
 from omni_ascend.errors import OmniError
 from omni_ascend.host.npu.chips import Device
 from omni_ascend.host.npu.survey import Survey
+from omni_ascend.phrases import phrase
 from omni_ascend.settings import Settings
 
 JSON_VERSION = 1
@@ -85,4 +86,6 @@ def without_settings(problem: OmniError | OSError, survey: Survey) -> Checkup:
 def _failure(check: str, error: OmniError | OSError) -> Finding:
     if isinstance(error, OmniError):
         return Finding(check, "error", error.cause, error.fix or "Correct it and run again.")
-    return Finding(check, "error", f"{error}.", "Check the path and its permissions.")
+    return Finding(
+        check, "error", phrase("{error}.", error=error), "Check the path and its permissions."
+    )

@@ -97,7 +97,7 @@ def check_cpus(facts: Facts) -> Iterator[Finding]:
     if limits.cpus < len(limits.cpu_set):
         message += f" (the container's quota) of {len(limits.cpu_set)}"
     if threads <= limits.cpus:
-        yield Finding("cpus", "ok", f"{message}.")
+        yield Finding("cpus", "ok", phrase("{message}.", message=message))
     else:
         fix = "Lower --threads, run fewer engines, or give the container more CPUs."
         yield Finding(

@@ -11,7 +11,7 @@ SENTENCE_END = re.compile(r"(?:(?<=[^\s.][.?])|(?<=\])(?=  \[))( +)")
 JOINTS = {": ": "：", "; ": "；", ", ": "，", " and ": "和", " or ": "或"}
 # Placeholders before or after a whole sentence hold further sentences, which are translated apart.
 _AFTER_SENTENCE = re.compile(r"(?<=[a-z)}`][.?])((?:\{\w+\})+(?: |$))")
-_MARGINS = re.compile(r"((?:\{\w+\} (?=[A-Z][a-z]|`|\d+%))?[ ,;\x08]*(?:\. )?)(.*)")
+_MARGINS = re.compile(r"((?:\{\w+\} (?=[A-Z][a-z]|A [a-z]|`|\d+%))?[ ,;\x08]*(?:\. )?)(.*)")
 
 
 def divided(template: str) -> list[str]:

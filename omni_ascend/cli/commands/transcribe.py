@@ -84,7 +84,7 @@ def command(
             failed = transcribe_files(client, outputs, display, resume_folder=folder, **options)
     except KeyboardInterrupt:
         advice = " Run the same command again to go on from here." if folder else ""
-        note(f"Interrupted.{advice}")
+        note(phrase("Interrupted.{advice}", advice=advice))
         raise
     if failed and len(recordings) > 1:
         names = ", ".join(click.format_filename(path) for path in failed)
