@@ -1,6 +1,9 @@
 """The quick tier sorts new tests by itself."""
 
+from functools import cache
+
 import pytest
+from hypothesis import given, strategies
 
 from tests.support import engines, quick_tier
 from tests.support.environment import free_port, run_cli
@@ -10,6 +13,11 @@ from tests.support.serving import start_serve
 class Runner:
     def run(self):
         return run_cli("--help")
+
+
+@cache
+def cached_help():
+    return run_cli("--help")
 
 
 @pytest.fixture
@@ -26,6 +34,8 @@ def would_start_a_server(home):
         (lambda: [start_serve(home) for home in "ab"], True),
         (lambda: engines.start_bare_engine(), True),
         (lambda: Runner().run(), True),
+        (lambda: cached_help(), True),
+        (given(strategies.text())(lambda word: run_cli(word)), True),
     ],
 )
 def test_a_process_is_found_behind_any_helper(function, starts):

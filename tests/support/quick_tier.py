@@ -4,6 +4,8 @@ import inspect
 from functools import cache
 from types import CodeType, ModuleType
 
+from hypothesis import is_hypothesis_test
+
 from tests.support.environment import REPO
 
 # Every API from a turn to its answer. The tests of each entry share one simulated server.
@@ -13,6 +15,7 @@ MAIN_PATH = [
     REPO / "tests/contract/test_openai.py",
     REPO / "tests/contract/test_realtime.py",
 ]
+LAUNCHERS = {"subprocess", "create_subprocess_exec", "sync_playwright"}
 
 
 def is_quick(item):
@@ -24,24 +27,30 @@ def is_quick(item):
 
 @cache
 def starts_a_process(function):
-    """Whether it names `subprocess`, itself or through any helper under tests/."""
+    """Whether it names a launcher, itself or through any helper under tests/."""
     seen, waiting = set(), [function]
     while waiting:
-        helper = inspect.unwrap(waiting.pop())
+        helper = _undecorated(waiting.pop())
+        if not (inspect.isfunction(helper) or inspect.isclass(helper)):
+            continue
         if helper in seen or not helper.__module__.startswith("tests."):
             continue
         seen.add(helper)
         if inspect.isclass(helper):
-            waiting += filter(inspect.isfunction, vars(helper).values())
+            waiting += filter(callable, vars(helper).values())
             continue
         names = _names_in(helper.__code__)
-        if "subprocess" in names:
+        if names & LAUNCHERS:
             return True
         named = _look_up(names, helper.__globals__)
         for module in [each for each in named if isinstance(each, ModuleType)]:
             named += _look_up(names, vars(module))
-        waiting += [each for each in named if inspect.isfunction(each) or inspect.isclass(each)]
+        waiting += filter(callable, named)
     return False
+
+
+def _undecorated(helper):
+    return inspect.unwrap(helper.hypothesis.inner_test if is_hypothesis_test(helper) else helper)
 
 
 def _names_in(code):
