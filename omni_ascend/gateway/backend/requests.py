@@ -38,7 +38,7 @@ class SessionInit:
     wants_positions: bool
     # The first turn is sent and decoded before the wait for an engine.
     input_first: bool
-    # Settings that this engine fixes at start.
+    # The fields that have no effect, such as settings that this engine fixes at start.
     ignored: tuple[str, ...]
     # Events of a call that this client is not sent.
     unwanted: tuple[type[Event], ...]
@@ -52,6 +52,9 @@ async def read_init(visit: Visit, message: Fields, *, for_demo: bool) -> Session
     check_system(system, mode, gateway.pool.capabilities)
     config = payload.child("config")
     applied = options.read_call_config(config) if mode == "full_duplex" else {}
+    if mode == "turn_based":
+        config.ignore(*config.values)
+        payload.accept("use_tts")  # each input says whether its reply is spoken
     unwanted: list[type[Event]] = []
     if mode == "full_duplex" and not payload.flag("use_tts", True):
         # The engine makes the speech regardless: turning it off there would reload the model.
@@ -68,7 +71,7 @@ async def read_init(visit: Visit, message: Fields, *, for_demo: bool) -> Session
         Call(system, named or await _voice(visit, voice, key), applied),
         payload.flag("queue_updates"),
         payload.flag("input_first") and mode == "turn_based",
-        tuple(options.ignored_names(config, applied)),
+        tuple(options.ignored_names(message)),
         tuple(unwanted),
     )
 
@@ -83,7 +86,7 @@ def input_of(message: Fields, mode: Mode) -> Fields:
             f"A {mode} session {verb} `input.messages`.", reason=Reason.MODE_MISMATCH
         )
     for holder, key in ((fields, "text"), (fields, "content"), (fields.child("image"), "data")):
-        if holder.values.get(key):
+        if holder.raw(key):
             raise holder.refuse(key, "is not a field that can reach the model.")
     return fields
 
@@ -91,7 +94,7 @@ def input_of(message: Fields, mode: Mode) -> Fields:
 async def prepare_input(visit: Visit, fields: Fields, so_far: Turn) -> Prepared:
     """The session's conversation `so_far`, continued by this input."""
     for key in (*_AUDIO_KEYS, *FRAME_KEYS):
-        if fields.values.get(key):
+        if fields.raw(key):
             raise fields.refuse(key, "belongs to full duplex.", "Put it in a message's content.")
     if fields.flag("enable_thinking"):
         raise fields.refuse("enable_thinking", "is not offered by this engine.")
@@ -109,7 +112,7 @@ async def prepare_input(visit: Visit, fields: Fields, so_far: Turn) -> Prepared:
         messages=history + (dialogue.messages[len(history) :] if resent else dialogue.messages),
         system=so_far.system if dialogue.system is None else dialogue.system,
         max_tokens=options.read_token_limit(generation, "max_new_tokens", DEFAULT_MAX_TOKENS),
-        speak=tts.flag("enabled") or fields.flag("use_tts_template"),
+        speak=tts.flag("enabled") | fields.flag("use_tts_template"),
         voice=voice,
         max_slices=slices or so_far.max_slices,
         length_penalty=options.read_length_penalty(generation),
@@ -168,7 +171,7 @@ def _named_voice(gateway: Gateway, fields: Fields, key: str, sample_key: str) ->
 
 
 async def _voice(visit: Visit, fields: Fields, key: str) -> Clip | None:
-    if not fields.values.get(key) and "media_id" not in fields:
+    if not fields.raw(key) and "media_id" not in fields:
         return None
     name, reader = fields.name(key), PartReader(visit)
     parts = await reader.medium("pcm", fields, key, name)
@@ -181,6 +184,6 @@ def _slices(fields: Fields) -> int:
     holder = next(
         (f for f in (fields.child("image"), fields, fields.child("hints")) if key in f), fields
     )
-    if isinstance(each := holder.values.get(key), list):
+    if isinstance(each := holder.raw(key), list):
         holder = Fields({key: each[0] if each else None}, holder.path)
     return options.read_slices(holder)

@@ -39,7 +39,6 @@ from omni_ascend.reasons import Reason
 from omni_ascend.support.validation import FieldError
 
 _DEFAULT_MAX_TOKENS = 2048
-_FIXED_AT_START = ("temperature", "seed", "tts_temperature", "token2wav_device", "tts_gpu_layers")
 _TEXT: Json = {"content": "", "stop": False, "is_listen": False, "end_of_turn": False}
 _LISTEN = _TEXT | {"is_listen": True, "end_of_turn": True}
 _STOP = _TEXT | {"stop": True, "end_of_turn": True}
@@ -100,8 +99,8 @@ class LegacyApi:
         if duplex:
             live = LegacyCall(Call(system, voice, {**OPENING_CONFIG, **read_call_config(body)}))
         conversation = await self._callers.begin(request, body, opening, output, live)
-        applied = live.call.config if live else {}
-        ignored = [key for key in _FIXED_AT_START if key in body and key not in applied]
+        body.accept("media_type", "msg_type")  # each prefill shows what it brings
+        ignored = ignored_names(body)
         extras = unless_empty(output_dir=speak and str(conversation.output), ignored=ignored)
         response = web.json_response({"success": True, "session_id": conversation.id, **extras})
         response.set_cookie(COOKIE, conversation.id, path="/v1/stream", httponly=True)
@@ -113,11 +112,12 @@ class LegacyApi:
         config = read_call_config(body)
         reply: Json = {"success": True}
         async with conversation.call():
-            applied = {"session_id"}
             if live := conversation.live:
-                applied |= config.keys() - live.configure(config)
+                body.ignore(*live.configure(config))
                 reply |= live.call.whole_config
-        return web.json_response(reply | unless_empty(ignored=ignored_names(body, applied)))
+            else:
+                body.ignore(*config)
+        return web.json_response(reply | unless_empty(ignored=ignored_names(body)))
 
     async def hang_up(self, request: web.Request) -> web.Response:
         conversation = self._callers.find(request, await read_json(request))
@@ -141,7 +141,8 @@ class LegacyApi:
                 conversation.transcript.refusal = error
                 raise
         audio_path, count = body.text("audio_path_prefix"), body.integer("cnt", 0)
-        return web.json_response({"success": True, "audio_path_prefix": audio_path, "cnt": count})
+        reply = {"success": True, "audio_path_prefix": audio_path, "cnt": count}
+        return web.json_response(reply | unless_empty(ignored=ignored_names(body)))
 
     async def decode(self, request: web.Request) -> web.StreamResponse:
         body = await read_json(request)
@@ -149,6 +150,8 @@ class LegacyApi:
         async with Stream(request, {}) as events:
             stream = events if body.flag("stream", True) else None
             text, last, metrics = await self._reply(conversation, body, stream)
+            body.accept("debug_dir", "round_idx")  # sent with every decode, in a call too
+            last = last | unless_empty(ignored=ignored_names(body))
             if not stream:
                 return web.json_response({"success": True, **last, "content": text})
             for event in (last, {"event": "metrics", **metrics}, "[DONE]"):
@@ -207,7 +210,7 @@ class LegacyApi:
         stream: Stream | None,
     ) -> tuple[str, Json, Metrics]:
         """One chunk's text, the event that ends it, and its figures."""
-        ignored = live.configure(read_call_config(body))
+        body.ignore(*live.configure(read_call_config(body)))
         output = conversation.output
         folder = self._roots.output_folder(output / CALL_FOLDER) if output else None
         step = await conversation.step(live, folder)
@@ -217,7 +220,7 @@ class LegacyApi:
             raise step.unsaved
         is_idle = not (step.listened or step.text)
         last = _LISTEN if step.listened else _STOP
-        last = last | unless_empty(turn_idle=is_idle, ignored=ignored)
+        last = last | unless_empty(turn_idle=is_idle)
         return step.text, last, {**step.metrics, "cnt": step.count}
 
     async def _answer(

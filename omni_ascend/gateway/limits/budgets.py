@@ -1,5 +1,6 @@
 """Limits that all callers share, and that no single one can use up."""
 
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -26,8 +27,15 @@ class Budget:
 
     def hold(self, owner: object, amount: int, caller: Caller) -> None:
         """Set what `owner` holds. One owner alone is bound only by the limits on its input."""
-        if amount > self.always_fits and not self._has_room(owner, amount, caller):
+        self.check(owner, amount, caller)
+        self.note(owner, amount, caller)
+
+    def check(self, owner: object, amount: int, caller: Caller) -> None:
+        if amount > self.always_fits and amount > self.room_for(owner, caller):
             raise BusyError(self.why_full, "Try again shortly.", reason=self.reason)
+
+    def note(self, owner: object, amount: int, caller: Caller) -> None:
+        """Set what `owner` holds, when it is too late to refuse it."""
         self.held[owner] = caller, amount
 
     def release(self, owner: object) -> None:
@@ -41,14 +49,17 @@ class Budget:
         finally:
             self.release(owner)
 
-    def _has_room(self, owner: object, amount: int, caller: Caller) -> bool:
+    def room_for(self, owner: object, caller: Caller) -> int:
+        """The most that `owner` may hold now. It can always keep what it has."""
         others = [entry for other, entry in self.held.items() if other != owner]
-        taken = sum(size for _, size in others)
-        if not taken or taken + amount <= self.limit:
-            return True
-        own = sum(size for whose, size in others if whose == caller)
-        share = self.limit // len({caller, *(whose for whose, size in others if size)})
-        return (not own or own + amount <= share) and taken + amount <= 2 * self.limit
+        if not (taken := sum(size for _, size in others)):
+            return sys.maxsize
+        kept = 2 * self.limit - taken
+        if own := sum(size for whose, size in others if whose == caller):
+            share = self.limit // len({caller, *(whose for whose, size in others if size)})
+            kept = min(kept, share - own)
+        _, held = self.held.get(owner, (caller, 0))
+        return max(self.limit - taken, kept, held, self.always_fits)
 
 
 class Budgets:
@@ -64,6 +75,13 @@ class Budgets:
         most = settings.max_realtime_sessions
         why = f"The server already has {most} Realtime sessions (--max-realtime-sessions)."
         self.realtime_sessions = Budget(most, why, Reason.BUSY)
+        megabytes = settings.max_realtime_mb
+        self.realtime_bytes = Budget(
+            megabytes * 2**20,
+            f"The server is busy: Realtime sessions hold {megabytes} MiB (--max-realtime-mb).",
+            Reason.REALTIME_MEMORY_FULL,
+            always_fits=4 * 2**20,  # a minute of sound, so that every session can go on talking
+        )
         # Each holds a decoder and a piece of sound, in the queue or not.
         most = settings.max_queue + engines
         why = f"The server is busy: it already has {most} recordings (--max-queue)."

@@ -4,7 +4,7 @@ from bisect import bisect_left
 from dataclasses import dataclass
 
 from omni_ascend.errors import RefusedError
-from omni_ascend.gateway.openai.parameters import Unsupported, sort_parameters
+from omni_ascend.gateway.openai.parameters import Unsupported, refuse_unsupported
 from omni_ascend.gateway.openai.voices import read_voice
 from omni_ascend.gateway.parsing.fields import Fields
 from omni_ascend.gateway.state import Gateway
@@ -13,7 +13,6 @@ from omni_ascend.protocol.duplex import OPENING_CONFIG, Call
 from omni_ascend.protocol.plan import check_system, require
 from omni_ascend.support.validation import naming
 
-_HONOURED = ("model", "instructions", "input", "audio")
 _UNSUPPORTED = {
     "store": Unsupported("no call is stored", (False,)),
     "triggers": Unsupported("a call has no transcript of its input", ([],)),
@@ -41,11 +40,8 @@ def read_options(gateway: Gateway, session: Fields) -> LiveOptions:
     require(capabilities, speech=True, vision=False)
     audio = session.child("audio")
     voice = read_voice(gateway, audio.child("output"))
-    ignored = [
-        *sort_parameters(session, _HONOURED, _UNSUPPORTED),
-        *audio.other_names(("format", "output")),
-        *audio.child("output").other_names(("voice",) if voice else ()),
-    ]
+    refuse_unsupported(session, _UNSUPPORTED)
+    session.text("model")
     format = read_format(audio.child("format"), _PCM_RATES)
     rules, history = _read_texts(session)
     with naming(session.name("instructions")):
@@ -60,13 +56,15 @@ def read_options(gateway: Gateway, session: Fields) -> LiveOptions:
 
     trimmed = bisect_left(range(len(history)), True, key=fits)
     call = Call(_system(rules, history[trimmed:]), voice, OPENING_CONFIG)
-    return LiveOptions(call, format, ignored, trimmed)
+    return LiveOptions(call, format, session.unread(), trimmed)
 
 
 def _read_texts(session: Fields) -> tuple[list[str], list[str]]:
     """The instructions with the developer's messages, and a line for each of the others."""
     rules, history = [session.text("instructions")], []
     for message in session.children("input", most=_MOST_MESSAGES):
+        message.choice("type", ("message",), "message")
+        message.accept("id", "status")
         role = message.choice("role", _ROLES, "user")
         text = "\n".join(map(_text_of, message.children("content")))
         if role in ("user", "assistant"):

@@ -2,26 +2,22 @@
 
 import asyncio
 from dataclasses import dataclass, replace
+from functools import partial
 
-from omni_ascend.gateway.openai.parameters import Unsupported, cannot_honour, sort_parameters
+from omni_ascend.gateway.openai.parameters import Unsupported, cannot_honour, refuse_unsupported
 from omni_ascend.gateway.openai.tool_messages import ToolUse, take_tool_use, with_tool_use
 from omni_ascend.gateway.openai.voices import read_voice
 from omni_ascend.gateway.parsing.fields import Fields
 from omni_ascend.gateway.parsing.messages import listed_parts, read_dialogue
 from omni_ascend.gateway.parsing.tool_fields import read_schema, read_tools
 from omni_ascend.gateway.state import Gateway, Visit
+from omni_ascend.protocol.plan import too_long
 from omni_ascend.protocol.tools.offers import ReplyRules
 from omni_ascend.protocol.turn import MAX_SLICES, Turn
 from omni_ascend.protocol.wire import Json
 from omni_ascend.reasons import Reason
 
 _LIMITS = ("max_completion_tokens", "max_tokens")
-_RULES = ("tools", "tool_choice", "parallel_tool_calls", "response_format")
-_HONOURED = (
-    *("messages", "model", "modalities", "stop", "stream", "stream_options"),
-    *_LIMITS,
-    *_RULES,
-)
 _OLD_TOOLS = "functions are offered as `tools` here"
 _NO_PROBABILITIES = "the engine gives no probabilities"
 _UNSUPPORTED = {
@@ -42,6 +38,7 @@ _UNSUPPORTED = {
 _AUDIO_FORMATS = ("wav", "mp3", "flac", "opus", "aac", "pcm16")
 _SLICED = ("high", "original")
 _MOST_STOPS = 32
+_LONGEST_STOP = 1000
 
 
 @dataclass(frozen=True)
@@ -57,11 +54,10 @@ class ChatRequest:
 
 
 async def read_chat(visit: Visit, body: Fields) -> ChatRequest:
-    ignored = sort_parameters(body, _HONOURED, _UNSUPPORTED)
+    refuse_unsupported(body, _UNSUPPORTED)
     body.text("model")
     stream, stream_options = body.flag("stream"), body.child("stream_options")
     include_usage = stream_options.flag("include_usage")
-    ignored += stream_options.other_names(("include_usage",))
     limits = [limit for key in _LIMITS if (limit := _token_limit(body, key))]
     stops, audio_format, voice = _stops(body), None, None
     if speak := _wants_speech(body):
@@ -69,23 +65,22 @@ async def read_chat(visit: Visit, body: Fields) -> ChatRequest:
             raise cannot_honour(body, "stop", "speech cannot be cut at a word")
         audio = body.child("audio")
         audio_format = audio.choice("format", _AUDIO_FORMATS, "pcm16" if stream else "wav")
-        ignored = [name for name in ignored if name != "audio"]
         voice = read_voice(visit.gateway, audio)
-        ignored += audio.other_names(("format", "voice") if voice else ("format",))
 
     detail = False
     messages = body.children("messages")
+    _check_count(messages, visit.gateway.settings.context)
     uses = take_tool_use(messages)
     for message in messages:
         _restore_reply(message)
         detail |= _wants_detail(message)
-        if "name" in message:
-            ignored.append("messages[].name")
+        await asyncio.sleep(0)  # thousands of messages must not hold up other clients
     dialogue = await read_dialogue(visit, body, detail=detail)
     if dialogue.voice:
         raise body.refuse("messages", "may hold only text in a system message.")
+    merge = partial(with_tool_use, dialogue.messages, uses)
     turn = Turn(
-        with_tool_use(dialogue.messages, uses),
+        await asyncio.to_thread(merge) if any(use.calls for use in uses) else merge(),
         dialogue.system or "",
         max_tokens=min(limits, default=None),
         speak=speak,
@@ -94,22 +89,22 @@ async def read_chat(visit: Visit, body: Fields) -> ChatRequest:
         stops=stops,
         notices=dialogue.notices,
     )
-    rules = await _rules(visit.gateway, body, turn, uses, ignored)
-    return ChatRequest(turn, rules, audio_format, stream, include_usage, tuple(ignored))
+    rules, left_out = await _rules(visit.gateway, body, turn, uses)
+    ignored = (*left_out, *body.unread())
+    return ChatRequest(turn, rules, audio_format, stream, include_usage, ignored)
 
 
 async def _rules(
-    gateway: Gateway, body: Fields, turn: Turn, uses: list[ToolUse], ignored: list[str]
-) -> ReplyRules | None:
-    """Adds what it leaves out to `ignored`."""
+    gateway: Gateway, body: Fields, turn: Turn, uses: list[ToolUse]
+) -> tuple[ReplyRules | None, list[str]]:
+    """The rules, and the names of the tools that were left out of them."""
     rules, left_out = await read_tools(gateway, body)
     schema = await _json_schema(body.child("response_format"))
     if schema is not None and turn.speak:
         raise cannot_honour(body, "response_format", "JSON cannot be spoken")
     knows_tools = bool(body.items("tools")) or any(use != ToolUse() for use in uses)
     rules = replace(rules, json_schema=schema, hides_markup=knows_tools)
-    ignored += left_out
-    return rules if knows_tools or schema is not None else None
+    return (rules if knows_tools or schema is not None else None), left_out
 
 
 async def _json_schema(form: Fields) -> Json | None:
@@ -118,6 +113,7 @@ async def _json_schema(form: Fields) -> Json | None:
         return None
     # llama.cpp has the schema beside the type.
     holder = form.child("json_schema") if kind == "json_schema" else form
+    holder.accept("name", "strict")
     if "schema" in holder:
         return await asyncio.to_thread(read_schema, holder, "schema")
     if kind == "json_schema":
@@ -125,9 +121,17 @@ async def _json_schema(form: Fields) -> Json | None:
     return {}
 
 
+def _check_count(messages: list[Fields], context: int) -> None:
+    """Each message, part and call takes a token, so the context bounds the work of reading them."""
+    lists = (message.values.get(key) for message in messages for key in ("content", "tool_calls"))
+    count = len(messages) + sum(len(each) for each in lists if isinstance(each, list))
+    if count > context:
+        raise too_long(f"more than {count}", context)
+
+
 def _token_limit(body: Fields, key: str) -> int | None:
     """To llama.cpp and LM Studio, and so to their clients, -1 means no limit."""
-    return None if body.values.get(key) == -1 else body.integer(key, 1)
+    return None if body.raw(key) == -1 else body.integer(key, 1)
 
 
 def _wants_speech(body: Fields) -> bool:
@@ -140,10 +144,13 @@ def _wants_speech(body: Fields) -> bool:
 
 
 def _stops(body: Fields) -> tuple[str, ...]:
-    stop = body.values.get("stop")
+    stop = body.raw("stop")
     stops = stop if isinstance(stop, list) else [] if stop is None else [stop]
     if len(stops) > _MOST_STOPS or not all(isinstance(one, str) for one in stops):
         raise body.refuse("stop", f"must be a string or a list of at most {_MOST_STOPS} strings.")
+    if any(len(one) > _LONGEST_STOP for one in stops):
+        problem = f"has a string of more than {_LONGEST_STOP} characters."
+        raise body.refuse("stop", problem, reason=Reason.STRING_ABOVE_MAX_LENGTH)
     return tuple(filter(None, stops))
 
 
@@ -151,12 +158,15 @@ def _restore_reply(message: Fields) -> None:
     """Put what an earlier reply said into its content, wherever OpenAI's form holds it."""
     if message.text("role") != "assistant":
         return
+    # Clients send a reply back as they got it.
+    message.accept("annotations", "audio", "parsed", "refusal")
     for part in listed_parts(message):
         if part.text("type") == "refusal":
             part.values.update(type="text", text=part.text("refusal"))
     if message.values.get("content"):
         return
     audio = message.child("audio")
+    audio.accept("id", "data", "expires_at")
     if "audio" in message and "transcript" not in audio:
         raise message.refuse(
             "audio",

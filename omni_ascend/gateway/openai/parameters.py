@@ -1,6 +1,6 @@
 """Each parameter is honoured, refused by name, or accepted and named in a response header."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from urllib.parse import quote
 
@@ -24,14 +24,10 @@ class Unsupported:
     neutral: tuple[object, ...] = ()
 
 
-def sort_parameters(
-    fields: Fields, honoured: Collection[str], unsupported: Mapping[str, Unsupported]
-) -> list[str]:
-    """Refuse what is unsupported, and return the names of those that will have no effect."""
+def refuse_unsupported(fields: Fields, unsupported: Mapping[str, Unsupported]) -> None:
     for key, rule in unsupported.items():
-        if key in fields and fields.values[key] not in rule.neutral:
+        if key in fields and fields.raw(key) not in rule.neutral:
             raise cannot_honour(fields, key, rule.why)
-    return fields.other_names((*honoured, *unsupported))
 
 
 def cannot_honour(fields: Fields, key: str, why: str) -> FieldError:

@@ -20,7 +20,6 @@ from omni_ascend.reasons import Reason
 from omni_ascend.speech.reading import Passage, ReadAloud
 from omni_ascend.speech.sentences import pronounceable
 
-_HONOURED = ("input", "model", "instructions", "response_format", "speed", "stream_format")
 # OpenAI's limit, which also bounds what a FLAC reply holds in memory.
 _MOST_CHARACTERS = 4096
 
@@ -37,8 +36,7 @@ async def speak(request: web.Request) -> web.StreamResponse:
 class _Speech:
     def __init__(self, visit: Visit, body: Fields) -> None:
         voice = read_voice(visit.gateway, body)
-        honoured = (*_HONOURED, "voice") if voice else _HONOURED
-        self.headers = ignored_header(body.other_names(honoured))
+        body.accept("model")
         self.as_events = body.choice("stream_format", ("audio", "sse"), "audio") == "sse"
         audio_format = body.choice("response_format", CONTENT_TYPES, "mp3")
         self.content_type = CONTENT_TYPES[audio_format]
@@ -48,6 +46,7 @@ class _Speech:
         text, style = _bounded_text(body, "input"), _bounded_text(body, "instructions")
         if not pronounceable(text):
             raise body.refuse("input", "has nothing to pronounce.")
+        self.headers = ignored_header(body.unread())
         # Sound has no place for a warning, so a reading that is not whole must fail.
         self._reading = ReadAloud(text, voice, style, live=True, strict=True)
         self._job = LongJob(visit)

@@ -8,6 +8,8 @@ from omni_ascend.gateway.parsing.fields import Fields
 from omni_ascend.protocol.tools.offers import ToolCall, calling_message, results_message
 from omni_ascend.protocol.turn import Message
 
+_MOST_CALLS = 1024
+
 
 @dataclass(frozen=True)
 class ToolUse:
@@ -27,7 +29,7 @@ def take_tool_use(messages: Sequence[Fields]) -> list[ToolUse]:
             message.values.update(role="user", name=None)
             uses.append(ToolUse(answers=message.text("tool_call_id")))
         elif role == "assistant" and "tool_calls" in message:
-            uses.append(ToolUse(tuple(map(_call, message.children("tool_calls")))))
+            uses.append(ToolUse(tuple(map(_call, message.children("tool_calls", most=_MOST_CALLS)))))
             del message.values["tool_calls"]
         elif role not in ("system", "developer"):
             uses.append(ToolUse())
@@ -51,6 +53,9 @@ def with_tool_use(messages: Sequence[Message], uses: Sequence[ToolUse]) -> tuple
 
 def _call(entry: Fields) -> ToolCall:
     function = entry.child("function")
+    # Clients send a call back as their library gave it to them.
+    entry.accept("type", "index")
+    function.accept("parsed_arguments")
     if not (name := function.text("name")):
         raise function.refuse("name", "is missing.")
     return ToolCall(entry.text("id"), name, function.text("arguments"))

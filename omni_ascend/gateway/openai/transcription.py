@@ -16,7 +16,7 @@ from omni_ascend.gateway.openai.parameters import (
     Unsupported,
     cannot_honour,
     ignored_header,
-    sort_parameters,
+    refuse_unsupported,
     with_warnings,
 )
 from omni_ascend.gateway.openai.uploads import Upload, receive_upload
@@ -32,7 +32,6 @@ from omni_ascend.speech.prompts import Question, language_code, without_script
 from omni_ascend.speech.subtitles import Segment, join_text, to_srt, to_vtt
 from omni_ascend.speech.transcription import Heard, speech_in, warnings_about
 
-_HONOURED = ("model", "language", "prompt", "keywords", "response_format", "stream", "track")
 _NO_SPEAKERS = "the model does not tell speakers apart"
 _UNSUPPORTED = {
     "timestamp_granularities": Unsupported("only segments have times", (["segment"], "segment")),
@@ -91,8 +90,9 @@ def _read_track(form: Fields) -> int | None:
 
 class _Transcription:
     def __init__(self, visit: Visit, upload: Upload, translate: bool) -> None:
-        form = upload.fields
-        self.headers = ignored_header(sort_parameters(form, _HONOURED, _UNSUPPORTED))
+        form = Fields(upload.fields.values)  # gathering the form was not reading it
+        refuse_unsupported(form, _UNSUPPORTED)
+        form.accept("model")
         self.format = form.choice("response_format", _FORMATS, "json")
         self.stream = form.choice("stream", _BOOLEANS, "false").lower() == "true"
         if self.stream and self.format not in ("json", "text"):
@@ -100,6 +100,7 @@ class _Transcription:
         self.question = _read_question(form, translate)
         self.seconds = 0.0
         self._track = _read_track(form)
+        self.headers = ignored_header(form.unread())
         self._file_warnings: list[str] = []
         self._visit = visit
         self._upload = upload

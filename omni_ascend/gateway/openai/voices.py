@@ -21,10 +21,14 @@ async def list_all(request: web.Request) -> web.Response:
 
 def read_voice(gateway: Gateway, fields: Fields) -> NamedVoice | None:
     """The stored voice in `fields.voice`, which is a name or `{"id": name}`."""
-    if not gateway.voices.offered:
-        return None
-    by_id = isinstance(fields.values.get("voice"), dict)
-    return find_voice(gateway, fields.child("voice").text("id") if by_id else fields.text("voice"))
+    voice = None
+    if gateway.voices.offered:
+        by_id = isinstance(fields.values.get("voice"), dict)
+        name = fields.child("voice").text("id") if by_id else fields.text("voice")
+        voice = gateway.voices.find(name)
+    if not voice:
+        fields.ignore("voice")
+    return voice
 
 
 def find_voice(gateway: Gateway, name: str) -> NamedVoice | None:

@@ -1,6 +1,6 @@
 """Typed access to a client's JSON. A wrong type is refused under the field's own path."""
 
-from collections.abc import Collection, Container
+from collections.abc import Collection
 from typing import Any, TypeVar, cast
 
 from pydantic import confloat
@@ -9,16 +9,24 @@ from omni_ascend.reasons import Reason
 from omni_ascend.support.validation import FieldError, Unicode, validate
 
 Choice = TypeVar("Choice", bound=str)
+_LONGEST_KEY = 80
 
 
 class Fields:
-    """A JSON object. A field that is null counts as absent."""
+    """A JSON object that remembers what was read from it. A field that is null counts as absent.
+
+    Looking with `in`, or at `values`, is not reading.
+    """
+
+    __slots__ = ("_has_effect", "_nested", "path", "values")
 
     def __init__(self, value: object, path: str = "") -> None:
         if not isinstance(value, dict):
             raise FieldError(path or "the message", "must be a JSON object.")
         self.values: dict[str, Any] = value
         self.path = path
+        self._has_effect: dict[str, bool] = {}
+        self._nested: dict[str, Fields | list[Fields]] = {}
 
     def __contains__(self, key: str) -> bool:
         return self.values.get(key) is not None
@@ -37,15 +45,52 @@ class Fields:
 
     def first(self, *keys: str) -> str:
         """Of several names for one field, the one in use."""
+        self.accept(*(key for key in keys if not self.values.get(key)))
         return next((key for key in keys if self.values.get(key)), keys[0])
 
-    def other_names(self, known: Container[str]) -> list[str]:
-        """The paths of the fields that are given and are not `known`, and so have no effect."""
-        return [self.name(key[:80]) for key in self.values if key in self and key not in known]
+    def accept(self, *keys: str) -> None:
+        """Count as read what clients routinely send, and what asks nothing of us."""
+        for key in keys:
+            self._has_effect[key] = True
+
+    def accept_whole(self) -> None:
+        """For an object that is left out, and reported in some other way."""
+        self.accept(*self.values)
+        self._nested.clear()
+
+    def ignore(self, *keys: str) -> None:
+        """These have no effect, although they may have been read."""
+        for key in keys:
+            self._has_effect[key] = False
+            self._nested.pop(key, None)
+
+    def unread(self) -> list[str]:
+        """The paths of the given fields that have no effect, at every depth, as in `a[].b`.
+
+        An object that was fetched but never looked into, such as a schema, counts as read whole.
+        """
+        names: dict[str, None] = {}
+        self._name_unread(self.name(""), names)
+        return list(names)
+
+    def _name_unread(self, prefix: str, names: dict[str, None]) -> None:
+        for key, value in self.values.items():
+            if value is not None and not self._has_effect.get(key):
+                names[prefix + key[:_LONGEST_KEY]] = None
+        for key, nested in self._nested.items():
+            step, objects = ("[].", nested) if isinstance(nested, list) else (".", [nested])
+            for each in objects:
+                if each._has_effect:
+                    each._name_unread(prefix + key + step, names)
+
+    def raw(self, key: str) -> Any:
+        """The field unchecked, for one that has several forms."""
+        self._has_effect[key] = True
+        return self.values.get(key)
 
     def get(self, key: str, shape: Any, default: object = None) -> Any:
         """The field as a `shape`, which is any type that pydantic can check."""
-        value = self.values.get(key)
+        value = self.raw(key)
         return default if value is None else validate(shape, value, self.name(key), strict=True)
 
     def text(self, key: str, default: str = "", *, longest: int | None = None) -> str:
@@ -74,7 +119,9 @@ class Fields:
         return None if value is None else round(value)
 
     def child(self, key: str) -> "Fields":
-        return Fields(self.get(key, dict, {}), self.name(key))
+        if not isinstance(child := self._nested.get(key), Fields):
+            child = self._nested[key] = Fields(self.get(key, dict, {}), self.name(key))
+        return child
 
     def items(self, key: str, *, most: int | None = None) -> list[Any]:
         items: list[Any] = self.get(key, list, [])
@@ -83,5 +130,8 @@ class Fields:
         return items
 
     def children(self, key: str, *, most: int | None = None) -> list["Fields"]:
-        items = enumerate(self.items(key, most=most))
-        return [Fields(item, f"{self.name(key)}[{at}]") for at, item in items]
+        items, name = self.items(key, most=most), self.name(key)
+        if not isinstance(children := self._nested.get(key), list):
+            children = [Fields(item, f"{name}[{at}]") for at, item in enumerate(items)]
+            self._nested[key] = children
+        return children

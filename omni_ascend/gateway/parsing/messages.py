@@ -66,7 +66,7 @@ async def _read(request: Fields, reader: PartReader, fit: bool) -> ParsedMessage
     dialogue: list[tuple[Role, Fields]] = []
     for message in request.children("messages"):
         role = message.text("role", "user")
-        if message.values.get("tool_calls") or message.values.get("function_call"):
+        if message.raw("tool_calls") or message.raw("function_call"):
             raise message.refuse("tool_calls", "can be used only in /v1/chat/completions.")
         if role in ("system", "developer"):
             parts = await _content(message, reader)
@@ -89,6 +89,8 @@ async def _read(request: Fields, reader: PartReader, fit: bool) -> ParsedMessage
             if not read or error.reason not in LIMITS:
                 raise
             trimmed = Trimmed(len(starts), error.reason)
+            for _, message in dialogue[: len(dialogue) - len(read)]:
+                message.accept_whole()
             break
         starts.pop()
     else:
@@ -114,7 +116,10 @@ async def _content(message: Fields, reader: PartReader) -> list[Part]:
     await asyncio.sleep(0)  # thousands of messages must not hold up other clients
     if not isinstance(message.values.get("content"), list):
         return [Text(message.text("content"))]
-    parts = [part for item in message.children("content") for part in await _parts(item, reader)]
+    parts: list[Part] = []
+    for item in message.children("content"):
+        await asyncio.sleep(0)
+        parts += await _parts(item, reader)
     return [part for part in parts if part != Text("")] or [Text("")]
 
 
@@ -128,6 +133,7 @@ async def _parts(item: Fields, reader: PartReader) -> list[Part]:
             key = item.first("data", "base64", "audio_base64", "audio_data", "audio")
             return await reader.medium("pcm", item, key, item.path)
         case "input_audio":
+            item.child(kind).accept("format")  # the file's own bytes tell
             return await reader.medium("sound_file", item.child(kind), "data", item.path)
         case "image":
             key = item.first("data", "base64", "image_base64", "image")

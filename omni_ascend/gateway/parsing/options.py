@@ -1,7 +1,5 @@
 """The fields that mean the same in several APIs."""
 
-from collections.abc import Container
-
 from omni_ascend.gateway.parsing.fields import Fields
 from omni_ascend.protocol.events import Done
 from omni_ascend.protocol.turn import MAX_SLICES
@@ -40,8 +38,9 @@ def read_slices(fields: Fields) -> int:
     return wanted if wanted > 1 else 0
 
 
-def ignored_names(fields: Fields, applied: Container[str]) -> list[str]:
-    return fields.other_names(applied)[:_MOST_NAMED]
+def ignored_names(fields: Fields, *left_out: str) -> list[str]:
+    """For a reply's `ignored`. Call it when all has been read."""
+    return [*left_out, *fields.unread()][:_MOST_NAMED]
 
 
 def unless_empty(**fields: object) -> Json:

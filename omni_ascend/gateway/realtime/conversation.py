@@ -17,11 +17,12 @@ class AnnouncedItems(ItemList):
         previous = self.before(item)
         return previous.id if previous else None
 
-    def announce(self, item: Item, *stages: str) -> None:
+    def announce(self, item: Item, *stages: str, **extras: object) -> None:
         """A stage is `added` or `done`. An item that the client has deleted has neither."""
-        for stage in stages if item in self.items else ():
+        for stage in stages if self.find(item.id) is item else ():
             self._send(
                 f"conversation.item.{stage}",
                 previous_item_id=self.previous_id(item),
                 item=describe(item),
+                **extras,
             )

@@ -41,6 +41,15 @@ class InputBuffer:
         self._rough_end = 0
         self._is_new_stream = True
 
+    def size_with(self, appended: int = 0) -> int:
+        """The bytes that it holds once `appended` more have come and all are decoded."""
+        seconds = self._sound.format.seconds(len(self._undecoded) + appended)
+        return len(self._buffer) + int(seconds * INPUT_RATE) * SAMPLE_BYTES
+
+    @property
+    def hears_speech(self) -> bool:
+        return bool(self._turns and self._turns.start is not None)
+
     @property
     def _end(self) -> int:
         return self._buffer_start + len(self._buffer) // SAMPLE_BYTES
@@ -63,11 +72,8 @@ class InputBuffer:
         else:
             self._restart(rules)
 
-    async def append(self, data: bytes) -> AsyncIterator[Detection]:
-        """`take` the sound of each turn as it is reported."""
-        audio_format = self._sound.format
-        seconds = audio_format.seconds(len(self._undecoded) + len(data))
-        seconds += len(self._buffer) / SAMPLE_BYTES / INPUT_RATE
+    def check_room(self, appended: int) -> None:
+        seconds = self.size_with(appended) / SAMPLE_BYTES / INPUT_RATE
         if not self._turns and seconds > self._most_seconds:
             raise RefusedError(
                 f"The buffer would hold {seconds:.1f} s of sound; the limit is "
@@ -75,6 +81,10 @@ class InputBuffer:
                 "Commit it or clear it.",
                 reason=Reason.AUDIO_TOO_LONG,
             )
+
+    async def append(self, data: bytes) -> AsyncIterator[Detection]:
+        """After `check_room`. `take` the sound of each turn as it is reported."""
+        audio_format = self._sound.format
         size = round(audio_format.rate * _SLICE_SECONDS) * audio_format.sample_bytes
         for start in range(0, len(data), size):
             if start:

@@ -39,6 +39,7 @@ class ItemReader:
 
     async def read(self, fields: Fields) -> Item:
         item_id = short_text(fields, "id") or new_id("item")
+        fields.accept("object", "status")  # clients send an item back as they got it
         kind = fields.choice(
             "type", ("message", "function_call", "function_call_output"), "message"
         )
@@ -55,7 +56,11 @@ class ItemReader:
     async def _content(self, part: Fields, role: str) -> Content:
         types = _CONTENT_TYPES[role]
         kind = types[part.choice("type", types)]
+        if kind.endswith("audio"):
+            part.accept("audio", "transcript")  # either stands for the other
         if kind == "input_image":
+            if part.choice("detail", ("auto", "low", "high"), "auto") == "high":
+                part.ignore("detail")
             return await self._visit.decode(partial(self._picture, part))
         if kind == "input_audio" and (part.text("audio") or "transcript" not in part):
             return await self._visit.decode(partial(self._sound, part))

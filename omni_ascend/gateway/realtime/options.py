@@ -1,12 +1,12 @@
 """A session's settings: read from partial updates, and described back to the client."""
 
+import json
 from dataclasses import asdict, dataclass, field, replace
 
 from omni_ascend.errors import RefusedError
 from omni_ascend.gateway.openai.parameters import cannot_honour
 from omni_ascend.gateway.openai.voices import find_voice
 from omni_ascend.gateway.parsing.fields import Fields
-from omni_ascend.gateway.parsing.options import ignored_names
 from omni_ascend.gateway.parsing.tool_fields import read_tools
 from omni_ascend.gateway.state import Gateway
 from omni_ascend.gateway.voice_sessions.audio_formats import AudioFormat, read_format
@@ -20,9 +20,6 @@ from omni_ascend.speech.turn_detection import DetectionRules
 from omni_ascend.support.validation import Unicode, naming
 
 _TOOL_KEYS = ("tools", "tool_choice", "parallel_tool_calls")
-_REPLY_KEYS = ("instructions", "output_modalities", "max_output_tokens", "audio", *_TOOL_KEYS)
-_SESSION_KEYS = ("type", "model", "id", "object", "expires_at", "truncation", *_REPLY_KEYS)
-_RESPONSE_KEYS = ("conversation", "input", "metadata", *_REPLY_KEYS)
 # The beta API's flat fields. Passing over one would garble the sound or the turns.
 _BETA_KEYS = {
     "modalities": "output_modalities",
@@ -63,6 +60,7 @@ class ReplyOptions:
     speed: float = 1
     # As the client sent them, since each can be updated without the others.
     tool_fields: Json = field(default_factory=dict)
+    tool_bytes: int = 0
     rules: ReplyRules = field(default_factory=ReplyRules)
 
     def describe(self) -> Json:
@@ -106,9 +104,11 @@ class SessionOptions:
 async def read_session(
     gateway: Gateway, session: Fields, old: SessionOptions
 ) -> tuple[SessionOptions, list[str]]:
-    """`old` with the update, and the names of the fields that have no effect."""
+    """`old` with the update, and the names of what its tools have in vain."""
     session.choice("type", ("realtime",), "realtime")
-    reply, ignored = await _read_reply(gateway, session, old.reply)
+    session.text("model")
+    session.accept("id", "object", "expires_at")  # clients send a session back as they got it
+    reply, ignored = await read_reply(gateway, session, old.reply)
     source = session.child("audio").child("input")
     new = replace(old, reply=reply)
     if "format" in source:
@@ -119,21 +119,24 @@ async def read_session(
     if "transcription" in source.values:
         new = replace(new, transcription=_read_transcription(source))
     if "truncation" in session:
-        new = replace(new, truncates=session.values["truncation"] != "disabled")
-    ignored += ignored_names(session, _SESSION_KEYS)
-    return new, ignored + ignored_names(source, ("format", "turn_detection", "transcription"))
+        new = replace(new, truncates=_truncates(session))
+    return new, ignored
 
 
-async def read_response(
-    gateway: Gateway, response: Fields, session: ReplyOptions
-) -> tuple[ReplyOptions, list[str]]:
-    reply, ignored = await _read_reply(gateway, response, session)
-    return reply, ignored + ignored_names(response, _RESPONSE_KEYS)
+def _truncates(session: Fields) -> bool:
+    if not isinstance(session.values["truncation"], dict):
+        return session.choice("truncation", ("auto", "disabled")) == "auto"
+    truncation = session.child("truncation")
+    truncation.choice("type", ("retention_ratio",))
+    truncation.number("retention_ratio", 0, 1)
+    truncation.ignore("retention_ratio")  # how much gives way is fixed
+    return True
 
 
-async def _read_reply(
+async def read_reply(
     gateway: Gateway, fields: Fields, old: ReplyOptions
 ) -> tuple[ReplyOptions, list[str]]:
+    """`old` with what `fields` sets, and the names of what its tools have in vain."""
     if "prompt" in fields:
         raise cannot_honour(fields, "prompt", "this server stores no prompts")
     if key := next((key for key in _BETA_KEYS if key in fields.values), None):
@@ -151,7 +154,7 @@ async def _read_reply(
     if "output_modalities" in fields:
         new = replace(new, speak=_wants_speech(gateway, fields))
     if "max_output_tokens" in fields:
-        unlimited = fields.values["max_output_tokens"] == "inf"
+        unlimited = fields.raw("max_output_tokens") == "inf"
         new = replace(new, max_tokens=None if unlimited else fields.integer("max_output_tokens", 1))
     if "format" in output:
         new = replace(new, format=read_format(output.child("format")))
@@ -160,12 +163,13 @@ async def _read_reply(
         name = short_text(output.child("voice"), "id") if by_id else short_text(output, "voice")
         with naming(output.name("voice")):
             new = replace(new, voice_name=name, voice=find_voice(gateway, name))
-    ignored = ignored_names(output, ("format", "voice", "speed"))
-    if given := {key: fields.values[key] for key in _TOOL_KEYS if key in fields}:
-        merged = Fields(old.tool_fields | given, fields.path)
-        rules, left_out = await read_tools(gateway, merged)
-        new, ignored = replace(new, tool_fields=merged.values, rules=rules), ignored + left_out
-    return new, ignored
+    if not (given := {key: fields.raw(key) for key in _TOOL_KEYS if key in fields}):
+        return new, []
+    merged = Fields(old.tool_fields | given, fields.path)
+    rules, left_out = await read_tools(gateway, merged)
+    size = len(json.dumps(merged.values))
+    new = replace(new, tool_fields=merged.values, tool_bytes=size, rules=rules)
+    return new, left_out + merged.unread()
 
 
 def _wants_speech(gateway: Gateway, fields: Fields) -> bool:
@@ -207,6 +211,7 @@ def _read_transcription(source: Fields) -> Question | None:
     if "transcription" not in source:
         return None
     fields = source.child("transcription")
+    fields.text("model")
     language = short_text(fields, "language") or None
     with naming(fields.name("language")):
         language_code(language)

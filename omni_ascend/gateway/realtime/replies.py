@@ -20,6 +20,7 @@ class Replies:
     _conversation: AnnouncedItems
     # Is told how long the reply that has ended lasts, or None when one begins.
     _on_floor: Callable[[float | None], None]
+    _on_end: Callable[[], None]
     _owed: ResponseRequest | None = None
 
     def __post_init__(self) -> None:
@@ -31,14 +32,21 @@ class Replies:
         """The one that writes to the conversation."""
         return next((each for each in self.running.values() if each.request.is_kept), None)
 
-    def start(self, request: ResponseRequest) -> None:
-        rivals = [each for each in self.running.values() if each.request.is_kept == request.is_kept]
-        if len(rivals) >= (1 if request.is_kept else _MOST_OUT_OF_BAND):
+    @property
+    def size(self) -> int:
+        return sum(each.request.size for each in self.running.values())
+
+    def check_free(self, *, is_kept: bool) -> None:
+        rivals = [each for each in self.running.values() if each.request.is_kept == is_kept]
+        if len(rivals) >= (1 if is_kept else _MOST_OUT_OF_BAND):
             raise RefusedError(
                 f"The conversation already has an active response in progress: {rivals[0].id}.",
                 "Wait for its `response.done`, or cancel it.",
                 reason=Reason.CONVERSATION_ALREADY_HAS_ACTIVE_RESPONSE,
             )
+
+    def start(self, request: ResponseRequest) -> None:
+        self.check_free(is_kept=request.is_kept)
         self.transcripts.pause()
         response = Response(self._session, request, self._conversation, self._ended)
         self.running[response.id] = response
@@ -74,6 +82,7 @@ class Replies:
 
     def _ended(self, response: Response) -> None:
         del self.running[response.id]
+        self._on_end()
         if response.request.is_kept:
             self._on_floor(response.audio_ms / 1000)
             if owed := self._owed:

@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Callable, Sequence
 from contextlib import aclosing
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from omni_ascend.gateway.answering.turns import answer, prepare
 from omni_ascend.gateway.openai.speech_encoder import Tempo
@@ -40,6 +40,8 @@ class ResponseRequest:
     input: Sequence[Item] | None = None
     metadata: Json | None = None
     ignored: list[str] = field(default_factory=list)
+    # The bytes of its own input and tools.
+    size: int = 0
 
 
 class Response:
@@ -99,9 +101,10 @@ class Response:
 
     async def _prepare(self) -> Prepared:
         options = self._options
+        asked = [replace(item) for item in self._asked]  # the session goes on editing its own
         turn = Turn(
-            messages_of(self._asked),
-            system_text(options.instructions, self._asked),
+            await asyncio.to_thread(messages_of, asked),
+            system_text(options.instructions, asked),
             max_tokens=options.max_tokens,
             speak=options.speak,
             voice=options.voice,
@@ -116,7 +119,8 @@ class Response:
             # After each cut the engine must read everything again, so make room for several turns.
             lost += (len(starts_of(prepared.turn)) - 1) // 3
             self._conversation.forget_exchanges(lost)
-            prepared = await prepare(self._visit, without_oldest(turn, lost), options.rules)
+            shorter = await asyncio.to_thread(without_oldest, turn, lost)
+            prepared = await prepare(self._visit, shorter, options.rules)
         if self.request.is_kept:
             self._note_losses(self._conversation.take_losses())
         return prepared
@@ -210,6 +214,7 @@ class Response:
 
     def _close(self, item: Item, content: Content, status: str) -> None:
         item.content, item.status = [content], status
+        self._conversation.note_change(item)
         self._send("response.output_item.done", **self._place(item), item=describe(item))
         self._conversation.announce(item, "done")
 
@@ -224,6 +229,7 @@ class Response:
         self._send("response.done", response=response, **extras)
         if cut:  # text that was never spoken was not heard, even if no `truncate` follows
             cut.truncate(self.audio_ms)
+            self._conversation.note_change(cut)
         self._on_done(self)
 
     def _describe(self, status: str) -> Json:

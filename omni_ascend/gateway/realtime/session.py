@@ -1,5 +1,6 @@
 """A session on `/v1/realtime`: what each of the client's events does."""
 
+import asyncio
 import time
 from functools import partial
 
@@ -8,16 +9,17 @@ from aiohttp import web
 from omni_ascend.errors import OmniError, RefusedError
 from omni_ascend.gateway.openai.models import model_id
 from omni_ascend.gateway.parsing.fields import Fields
-from omni_ascend.gateway.parsing.options import unless_empty
+from omni_ascend.gateway.parsing.options import ignored_names, unless_empty
 from omni_ascend.gateway.realtime.conversation import AnnouncedItems
 from omni_ascend.gateway.realtime.input_buffer import InputBuffer
 from omni_ascend.gateway.realtime.item_fields import ItemReader, describe
 from omni_ascend.gateway.realtime.items import MOST_ITEMS, Content, Item, system_text
+from omni_ascend.gateway.realtime.memory import SessionMemory
 from omni_ascend.gateway.realtime.options import (
     ReplyOptions,
     SessionOptions,
     read_metadata,
-    read_response,
+    read_reply,
     read_session,
     short_text,
 )
@@ -30,7 +32,7 @@ from omni_ascend.gateway.transport.request_body import (
 from omni_ascend.gateway.voice_sessions.events import Handler, VoiceSession, new_id
 from omni_ascend.media.mixing import Samples
 from omni_ascend.media.parts import audio_parts
-from omni_ascend.protocol.plan import check_system
+from omni_ascend.protocol.plan import check_system, reserve_for
 from omni_ascend.protocol.turn import INPUT_RATE, SAFE_CLIP_SAMPLES, SAMPLE_BYTES
 from omni_ascend.protocol.wire import Json
 from omni_ascend.reasons import Reason
@@ -51,7 +53,11 @@ class RealtimeSession(VoiceSession):
         sound_bytes = settings.max_audio_seconds * INPUT_RATE * SAMPLE_BYTES
         most_bytes = max(settings.max_message_mb * 2**20, sound_bytes + 2**20)
         self._items = AnnouncedItems(most_bytes, self.send)
-        self._replies = Replies(self, self._items, self._on_floor)
+        budget = self.gateway.budgets.realtime_bytes
+        self._memory = SessionMemory(budget, self.visit.caller, self._items, self._other_bytes)
+        self._replies = Replies(self, self._items, self._on_floor, self._memory.settle)
+        # The tokens by which the system prompt can surely grow.
+        self._system_room = 0
         self._speech_item_id = new_id("item")
         self._last_reply = 0.0
 
@@ -69,8 +75,13 @@ class RealtimeSession(VoiceSession):
                 handlers = self._handlers()
                 while True:
                     await self.answer_event(handlers)
+                    self._memory.settle()
         finally:
             self._replies.close()
+            self._memory.release()
+
+    def _other_bytes(self) -> int:
+        return self._input.size_with() + self._options.reply.tool_bytes + self._replies.size
 
     def _handlers(self) -> dict[str, Handler]:
         return {
@@ -92,6 +103,15 @@ class RealtimeSession(VoiceSession):
             return time.monotonic()
         return max(self.inbox.last_arrival, self._last_reply)
 
+    def busy_until(self) -> float:
+        replies = self._replies
+        has_work = replies.running or replies.transcripts.are_wanted or self._input.hears_speech
+        if has_work or not self.inbox.is_awaited:
+            return time.monotonic()
+        # With turn detection, the microphone sends even while nobody speaks.
+        last_input = 0 if self._options.turn_detection else self.inbox.last_input
+        return max(last_input, self._last_reply, self.outbox.busy_until())
+
     def _on_floor(self, reply_seconds: float | None) -> None:
         self._last_reply = time.monotonic() + (reply_seconds or 0)
         self._input.expect_speech_in(reply_seconds)
@@ -103,18 +123,23 @@ class RealtimeSession(VoiceSession):
     async def _configure(self, options: SessionOptions) -> None:
         detection = options.turn_detection
         await self._input.configure(options.format, detection.rules if detection else None)
-        self._options = options
+        self._options, self._system_room = options, 0
 
     async def _update(self, event: Fields) -> None:
         event.require("session")
-        options, ignored = await read_session(self.gateway, event.child("session"), self._options)
+        options, left_out = await read_session(self.gateway, event.child("session"), self._options)
+        self._memory.reserve(options.reply.tool_bytes - self._options.reply.tool_bytes)
         await self._configure(options)
+        ignored = ignored_names(event, *left_out)
         self.send("session.updated", session=self._describe(), **unless_empty(ignored=ignored))
 
     async def _append(self, event: Fields) -> None:
         if event.values.get("audio") == "":
             return
         data = await self.read_audio(event)
+        with naming("audio"):
+            self._input.check_room(len(data))
+        self._memory.reserve(self._input.size_with(len(data)) - self._input.size_with())
         with naming("audio"):
             async for found in self._input.append(data):
                 try:
@@ -160,13 +185,13 @@ class RealtimeSession(VoiceSession):
         cut = partial(audio_parts, samples)
         clips = await self.visit.decode(cut) if len(samples) > SAFE_CLIP_SAMPLES else cut()
         item = Item(item_id, "user", [Content("input_audio", tuple(clips))])
-        self._items.add(item)
+        self._items.add(item)  # its memory was granted in the buffer
         previous = self._items.previous_id(item)
         self.send("input_audio_buffer.committed", item_id=item_id, previous_item_id=previous)
         self._announce(item)
 
-    def _announce(self, item: Item) -> None:
-        self._items.announce(item, "added", "done")
+    def _announce(self, item: Item, **extras: object) -> None:
+        self._items.announce(item, "added", "done", **extras)
         if self._options.transcription:
             self._replies.transcripts.want(item, self._options.transcription)
 
@@ -176,17 +201,28 @@ class RealtimeSession(VoiceSession):
         item = await ItemReader(self.visit, self._options.format).read(fields)
         if self._items.find(item.id) or item.id == self._speech_item_id:
             raise fields.refuse("id", "is that of another item.")
+        if item.kind == "system":
+            with naming("item"):
+                await self._check_system_with(item)
         index = None
         if (previous := event.text("previous_item_id")) == "root":
             index = 0
         elif previous:
-            index = self._items.place_after([self._find(event, "previous_item_id")])
+            index = self._items.index(self._find(event, "previous_item_id")) + 1
         with naming("item"):
-            if item.kind == "system":
-                system = system_text(self._options.reply.instructions, [*self._items.items, item])
-                check_system(system, "turn_based", self.gateway.pool.capabilities)
-            self._items.add(item, index)
-        self._announce(item)
+            self._memory.add(item, index)
+        self._announce(item, **unless_empty(ignored=ignored_names(event)))
+
+    async def _check_system_with(self, item: Item) -> None:
+        """A token takes at least a byte, so the whole prompt is seldom counted again."""
+        self._system_room -= len(item.text.encode()) + 1
+        if self._system_room < 0:
+            capabilities = self.gateway.pool.capabilities
+            system = system_text(self._options.reply.instructions, [*self._items.items, item])
+            await asyncio.to_thread(check_system, system, "turn_based", capabilities)
+            vocabulary = capabilities.vocabulary
+            tokens = await asyncio.to_thread(lambda: vocabulary.count(vocabulary.escape(system)))
+            self._system_room = capabilities.context - reserve_for(1) - tokens
 
     def _retrieve_item(self, event: Fields) -> None:
         item = self._find(event, "item_id", Reason.ITEM_RETRIEVE_INVALID_ITEM_ID)
@@ -201,6 +237,7 @@ class RealtimeSession(VoiceSession):
             raise event.refuse("audio_end_ms", "is missing.")
         self._stop_writing(item)
         end_ms = item.truncate(played_ms)
+        self._items.note_change(item)
         self.send(
             "conversation.item.truncated", item_id=item.id, content_index=0, audio_end_ms=end_ms
         )
@@ -225,19 +262,27 @@ class RealtimeSession(VoiceSession):
 
     async def _create_response(self, event: Fields) -> None:
         fields = event.child("response")
-        options, ignored = await read_response(self.gateway, fields, self._options.reply)
+        options, left_out = await read_reply(self.gateway, fields, self._options.reply)
         is_kept = fields.choice("conversation", ("auto", "none"), "auto") == "auto"
         metadata, truncates = read_metadata(fields), self._options.truncates
         items = await self._read_input(fields) if "input" in fields else None
-        self._replies.start(ResponseRequest(options, truncates, is_kept, items, metadata, ignored))
+        size = sum(item.size for item in items or () if self._items.find(item.id) is not item)
+        size += options.tool_bytes if "tools" in fields else 0
+        self._replies.check_free(is_kept=is_kept)
+        self._memory.reserve(size)
+        ignored = ignored_names(event, *left_out)
+        self._replies.start(
+            ResponseRequest(options, truncates, is_kept, items, metadata, ignored, size)
+        )
 
     async def _read_input(self, response: Fields) -> list[Item]:
-        reader, items = ItemReader(self.visit, self._options.format), list[Item]()
+        reader, items = ItemReader(self.visit, self._options.format), dict[Item, None]()
         for entry in response.children("input", most=MOST_ITEMS):
+            await asyncio.sleep(0)  # thousands of items must not hold up other clients
             if entry.text("type") != "item_reference":
-                items.append(await reader.read(entry))
+                items[await reader.read(entry)] = None
             elif (item := self._find(entry, "id")) in items:
                 raise entry.refuse("id", "names an item twice.")
             else:
-                items.append(item)
-        return items
+                items[item] = None
+        return list(items)

@@ -41,6 +41,10 @@ class Transcripts:
         self._task: asyncio.Task[None] | None = None
         self._paused = False
 
+    @property
+    def are_wanted(self) -> bool:
+        return bool(self._wanted)
+
     def want(self, item: Item, question: Question) -> None:
         self._fail_forgotten()
         for index, content in enumerate(item.content):
