@@ -29,7 +29,9 @@ def take_tool_use(messages: Sequence[Fields]) -> list[ToolUse]:
             message.values.update(role="user", name=None)
             uses.append(ToolUse(answers=message.text("tool_call_id")))
         elif role == "assistant" and "tool_calls" in message:
-            uses.append(ToolUse(tuple(map(_call, message.children("tool_calls", most=_MOST_CALLS)))))
+            uses.append(
+                ToolUse(tuple(map(_call, message.children("tool_calls", most=_MOST_CALLS))))
+            )
             del message.values["tool_calls"]
         elif role not in ("system", "developer"):
             uses.append(ToolUse())

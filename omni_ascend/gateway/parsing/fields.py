@@ -25,10 +25,12 @@ class Fields:
             raise FieldError(path or "the message", "must be a JSON object.")
         self.values: dict[str, Any] = value
         self.path = path
+        # Of each key that was asked about.
         self._has_effect: dict[str, bool] = {}
         self._nested: dict[str, Fields | list[Fields]] = {}
 
     def __contains__(self, key: str) -> bool:
+        self._has_effect.setdefault(key, False)
         return self.values.get(key) is not None
 
     def name(self, key: str) -> str:

@@ -172,3 +172,19 @@ def test_a_full_list_makes_room_for_several_turns_at_once():
         conversation.add(said("assistant", "ok"))
         cuts += len(conversation.take_losses())
     assert cuts == 2 and len(texts(conversation)) >= 30
+
+
+@pytest.mark.parametrize("story", ["u", "ua", "ucra", "f", "fuua"])
+@pytest.mark.parametrize("index", [None, 0])
+def test_items_are_looked_at_in_proportion_to_their_number(story, index, monkeypatch):
+    looks, is_in_dialogue = count(), Item.is_in_dialogue.fget
+    counted = property(lambda item: next(looks) >= 0 and is_in_dialogue(item))
+    monkeypatch.setattr(Item, "is_in_dialogue", counted)
+    conversation = ItemList(10**6)
+    # Where there are answered ones to give way, go on past the limit.
+    total = 4000 if "a" in story and index is None else 2000
+    for letter in story * (total // len(story)):
+        conversation.add(
+            frame() if letter == "f" else lettered(letter), None if letter == "f" else index
+        )
+    assert len(conversation.items) == 2000 and next(looks) < 20 * total

@@ -39,6 +39,10 @@ BAD_EVENTS = [
     ("session.update", {"session": {"turn_detection": None}}, "session.turn_detection"),
     ("session.update", {"session": {"prompt": {"id": "p"}}}, "session.prompt"),
     ("session.update", {"session": {"tool_choice": "required"}}, "session.tool_choice"),
+    ("session.update", {"session": {"truncation": 7}}, "session.truncation"),
+    ("session.update", {"session": {"truncation": "disable"}}, "session.truncation"),
+    ("session.update", {"session": {"truncation": {"type": "x"}}}, "session.truncation.type"),
+    ("session.update", {"session": {"model": 7}}, "session.model"),
     ("session.update", source(format={"rate": 44_100}), "session.audio.input.format.rate"),
     (
         "session.update",
@@ -159,7 +163,8 @@ def test_twenty_sessions_share_one_engine_and_each_gets_its_own_turns(served):
 @pytest.fixture(scope="module")
 def small(tmp_path_factory):
     limits = ["--context", 2048, "--max-audio-seconds", 3, "--max-realtime-sessions", 2]
-    with start_serve(tmp_path_factory.mktemp("small"), *limits, "--max-waiting-mb", 1) as served:
+    limits += ["--max-waiting-mb", 1, "--max-realtime-mb", 1]
+    with start_serve(tmp_path_factory.mktemp("small"), *limits) as served:
         yield served
 
 
@@ -214,6 +219,54 @@ def test_long_conversations_do_not_fill_the_waiting_room(small):
             small.wait_for_queue(2)
         for call in (first, second):
             assert call.until("response.done")[-1]["response"]["status"] == "completed"
+
+
+@pytest.mark.parametrize("truncation", ["auto", "disabled"])
+def test_tools_that_crowd_the_context_are_left_out_with_a_warning(small, truncation):
+    small.script({"say": "Yes."})
+    tools = [{"type": "function", "name": "look", "description": "word " * 60}]
+    with open_call(small, tools=tools, truncation=truncation, **TEXT) as call:
+        done = call.ask("x" * 1400)[-1]
+    assert done["response"]["status"] == "completed"
+    assert [warning["reason"] for warning in done["warnings"]] == ["ignored_parameter"]
+    assert "<tools>" not in small.journal()[-1]["prompt"]
+    with open_call(small, tools=tools, truncation=truncation, **TEXT) as call:
+        assert "warnings" not in call.ask("Hi")[-1]
+    assert "<tools>" in small.journal()[-1]["prompt"]
+
+
+def test_system_items_are_refused_once_together_they_fill_the_context(small):
+    with open_call(small, **TEXT) as call:
+        item = {"role": "system", "content": [{"type": "input_text", "text": "word " * 50}]}
+        for _ in range(50):
+            call.send("conversation.item.create", item=item)
+        call.send("input_audio_buffer.clear")
+        events = [call.next()]
+        while not events[-1]["type"].endswith("cleared"):
+            events.append(call.next())
+    assert {event["error"]["code"] for event in of_type(events, "error")} == {"context_exceeded"}
+    assert 5 <= len(of_type(events, "item.done")) <= 40
+
+
+def test_sessions_share_their_memory(small):
+    def large(size):
+        return {"role": "user", "content": [{"type": "input_text", "text": "x" * size}]}
+
+    with open_call(small, audio=MANUAL) as first, open_call(small, audio=MANUAL) as second:
+        first.add("x" * 2**19)
+        error = second.error("conversation.item.create", item=large(2**22 + 1))
+        assert error["code"] == "realtime_memory_full" and "--max-realtime-mb" in error["message"]
+        error = second.error("response.create", response={"input": [large(2**22 + 1)]})
+        assert error["code"] == "realtime_memory_full"
+        second.send("conversation.item.create", item=large(2**22 - 1000))
+        item_id = json.loads(second.connection.recv_bytes())["item"]["id"]
+        sound = b64(pcm16(samples.tone(1)))
+        error = second.error("input_audio_buffer.append", audio=sound)
+        assert error["code"] == "realtime_memory_full"
+        second.send("conversation.item.delete", item_id=item_id)
+        second.send("input_audio_buffer.append", audio=sound)
+        second.send("input_audio_buffer.commit")
+        second.until("committed")
 
 
 def test_sessions_are_counted(small):
