@@ -9,8 +9,8 @@ from omni_ascend.gateway.openai.tool_messages import ToolUse, take_tool_use, wit
 from omni_ascend.gateway.openai.voices import read_voice
 from omni_ascend.gateway.parsing.fields import Fields
 from omni_ascend.gateway.parsing.messages import listed_parts, read_dialogue
-from omni_ascend.gateway.parsing.tool_fields import read_schema, read_tools
-from omni_ascend.gateway.state import Gateway, Visit
+from omni_ascend.gateway.parsing.tool_fields import read_tools, usable_schema
+from omni_ascend.gateway.state import Visit
 from omni_ascend.protocol.plan import too_long
 from omni_ascend.protocol.tools.offers import ReplyRules
 from omni_ascend.protocol.turn import MAX_SLICES, Turn
@@ -89,17 +89,17 @@ async def read_chat(visit: Visit, body: Fields) -> ChatRequest:
         stops=stops,
         notices=dialogue.notices,
     )
-    rules, left_out = await _rules(visit.gateway, body, turn, uses)
+    rules, left_out = await _rules(visit, body, turn, uses)
     ignored = (*left_out, *body.unread())
     return ChatRequest(turn, rules, audio_format, stream, include_usage, ignored)
 
 
 async def _rules(
-    gateway: Gateway, body: Fields, turn: Turn, uses: list[ToolUse]
+    visit: Visit, body: Fields, turn: Turn, uses: list[ToolUse]
 ) -> tuple[ReplyRules | None, list[str]]:
     """The rules, and the names of the tools that were left out of them."""
-    rules, left_out = await read_tools(gateway, body)
-    schema = await _json_schema(body.child("response_format"))
+    rules, left_out = await read_tools(visit.gateway, body, visit.caller)
+    schema = await _json_schema(visit, body.child("response_format"))
     if schema is not None and turn.speak:
         raise cannot_honour(body, "response_format", "JSON cannot be spoken")
     knows_tools = bool(body.items("tools")) or any(use != ToolUse() for use in uses)
@@ -107,7 +107,7 @@ async def _rules(
     return (rules if knows_tools or schema is not None else None), left_out
 
 
-async def _json_schema(form: Fields) -> Json | None:
+async def _json_schema(visit: Visit, form: Fields) -> Json | None:
     kind = form.choice("type", ("text", "json_object", "json_schema"), "text")
     if kind == "text":
         return None
@@ -115,7 +115,7 @@ async def _json_schema(form: Fields) -> Json | None:
     holder = form.child("json_schema") if kind == "json_schema" else form
     holder.accept("name", "strict")
     if "schema" in holder:
-        return await asyncio.to_thread(read_schema, holder, "schema")
+        return await usable_schema(visit.caller, holder, "schema")
     if kind == "json_schema":
         raise holder.refuse("schema", "is missing.")
     return {}

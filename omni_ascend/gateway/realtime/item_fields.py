@@ -12,7 +12,7 @@ from omni_ascend.gateway.state import Visit
 from omni_ascend.gateway.voice_sessions.audio_formats import AudioFormat, AudioInput
 from omni_ascend.gateway.voice_sessions.events import new_id
 from omni_ascend.media.sources import check_seconds, no_samples
-from omni_ascend.protocol.plan import require
+from omni_ascend.protocol.plan import check_characters, require
 from omni_ascend.protocol.turn import Text
 from omni_ascend.protocol.wire import Json
 from omni_ascend.support.validation import naming
@@ -38,6 +38,13 @@ class ItemReader:
         self._media = MediaReader(visit.gateway.settings)
 
     async def read(self, fields: Fields) -> Item:
+        """Text that no context could hold is refused now, before it is kept and sent back."""
+        item = await self._item(fields)
+        with naming(fields.path):
+            check_characters(len(item.text), self._gateway.settings.context)
+        return item
+
+    async def _item(self, fields: Fields) -> Item:
         item_id = short_text(fields, "id") or new_id("item")
         fields.accept("object", "status")  # clients send an item back as they got it
         kind = fields.choice(

@@ -134,7 +134,7 @@ class ItemList:
         self.items.insert(index, item)
         self._by_id[item.id], self._sizes[item] = item, 0
         self._measure(item)
-        self._push_out_for(item)
+        self._push_out_for(item, index)
         self.shrink_to(self._most_bytes)
         while len(self.items) > MOST_ITEMS:
             if blank := self._first_blank(item):
@@ -199,11 +199,12 @@ class ItemList:
         losses, self._losses = self._losses, dict.fromkeys(self._losses, 0)
         return {what: count for what, count in losses.items() if count}
 
-    def _push_out_for(self, item: Item) -> None:
+    def _push_out_for(self, item: Item, index: int) -> None:
         """A picture pushes out older pictures, and a message what the model could not take."""
         passing = self._passing
         if item.role != "user":
-            if passing and (passing.frames or passing.refused):
+            waiting = {*passing.frames, *passing.refused} if passing else None
+            if waiting and not waiting.isdisjoint(self.items[:index]):  # it may answer them
                 self._passing = None
             return
         if not passing or (item.is_frame and item is not self.items[-1]):

@@ -8,7 +8,7 @@ from omni_ascend.gateway.openai.parameters import cannot_honour
 from omni_ascend.gateway.openai.voices import find_voice
 from omni_ascend.gateway.parsing.fields import Fields
 from omni_ascend.gateway.parsing.tool_fields import read_tools
-from omni_ascend.gateway.state import Gateway
+from omni_ascend.gateway.state import Gateway, Visit
 from omni_ascend.gateway.voice_sessions.audio_formats import AudioFormat, read_format
 from omni_ascend.protocol.plan import check_system, require
 from omni_ascend.protocol.tools.offers import ReplyRules
@@ -102,13 +102,13 @@ class SessionOptions:
 
 
 async def read_session(
-    gateway: Gateway, session: Fields, old: SessionOptions
+    visit: Visit, session: Fields, old: SessionOptions
 ) -> tuple[SessionOptions, list[str]]:
     """`old` with the update, and the names of what its tools have in vain."""
     session.choice("type", ("realtime",), "realtime")
     session.text("model")
     session.accept("id", "object", "expires_at")  # clients send a session back as they got it
-    reply, ignored = await read_reply(gateway, session, old.reply)
+    reply, ignored = await read_reply(visit, session, old.reply)
     source = session.child("audio").child("input")
     new = replace(old, reply=reply)
     if "format" in source:
@@ -134,9 +134,10 @@ def _truncates(session: Fields) -> bool:
 
 
 async def read_reply(
-    gateway: Gateway, fields: Fields, old: ReplyOptions
+    visit: Visit, fields: Fields, old: ReplyOptions
 ) -> tuple[ReplyOptions, list[str]]:
     """`old` with what `fields` sets, and the names of what its tools have in vain."""
+    gateway = visit.gateway
     if "prompt" in fields:
         raise cannot_honour(fields, "prompt", "this server stores no prompts")
     if key := next((key for key in _BETA_KEYS if key in fields.values), None):
@@ -166,7 +167,7 @@ async def read_reply(
     if not (given := {key: fields.raw(key) for key in _TOOL_KEYS if key in fields}):
         return new, []
     merged = Fields(old.tool_fields | given, fields.path)
-    rules, left_out = await read_tools(gateway, merged)
+    rules, left_out = await read_tools(gateway, merged, visit.caller)
     size = len(json.dumps(merged.values))
     new = replace(new, tool_fields=merged.values, tool_bytes=size, rules=rules)
     return new, left_out + merged.unread()

@@ -127,7 +127,7 @@ class RealtimeSession(VoiceSession):
 
     async def _update(self, event: Fields) -> None:
         event.require("session")
-        options, left_out = await read_session(self.gateway, event.child("session"), self._options)
+        options, left_out = await read_session(self.visit, event.child("session"), self._options)
         self._memory.reserve(options.reply.tool_bytes - self._options.reply.tool_bytes)
         await self._configure(options)
         ignored = ignored_names(event, *left_out)
@@ -262,7 +262,7 @@ class RealtimeSession(VoiceSession):
 
     async def _create_response(self, event: Fields) -> None:
         fields = event.child("response")
-        options, left_out = await read_reply(self.gateway, fields, self._options.reply)
+        options, left_out = await read_reply(self.visit, fields, self._options.reply)
         is_kept = fields.choice("conversation", ("auto", "none"), "auto") == "auto"
         metadata, truncates = read_metadata(fields), self._options.truncates
         items = await self._read_input(fields) if "input" in fields else None

@@ -84,6 +84,7 @@ BAD_EVENTS = [
         {"item": {"role": "user"}, "previous_item_id": "x"},
         "previous_item_id",
     ),
+    ("conversation.item.create", user({"type": "input_text", "text": "x" * 2**20}), "item"),
     ("conversation.item.delete", {"item_id": "x"}, "item_id"),
     ("conversation.item.retrieve", {"item_id": "x"}, "item_id"),
     ("conversation.item.truncate", {"item_id": "taken", "audio_end_ms": 1}, "item_id"),
@@ -184,7 +185,7 @@ def test_old_turns_give_way_several_at_a_time(small):
 def test_a_message_that_cannot_fit_fails_its_reply_and_not_the_next(small):
     small.script()
     with open_call(small, **TEXT) as call:
-        failed = call.ask("word " * 30_000)[-1]["response"]
+        failed = call.ask("word " * 3000)[-1]["response"]
         assert failed["status"] == "failed"
         error = failed["status_details"]["error"]
         assert error["code"] == "context_exceeded"
@@ -249,20 +250,19 @@ def test_system_items_are_refused_once_together_they_fill_the_context(small):
 
 
 def test_sessions_share_their_memory(small):
-    def large(size):
-        return {"role": "user", "content": [{"type": "input_text", "text": "x" * size}]}
-
+    sound = b64(pcm16(samples.tone(3)))
+    part = {"type": "input_audio", "audio": sound}
     with open_call(small, audio=MANUAL) as first, open_call(small, audio=MANUAL) as second:
-        first.add("x" * 2**19)
-        error = second.error("conversation.item.create", item=large(2**22 + 1))
-        assert error["code"] == "realtime_memory_full" and "--max-realtime-mb" in error["message"]
-        error = second.error("response.create", response={"input": [large(2**22 + 1)]})
-        assert error["code"] == "realtime_memory_full"
-        second.send("conversation.item.create", item=large(2**22 - 1000))
-        item_id = json.loads(second.connection.recv_bytes())["item"]["id"]
-        sound = b64(pcm16(samples.tone(1)))
-        error = second.error("input_audio_buffer.append", audio=sound)
-        assert error["code"] == "realtime_memory_full"
+        first.add(part)
+        for _ in range(21):  # all but 160 kB of the 4 MiB that a session can always hold
+            item_id = second.add(part)["item"]["id"]
+        errors = [
+            second.error("conversation.item.create", **user(part)),
+            second.error("response.create", response={"input": [user(part)["item"]]}),
+            second.error("input_audio_buffer.append", audio=sound),
+        ]
+        assert {error["code"] for error in errors} == {"realtime_memory_full"}
+        assert "--max-realtime-mb" in errors[0]["message"]
         second.send("conversation.item.delete", item_id=item_id)
         second.send("input_audio_buffer.append", audio=sound)
         second.send("input_audio_buffer.commit")
