@@ -46,6 +46,8 @@ ARGUMENTS = {
     "30 MB of tags": lambda: [json.dumps("<tool_call>" * 2_700_000)],
 }
 WIDE_RANGES = {"pattern": "(?i)" + "[\u0100-\uffff]" * 1500}
+# Few enough for the tool to fit the context, or its schema is not read at all.
+FEWER_RANGES = {"pattern": "(?i)" + "[ -\uffff]" * 500}
 MARKDOWN = {
     "90 quotes and 32,000 lines": ">" * 90 + "a" + "\na" * 32_000,
     "brackets": "[" * 2000 + "a " * 30_000,
@@ -154,9 +156,9 @@ OTHERS = {
     "wide ranges in a format": partial(
         chat, response_format={"type": "json_object", "schema": WIDE_RANGES}
     ),
-    "wide ranges in a tool": partial(chat, tools=tool(parameters=WIDE_RANGES)),
+    "wide ranges in a tool": partial(chat, tools=tool(parameters=FEWER_RANGES)),
     "wide ranges in a Realtime tool": partial(
-        realtime, items=[item("Hi")], tools=tool(parameters=WIDE_RANGES)
+        realtime, items=[item("Hi")], tools=tool(parameters=FEWER_RANGES)
     ),
     "30 MB of escapes in a Realtime tool": lambda served: realtime(
         served, [item("Hi")], tools=tool(description="\\" * 15 * MB)

@@ -30,7 +30,7 @@ async def held_to_rules(
     rules: ReplyRules,
     ask: Callable[[Prepared], AsyncGenerator[Event, None]],
     prepare: Callable[[Turn], Awaitable[Prepared]],
-    caller: Caller = Caller(""),  # noqa: B008
+    caller: Caller,
 ) -> AsyncGenerator[Event | ToolCall, None]:
     """Text and speech without markup, then the checked calls, then `Done` with all that text.
 

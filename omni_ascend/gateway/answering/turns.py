@@ -43,7 +43,7 @@ def answer(
     ask = partial(_ask, visit, lease, is_counted)
     if not prepared.rules:
         return ask(prepared)
-    return held_to_rules(prepared, prepared.rules, ask, partial(prepare, visit))
+    return held_to_rules(prepared, prepared.rules, ask, partial(prepare, visit), visit.caller)
 
 
 async def answer_plainly(
