@@ -21,9 +21,7 @@ _MODES = ("auto", "none", "required")
 
 
 async def read_tools(
-    gateway: Gateway,
-    request: Fields,
-    caller: Caller = Caller(""),  # noqa: B008
+    gateway: Gateway, request: Fields, caller: Caller
 ) -> tuple[ReplyRules, list[str]]:
     """The rules, and the names of the fields that were left out of them.
 
@@ -75,16 +73,6 @@ async def usable_schema(caller: Caller, fields: Fields, key: str) -> Json:
     return schema
 
 
-def read_schema(fields: Fields, key: str) -> Json:
-    """Slow: call it in a thread."""
-    from omni_ascend.protocol.tools.schemas import schema_problem
-
-    schema = fields.child(key).values
-    if problem := schema_problem(schema):
-        raise fields.refuse(key, problem, reason=Reason.INVALID_SCHEMA)
-    return schema
-
-
 def _tools_that_fit(
     gateway: Gateway, entries: list[Fields], rules: ReplyRules, allowed: list[str] | None
 ) -> dict[Fields, Tool | None] | None:
@@ -96,12 +84,14 @@ def _tools_that_fit(
     for entry in entries:
         try:
             if allowed is not None and _function(entry).text("name") not in allowed:
+                entry.accept_whole()
                 continue
             tools[entry] = tool = _tool(entry)
         except FieldError:
             if rules.must_call:
                 raise
             tools[entry] = None
+            entry.accept_whole()
             continue
         tokens += capabilities.vocabulary.estimate(tool_line(tool))
         if tokens > room:
@@ -115,6 +105,7 @@ def _tool(entry: Fields) -> Tool:
     if entry.text("type", "function") != "function":
         raise entry.refuse("type", "must be function.", reason=Reason.UNSUPPORTED_VALUE)
     function = _function(entry)
+    function.accept("strict")  # arguments are always checked
     if not _NAME.fullmatch(name := function.text("name")):
         raise function.refuse("name", "must be 1 to 128 letters, digits or any of _-.:/")
     return Tool(name, function.text("description"), function.child("parameters").values)
@@ -133,7 +124,8 @@ def _choice(request: Fields) -> tuple[str, list[str] | None]:
     if choice.text("type") != "allowed_tools":
         return "required", [_function(choice).text("name")]
     allowed = choice.child("allowed_tools")
-    names = [
-        _function(entry).text("name") for entry in allowed.children("tools", most=_MOST_ALLOWED)
-    ]
+    entries = allowed.children("tools", most=_MOST_ALLOWED)
+    for entry in entries:
+        entry.accept("type")
+    names = [_function(entry).text("name") for entry in entries]
     return allowed.choice("mode", _MODES, "auto"), names
