@@ -47,7 +47,7 @@ def refused(call, *arguments, status=400, **options):
         call(*arguments, **options)
     assert caught.value.status_code == status, caught.value
     fields = {"message", "cause", "fix", "type", "param", "code", "request_id"}
-    assert set(caught.value.body) == fields
+    assert set(caught.value.body) - {"wording"} == fields  # only a message with values has one
     return caught.value
 
 
