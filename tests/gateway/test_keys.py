@@ -14,7 +14,7 @@ from omni_ascend.gateway.listener import check_exposure
 from omni_ascend.gateway.transport.keyring import Keyring, Permit
 from omni_ascend.gateway.transport.origins import origin_is_listed
 from omni_ascend.settings import load_settings
-from omni_ascend.settings.keys import add_key, digest_of, keys_path, read_keys, revoke_key
+from omni_ascend.settings.keys import add_key, keys_path, read_keys, revoke_key
 from tests.support.environment import run_cli, wait_until
 from tests.support.realtime import open_call
 from tests.support.serving import refusal, start_serve
@@ -214,7 +214,7 @@ def test_what_needs_a_key_is_content_with_a_named_one(home, flags):
 def test_a_lost_or_damaged_file_lets_only_the_other_keys_in(home, text):
     key = add_key(home, "alice").encode()
     keyring = Keyring(load_settings(), "own")
-    assert keyring.permit([key], local=False) == Permit("alice", digest=digest_of(key))
+    assert keyring.permit([key], local=False) == Permit("alice")
     keys_path(home).unlink()
     if text is not None:
         keys_path(home).write_text(text)

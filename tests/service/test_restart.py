@@ -3,9 +3,11 @@
 import signal
 import socket
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 from select import select
 
 import pytest
+from websockets.exceptions import ConnectionClosed
 
 from omni_ascend import Client
 from omni_ascend.settings.keys import add_key
@@ -111,6 +113,26 @@ def test_a_call_outlasts_the_idle_sessions_of_a_drain(home):
             assert refusal(idle.receive())[0] == "shutting_down"
             assert still_answered()
         assert served.exit_code() == 0
+
+
+def test_an_open_microphone_that_sends_only_silence_does_not_hold_up_a_restart(home):
+    detection = {"input": {"turn_detection": {"type": "server_vad"}}}
+    with start_serve(home, *ENDLESS) as served, open_call(served, audio=detection) as call:
+
+        def has_hung_up():
+            try:
+                call.append(bytes(4800))
+            except ConnectionClosed:
+                return True
+
+        try:
+            with ThreadPoolExecutor() as threads:
+                restarted = threads.submit(run_cli, "restart")
+                wait_until(has_hung_up, "the session to end")
+            assert call.next()["error"]["code"] == "shutting_down"
+            assert restarted.result().returncode == 0 and served.get("/health").ok
+        finally:
+            run_cli("stop", "--now")
 
 
 @pytest.mark.parametrize("command", ["restart", "stop"])

@@ -17,7 +17,7 @@ logger = logging.getLogger(__name__)
 class Permit:
     name: str | None = None  # only named keys have one
     read_only: bool = False
-    digest: str = field(default="", repr=False)
+    digest: str = field(default="", repr=False, compare=False)
 
 
 class Keyring:

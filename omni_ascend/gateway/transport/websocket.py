@@ -200,7 +200,7 @@ class SocketSession(ABC):
         self.visit = visit_of(request)
         self.gateway = self.visit.gateway
         self.id = self.gateway.new_session_id()
-        self.inbox = Inbox(request, self._end)
+        self.inbox = Inbox(request, self.end)
         self.outbox = Outbox(self.gateway.settings.send_timeout, self.stamp)
         self._ending: asyncio.Future[OmniError | None] = asyncio.Future()
 
@@ -220,9 +220,6 @@ class SocketSession(ABC):
         if not self.inbox.is_awaited:
             return time.monotonic()
         return max(self.inbox.last_input, self.outbox.busy_until())
-
-    def end(self, error: OmniError | None) -> None:
-        self._end(error)
 
     @classmethod
     async def serve(cls, request: web.Request) -> web.WebSocketResponse:
@@ -255,20 +252,22 @@ class SocketSession(ABC):
             await asyncio.wait([delivering])
             await self._close(socket, error.reason if error else "client_closed", filling)
         finally:
-            self._end(None)
+            self.end(None)
             for task in tasks:
                 task.cancel()
 
-    def _end(self, error: OmniError | None) -> None:
+    def end(self, error: OmniError | None) -> None:
         self.gateway.sessions.pop(self.id, None)
         self.inbox.stop_waiting()
         if not self._ending.done():
             self._ending.set_result(error)
 
+    _end = end
+
     def _task_ended(self, task: asyncio.Task[None]) -> None:
         error = None if task.cancelled() else task.exception()
         expected = self._ending.done() or isinstance(error, ConnectionError)
-        self._end(None if error is None or expected else named(error))
+        self.end(None if error is None or expected else named(error))
 
     async def _close(
         self, socket: web.WebSocketResponse, reason: str, filling: asyncio.Task[None]
