@@ -35,6 +35,7 @@ class _RiskyStep:
 
     def __init__(self) -> None:
         self._unfinished = 0
+        self.under_way = False
 
     @property
     def given_up(self) -> bool:
@@ -43,12 +44,17 @@ class _RiskyStep:
     @contextmanager
     def trying(self) -> Iterator[None]:
         self._unfinished += 1
+        self.under_way = True
         try:
             yield
         except UnavailableError:
-            self._unfinished -= 1  # a full disk says nothing about the step
+            self.excuse()  # a full disk says nothing about the step
             raise
-        self._unfinished = 0
+        self._unfinished, self.under_way = 0, False
+
+    def excuse(self) -> None:
+        self._unfinished -= self.under_way
+        self.under_way = False
 
 
 class Readiness:
@@ -60,8 +66,16 @@ class Readiness:
         self._probe = _RiskyStep()
         self._speech_test = _RiskyStep()
         self._skip_test = _RiskyStep()
+        self._steps = (self._probe, self._speech_test, self._skip_test)
+
+    def excuse(self) -> None:
+        """The latest warm-up ended early, through no fault of the step that it was at."""
+        for step in self._steps:
+            step.excuse()
 
     async def warm_up(self, driver: Driver, process: EngineProcess, mode: Mode) -> Findings:
+        for step in self._steps:
+            step.under_way = False
         if self._speech_test.given_up:
             driver.capabilities = driver.capabilities.without_speech(_SPEECH_CRASHES)
             driver.use_tts = False

@@ -5,6 +5,7 @@ import logging
 from collections.abc import Callable
 
 from omni_ascend.engine.launch import Launch
+from omni_ascend.engine.program import Program
 from omni_ascend.engine.states import State, Trigger
 from omni_ascend.engine.supervisor import Engine
 from omni_ascend.protocol.voices import Profile
@@ -18,9 +19,14 @@ class SpareEngine(Engine):
     is_spare = True
 
     def __init__(
-        self, name: str, launch: Launch, settings: Settings, has_memory: Callable[[], bool]
+        self,
+        name: str,
+        launch: Launch,
+        settings: Settings,
+        has_memory: Callable[[], bool],
+        program: Program | None = None,
     ) -> None:
-        super().__init__(name, launch, settings)
+        super().__init__(name, launch, settings, program)
         self._state = State.SPARE
         self._has_memory = has_memory
         self._wanted = asyncio.Event()
@@ -29,11 +35,14 @@ class SpareEngine(Engine):
         self._wanted.set()
         super().reload(wanted)
 
+    def abandon_load(self) -> None:
+        logger.info("Engine %s stops, since nobody waits for its load.", self.name)
+        self._end_process(Trigger.DISMISS)
+
     async def _keep_running(self) -> None:
         while await self._wanted.wait():
-            usable = await asyncio.to_thread(self._has_memory)
-            if not usable:
-                logger.info("Engine %s does not start: its die lacks the memory.", self.name)
+            self.last_error = None
+            usable = await self._finds_memory()
             while usable and self._state is State.RELOADING:
                 usable = not await self._run_once() or self._start_succeeded
             self._wanted.clear()
@@ -42,7 +51,17 @@ class SpareEngine(Engine):
                 await asyncio.sleep(_REST_AFTER_FAILURE_SECONDS)
             self._transition(Trigger.RESTED)
 
+    async def _finds_memory(self) -> bool:
+        try:
+            if await asyncio.to_thread(self._has_memory):
+                return True
+        except Exception as error:
+            self.last_error = self._fault_from(error)
+        else:
+            logger.info("Engine %s does not start: its die lacks the memory.", self.name)
+        return False
+
     def _check_idle(self, seconds: float) -> None:
         if seconds > self._settings.spare_idle:
             logger.info("Engine %s stops after %.0f idle seconds.", self.name, seconds)
-            self._end_process(Trigger.FAULT)
+            self._end_process(Trigger.DISMISS)

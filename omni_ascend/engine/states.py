@@ -13,6 +13,8 @@ class State(Enum):
     RELOADING = auto()
     # Loading anew because it crashed, hung, broke or leaked.
     RESTARTING = auto()
+    # A spare one that is no longer wanted, until its process has ended.
+    STOPPING = auto()
     # A second engine for its die, which runs only when it is wanted.
     SPARE = auto()
     # A spare one that has just failed to start, or found no memory.
@@ -28,6 +30,10 @@ class Trigger(Enum):
     WOUND_DOWN = auto()
     RELOAD = auto()
     FAULT = auto()
+    # It works, but has leaked too much.
+    RECYCLE = auto()
+    # A spare one is no longer wanted.
+    DISMISS = auto()
     RETIRE = auto()
     RESTED = auto()
     GIVE_UP = auto()
@@ -42,10 +48,16 @@ TRANSITIONS: dict[Trigger, dict[State, State]] = {
     Trigger.LEASE: {State.IDLE: State.LEASED},
     Trigger.RELEASE: {State.LEASED: State.RELEASING},
     Trigger.WOUND_DOWN: {State.RELEASING: State.IDLE},
-    Trigger.RELOAD: {State.IDLE: State.RELOADING, State.SPARE: State.RELOADING},
+    Trigger.RELOAD: dict.fromkeys(
+        (State.IDLE, State.SPARE, State.RELOADING, State.RESTARTING), State.RELOADING
+    ),
     Trigger.FAULT: dict.fromkeys(LOADED + LOADING, State.RESTARTING)
     | {State.STARTING: State.STARTING},
-    Trigger.RETIRE: {State.RELOADING: State.RESTING, State.RESTARTING: State.RESTING},
+    Trigger.RECYCLE: dict.fromkeys((State.IDLE, State.RELEASING), State.RESTARTING),
+    Trigger.DISMISS: dict.fromkeys((State.IDLE, State.RELOADING), State.STOPPING),
+    Trigger.RETIRE: dict.fromkeys(
+        (State.RELOADING, State.RESTARTING, State.STOPPING), State.RESTING
+    ),
     Trigger.RESTED: {State.RESTING: State.SPARE},
     Trigger.GIVE_UP: {State.STARTING: State.FAILED, State.RESTARTING: State.FAILED},
     Trigger.STOP: dict.fromkeys(State, State.STOPPED) | {State.FAILED: State.FAILED},
@@ -57,8 +69,9 @@ PUBLIC_NAMES = {
     State.IDLE: "ready",
     State.LEASED: "busy",
     State.RELEASING: "busy",
-    State.RELOADING: "restarting",
+    State.RELOADING: "reloading",
     State.RESTARTING: "restarting",
+    State.STOPPING: "stopped",
     State.SPARE: "stopped",
     State.RESTING: "stopped",
     State.FAILED: "failed",

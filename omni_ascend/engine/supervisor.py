@@ -2,32 +2,27 @@
 
 import asyncio
 import logging
-import time
 from collections import deque
-from collections.abc import Awaitable, Callable
-from contextlib import suppress
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from typing import Any
 
-from omni_ascend.engine import growth, watchdog
 from omni_ascend.engine.driver import Driver
 from omni_ascend.engine.launch import Launch
 from omni_ascend.engine.link import RETRY_ADVICE, lost
-from omni_ascend.engine.process import EngineProcess, start_process
-from omni_ascend.engine.readiness import Findings, Readiness
-from omni_ascend.engine.scratch import Scratch
+from omni_ascend.engine.program import Program, Run
+from omni_ascend.engine.readiness import Findings
 from omni_ascend.engine.states import LOADED, TRANSITIONS, State, Trigger
-from omni_ascend.engine.voice_folder import cache_for
+from omni_ascend.engine.voice_folder import voice_gone
 from omni_ascend.engine.watchdog import WATCH_SECONDS, Result
 from omni_ascend.errors import EngineError, OmniError, RefusedError, UnavailableError
-from omni_ascend.host.limits import read_limits
 from omni_ascend.protocol.caller import Caller
-from omni_ascend.protocol.voices import Profile
+from omni_ascend.protocol.voices import DEFAULT_PROFILE, Profile
 from omni_ascend.reasons import Reason
 from omni_ascend.settings import Settings
-from omni_ascend.support import disk
+from omni_ascend.support.clock import loop_time
 
-_FIRST_PROFILE = Profile("turn_based", "")
 _STARTS_ALLOWED = 5
 # These causes rarely pass, and each try takes a whole load.
 _STARTS_ALLOWED_FOR = {Reason.CPU_FALLBACK: 1, Reason.DEGENERATE_OUTPUT: 3}
@@ -41,10 +36,13 @@ logger = logging.getLogger(__name__)
 class Engine:
     is_spare = False
 
-    def __init__(self, name: str, launch: Launch, settings: Settings) -> None:
+    def __init__(
+        self, name: str, launch: Launch, settings: Settings, program: Program | None = None
+    ) -> None:
         self.name = name
         self.launch = launch
-        self.profile = _FIRST_PROFILE
+        # Its voice is None while the one that it was to load is unusable.
+        self.profile = DEFAULT_PROFILE
         self.pid: int | None = None
         # For any reason; `reloads` counts those that we chose.
         self.restarts = self.reloads = 0
@@ -61,9 +59,11 @@ class Engine:
         self._state = State.STARTING
         self._driver: Driver | None = None
         self._settings = settings
-        self._readiness = Readiness(launch, settings.start_timeout)
-        # Why the running process must end: a fault, or None if that is our wish.
-        self._ending: asyncio.Future[OmniError | None] | None = None
+        self._program = program or Program(launch, settings)
+        self._must_end = asyncio.Event()
+        # Why the running process must end, unless that is our wish.
+        self._fault: OmniError | None = None
+        self._is_warming_up = False
         self._process_gone = asyncio.Event()
         self._winding_down: asyncio.Task[None] | None = None
         self._leak: str | None = None
@@ -78,6 +78,15 @@ class Engine:
         """Each process has a driver of its own, so an old one shows that a lease was lost."""
         return self._driver if self._state in LOADED else None
 
+    @property
+    def holder(self) -> Caller | None:
+        return self._driver.caller if self._driver and self._state is State.LEASED else None
+
+    @property
+    def can_change_its_load(self) -> bool:
+        """Whether `reload` and `abandon_load` may cut short the load under way."""
+        return self._is_warming_up and self._state in (State.RELOADING, State.RESTARTING)
+
     async def run(self) -> None:
         """Until cancelled, or until the engine has failed for good."""
         try:
@@ -89,7 +98,6 @@ class Engine:
     async def _keep_running(self) -> None:
         failures = 0
         while True:
-            await self._wait_for_room()
             error = await self._run_once()
             if not error or self._start_succeeded:
                 failures = 0
@@ -112,19 +120,22 @@ class Engine:
     def release(self, driver: Driver, work: asyncio.Future[Any] | None = None) -> None:
         """Instant. The engine becomes idle once `work` has wound down and it is really free."""
         if driver is self.driver:
-            self.used_at = time.monotonic()
+            self.used_at = loop_time()
             self._transition(Trigger.RELEASE)
             self._winding_down = asyncio.create_task(self._wind_down(driver, work))
 
-    def has_files_for(self, wanted: Profile) -> bool:
-        cache = cache_for(self._settings, wanted.voice)
-        return not cache or cache.is_file()
+    def obstacle_to_loading(self, wanted: Profile) -> OmniError | None:
+        """To ask before `reload`, which stops a working engine."""
+        return self._program.lack_of_room() if self._program.has_files_for(wanted) else voice_gone()
+
+    def abandon_load(self) -> None:
+        """Whoever wanted the load under way has left."""
+        if self.profile != DEFAULT_PROFILE and not self._program.lack_of_room():
+            self.reload(DEFAULT_PROFILE)
 
     def reload(self, wanted: Profile) -> None:
-        if not self.has_files_for(self.profile):
-            self.profile = _FIRST_PROFILE  # its voice has been removed
-        self.profile = self.profile.changed_for(wanted)
-        if self._state is State.IDLE:
+        self.profile = wanted.loaded
+        if self._state is not State.SPARE:
             self.reloads += 1
         mode, name = self.profile.mode, self.profile.voice_name
         voice = f" in the voice {name}" if name else ""
@@ -146,13 +157,35 @@ class Engine:
             raise await self._restart(driver, failure) from error
 
     async def _wind_down(self, driver: Driver, work: asyncio.Future[Any] | None) -> None:
-        if work:
-            await asyncio.wait([work])
-        if driver is self.driver:
-            with suppress(OmniError):  # nobody is left to tell
-                await self.guard(driver, driver.wind_down())
-        if driver is self.driver and not self._recycle():
-            self._transition(Trigger.WOUND_DOWN)
+        with self._as_a_fault_of(driver):
+            if work:
+                await asyncio.wait([work])
+            if driver is self.driver:
+                with suppress(OmniError):  # nobody is left to tell
+                    await self.guard(driver, driver.wind_down())
+            if driver is self.driver and not self._recycle():
+                self._transition(Trigger.WOUND_DOWN)
+
+    @contextmanager
+    def _as_a_fault_of(self, driver: Driver) -> Iterator[None]:
+        """For a task that nobody awaits: were it to die, the engine would be stuck or unwatched."""
+        try:
+            yield
+        except (Exception, asyncio.CancelledError) as error:
+            fault = self._fault_from(error)
+            if driver is self.driver:
+                self._end_process(Trigger.FAULT, fault)
+
+    def _fault_from(self, error: BaseException) -> OmniError:
+        task = asyncio.current_task()
+        if task and task.cancelling():
+            raise asyncio.CancelledError from error
+        if isinstance(error, OmniError):
+            return error
+        if isinstance(error, OSError) and not self._driver:
+            return EngineError(f"Cannot start the engine: {error}.", "Check the disk space.")
+        logger.error("Engine %s met an unexpected error.", self.name, exc_info=error)
+        return EngineError(f"Supervising the engine failed inside the gateway: {error!r}.")
 
     async def _restart(self, driver: Driver, error: OmniError) -> OmniError:
         """Return the best account of the fault: after a crash, the one from the exit and log."""
@@ -164,7 +197,7 @@ class Engine:
         return self.last_error if crashed and self.last_error else error
 
     async def _wait_for_room(self) -> None:
-        while error := disk.lack_of_room(self.launch.folder):
+        while error := self._program.lack_of_room():
             if not self.blocked_by:
                 logger.warning("Engine %s cannot start. %s", self.name, error)
                 self.blocked_by = self.last_error = error
@@ -174,81 +207,108 @@ class Engine:
 
     async def _run_once(self) -> OmniError | None:
         """Return why this process ended, or None if that was our wish."""
-        launch = replace(self.launch, voice_cache=cache_for(self._settings, self.profile.voice))
-        self._start_succeeded, self._process_gone = False, asyncio.Event()
+        self._must_end, self._process_gone, self._fault = asyncio.Event(), asyncio.Event(), None
+        self._start_succeeded, self.profile = False, self.profile.loaded
         error: OmniError | None = None
         try:
-            async with start_process(launch, self._settings.stall_timeout) as process:
-                self.pid = process.pid
-                await self._serve(process)
-        except OmniError as failure:
-            error = failure
-        except OSError as failure:
-            error = EngineError(f"Cannot start the engine: {failure}.", "Check the disk space.")
+            await self._wait_for_room()
+            async with self._program.start(self.profile) as run:
+                self.pid = run.pid
+                if await self._load(run):
+                    await self._lend(run)
+        except (Exception, asyncio.CancelledError) as failure:
+            error = self._fault_from(failure)
         self.pid = self._driver = None
+        if self._must_end.is_set() and not self._fault:
+            error = None  # how it went is nothing to the load that follows
         if error:
             if not self._start_succeeded:
                 # Staying in a profile that will not load would let one request end the server.
-                self.profile = _FIRST_PROFILE
+                self.profile = DEFAULT_PROFILE
             logger.warning("Engine %s: %s", self.name, error.cause)
             self.last_error = error
             self._transition(Trigger.FAULT)
         self._process_gone.set()
         return error
 
-    async def _serve(self, process: EngineProcess) -> None:
-        """Warm it up, and lend it until it must end. Raises unless that was our wish."""
-        began = time.monotonic()
-        scratch = Scratch(self.launch.scratch)
-        driver = Driver(process.link, scratch, process.output, self.launch.capabilities)
-        warming_up = self._readiness.warm_up(driver, process, self.profile.mode)
-        findings = await watchdog.watch_load(process, warming_up)
-        if findings.speech_problem and (name := self.profile.voice_name):
-            # Were it to run on without speech, one bad voice would silence the others too.
-            cause = f"The engine cannot load the voice {name}."
-            raise RefusedError(cause, findings.speech_problem, reason=Reason.VOICE_UNUSABLE)
-        self.findings, self.capabilities = findings, driver.capabilities
-        for warning in self.findings.warnings:
-            logger.warning("Engine %s: %s", self.name, warning)
-        self._ending = asyncio.get_running_loop().create_future()
-        self._driver, self._leak = driver, None
-        self.load_seconds = time.monotonic() - began
-        self._transition(Trigger.LOADED)
-        watching = asyncio.create_task(self._watch(process))
+    async def _load(self, run: Run) -> bool:
+        """False if the load was cut short."""
+        began = loop_time()
+        loading = asyncio.create_task(run.load(self.profile))
+        loading.add_done_callback(lambda task: task.cancelled() or task.exception())
+        ended = asyncio.create_task(self._must_end.wait())
+        self._is_warming_up = True
         try:
-            fault = await watchdog.while_alive(process, self._ending)
-        except EngineError as error:
-            fault = error
+            await asyncio.wait([loading, ended], return_when=asyncio.FIRST_COMPLETED)
+        finally:
+            self._is_warming_up = False
+            loading.cancel()
+            ended.cancel()
+        if self._must_end.is_set():
+            await asyncio.wait([loading])
+            return False
+        self._note_findings(loading.result(), run.driver)
+        self.load_seconds = loop_time() - began
+        return True
+
+    def _note_findings(self, findings: Findings, driver: Driver) -> None:
+        if findings.speech_problem and self.capabilities.speech and self.profile.voice:
+            # It can still write, which spares others a second load. Speech needs another profile.
+            cause = f"The engine cannot load the voice {self.profile.voice_name}."
+            logger.warning("Engine %s: %s", self.name, cause)
+            self.last_error = RefusedError(
+                cause, findings.speech_problem, reason=Reason.VOICE_UNUSABLE
+            )
+            self.profile = Profile(self.profile.mode, None)
+            return
+        # Only a load for turns tries the recipe.
+        tried = driver.capabilities if self.profile.mode == "turn_based" else self.capabilities
+        self.findings = findings
+        self.capabilities = replace(driver.capabilities, recipe=tried.recipe)
+        for warning in findings.warnings:
+            logger.warning("Engine %s: %s", self.name, warning)
+
+    async def _lend(self, run: Run) -> None:
+        """Until the process must end. Raises unless that was our wish."""
+        self._driver, self._leak = run.driver, None
+        self._transition(Trigger.LOADED)
+        watching = asyncio.create_task(self._watch(run))
+        try:
+            await run.until(self._must_end.wait())
+        except (Exception, asyncio.CancelledError) as error:
+            fault = self._fault_from(error)
+            if self._state in LOADED:
+                self._end_process(Trigger.FAULT, fault)
         finally:
             watching.cancel()
-            if self._state in LOADED:
-                self._transition(Trigger.FAULT)
-        if fault:
-            raise await watchdog.explain(process, fault, loading=False)
+        if self._fault:
+            raise await run.explain(self._fault)
 
-    async def _watch(self, process: EngineProcess) -> None:
-        born, fresh = time.monotonic(), growth.measure(process)
-        while self._state in LOADED:
-            await asyncio.sleep(WATCH_SECONDS)
-            if (frozen := await watchdog.check_health(process.link)) and self._state in LOADED:
-                self._end_process(Trigger.FAULT, frozen)
-            self._start_succeeded |= time.monotonic() - born > _STABLE_SECONDS
-            self._leak = growth.reason_to_recycle(fresh, growth.measure(process), read_limits())
-            if self._state is State.IDLE and not self._recycle():
-                self._check_idle(time.monotonic() - max(born, self.used_at))
+    async def _watch(self, run: Run) -> None:
+        born = loop_time()
+        with self._as_a_fault_of(run.driver):
+            while self._state in LOADED:
+                await asyncio.sleep(WATCH_SECONDS)
+                if frozen := await run.check_health():
+                    raise frozen
+                self._start_succeeded |= loop_time() - born > _STABLE_SECONDS
+                self._leak = run.reason_to_recycle()
+                if self._state is State.IDLE and not self._recycle():
+                    self._check_idle(loop_time() - max(born, self.used_at))
 
     def _check_idle(self, seconds: float) -> None:
         """An ordinary engine stays, however long it is idle."""
 
     def _recycle(self) -> bool:
-        if self._leak:
-            logger.warning("Engine %s is recycled: %s.", self.name, self._leak)
-            self._end_process(Trigger.FAULT)
-        return bool(self._leak)
+        if not self._leak or self._program.lack_of_room():
+            return False
+        logger.warning("Engine %s is recycled: %s.", self.name, self._leak)
+        self._end_process(Trigger.RECYCLE)
+        return True
 
-    def _end_process(self, trigger: Trigger, error: OmniError | None = None) -> None:
-        if self._ending and not self._ending.done():
-            self._ending.set_result(error)
+    def _end_process(self, trigger: Trigger, fault: OmniError | None = None) -> None:
+        self._fault, self._is_warming_up = fault, False
+        self._must_end.set()
         self._transition(trigger)
 
     def _give_up(self, error: OmniError, failures: int) -> None:
@@ -263,4 +323,7 @@ class Engine:
 
     def _transition(self, trigger: Trigger) -> None:
         self._state = TRANSITIONS[trigger][self._state]
-        self.on_change()
+        try:
+            self.on_change()
+        except Exception:
+            logger.exception("Engine %s met an unexpected error.", self.name)

@@ -1,7 +1,6 @@
 """One user's hold on an engine."""
 
 import asyncio
-import time
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, replace
 from functools import partial
@@ -19,6 +18,7 @@ from omni_ascend.protocol.events import AudioDelta, Done, Emit, Event, Metrics, 
 from omni_ascend.protocol.preparing import Prepared
 from omni_ascend.protocol.voices import Profile, speaking_profile
 from omni_ascend.reasons import Reason
+from omni_ascend.support.clock import loop_time
 
 Result = TypeVar("Result")
 # The event is set when its caller has left.
@@ -34,16 +34,17 @@ class Lease:
     _demand: Demand
     _queue: EngineQueue
     _quarantine: Quarantine
+    _on_wait: OnWait | None = None
     _grant: Grant | None = None
     _granted_at: float = 0
     _work: asyncio.Task[Any] | None = None
 
-    async def ready(self, on_wait: OnWait | None = None, *, suspect: bool = False) -> Grant:
+    async def ready(self, *, suspect: bool = False) -> Grant:
         """Wait for a working engine: anew if we gave ours up, and first in line if it has gone."""
         if self._work:
             await asyncio.wait([self._work])
         while not self._grant or self._grant[1] is not self._grant[0].driver:
-            await self._acquire(on_wait, returning=bool(self._grant), suspect=suspect)
+            await self._acquire(returning=bool(self._grant), suspect=suspect)
         return self._grant
 
     def release(self) -> None:
@@ -75,7 +76,7 @@ class Lease:
         self._quarantine.check(turn)  # before it can cost a reload
         await self._move_for(prepared.profile, prepared)
         engine, driver = await self.ready()
-        began = time.monotonic()
+        began = loop_time()
         for last_try in (False, True):
             self._quarantine.check(turn)  # another's copy may have crashed during the wait
             try:
@@ -103,13 +104,13 @@ class Lease:
         await self._move_for(speaking_profile("full_duplex", call.voice))
         engine, driver = await self.ready()
         # The model may listen for minutes, so its delay counts from the chunk that it answers.
-        heard_at = time.monotonic()
+        heard_at = loop_time()
         has_answered = False
 
         async def timed_chunk() -> Chunk:
             nonlocal heard_at
             chunk = await next_chunk()
-            heard_at = time.monotonic()
+            heard_at = loop_time()
             return chunk
 
         def relay(event: Event) -> None:
@@ -125,20 +126,18 @@ class Lease:
 
     @property
     def _held_seconds(self) -> float:
-        return time.monotonic() - self._granted_at
+        return loop_time() - self._granted_at
 
-    async def _acquire(
-        self, on_wait: OnWait | None = None, *, returning: bool, suspect: bool = False
-    ) -> None:
-        asked = time.monotonic()
+    async def _acquire(self, *, returning: bool, suspect: bool = False) -> None:
+        asked = loop_time()
         self._grant = engine, _ = await self._queue.acquire(
-            self._demand, on_wait, returning=returning, suspect=suspect
+            self._demand, self._on_wait, returning=returning, suspect=suspect
         )
-        self._granted_at = time.monotonic()
+        self._granted_at = loop_time()
         self._note_time(engine, "queue_wait", asked)
 
     def _note_time(self, engine: Engine, timing: Timing, since: float) -> None:
-        seconds = time.monotonic() - since
+        seconds = loop_time() - since
         if timing == "first_text":
             engine.first_text_seconds.append(seconds)
         self._demand.observer.timed(engine.name, timing, seconds)
@@ -151,7 +150,7 @@ class Lease:
         engine, _ = self._grant
         if not engine.profile.serves(profile):
             self.release()
-        elif self._queue.has_free_holder(demand) and not demand.continues_on(engine):
+        elif self._queue.has_better_engine(demand, engine):
             self.release()
             await self._acquire(returning=True)
 

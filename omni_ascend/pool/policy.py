@@ -1,29 +1,40 @@
 """Which waiter gets which engine. No I/O and no clock: the queue carries it out.
 
-Callers take turns, and each one's requests keep their order. A request prefers the engine that
-holds its context, then one with its profile, then a spare one, and reloads an engine last. Each
-preference gives way after a bounded time or number of turns, so nobody starves.
+Callers take turns, and each one's requests keep their order. Among the engines that can do its
+work, a request prefers the one that holds its context, then one with its profile, then a spare one,
+and reloads an engine last. Each preference gives way after a bounded time or number of turns, so
+nobody starves.
 """
 
+import math
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from omni_ascend.engine.states import LOADED, LOADING, State
 from omni_ascend.protocol.caller import Caller
+from omni_ascend.protocol.plan import Capabilities
 from omni_ascend.protocol.turn import Mode
-from omni_ascend.protocol.voices import Profile
+from omni_ascend.protocol.voices import DEFAULT_PROFILE, Profile
+from omni_ascend.protocol.waiting import Wait, Why
 
 # How long a follow-up waits for the engine that holds its context, while another is idle.
 _CONTEXT_WAIT_SECONDS = 2
-# Requests that need no reload may pass one that does, for as long as a load takes or this often.
+# Requests that need no reload may pass one that does, for as long as a load takes or this often;
+# but not those of another caller who has had a turn since it came.
 MOST_PASSES = 3
 # While others use the server, one caller's reloads are this many load times apart.
+# Going back to the default profile is nobody's reload: somebody else made it necessary.
 _LOADS_BETWEEN_RELOADS = 5
 # A second call waits this long before it takes the last engine that serves chat.
 _LAST_ENGINE_SECONDS = 30
 _WIND_DOWN_SECONDS = 5
 _FORGET_SECONDS = 3600
+_WHY_LOADING: dict[State, Why] = {
+    State.STARTING: "loading",
+    State.RELOADING: "reloading",
+    State.RESTARTING: "restarting",
+}
 
 
 @dataclass(eq=False)
@@ -35,6 +46,9 @@ class Waiter:
     suspect: bool = False
     # It lost its engine through no fault of its own, and so goes first.
     returning: bool = False
+    suits: Callable[[Capabilities], bool] = lambda _: True
+    # False once a load for it has proved impossible: it then waits for an engine that fits.
+    may_load: bool = True
     passes: int = 0
 
 
@@ -42,14 +56,31 @@ class Waiter:
 class EngineView:
     state: State
     profile: Profile
+    capabilities: Capabilities
     load_seconds: float = 0
     idle_since: float = 0
     # The waiters whose turns extend the context that it holds.
     continues: frozenset[Waiter] = frozenset()
+    # Who holds it, or waits for its load.
+    caller: Caller | None = None
+    can_change_its_load: bool = False
+
+    @property
+    def is_alive(self) -> bool:
+        return self.state in LOADED or self.state in LOADING
+
+    @property
+    def is_free(self) -> bool:
+        """Whether a reload would take it from nobody."""
+        return self.state is State.IDLE or (self.can_change_its_load and not self.caller)
+
+    def fits(self, waiter: Waiter) -> bool:
+        return self.is_alive and self.profile.serves(waiter.profile)
 
 
 class Policy:
-    def __init__(self) -> None:
+    def __init__(self, max_calls_per_caller: int) -> None:
+        self._max_calls = max_calls_per_caller
         self._served_at: dict[Caller, float] = {}
         self._reloaded_at: dict[Caller, float] = {}
         self._usual_hold: dict[Mode, float] = {"turn_based": 1, "full_duplex": 60}
@@ -71,47 +102,106 @@ class Policy:
         self, waiters: Sequence[Waiter], engines: Sequence[EngineView], now: float
     ) -> tuple[Waiter, EngineView] | None:
         """The next pair to serve. The engine may first need a start or a reload."""
-        loaded = sum(engine.state in LOADED for engine in engines)
-        alive = sum(engine.state in LOADED + LOADING for engine in engines)
-        # A second crash must not take the last working engine.
-        line = [w for w in self.in_turn(waiters) if not (w.suspect and loaded < min(2, alive))]
+        line = self._line(waiters, engines)
         for place, waiter in enumerate(line):
-            engine = _fitting_engine(waiter, engines, now) or self._engine_to_load(
-                line, place, engines, now
-            )
-            if engine:
-                self._note_choice(waiter, engine, line[:place], now)
+            able = able_engines(waiter, engines)
+            if engine := _fitting_engine(waiter, able, now) or self._engine_to_load(
+                line, place, able, now
+            ):
                 return waiter, engine
         return None
+
+    def note_served(
+        self, waiter: Waiter, engine: EngineView, waiters: Sequence[Waiter], now: float
+    ) -> None:
+        """A choice among `waiters` is carried out."""
+        line = self.in_turn(waiters)
+        for other in line[: line.index(waiter)]:
+            other.passes += 1
+        self._served_at[waiter.caller] = now
+        if engine.is_free and not engine.fits(waiter) and not _wants_default(waiter):
+            self._reloaded_at[waiter.caller] = now
+        for times in (self._served_at, self._reloaded_at):
+            for caller in [each for each, then in times.items() if then < now - _FORGET_SECONDS]:
+                del times[caller]
+
+    def explain(
+        self, waiters: Sequence[Waiter], engines: Sequence[EngineView], now: float
+    ) -> dict[Waiter, Wait | None]:
+        """In turn. None is for one whose engine is only winding down: it has nobody ahead."""
+        line = self.in_turn(waiters)
+        waits: dict[Waiter, Wait | None] = {}
+        unclaimed = [engine for engine in engines if not engine.caller]
+        position = 0
+        for waiter in line:
+            able = [engine for engine in able_engines(waiter, engines) if engine.is_alive]
+            fitting = [engine for engine in able if engine.fits(waiter)]
+            hold = self._held_until(waiter, line, able, now) - now
+            is_held = hold > 0 and (not fitting or any(engine.is_free for engine in able))
+            # The engine that it will get next, if that is on its way.
+            hopes = fitting or ([] if is_held else able)
+            coming = min(
+                (e for e in hopes if e in unclaimed and e.state is not State.IDLE),
+                key=lambda engine: engine.state is not State.RELEASING,
+                default=None,
+            )
+            if coming:
+                unclaimed.remove(coming)
+                if coming.state is State.RELEASING:
+                    waits[waiter] = None
+                    continue
+            position += 1
+            if not coming and is_held:
+                waits[waiter] = Wait("held", position, math.ceil(hold))
+            elif coming or (hopes and all(engine.state in LOADING for engine in hopes)):
+                waits[waiter] = wait_for_load((coming or hopes[0]).state, engines, position)
+            else:
+                waits[waiter] = Wait("busy", position)
+        return waits
+
+    def _line(self, waiters: Sequence[Waiter], engines: Sequence[EngineView]) -> list[Waiter]:
+        """In turn, and without those who may have no engine for now."""
+        loaded = sum(engine.state in LOADED for engine in engines)
+        alive = sum(engine.is_alive for engine in engines)
+        # A second crash must not take the last working engine.
+        line = [w for w in self.in_turn(waiters) if not (w.suspect and loaded < min(2, alive))]
+        calls = Counter(e.caller for e in engines if e.profile.mode == "full_duplex")
+        modest = [
+            w for w in line if w.profile.mode != "full_duplex" or calls[w.caller] < self._max_calls
+        ]
+        waiting = {waiter.caller for waiter in modest}
+        return [w for w in line if w in modest or waiting <= {w.caller}]
 
     def _engine_to_load(
         self, line: Sequence[Waiter], place: int, engines: Sequence[EngineView], now: float
     ) -> EngineView | None:
         waiter = line[place]
         spare = [engine for engine in engines if engine.state is State.SPARE]
-        idle = [
-            e for e in engines if e.state is State.IDLE and not e.profile.serves(waiter.profile)
-        ]
-        if not (spare or idle):
+        free = [engine for engine in engines if engine.is_free and not engine.fits(waiter)]
+        if not (spare or free):
             return None
-        load, waited = max(engine.load_seconds for engine in engines), now - waiter.since
-        fitting = [
-            engine
-            for engine in engines
-            if engine.state in LOADED + LOADING and engine.profile.serves(waiter.profile)
-        ]
+        load, waited = _usual_load(engines), now - waiter.since
+        fitting = [engine for engine in engines if engine.fits(waiter)]
+        if fitting and not waiter.may_load:
+            return None
         if fitting and self._waiting_is_quicker(line[: place + 1], fitting, load, waited):
             return None
         if spare and not (fitting and waiter.profile.mode == "turn_based"):
             return spare[0]
-        if self._reloads_too_often(waiter, line, load, now):
+        if self._held_until(waiter, line, engines, now) > now:
             return None
-        if waited < load or waiter.passes < MOST_PASSES:
-            idle = [e for e in idle if not any(e.profile.serves(other.profile) for other in line)]
-        if fitting and waiter.profile.mode == "full_duplex" and waited < _LAST_ENGINE_SECONDS:
-            for_chat = [e for e in engines if e.state in LOADED and e.profile.mode == "turn_based"]
-            idle = idle if len(for_chat) > 1 else []
-        return min(idle, key=lambda engine: engine.idle_since, default=None)
+        first = [
+            *line[:place],
+            *(w for w in line[place + 1 :] if self._may_pass(w, waiter, load, now)),
+        ]
+        free = [e for e in free if not any(e.fits(w) and w.suits(e.capabilities) for w in first)]
+        return min(free, key=lambda engine: engine.idle_since, default=None)
+
+    def _may_pass(self, other: Waiter, waiter: Waiter, load: float, now: float) -> bool:
+        has_had_a_turn = self._served_at.get(other.caller, waiter.since) > waiter.since
+        if has_had_a_turn and other.caller != waiter.caller:
+            return False
+        return now - waiter.since < load or waiter.passes < MOST_PASSES
 
     def _waiting_is_quicker(
         self, line: Sequence[Waiter], fitting: Sequence[EngineView], load: float, waited: float
@@ -123,30 +213,43 @@ class Policy:
             return waited < load + _WIND_DOWN_SECONDS
         return waited < load and (ahead + 1) * self._usual_hold[mode] / len(fitting) < load
 
-    def _reloads_too_often(
-        self, waiter: Waiter, line: Sequence[Waiter], load: float, now: float
-    ) -> bool:
-        recently = now - _LOADS_BETWEEN_RELOADS * load
-        if self._reloaded_at.get(waiter.caller, recently) <= recently:
-            return False
-        active = {caller for caller, served in self._served_at.items() if served > recently}
-        return bool((active | {other.caller for other in line}) - {waiter.caller})
+    def _held_until(
+        self, waiter: Waiter, line: Sequence[Waiter], engines: Sequence[EngineView], now: float
+    ) -> float:
+        """Until when no engine is reloaded for it, for the sake of others."""
+        until = now
+        if waiter.profile.mode == "full_duplex" and any(e.fits(waiter) for e in engines):
+            for_chat = [e for e in engines if e.state in LOADED and e.profile.mode == "turn_based"]
+            if len(for_chat) == 1:
+                until = waiter.since + _LAST_ENGINE_SECONDS
+        if waiter.caller in self._reloaded_at and not _wants_default(waiter):
+            gap = _LOADS_BETWEEN_RELOADS * _usual_load(engines)
+            active = {caller for caller, served in self._served_at.items() if served > now - gap}
+            if (active | {other.caller for other in line}) - {waiter.caller}:
+                until = max(until, self._reloaded_at[waiter.caller] + gap)
+        return until
 
-    def _note_choice(
-        self, waiter: Waiter, engine: EngineView, passed: Sequence[Waiter], now: float
-    ) -> None:
-        for other in passed:
-            other.passes += 1
-        self._served_at[waiter.caller] = now
-        if engine.state is State.IDLE and not engine.profile.serves(waiter.profile):
-            self._reloaded_at[waiter.caller] = now
-        for times in (self._served_at, self._reloaded_at):
-            for caller in [each for each, then in times.items() if then < now - _FORGET_SECONDS]:
-                del times[caller]
+
+def able_engines(waiter: Waiter, engines: Sequence[EngineView]) -> Sequence[EngineView]:
+    """If none that runs can do its work, any may tell it so by name."""
+    able = [engine for engine in engines if waiter.suits(engine.capabilities)]
+    return able if any(engine.is_alive for engine in able) else engines
+
+
+def wait_for_load(state: State, engines: Sequence[EngineView], position: int = 1) -> Wait:
+    return Wait(_WHY_LOADING[state], position, math.ceil(_usual_load(engines)) or None)
+
+
+def _usual_load(engines: Sequence[EngineView]) -> float:
+    return max((engine.load_seconds for engine in engines), default=0)
+
+
+def _wants_default(waiter: Waiter) -> bool:
+    return DEFAULT_PROFILE.serves(waiter.profile)
 
 
 def _fitting_engine(waiter: Waiter, engines: Sequence[EngineView], now: float) -> EngineView | None:
-    fitting = [engine for engine in engines if engine.profile.serves(waiter.profile)]
+    fitting = [engine for engine in engines if engine.fits(waiter)]
     holders = {engine.state for engine in fitting if waiter in engine.continues}
     if holders == {State.RELEASING} and now - waiter.since < _CONTEXT_WAIT_SECONDS:
         return None

@@ -1,7 +1,6 @@
 """The engines of one server, and the leases on them."""
 
 import asyncio
-import time
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager
 from statistics import median
@@ -15,8 +14,10 @@ from omni_ascend.pool.quarantine import Quarantine
 from omni_ascend.pool.queue import Demand, EngineQueue, OnWait
 from omni_ascend.protocol.caller import Caller
 from omni_ascend.protocol.plan import Capabilities
+from omni_ascend.protocol.waiting import Wait, Why
 from omni_ascend.reasons import Reason
 from omni_ascend.settings import Settings
+from omni_ascend.support.clock import loop_time
 
 
 class Pool:
@@ -24,7 +25,7 @@ class Pool:
         self._all_engines = engines
         self._settings = settings
         self.queue = EngineQueue(engines, settings)
-        self.quarantine = Quarantine()
+        self.quarantine = Quarantine(loop_time)
         self.has_been_warm = False
         self._changed = asyncio.Event()
         for engine in engines:
@@ -61,8 +62,12 @@ class Pool:
         return self.has(*LOADED)
 
     @property
-    def reason_to_wait(self) -> str:
-        return "busy" if self.warm else "restarting" if self.has_been_warm else "loading"
+    def reason_to_wait(self) -> Why:
+        if self.warm:
+            return "busy"
+        if self.has(State.RELOADING):
+            return "reloading"
+        return "restarting" if self.has_been_warm else "loading"
 
     @property
     def idle(self) -> bool:
@@ -70,7 +75,7 @@ class Pool:
 
     def others_wait(self, caller: Caller) -> bool:
         """Whether another caller is queued, with no load under way for it."""
-        return any(each.caller != caller for each in self.queue.in_turn())
+        return self.queue.others_wait(caller)
 
     def has(self, *states: State) -> bool:
         return any(engine.state in states for engine in self.engines)
@@ -88,30 +93,40 @@ class Pool:
                 "Use turns, or another server.",
                 reason=Reason.CALLS_DISABLED,
             )
-        lease = Lease(demand, self.queue, self.quarantine)
+        lease = Lease(demand, self.queue, self.quarantine, on_wait)
         try:
-            await lease.ready(on_wait)
+            await lease.ready()
             yield lease
         finally:
             lease.release()
 
     def describe(self) -> list[dict[str, Any]]:
-        return [self._describe(engine) for engine in self.engines]
+        """With a spare engine that rests after a failed start, so that the failure shows."""
+        running = self.engines
+        return [
+            self._describe(engine)
+            for engine in self._all_engines
+            if engine in running or (engine.state is State.RESTING and engine.last_error)
+        ]
 
     def describe_waiting(self) -> list[dict[str, Any]]:
-        now = time.monotonic()
+        waits = {waiter: wait or Wait("busy") for waiter, wait in self.queue.waits().items()}
         return [
             {
-                "caller": each.caller.name,
-                "mode": each.profile.mode,
-                "seconds": round(now - each.since),
+                "caller": waiter.caller.name,
+                "mode": waiter.profile.mode,
+                "seconds": round(loop_time() - waiter.since),
+                "why": wait.why,
+                "position": wait.position,
+                "expected_seconds": wait.seconds,
             }
-            for each in self.queue.in_turn()
+            for waiter, wait in waits.items()
         ]
 
     def _describe(self, engine: Engine) -> dict[str, Any]:
-        recent, error = engine.first_text_seconds, engine.last_error
-        holder = engine.driver if engine.state is State.LEASED else None
+        recent = engine.first_text_seconds
+        # Beside a planned reload, an old fault would read as its cause.
+        error = None if engine.state is State.RELOADING else engine.last_error
         return {
             "name": engine.name,
             "state": PUBLIC_NAMES[engine.state],
@@ -122,7 +137,7 @@ class Pool:
             "spare": engine.is_spare,
             "mode": engine.profile.mode,
             "voice": engine.profile.voice_name,
-            "caller": holder and holder.caller and holder.caller.name,
+            "caller": engine.holder and engine.holder.name,
             "recipe": engine.capabilities.recipe if engine.driver else None,
             "skips_speech_wait": engine.driver.skips_speech_wait if engine.driver else None,
             "cache": engine.driver.cache_totals.describe() if engine.driver else None,

@@ -1,10 +1,11 @@
-"""Refuse, for a while, an input on which engines keep crashing."""
+"""Refuse, for a while, an input on which engines keep crashing, or a voice that will not load."""
 
 import time
 from collections.abc import Callable
 
-from omni_ascend.errors import RefusedError
+from omni_ascend.errors import OmniError, RefusedError
 from omni_ascend.protocol.turn import Turn
+from omni_ascend.protocol.voices import Profile
 from omni_ascend.reasons import Reason
 
 _CRASHES_ALLOWED = 2
@@ -37,6 +38,40 @@ class Quarantine:
         oldest = self._clock() - 60 * _MINUTES
         self._crashes = [crash for crash in self._crashes if crash[0] > oldest]
         return sum(crash[1] == _identity(turn) for crash in self._crashes) >= _CRASHES_ALLOWED
+
+
+class BadVoices:
+    """Each try costs everyone a load. A voice that is stored anew is another edition."""
+
+    def __init__(self, clock: Callable[[], float]) -> None:
+        self._clock = clock
+        # For each edition: its failed loads in a row, and when and why the last one failed.
+        self._failures: dict[str, tuple[int, float, OmniError]] = {}
+
+    def refusal(self, profile: Profile) -> RefusedError | None:
+        if not profile.voice or profile.voice not in self._failures:
+            return None
+        count, when, error = self._failures[profile.voice]
+        if self._clock() - when > 60 * _MINUTES:
+            return None
+        if error.reason == Reason.VOICE_UNUSABLE:
+            return RefusedError(error.cause, error.fix, reason=error.reason)
+        if count < _CRASHES_ALLOWED:
+            return None
+        return RefusedError(
+            f"The engine failed twice to load the voice {profile.voice_name}, so that voice is "
+            f"refused for {_MINUTES} minutes.",
+            "Choose another voice. The server's `omni-ascend logs` has more.",
+            reason=Reason.VOICE_UNUSABLE,
+        )
+
+    def note_failure(self, profile: Profile, error: OmniError) -> None:
+        if profile.voice and error.reason not in (Reason.DISK_FULL, Reason.UNKNOWN_VOICE):
+            count = self._failures[profile.voice][0] if profile.voice in self._failures else 0
+            self._failures[profile.voice] = count + 1, self._clock(), error
+
+    def note_success(self, profile: Profile) -> None:
+        self._failures.pop(profile.voice or "", None)
 
 
 def _identity(turn: Turn) -> int:

@@ -1,28 +1,39 @@
 """Those who wait for an engine, and the carrying out of the policy's choices."""
 
 import asyncio
-import time
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from omni_ascend.engine.driver import Driver
 from omni_ascend.engine.states import LOADED, LOADING, State
 from omni_ascend.engine.supervisor import Engine
-from omni_ascend.engine.voice_folder import voice_gone
 from omni_ascend.errors import BusyError, OmniError, UnavailableError
 from omni_ascend.pool.observer import Observer
-from omni_ascend.pool.policy import EngineView, Policy, Waiter, displaced_by
+from omni_ascend.pool.policy import (
+    EngineView,
+    Policy,
+    Waiter,
+    able_engines,
+    displaced_by,
+    wait_for_load,
+)
+from omni_ascend.pool.quarantine import BadVoices
 from omni_ascend.protocol.caller import Caller
+from omni_ascend.protocol.plan import Capabilities
 from omni_ascend.protocol.preparing import Prepared
 from omni_ascend.protocol.voices import Profile
 from omni_ascend.protocol.waiting import Wait
 from omni_ascend.reasons import Reason
 from omni_ascend.settings import Settings
+from omni_ascend.support.clock import loop_time
 
 OnWait = Callable[[Wait], None]
 Grant = tuple[Engine, Driver]
 # The policy's preferences run out with time alone.
 _REVIEW_SECONDS = 0.25
+# A load goes on for this long after its caller has left, who may be trying again.
+ABANDON_SECONDS = 2
 
 
 @dataclass(frozen=True)
@@ -32,6 +43,11 @@ class Demand:
     # None until a session's first input is known, and for a call.
     prepared: Prepared | None
     observer: Observer
+
+    def suits(self, engine: Capabilities) -> bool:
+        if self.prepared:
+            return self.prepared.suits(engine)
+        return engine.speech or self.profile.voice is None
 
     def continues_on(self, engine: Engine) -> bool:
         """Whether the engine holds the start of its turn."""
@@ -45,22 +61,52 @@ class _Ticket:
     granted: asyncio.Future[Grant]
     deadline: asyncio.Timeout
     on_wait: OnWait | None
-    position: int = 0
+    # Why it waits, as it was last told.
+    wait: Wait | None = None
+
+    def tell(self, wait: Wait) -> None:
+        before, self.wait = self.wait, wait
+        is_news = not before or (before.why, before.position) != (wait.why, wait.position)
+        if self.on_wait and is_news:
+            try:
+                self.on_wait(wait)
+            except Exception as error:
+                self.fail(error)
+
+    def continues_on(self, engine: Engine) -> bool:
+        try:
+            return self.demand.continues_on(engine)
+        except Exception as error:
+            self.fail(error)
+            return False
+
+    def fail(self, error: Exception) -> None:
+        """What goes wrong on one request's behalf ends that request, and not the dispatch."""
+        if not self.granted.done():
+            self.granted.set_exception(error)
 
     def set_deadline(self, seconds: float | None) -> None:
         if not self.deadline.expired():
-            now = asyncio.get_running_loop().time()
-            self.deadline.reschedule(None if seconds is None else now + seconds)
+            self.deadline.reschedule(None if seconds is None else loop_time() + seconds)
+
+
+@dataclass
+class _Load:
+    waiter: Waiter
+    ticket: _Ticket
+    # Since when nobody has waited for it.
+    unwanted_since: float = math.inf
 
 
 class EngineQueue:
     def __init__(self, engines: Sequence[Engine], settings: Settings) -> None:
-        self.policy = Policy()
+        self.policy = Policy(settings.max_calls_per_caller)
         self._engines = engines
         self._settings = settings
         self._tickets: dict[Waiter, _Ticket] = {}
         # Those for whom an engine is being loaded have left the queue.
-        self._loads: dict[Engine, tuple[Waiter, _Ticket]] = {}
+        self._loads: dict[Engine, _Load] = {}
+        self._bad_voices = BadVoices(loop_time)
         self._dispatching = False
         self._review: asyncio.TimerHandle | None = None
         self._somebody_waits = asyncio.Event()
@@ -68,8 +114,21 @@ class EngineQueue:
     def __len__(self) -> int:
         return len(self._tickets)
 
-    def in_turn(self) -> list[Waiter]:
-        return self.policy.in_turn(list(self._tickets))
+    def waits(self) -> dict[Waiter, Wait | None]:
+        """Why each one waits: those whose load is under way, and then the queue in turn."""
+        views = list(self._views())
+        loading: dict[Waiter, Wait | None] = {
+            load.waiter: wait_for_load(State.RELOADING, views)
+            for load in self._loads.values()
+            if not load.ticket.granted.done()
+        }
+        return loading | self.policy.explain(list(self._tickets), views, loop_time())
+
+    def others_wait(self, caller: Caller) -> bool:
+        return any(
+            waiter.caller != caller and ticket.wait and ticket.wait.why in ("busy", "held")
+            for waiter, ticket in self._tickets.items()
+        )
 
     async def until_somebody_waits(self) -> None:
         while not self:
@@ -96,12 +155,14 @@ class EngineQueue:
     ) -> Grant:
         self.dispatch()  # drops those who have left
         if not returning and (displaced := self.check_room(demand.caller)):
-            self._tickets.pop(displaced).granted.set_exception(self.full_error())
-        waiter = Waiter(demand.caller, demand.profile, time.monotonic(), suspect, returning)
+            self._tickets.pop(displaced).fail(self.full_error())
+        waiter = Waiter(
+            demand.caller, demand.profile, loop_time(), suspect, returning, demand.suits
+        )
         granted: asyncio.Future[Grant] = asyncio.get_running_loop().create_future()
         try:
             async with asyncio.timeout(self._settings.max_wait) as deadline:
-                self._tickets[waiter] = _Ticket(demand, granted, deadline, on_wait)
+                self._tickets[waiter] = ticket = _Ticket(demand, granted, deadline, on_wait)
                 self.dispatch()
                 return await granted
         except (asyncio.CancelledError, TimeoutError) as error:
@@ -112,14 +173,19 @@ class EngineQueue:
             if isinstance(error, TimeoutError):
                 raise BusyError(
                     f"No engine came free within {self._settings.max_wait:g} s (--max-wait).",
-                    "Try again later.",
+                    f"{ticket.wait.reason()} Try again later."
+                    if ticket.wait
+                    else "Try again later.",
                     reason=Reason.QUEUE_TIMEOUT,
                 ) from None
             raise
 
-    def has_free_holder(self, demand: Demand) -> bool:
+    def has_better_engine(self, demand: Demand, held: Engine) -> bool:
+        """For a session that got its engine before its work was known."""
+        if not demand.suits(held.capabilities):
+            return any(v.is_alive and demand.suits(v.capabilities) for v in self._views())
         free = (e for e in self._engines if e.state in (State.IDLE, State.RELEASING))
-        return any(demand.continues_on(engine) for engine in free)
+        return any(demand.continues_on(e) for e in free) and not demand.continues_on(held)
 
     def dispatch(self) -> None:
         if self._dispatching:
@@ -127,65 +193,123 @@ class EngineQueue:
         self._dispatching = True
         try:
             self._finish_loads()
+            self._refuse_the_hopeless()
             self._serve_waiters()
+            self._abandon_loads()
+            self._tell_waits()
         finally:
             self._dispatching = False
-        self._tell_positions()
-        if self._review:
-            self._review.cancel()
-        if self:
-            self._review = asyncio.get_running_loop().call_later(_REVIEW_SECONDS, self.dispatch)
-            self._somebody_waits.set()
-        else:
-            self._somebody_waits.clear()
+            if self._review:
+                self._review.cancel()
+            if self or any(load.ticket.granted.done() for load in self._loads.values()):
+                self._review = asyncio.get_running_loop().call_later(_REVIEW_SECONDS, self.dispatch)
+            if self:
+                self._somebody_waits.set()
+            else:
+                self._somebody_waits.clear()
 
     def _finish_loads(self) -> None:
         for engine in [each for each in self._loads if each.state is not State.RELOADING]:
-            waiter, ticket = self._loads.pop(engine)
+            load = self._loads.pop(engine)
+            waiter, ticket, error = load.waiter, load.ticket, engine.last_error
+            loaded = engine.state is State.IDLE and engine.profile.serves(waiter.profile)
+            if loaded:
+                self._bad_voices.note_success(waiter.profile)
+            elif error:
+                self._bad_voices.note_failure(waiter.profile, error)
             if ticket.granted.done():
                 continue
-            if engine.state is State.IDLE:
+            if loaded and waiter.suits(engine.capabilities):
                 ticket.granted.set_result((engine, engine.lease(waiter.caller)))
-            elif engine.is_spare:
-                self._tickets[waiter] = ticket  # another engine can still be reloaded for it
+            elif loaded or (engine.is_spare and engine.state is not State.IDLE):
+                self._tickets[waiter] = ticket  # another engine may do better
                 ticket.set_deadline(self._settings.max_wait)
             else:
-                ticket.granted.set_exception(engine.last_error or _no_engine())
+                ticket.fail(error or _no_engine())
+
+    def _refuse_the_hopeless(self) -> None:
+        refusal = self._refusal() if self._tickets else None
+        for waiter, ticket in self._tickets.items():
+            if refusal:
+                ticket.fail(refusal)
+            elif (error := self._bad_voices.refusal(waiter.profile)) and not self._fits(waiter):
+                ticket.fail(error)
 
     def _serve_waiters(self) -> None:
-        self._tickets = {w: each for w, each in self._tickets.items() if not each.granted.done()}
-        if error := self._refusal():
-            while self._tickets:
-                self._tickets.popitem()[1].granted.set_exception(error)
-        while self._tickets and (self._count(State.IDLE) or self._count(State.SPARE)):
-            views = {self._view(engine): engine for engine in self._engines}
-            choice = self.policy.choose(list(self._tickets), list(views), time.monotonic())
-            if not choice:
+        while self._still_waiting() and any(
+            engine.state in (State.IDLE, State.SPARE) or engine.can_change_its_load
+            for engine in self._engines
+        ):
+            views = self._views(with_contexts=True)
+            waiters = self._still_waiting()
+            if not (choice := self.policy.choose(waiters, list(views), loop_time())):
                 return
-            waiter, engine = choice[0], views[choice[1]]
-            ticket = self._tickets.pop(waiter)
-            if engine.state is State.IDLE and engine.profile.serves(waiter.profile):
+            waiter, view = choice
+            engine, ticket = views[view], self._tickets[waiter]
+            if not view.fits(waiter) and (error := self._obstacle(engine, waiter.profile)):
+                waiter.may_load = False
+                if not self._fits(waiter):
+                    ticket.fail(error)
+                continue
+            self.policy.note_served(waiter, view, waiters, loop_time())
+            del self._tickets[waiter]
+            if view.fits(waiter):
                 ticket.granted.set_result((engine, engine.lease(waiter.caller)))
-            elif not engine.has_files_for(waiter.profile):
-                ticket.granted.set_exception(voice_gone())
             else:
                 ticket.set_deadline(None)  # a load has its own limit
-                self._loads[engine] = waiter, ticket
+                self._loads[engine] = _Load(waiter, ticket)
                 engine.reload(waiter.profile)
 
-    def _view(self, engine: Engine) -> EngineView:
-        continued = (w for w, ticket in self._tickets.items() if ticket.demand.continues_on(engine))
-        return EngineView(
-            engine.state, engine.profile, engine.load_seconds, engine.used_at, frozenset(continued)
-        )
+    def _still_waiting(self) -> list[Waiter]:
+        self._tickets = {w: each for w, each in self._tickets.items() if not each.granted.done()}
+        return list(self._tickets)
 
-    def _tell_positions(self) -> None:
-        # One whose engine is only winding down has nobody ahead, and need not hear of a queue.
-        for position, waiter in enumerate(self.in_turn(), 1 - self._count(State.RELEASING)):
-            ticket = self._tickets[waiter]
-            if ticket.on_wait and 0 < position != ticket.position:
-                ticket.position = position
-                ticket.on_wait(Wait("busy", position))
+    def _fits(self, waiter: Waiter) -> bool:
+        """Whether it could be served without a load of its own."""
+        return any(view.fits(waiter) for view in able_engines(waiter, list(self._views())))
+
+    def _obstacle(self, engine: Engine, profile: Profile) -> Exception | None:
+        try:
+            return self._bad_voices.refusal(profile) or engine.obstacle_to_loading(profile)
+        except Exception as error:
+            return error
+
+    def _abandon_loads(self) -> None:
+        for engine, load in list(self._loads.items()):
+            is_wanted = any(engine.profile.serves(waiter.profile) for waiter in self._tickets)
+            if is_wanted or not load.ticket.granted.done():
+                load.unwanted_since = math.inf
+                continue
+            load.unwanted_since = min(load.unwanted_since, loop_time())
+            if loop_time() - load.unwanted_since >= ABANDON_SECONDS and engine.can_change_its_load:
+                del self._loads[engine]
+                engine.abandon_load()
+
+    def _views(self, *, with_contexts: bool = False) -> dict[EngineView, Engine]:
+        tickets = self._tickets.items() if with_contexts else ()
+        return {
+            EngineView(
+                engine.state,
+                engine.profile,
+                engine.capabilities,
+                engine.load_seconds,
+                engine.used_at,
+                frozenset(waiter for waiter, ticket in tickets if ticket.continues_on(engine)),
+                self._caller_of(engine),
+                engine.can_change_its_load,
+            ): engine
+            for engine in self._engines
+        }
+
+    def _caller_of(self, engine: Engine) -> Caller | None:
+        load = self._loads.get(engine)
+        return load.waiter.caller if load and not load.ticket.granted.done() else engine.holder
+
+    def _tell_waits(self) -> None:
+        tickets = self._tickets | {load.waiter: load.ticket for load in self._loads.values()}
+        for waiter, wait in self.waits().items() if tickets else ():
+            if wait:
+                tickets[waiter].tell(wait)
 
     def _count(self, state: State) -> int:
         return sum(engine.state is state for engine in self._engines)

@@ -53,8 +53,13 @@ class Profile:
     def serves(self, wanted: "Profile") -> bool:
         return self.mode == wanted.mode and wanted.voice in (None, self.voice)
 
-    def changed_for(self, wanted: "Profile") -> "Profile":
-        return Profile(wanted.mode, self.voice if wanted.voice is None else wanted.voice)
+    @property
+    def loaded(self) -> "Profile":
+        """What an engine loads for this request. Any voice will do means the one that most want."""
+        return Profile(self.mode, self.voice or "")
+
+
+DEFAULT_PROFILE = Profile("turn_based", "")
 
 
 def profile_of(turn: Turn) -> Profile:

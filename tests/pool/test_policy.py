@@ -8,11 +8,14 @@ from hypothesis import strategies as st
 
 from omni_ascend.engine.states import PUBLIC_NAMES, TRANSITIONS, State, Trigger
 from omni_ascend.pool.policy import EngineView, Policy, Waiter, displaced_by
+from omni_ascend.protocol.plan import Capabilities
+from omni_ascend.protocol.tokens import Vocabulary
 from omni_ascend.protocol.voices import Profile
 
 CHAT, CALL = Profile("turn_based"), Profile("full_duplex")
 LOADED_FOR_CHAT, LOADED_FOR_CALLS = Profile("turn_based", ""), Profile("full_duplex", "")
 LOAD = 20
+SOUND = Capabilities(Vocabulary(), 8192, "A")
 
 
 @dataclass(eq=False)
@@ -33,7 +36,7 @@ class Day:
     reused: int = 0
 
     def run(self, requests, until=20_000):
-        policy, now = Policy(), 0
+        policy, now = Policy(1), 0
         coming = {Waiter(caller, profile, at): work for at, caller, profile, work in requests}
         self.waiters = list(coming)
         while coming and now < until:
@@ -43,6 +46,7 @@ class Day:
             waiting = [waiter for waiter in coming if waiter.since <= now]
             views = {self.view(machine, waiting): machine for machine in self.machines}
             if choice := policy.choose(waiting, list(views), now):
+                policy.note_served(*choice, waiting, now)
                 self.serve(choice[0], views[choice[1]], now, coming.pop(choice[0]))
             else:
                 now += 1
@@ -50,14 +54,14 @@ class Day:
 
     def view(self, machine, waiting):
         follow_ups = frozenset(each for each in waiting if each.caller == machine.context_of)
-        return EngineView(machine.state, machine.profile, LOAD, machine.free_at, follow_ups)
+        return EngineView(machine.state, machine.profile, SOUND, LOAD, machine.free_at, follow_ups)
 
     def serve(self, waiter, machine, now, work):
         assert machine.state in (State.IDLE, State.SPARE), "an engine has one session"
         if machine.state is State.SPARE or not machine.profile.serves(waiter.profile):
             if machine.state is State.IDLE:
                 self.reloads.append((now, waiter.caller))
-            machine.profile, machine.context_of = machine.profile.changed_for(waiter.profile), None
+            machine.profile, machine.context_of = waiter.profile.loaded, None
             now += LOAD
         self.reused += machine.context_of == waiter.caller
         machine.state, machine.free_at, machine.context_of = State.LEASED, now + work, waiter.caller
@@ -127,18 +131,20 @@ def test_follow_ups_find_their_contexts():
 
 def test_an_engine_that_is_winding_down_is_awaited_rather_than_another_reloaded():
     engines = [
-        EngineView(State.IDLE, LOADED_FOR_CHAT),
-        EngineView(State.RELEASING, LOADED_FOR_CALLS),
+        EngineView(State.IDLE, LOADED_FOR_CHAT, SOUND),
+        EngineView(State.RELEASING, LOADED_FOR_CALLS, SOUND),
     ]
     call, chat = Waiter("a", CALL, 0), Waiter("b", CHAT, 0)
-    assert Policy().choose([call], engines, 0) is None
-    assert Policy().choose([call, chat], engines, 0) == (chat, engines[0])
+    assert Policy(1).choose([call], engines, 0) is None
+    assert Policy(1).choose([call, chat], engines, 0) == (chat, engines[0])
 
 
 def test_a_suspect_never_gets_the_last_working_engine():
-    engines = [EngineView(state, LOADED_FOR_CHAT) for state in (State.IDLE, State.RESTARTING)]
+    engines = [
+        EngineView(state, LOADED_FOR_CHAT, SOUND) for state in (State.IDLE, State.RESTARTING)
+    ]
     suspect, other = Waiter("a", CHAT, 0, suspect=True, returning=True), Waiter("b", CHAT, 1)
-    assert Policy().choose([suspect, other], engines, 1) == (other, engines[0])
+    assert Policy(1).choose([suspect, other], engines, 1) == (other, engines[0])
 
 
 def test_only_a_flood_gives_way_in_a_full_queue():

@@ -93,7 +93,7 @@ class _Watch:
         pool = self._gateway.pool
         while True:
             await asyncio.sleep(_WATCH_SECONDS)
-            others_wait = any(each.caller != self._call.caller for each in pool.queue.in_turn())
+            others_wait = pool.others_wait(self._call.caller)
             if self._call in self._calls.calls and others_wait:
                 await self._find_last_speech()
                 engines = len(pool.engine_capabilities)

@@ -1,0 +1,75 @@
+"""All that the supervisor needs of the machine: processes, files and the disk."""
+
+from collections.abc import AsyncIterator, Awaitable
+from contextlib import asynccontextmanager
+from dataclasses import replace
+
+from omni_ascend.engine import growth, watchdog
+from omni_ascend.engine.driver import Driver
+from omni_ascend.engine.launch import Launch
+from omni_ascend.engine.process import EngineProcess, start_process
+from omni_ascend.engine.readiness import Findings, Readiness
+from omni_ascend.engine.scratch import Scratch
+from omni_ascend.engine.voice_folder import cache_for
+from omni_ascend.errors import EngineError, OmniError
+from omni_ascend.host.limits import read_limits
+from omni_ascend.protocol.voices import Profile
+from omni_ascend.settings import Settings
+from omni_ascend.support import disk
+
+
+class Run:
+    """One process of an engine."""
+
+    def __init__(self, launch: Launch, process: EngineProcess, readiness: Readiness) -> None:
+        self.pid = process.pid
+        scratch = Scratch(launch.scratch)
+        self.driver = Driver(process.link, scratch, process.output, launch.capabilities)
+        self._process = process
+        self._readiness = readiness
+
+    async def load(self, profile: Profile) -> Findings:
+        """May be cancelled, if the process is then ended."""
+        warming_up = self._readiness.warm_up(self.driver, self._process, profile.mode)
+        try:
+            findings = await watchdog.watch_load(self._process, warming_up)
+        except BaseException as error:
+            # Otherwise two abandoned loads, or two of a bad voice, would leave the engine mute.
+            if profile.voice or not isinstance(error, Exception):
+                self._readiness.excuse()
+            raise
+        self._fresh = growth.measure(self._process)
+        return findings
+
+    async def until(self, ended: Awaitable[object]) -> None:
+        """Raises if the process dies first."""
+        await watchdog.while_alive(self._process, ended)
+
+    async def explain(self, fault: OmniError) -> OmniError:
+        return await watchdog.explain(self._process, fault, loading=False)
+
+    async def check_health(self) -> EngineError | None:
+        return await watchdog.check_health(self._process.link)
+
+    def reason_to_recycle(self) -> str | None:
+        return growth.reason_to_recycle(self._fresh, growth.measure(self._process), read_limits())
+
+
+class Program:
+    def __init__(self, launch: Launch, settings: Settings) -> None:
+        self._launch = launch
+        self._settings = settings
+        self._readiness = Readiness(launch, settings.start_timeout)
+
+    def lack_of_room(self) -> OmniError | None:
+        return disk.lack_of_room(self._launch.folder)
+
+    def has_files_for(self, profile: Profile) -> bool:
+        cache = cache_for(self._settings, profile.voice)
+        return not cache or cache.is_file()
+
+    @asynccontextmanager
+    async def start(self, profile: Profile) -> AsyncIterator[Run]:
+        launch = replace(self._launch, voice_cache=cache_for(self._settings, profile.voice))
+        async with start_process(launch, self._settings.stall_timeout) as process:
+            yield Run(launch, process, self._readiness)
