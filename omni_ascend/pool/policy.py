@@ -237,7 +237,7 @@ def able_engines(waiter: Waiter, engines: Sequence[EngineView]) -> Sequence[Engi
 
 
 def wait_for_load(state: State, engines: Sequence[EngineView], position: int = 1) -> Wait:
-    return Wait(_WHY_LOADING[state], position, math.ceil(_usual_load(engines)) or None)
+    return Wait(_WHY_LOADING[state], position, round(_usual_load(engines)) or None)
 
 
 def _usual_load(engines: Sequence[EngineView]) -> float:

@@ -1,5 +1,7 @@
 import pytest
 
+from omni_ascend.pool import lease
+from tests.pool.in_memory import hold_fake_call
 from tests.support.serving import start_serve
 
 
@@ -14,3 +16,8 @@ def served(shared_server):
     shared_server.script()
     shared_server.wait_for("ready")
     return shared_server
+
+
+@pytest.fixture
+def fake_calls(monkeypatch):
+    monkeypatch.setattr(lease, "hold_call", hold_fake_call)
