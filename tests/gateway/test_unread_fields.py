@@ -72,6 +72,8 @@ def test_chat_bounds_its_parts_and_stop_strings(served):  # noqa: F811
 def test_backend_and_legacy_name_a_misspelt_setting(served):  # noqa: F811
     with served.session(system_promt="Be brief") as wire:
         assert wire.created["ignored"] == ["payload.system_promt"]
+        assert "ignored" not in wire.turn("Hi")[-1]
+        assert wire.turn("Hi", generation={"top_k": 1})[-1]["ignored"] == ["input.generation.top_k"]
     init = {"use_tts": False, "media_type": 1, "session_id": "new", "sead": 1}
     opened = served.post("/v1/stream/omni_init", init).json()
     session = {"session_id": opened["session_id"]}
@@ -107,3 +109,15 @@ def test_realtime_takes_back_its_own_session_and_items_without_a_word(served):  
         (reply,) = call.ask("Hi")[-1]["response"]["output"]
         call.send("conversation.item.create", item=reply | {"id": "again"})
         assert "ignored" not in call.until("conversation.item.done")[-1]
+
+
+def test_tools_are_named_only_for_what_is_not_routine(served):  # noqa: F811
+    served.script({"say": "Fine."})
+    tools = [
+        {"type": "function", "function": {"name": name, "strict": True, "parameters": {}} | more}
+        for name, more in (("a", {"descripton": "Looks"}), ("b", {"description": "Not allowed"}))
+    ]
+    allowed = {"mode": "auto", "tools": [{"type": "function", "function": {"name": "a"}}]}
+    choice = {"type": "allowed_tools", "allowed_tools": allowed}
+    body = {"messages": [{"role": "user", "content": "Hi"}], "tools": tools, "tool_choice": choice}
+    assert served.post(ROUTE, body).headers[IGNORED] == "tools[].function.descripton"

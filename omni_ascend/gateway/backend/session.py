@@ -12,7 +12,7 @@ from omni_ascend.errors import BusyError, OmniError
 from omni_ascend.gateway.answering.calls import converse
 from omni_ascend.gateway.answering.turns import answer
 from omni_ascend.gateway.backend import requests
-from omni_ascend.gateway.parsing.options import unless_empty
+from omni_ascend.gateway.parsing.options import ignored_names, unless_empty
 from omni_ascend.gateway.parsing.part_reader import MediaMissingError
 from omni_ascend.gateway.transport.access import DEMO_PREFIX
 from omni_ascend.gateway.transport.request_body import session_limit
@@ -30,6 +30,7 @@ from omni_ascend.protocol.waiting import Wait
 class _Input(NamedTuple):
     prepared: Prepared
     streaming: bool
+    ignored: list[str]
 
 
 class BackendSession(SocketSession):
@@ -85,7 +86,7 @@ class BackendSession(SocketSession):
 
     async def _answer(self, lease: Lease, asked: _Input) -> Turn:
         """Returns the conversation with the reply."""
-        prepared, streaming = asked
+        prepared, streaming, ignored = asked
         turn, trimmed = prepared.turn, prepared.trimmed
         self._responses += 1
         if trimmed.exchanges:
@@ -99,6 +100,7 @@ class BackendSession(SocketSession):
                     speech += done.pcm
         assert isinstance(done, Done)
         told = {"trimmed": asdict(trimmed)} if trimmed.exchanges else {}
+        told |= unless_empty(ignored=ignored)
         self._send(done, audio=wire.encode(bytes(speech)) or None, **told)
         if turn.max_tokens == 0:  # it only adds to the prompt
             return turn
@@ -112,7 +114,7 @@ class BackendSession(SocketSession):
             except MediaMissingError as error:
                 self.outbox.put({"type": "media.missing", "media_ids": error.media_ids})
             else:
-                return _Input(prepared, fields.flag("streaming", True))
+                return _Input(prepared, fields.flag("streaming", True), ignored_names(fields))
 
     @asynccontextmanager
     async def _between_turns(self, lease: Lease, so_far: Turn) -> AsyncIterator[None]:
@@ -126,7 +128,7 @@ class BackendSession(SocketSession):
             try:
                 room.hold(self, size_of(so_far.parts), self.visit.caller)
             except BusyError as full:
-                self._end(full)
+                self.end(full)
 
         yielding = asyncio.create_task(step_aside())
         try:

@@ -68,8 +68,8 @@ async def read_chat(visit: Visit, body: Fields) -> ChatRequest:
         voice = read_voice(visit.gateway, audio)
 
     detail = False
+    _check_count(body.items("messages"), visit.gateway.settings.context)
     messages = body.children("messages")
-    _check_count(messages, visit.gateway.settings.context)
     uses = take_tool_use(messages)
     for message in messages:
         _restore_reply(message)
@@ -121,9 +121,10 @@ async def _json_schema(visit: Visit, form: Fields) -> Json | None:
     return {}
 
 
-def _check_count(messages: list[Fields], context: int) -> None:
+def _check_count(messages: list[object], context: int) -> None:
     """Each message, part and call takes a token, so the context bounds the work of reading them."""
-    lists = (message.values.get(key) for message in messages for key in ("content", "tool_calls"))
+    objects = (each for each in messages if isinstance(each, dict))
+    lists = (each.get(key) for each in objects for key in ("content", "tool_calls"))
     count = len(messages) + sum(len(each) for each in lists if isinstance(each, list))
     if count > context:
         raise too_long(f"more than {count}", context)

@@ -65,6 +65,7 @@ async def _read(request: Fields, reader: PartReader, fit: bool) -> ParsedMessage
     voice = None
     dialogue: list[tuple[Role, Fields]] = []
     for message in request.children("messages"):
+        await asyncio.sleep(0)
         role = message.text("role", "user")
         if message.raw("tool_calls") or message.raw("function_call"):
             raise message.refuse("tool_calls", "can be used only in /v1/chat/completions.")

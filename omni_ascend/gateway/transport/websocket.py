@@ -262,8 +262,6 @@ class SocketSession(ABC):
         if not self._ending.done():
             self._ending.set_result(error)
 
-    _end = end
-
     def _task_ended(self, task: asyncio.Task[None]) -> None:
         error = None if task.cancelled() else task.exception()
         expected = self._ending.done() or isinstance(error, ConnectionError)
