@@ -35,7 +35,7 @@ TEXTS = {
     "20 MB of spaces": lambda: " " * 20 * MB + "?",
     "20 MB in one word": lambda: "a" * 20 * MB,
     "20 MB with a cheap start": lambda: " " * 250_000 + "a1<|" * 5 * MB,
-    "30 MB of escapes": lambda: "\\" * 15 * MB,
+    "30 MB with the most escapes": lambda: '"' * 5_990_000 + "a" * 18 * MB,
     "the most spaces that are counted": lambda: " " * LONGEST + "?",
     "the most brackets that are counted": lambda: "<" * 130_000,
 }
@@ -160,9 +160,10 @@ OTHERS = {
     "wide ranges in a Realtime tool": partial(
         realtime, items=[item("Hi")], tools=tool(parameters=FEWER_RANGES)
     ),
-    "30 MB of escapes in a Realtime tool": lambda served: realtime(
-        served, [item("Hi")], tools=tool(description="\\" * 15 * MB)
+    "30 MB with escapes in a Realtime tool": lambda served: realtime(
+        served, [item("Hi")], tools=tool(description=TEXTS["30 MB with the most escapes"]())
     ),
+    "30 MB of backslashes": lambda served: chat(served, [user("\\" * 15 * MB)]),
     "2,000 short Realtime items": partial(realtime, items=[item("a")] * 2000),
     "30 MB of stop strings": lambda served: chat(served, stop=["a" * MB] * 30),
     "30 MB of numbers": lambda served: chat(served, extra=[10**499] * 60_000),
@@ -203,10 +204,11 @@ def serve_with_probe():
     run_forever = asyncio.BaseEventLoop.run_forever
 
     def tick(loop, before):
-        if (held := time.process_time() - before) > TICK_SECONDS:
+        now = time.process_time()  # read once: a thread can take the GIL during the write
+        if (held := now - before) > TICK_SECONDS:
             with holds.open("a") as file:
                 file.write(f"{held}\n")
-        loop.call_later(TICK_SECONDS, tick, loop, time.process_time())
+        loop.call_later(TICK_SECONDS, tick, loop, now)
 
     def probed(loop):
         tick(loop, time.process_time())

@@ -2,7 +2,7 @@
 
 import base64
 import hashlib
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
@@ -32,6 +32,7 @@ IGNORED_HEADER = "X-Omni-Ascend-Ignored"
 # A gateway reads no JSON with more values than this.
 MOST_VALUES = 100_000
 _MOST_DIGITS = 500
+_SLICE_CHARACTERS = 2**20
 DIGEST_PREFIX = "sha256:"
 
 
@@ -46,10 +47,19 @@ def media_id(data: bytes) -> str:
 
 def count_values(text: str) -> int:
     """The commas and opening brackets outside strings. Counting may stop past `MOST_VALUES`."""
-    unescaped = text.replace("\\\\", "").replace('\\"', "")
+    unescaped = "".join(_without_escaped_quotes(text))
     # A value and its key have at most four quotes between them.
     outside = "".join(unescaped.split('"', 4 * (MOST_VALUES + 2))[::2])
     return sum(map(outside.count, ",[{"))
+
+
+def _without_escaped_quotes(text: str) -> Iterator[str]:
+    """In slices, since no other thread runs during one `replace`."""
+    open_escape = ""
+    for start in range(0, len(text), _SLICE_CHARACTERS):
+        piece = (open_escape + text[start : start + _SLICE_CHARACTERS]).replace("\\\\", "")
+        open_escape = "\\" if piece.endswith("\\") else ""
+        yield piece.removesuffix(open_escape).replace('\\"', "")
 
 
 def whole_number(digits: str) -> int:

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import random
 import threading
 
 import pytest
@@ -11,6 +12,7 @@ from omni_ascend.gateway.answering.schema_process import SchemaWorker
 from omni_ascend.gateway.limits.decoder import Decoder
 from omni_ascend.gateway.page.markdown import blocks_of
 from omni_ascend.gateway.transport.request_body import parse_message
+from omni_ascend.protocol import wire
 from omni_ascend.protocol.caller import Caller
 from omni_ascend.protocol.history import fit_context
 from omni_ascend.protocol.plan import Capabilities, check_system, plan_turn
@@ -88,12 +90,23 @@ def test_arguments_that_are_costly_to_parse_stay_whole_as_text(arguments, is_par
     assert written == (json.loads(arguments) if is_parsed else arguments)
 
 
+@pytest.mark.parametrize("size", [1, 2, 3, 7])
+def test_values_are_counted_alike_wherever_a_slice_ends(monkeypatch, size):
+    monkeypatch.setattr(wire, "_SLICE_CHARACTERS", size)
+    choose = random.Random(size).choices
+    for count in range(1, 40):
+        strings = ["".join(choose('\\\\",[{\n', k=8)) for _ in range(count)]
+        assert wire.count_values(json.dumps(strings)) == count
+
+
 @run
 async def test_a_large_message_is_parsed_and_an_endless_number_refused(tmp_path):
     fields = await parse_message(
         json.dumps({"a": "x" * 2**21, "n": 10**499}), Settings(home=tmp_path)
     )
     assert fields.values == {"a": "x" * 2**21, "n": 10**499}
+    with pytest.raises(RefusedError, match="more than 6000000 backslashes"):
+        await parse_message(json.dumps({"a": "\n" * 6_000_001}), Settings(home=tmp_path))
     with pytest.raises(RefusedError, match="more than 500 digits"):
         await parse_message(json.dumps({"n": 10**500}), Settings(home=tmp_path))
 

@@ -15,6 +15,8 @@ from omni_ascend.reasons import Reason
 from omni_ascend.settings import Settings
 
 _LONGEST_PARSED_ON_LOOP = 2**20
+# The parser takes each one slowly, and cannot be interrupted. 32 MiB of `\uXXXX` has fewer.
+_MOST_BACKSLASHES = 6_000_000
 
 
 def too_large(settings: Settings) -> RefusedError:
@@ -67,6 +69,12 @@ def parse_json(text: str, settings: Settings) -> Fields:
         f"The JSON is nested deeper than {settings.max_json_depth} levels (--max-json-depth).",
         reason=Reason.JSON_TOO_DEEP,
     )
+    if text.count("\\") > _MOST_BACKSLASHES:
+        raise RefusedError(
+            f"The JSON has more than {_MOST_BACKSLASHES} backslashes.",
+            "Send less at a time.",
+            reason=Reason.JSON_TOO_COMPLEX,
+        )
     # Parsed, each value takes dozens of times its size on the wire.
     if count_values(text) > MOST_VALUES:
         raise RefusedError(
