@@ -71,7 +71,7 @@ class Pool:
 
     @property
     def idle(self) -> bool:
-        return not self.queue and not self.has(State.LEASED, State.RELEASING, State.RELOADING)
+        return not self.has(State.LEASED, State.RELEASING) and not self.queue.waits()
 
     def others_wait(self, caller: Caller) -> bool:
         """Whether another caller is queued, with no load under way for it."""

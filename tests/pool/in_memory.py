@@ -32,7 +32,7 @@ LOAD = 20
 WIND_DOWN = 0.1
 SOUND = Capabilities(Vocabulary(), 8192, "A")
 MUTE = SOUND.without_speech("The vocoder did not load.")
-_LAUNCH = Launch(("engine",), Path("model"), SOUND, 1, Path("folder"), Path("log"), {})
+LAUNCH = Launch(("engine",), Path("model"), SOUND, 1, Path("folder"), Path("log"), {})
 
 
 class _Skipper(selectors.SelectSelector):
@@ -284,11 +284,11 @@ class Day:
         settings = _settings(**settings)
         self.programs = [FakeProgram(each) for each in engines]
         self.engines = [
-            Engine(str(at), _LAUNCH, settings, each) for at, each in enumerate(self.programs)
+            Engine(str(at), LAUNCH, settings, each) for at, each in enumerate(self.programs)
         ]
         if spare:
             self.programs.append(program := FakeProgram())
-            self.engines.append(SpareEngine("spare", _LAUNCH, settings, self._has_memory, program))
+            self.engines.append(SpareEngine("spare", LAUNCH, settings, self._has_memory, program))
         self.pool = Pool(self.engines, settings)
         # When each engine came to each state.
         self.states = {engine.name: [(-LOAD, engine.state)] for engine in self.engines}

@@ -156,6 +156,13 @@ def test_a_load_whose_caller_has_left_gives_way():
     assert (day.engines[0].restarts, day.engines[0].reloads) == (2, 2)
 
 
+def test_a_load_for_nobody_holds_up_no_shutdown():
+    day = Day()
+    seen = [day.at(when, lambda: day.pool.idle) for when in (3, 10)]
+    day.run(call(1, "a", leaves_after=3), until=11)
+    assert seen == [[False], [True]]
+
+
 def test_a_load_goes_on_for_a_caller_who_tries_again():
     _, again = Day().run(call(1, "a", leaves_after=10), call(12, "a"))
     assert (again.wait, again.reasons) == (about(9), ["reloading"])

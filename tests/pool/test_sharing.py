@@ -109,3 +109,15 @@ def test_engines_per_device_must_fit(home, host):
     assert (refused.returncode, "30 engines need about" in refused.stderr) == (1, True)
     with start_serve(home, "--engines-per-device", 2) as served:
         assert (served.engines("spare"), len(set(served.engines("device")))) == ([False] * 2, 1)
+
+
+def test_a_load_whose_caller_has_left_is_cut_short_for_the_next_request(home):
+    with start_serve(home, env={"OMNI_SIMULATOR_LOAD_SECONDS": 2}) as served:
+        (first,) = served.engines("pid")
+        with served.wire() as call:
+            call.send({"type": "session.init", "payload": {"mode": "full_duplex"}})
+            wait_until(lambda: served.engines("pid") not in ([first], [None]), "the load")
+            assert served.engines("state") == ["reloading"]
+        assert served.turn("Hello", speech=True)[-1]["type"] == "response.done"
+        assert [served.engines(key) for key in ("restarts", "reloads")] == [[2], [2]]
+        assert served.engines("last_error") == [None]
