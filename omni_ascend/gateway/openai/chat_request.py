@@ -11,7 +11,7 @@ from omni_ascend.gateway.parsing.fields import Fields
 from omni_ascend.gateway.parsing.messages import listed_parts, read_dialogue
 from omni_ascend.gateway.parsing.tool_fields import read_tools, usable_schema
 from omni_ascend.gateway.state import Visit
-from omni_ascend.protocol.plan import too_long
+from omni_ascend.protocol.plan import check_characters, too_long
 from omni_ascend.protocol.tools.offers import ReplyRules
 from omni_ascend.protocol.turn import MAX_SLICES, Turn
 from omni_ascend.protocol.wire import Json
@@ -71,6 +71,8 @@ async def read_chat(visit: Visit, body: Fields) -> ChatRequest:
     _check_count(body.items("messages"), visit.gateway.settings.context)
     messages = body.children("messages")
     uses = take_tool_use(messages)
+    written = sum(len(call.name) + len(call.arguments) for use in uses for call in use.calls)
+    check_characters(written, visit.gateway.settings.context)  # before they are parsed
     for message in messages:
         _restore_reply(message)
         detail |= _wants_detail(message)
