@@ -202,3 +202,11 @@ def test_a_reference_to_a_server_is_refused(served, client):
     form = json_format({"items": {"$ref": f"{served.url}/health"}})
     error = refused(client.chat.completions.create, **ask("Hi"), response_format=form)
     assert (error.code, error.param) == ("invalid_schema", "response_format.json_schema.schema")
+
+
+def test_earlier_calls_that_no_context_could_hold_are_refused_unparsed(client):
+    # Parsed and written anew, these arguments would be short.
+    padded = {"id": "c", "function": {"name": "f", "arguments": "{}" + " " * 300_000}}
+    request = ask("Well?")
+    request["messages"].insert(0, {"role": "assistant", "tool_calls": [padded]})
+    assert "300003 characters" in refused(client.chat.completions.create, **request).message
