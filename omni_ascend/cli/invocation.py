@@ -12,6 +12,7 @@ import click
 
 from omni_ascend.cli.commands import serve
 from omni_ascend.errors import OmniError
+from omni_ascend.phrases import phrase
 from omni_ascend.settings import specs
 
 _SERVING_COMMANDS = ("serve", "up")
@@ -64,7 +65,7 @@ class Invocation:
             return cls.of(parameters, process.environ(), Path(process.cwd()))
         except (psutil.Error, StopIteration, click.ClickException):
             raise OmniError(
-                f"Cannot read how the server (pid {pid}) was started.",
+                phrase("Cannot read how the server (pid {pid}) was started.", pid=pid),
                 "Run this as its user and in its container, or use `stop` and then `serve`.",
             ) from None
 

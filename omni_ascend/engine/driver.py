@@ -13,6 +13,7 @@ from omni_ascend.engine.log import RecentOutput
 from omni_ascend.engine.reply_reader import ReplyReader, SpeechReader
 from omni_ascend.engine.scratch import Scratch
 from omni_ascend.errors import EngineError, MediaError, UnavailableError
+from omni_ascend.phrases import phrase
 from omni_ascend.protocol import session, wire
 from omni_ascend.protocol.caller import Caller
 from omni_ascend.protocol.degeneration import find_damage
@@ -126,7 +127,7 @@ class Driver:
                 return
             if not tracker.empty:
                 break
-        cause = f"The model answers a plain question with {fault}."
+        cause = phrase("The model answers a plain question with {fault}.", fault=fault)
         raise EngineError(cause, fix, reason=Reason.DEGENERATE_OUTPUT)
 
     def note_call_ended(self, degeneration: EngineError | None) -> None:

@@ -8,6 +8,7 @@ from typing import Any
 from omni_ascend.engine.driver import Driver
 from omni_ascend.engine.link import PONG, Socket
 from omni_ascend.errors import EngineError, RefusedError, UnavailableError
+from omni_ascend.phrases import phrase
 from omni_ascend.protocol import wire
 from omni_ascend.protocol.degeneration import find_degeneration
 from omni_ascend.protocol.duplex import Call, Chunk
@@ -128,7 +129,7 @@ class Duplex:
         if isinstance(event, TextDelta):
             self._said = self._said[-_TEXT_KEPT:] + event.text
             if fault := find_degeneration(self._said):
-                cause = f"The model's output degenerated into {fault}."
+                cause = phrase("The model's output degenerated into {fault}.", fault=fault)
                 self.degeneration = EngineError(
                     cause, "Start a new call.", reason=Reason.DEGENERATE_OUTPUT
                 )

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from omni_ascend.engine.process import EngineProcess
 from omni_ascend.host.limits import Limits
+from omni_ascend.phrases import phrase
 
 _LOW_HEADROOM = 0.15
 # A restart that frees less than this share of the limit would only repeat itself.
@@ -30,11 +31,17 @@ def reason_to_recycle(fresh: Footprint, now: Footprint, limits: Limits) -> str |
     if limits.pids_max and limits.pids_current is not None:
         headroom = limits.pids_max - limits.pids_current
         if _is_exhausting(threads, headroom, limits.pids_max):
-            return f"it had leaked {threads} threads, and the limit is {limits.pids_max}"
+            return phrase(
+                "it had leaked {threads} threads, and the limit is {pids_max}",
+                threads=threads,
+                pids_max=limits.pids_max,
+            )
     if limits.memory_limit_bytes and _is_exhausting(
         memory, limits.memory_available_bytes, limits.memory_limit_bytes
     ):
-        return f"it had grown by {memory >> 20} MiB, and memory was running out"
+        return phrase(
+            "it had grown by {memory} MiB, and memory was running out", memory=memory >> 20
+        )
     return None
 
 

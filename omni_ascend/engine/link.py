@@ -10,6 +10,7 @@ from typing import Self
 import aiohttp
 
 from omni_ascend.errors import EngineError
+from omni_ascend.phrases import phrase
 from omni_ascend.protocol.wire import Json
 from omni_ascend.reasons import Reason
 
@@ -27,7 +28,9 @@ def lost() -> EngineError:
 
 
 def stalled(seconds: float) -> EngineError:
-    cause = f"The engine made no progress for {seconds:g} s (--stall-timeout)."
+    cause = phrase(
+        "The engine made no progress for {seconds:g} s (--stall-timeout).", seconds=seconds
+    )
     return EngineError(cause, RETRY_ADVICE, reason=Reason.ENGINE_STALLED)
 
 
@@ -146,7 +149,9 @@ class Socket:
             raise lost()
         if message.get("type") == "session.closed":
             reason = str(message.get("reason"))
-            raise EngineError(f"The engine ended the session: {reason}.", reason=reason)
+            raise EngineError(
+                phrase("The engine ended the session: {reason}.", reason=reason), reason=reason
+            )
         return message
 
     async def receive(self) -> Json:

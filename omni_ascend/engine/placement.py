@@ -4,6 +4,8 @@ import os
 import re
 from collections import Counter
 
+from omni_ascend.phrases import phrase
+
 UNKNOWN = "not logged"
 CPU = "CPU"
 
@@ -38,7 +40,7 @@ def read_placement(log: str) -> dict[str, str]:
     # The audio encoder logs through the vision encoder's logger, which is switched on after it.
     alike = not any(name in os.environ for name in _ENCODER_OVERRIDES)
     if alike and placement["audio"] == UNKNOWN != placement["vision"]:
-        placement["audio"] = f"{placement['vision']} (inferred)"
+        placement["audio"] = phrase("{vision} (inferred)", vision=placement["vision"])
     return placement
 
 

@@ -12,6 +12,7 @@ from omni_ascend.engine.launch import Launch, flag_value
 from omni_ascend.engine.placement import CPU, UNKNOWN, read_placement
 from omni_ascend.engine.process import EngineProcess
 from omni_ascend.errors import EngineError, UnavailableError
+from omni_ascend.phrases import phrase
 from omni_ascend.protocol.reply import CacheTotals
 from omni_ascend.protocol.turn import Mode
 from omni_ascend.reasons import Reason
@@ -85,7 +86,10 @@ class Readiness:
                 warnings = await self._load(driver, mode)
         except TimeoutError:
             raise EngineError(
-                f"The engine did not load within {self._start_timeout:g} s.",
+                phrase(
+                    "The engine did not load within {start_timeout:g} s.",
+                    start_timeout=self._start_timeout,
+                ),
                 "Raise --start-timeout if the disk is slow.",
                 reason=Reason.ENGINE_STALLED,
             ) from None
@@ -104,8 +108,11 @@ class Readiness:
             warnings.append(f"Speech is refused. {speech_problem}")
         if exposed := process.exposed_addresses():
             warnings.append(
-                f"The engine ignores --host and listens on {', '.join(exposed)}, where anyone can "
-                "reach it without a key. Build the pinned revision, or firewall that port."
+                phrase(
+                    "The engine ignores --host and listens on {exposed}, where anyone can "
+                    "reach it without a key. Build the pinned revision, or firewall that port.",
+                    exposed=", ".join(exposed),
+                )
             )
         process.output.end_loading()
         driver.cache_totals = CacheTotals()  # the warm-up's turns are no user's
@@ -167,5 +174,7 @@ def _judge_placement(placement: dict[str, str], log: str, allow_cpu: bool) -> li
     if placement["llm"] == UNKNOWN:
         warnings.append("The log does not show where the language model runs.")
     if slow := [part for part, device in placement.items() if device == CPU]:
-        warnings.append(f"These parts run on the CPU, which is slower: {', '.join(slow)}.")
+        warnings.append(
+            phrase("These parts run on the CPU, which is slower: {slow}.", slow=", ".join(slow))
+        )
     return warnings

@@ -6,6 +6,7 @@ from contextlib import suppress
 from omni_ascend.engine.link import RETRY_ADVICE, Socket, stalled
 from omni_ascend.engine.scratch import Scratch
 from omni_ascend.errors import EngineError
+from omni_ascend.phrases import phrase
 from omni_ascend.protocol import wire
 from omni_ascend.protocol.engine_files import PREFILL_ROUTE
 from omni_ascend.protocol.events import AudioDelta, Done, Emit, Event, TextDelta
@@ -84,8 +85,11 @@ class ReplyReader:
             await self.stop()
             self.progress.started = True
             self.tracker.end_as_degenerate(
-                f"the model sent nothing for {seconds:g} s (--stall-timeout), as happens in a "
-                "flood of blank lines"
+                phrase(
+                    "the model sent nothing for {seconds:g} s (--stall-timeout), as happens "
+                    "in a flood of blank lines",
+                    seconds=seconds,
+                )
             )
             return
         raise stalled(seconds)

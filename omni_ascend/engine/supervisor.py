@@ -17,6 +17,7 @@ from omni_ascend.engine.states import LOADED, TRANSITIONS, State, Trigger
 from omni_ascend.engine.voice_folder import voice_gone
 from omni_ascend.engine.watchdog import WATCH_SECONDS, Result
 from omni_ascend.errors import EngineError, OmniError, RefusedError, UnavailableError
+from omni_ascend.phrases import phrase
 from omni_ascend.protocol.caller import Caller
 from omni_ascend.protocol.voices import DEFAULT_PROFILE, Profile
 from omni_ascend.reasons import Reason
@@ -138,7 +139,7 @@ class Engine:
         if self._state is not State.SPARE:
             self.reloads += 1
         mode, name = self.profile.mode, self.profile.voice_name
-        voice = f" in the voice {name}" if name else ""
+        voice = phrase(" in the voice {name}", name=name) if name else ""
         logger.info("Engine %s loads to serve %s sessions%s.", self.name, mode, voice)
         self._end_process(Trigger.RELOAD)
 
@@ -153,7 +154,9 @@ class Engine:
         except Exception as error:
             if driver is not self.driver:
                 raise lost() from error
-            failure = EngineError(f"The turn failed inside the gateway: {error!r}.")
+            failure = EngineError(
+                phrase("The turn failed inside the gateway: {error!r}.", error=error)
+            )
             raise await self._restart(driver, failure) from error
 
     async def _wind_down(self, driver: Driver, work: asyncio.Future[Any] | None) -> None:
@@ -183,9 +186,13 @@ class Engine:
         if isinstance(error, OmniError):
             return error
         if isinstance(error, OSError) and not self._driver:
-            return EngineError(f"Cannot start the engine: {error}.", "Check the disk space.")
+            return EngineError(
+                phrase("Cannot start the engine: {error}.", error=error), "Check the disk space."
+            )
         logger.error("Engine %s met an unexpected error.", self.name, exc_info=error)
-        return EngineError(f"Supervising the engine failed inside the gateway: {error!r}.")
+        return EngineError(
+            phrase("Supervising the engine failed inside the gateway: {error!r}.", error=error)
+        )
 
     async def _restart(self, driver: Driver, error: OmniError) -> OmniError:
         """Return the best account of the fault: after a crash, the one from the exit and log."""
@@ -254,7 +261,9 @@ class Engine:
     def _note_findings(self, findings: Findings, driver: Driver) -> None:
         if findings.speech_problem and self.capabilities.speech and self.profile.voice:
             # It can still write, which spares others a second load. Speech needs another profile.
-            cause = f"The engine cannot load the voice {self.profile.voice_name}."
+            cause = phrase(
+                "The engine cannot load the voice {voice_name}.", voice_name=self.profile.voice_name
+            )
             logger.warning("Engine %s: %s", self.name, cause)
             self.last_error = RefusedError(
                 cause, findings.speech_problem, reason=Reason.VOICE_UNUSABLE
@@ -315,7 +324,11 @@ class Engine:
         if error.reason != Reason.CPU_FALLBACK:
             fix = error.fix.replace(RETRY_ADVICE, "") or "Run `omni-ascend doctor`."
             self.last_error = EngineError(
-                f"Gave up after {failures} failed starts in a row. {error.cause}",
+                phrase(
+                    "Gave up after {failures} failed starts in a row. {cause}",
+                    failures=failures,
+                    cause=error.cause,
+                ),
                 f"{fix} `omni-ascend logs` has the engine's output.",
                 reason=Reason.CRASH_LOOP,
             )

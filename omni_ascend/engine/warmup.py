@@ -6,6 +6,7 @@ import io
 from omni_ascend.engine.driver import Driver
 from omni_ascend.engine.duplex import open_call
 from omni_ascend.errors import RefusedError
+from omni_ascend.phrases import phrase
 from omni_ascend.protocol import prompt, wire
 from omni_ascend.protocol.duplex import Call
 from omni_ascend.protocol.engine_files import PREFILL_ROUTE, WAKE_SECONDS, warm_up_requests
@@ -55,7 +56,11 @@ async def probe_recipe_a(driver: Driver) -> str | None:
     closing = driver.capabilities.vocabulary.count(prompt.END + prompt.USER)
     expected, read = done.prompt_tokens + closing, done.metrics.get("kv_cache_length", 0)
     if abs(read - expected) > _TOLERANCE:
-        return f"The engine read {read} positions of a probe of {expected}."
+        return phrase(
+            "The engine read {read} positions of a probe of {expected}.",
+            read=read,
+            expected=expected,
+        )
     return None
 
 

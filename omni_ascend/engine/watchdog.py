@@ -9,6 +9,7 @@ from omni_ascend.engine.diagnosis import diagnose
 from omni_ascend.engine.link import RETRY_ADVICE, Link
 from omni_ascend.engine.process import EngineProcess
 from omni_ascend.errors import EngineError, OmniError
+from omni_ascend.phrases import joined, phrase
 from omni_ascend.reasons import Reason
 
 Result = TypeVar("Result")
@@ -24,7 +25,7 @@ async def check_health(link: Link) -> EngineError | None:
     limit, asked = min(_FROZEN_SECONDS, link.stall_timeout), time.monotonic()
     if await link.answers(limit) or time.monotonic() - asked < limit:
         return None
-    cause = f"The engine froze: it did not answer for {limit:g} s."
+    cause = phrase("The engine froze: it did not answer for {limit:g} s.", limit=limit)
     return EngineError(cause, RETRY_ADVICE, reason=Reason.ENGINE_STALLED)
 
 
@@ -63,13 +64,16 @@ async def explain(process: EngineProcess, error: OmniError, *, loading: bool) ->
     cause, fix = error.cause, error.fix
     if error.reason == Reason.ENGINE_CRASHED:
         try:
-            cause = f"The engine {await asyncio.wait_for(process.wait(), _EXIT_GRACE_SECONDS)}."
+            cause = phrase(
+                "The engine {value}.",
+                value=await asyncio.wait_for(process.wait(), _EXIT_GRACE_SECONDS),
+            )
         except TimeoutError:
             cause = "The engine dropped its connection."
         fix = RETRY_ADVICE
     log = process.output.text()
     if found := diagnose(log):
-        cause, fix = f"{cause} {found.cause}", found.fix
+        cause, fix = joined(" ", [cause, found.cause]), found.fix
     elif loading and log.strip():
-        cause += f" Its last words: {log.strip().splitlines()[-1][:300]}"
+        cause += phrase(" Its last words: {line}", line=log.strip().splitlines()[-1][:300])
     return EngineError(cause, fix, reason=error.reason)

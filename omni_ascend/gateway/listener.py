@@ -14,6 +14,7 @@ from omni_ascend.errors import OmniError, UsageError
 from omni_ascend.gateway.app import build_app
 from omni_ascend.gateway.state import Gateway, shutting_down
 from omni_ascend.gateway.transport.websocket import Connection
+from omni_ascend.phrases import phrase
 from omni_ascend.settings import Settings
 from omni_ascend.settings.api_key import check_api_key
 from omni_ascend.settings.keys import keys_path, read_keys
@@ -34,12 +35,19 @@ def check_exposure(settings: Settings) -> None:
         return
     if wildcard := next((origin for origin in settings.allow_origin if "*" in origin), None):
         raise UsageError(
-            f"Without a key, --allow-origin {wildcard!r} would let strangers' pages use the model.",
+            phrase(
+                "Without a key, --allow-origin {wildcard!r} would let strangers' pages use "
+                "the model.",
+                wildcard=wildcard,
+            ),
             "Set --api-key, run `omni-ascend keys add NAME`, or name each origin in full.",
         )
     if not is_loopback(settings.host) and not settings.no_auth:
         raise UsageError(
-            f"Listening on {settings.host} would let anyone on the network use the model.",
+            phrase(
+                "Listening on {host} would let anyone on the network use the model.",
+                host=settings.host,
+            ),
             "Set --api-key, run `omni-ascend keys add NAME`, or pass --no-auth if you want that.",
         )
 
@@ -151,11 +159,14 @@ def check_can_listen(host: str, port: int) -> None:
 def _cannot_listen(host: str, port: int, error: OSError | UnicodeError) -> OmniError:
     if isinstance(error, OSError) and error.errno == errno.EADDRINUSE:
         return OmniError(
-            f"Port {port} on {host} is already in use.",
+            phrase("Port {port} on {host} is already in use.", port=port, host=host),
             "Stop what listens there, or choose another --port.",
         )
     why = error.strerror if isinstance(error, OSError) else error
-    return OmniError(f"Cannot listen on {host} port {port}: {why}.", "Check --host and --port.")
+    return OmniError(
+        phrase("Cannot listen on {host} port {port}: {why}.", host=host, port=port, why=why),
+        "Check --host and --port.",
+    )
 
 
 def tls_context(settings: Settings) -> ssl.SSLContext | None:
@@ -168,7 +179,11 @@ def tls_context(settings: Settings) -> ssl.SSLContext | None:
         context.load_cert_chain(settings.tls_cert, settings.tls_key, password="")
     except OSError as error:
         raise UsageError(
-            f"Cannot load the certificate {settings.tls_cert}: {error.strerror}.",
+            phrase(
+                "Cannot load the certificate {tls_cert}: {strerror}.",
+                tls_cert=settings.tls_cert,
+                strerror=error.strerror,
+            ),
             "Give a PEM certificate, and its unencrypted key with --tls-key.",
         ) from None
     return context

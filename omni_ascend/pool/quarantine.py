@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable
 
 from omni_ascend.errors import OmniError, RefusedError
+from omni_ascend.phrases import phrase
 from omni_ascend.protocol.turn import Turn
 from omni_ascend.protocol.voices import Profile
 from omni_ascend.reasons import Reason
@@ -21,7 +22,10 @@ class Quarantine:
     def check(self, turn: Turn) -> None:
         if self._is_barred(turn):
             raise RefusedError(
-                f"This input crashed the engine twice, so it is refused for {_MINUTES} minutes.",
+                phrase(
+                    "This input crashed the engine twice, so it is refused for {minutes} minutes.",
+                    minutes=_MINUTES,
+                ),
                 "Change it, or leave out its media. The server's `omni-ascend logs` has more.",
                 reason=Reason.INPUT_CRASHES_ENGINE,
             )
@@ -59,8 +63,12 @@ class BadVoices:
         if count < _CRASHES_ALLOWED:
             return None
         return RefusedError(
-            f"The engine failed twice to load the voice {profile.voice_name}, so that voice is "
-            f"refused for {_MINUTES} minutes.",
+            phrase(
+                "The engine failed twice to load the voice {voice_name}, so that voice is "
+                "refused for {minutes} minutes.",
+                voice_name=profile.voice_name,
+                minutes=_MINUTES,
+            ),
             "Choose another voice. The server's `omni-ascend logs` has more.",
             reason=Reason.VOICE_UNUSABLE,
         )

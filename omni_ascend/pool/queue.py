@@ -9,6 +9,7 @@ from omni_ascend.engine.driver import Driver
 from omni_ascend.engine.states import LOADED, LOADING, State
 from omni_ascend.engine.supervisor import Engine
 from omni_ascend.errors import BusyError, OmniError, UnavailableError
+from omni_ascend.phrases import phrase
 from omni_ascend.pool.observer import Observer
 from omni_ascend.pool.policy import (
     EngineView,
@@ -172,7 +173,10 @@ class EngineQueue:
             self.dispatch()
             if isinstance(error, TimeoutError):
                 raise BusyError(
-                    f"No engine came free within {self._settings.max_wait:g} s (--max-wait).",
+                    phrase(
+                        "No engine came free within {max_wait:g} s (--max-wait).",
+                        max_wait=self._settings.max_wait,
+                    ),
                     f"{ticket.wait.reason()} Try again later."
                     if ticket.wait
                     else "Try again later.",
@@ -316,8 +320,10 @@ class EngineQueue:
 
     def full_error(self) -> BusyError:
         return BusyError(
-            f"The server is busy, and its queue of {self._settings.max_queue} is full "
-            "(--max-queue).",
+            phrase(
+                "The server is busy, and its queue of {max_queue} is full (--max-queue).",
+                max_queue=self._settings.max_queue,
+            ),
             "Try again shortly.",
             reason=Reason.QUEUE_FULL,
         )

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from omni_ascend.errors import RefusedError
+from omni_ascend.phrases import phrase
 from omni_ascend.protocol import prompt, wire
 from omni_ascend.protocol.events import Trimmed
 from omni_ascend.protocol.media_ids import named_input
@@ -104,9 +105,18 @@ def too_many_pictures(name: str, tokens: int, context: int) -> RefusedError:
     """For a reader that stops early, and so knows only a lower bound."""
     room = max(context - reserve_for(2), context // 2)
     return RefusedError(
-        f"With {name} the prompt takes more than {tokens} tokens, but the context holds {context}.",
-        f"About {room // _VIDEO_SECOND} s of video or as many pictures would fit; "
-        "or start the server with a larger --context.",
+        phrase(
+            "With {name} the prompt takes more than {tokens} tokens, but the context holds "
+            "{context}.",
+            name=name,
+            tokens=tokens,
+            context=context,
+        ),
+        phrase(
+            "About {room} s of video or as many pictures would fit; or start the server with "
+            "a larger --context.",
+            room=room // _VIDEO_SECOND,
+        ),
         reason=Reason.CONTEXT_EXCEEDED,
     )
 
@@ -137,10 +147,22 @@ def _too_large(turn: Turn, capabilities: Capabilities) -> RefusedError:
     if total + reserve <= context:  # then it is not the tokens that are too many
         check_characters(len(turn.system) + len(turn.guide) + len(text), context)
     fitting = length * (context - reserve - (total - tokens)) // max(tokens, 1)
-    fix = f"About {fitting} {unit} would fit" if 0 < fitting < length else "Shorten all its parts"
+    fix = (
+        phrase("About {fitting} {unit} would fit", fitting=fitting, unit=unit)
+        if 0 < fitting < length
+        else "Shorten all its parts"
+    )
     return RefusedError(
-        f"The message takes about {total} tokens, {tokens} of them for {name} ({length} {unit}), "
-        f"but the context holds {context}, and the reply needs room too.",
-        f"{fix}; or start the server with a larger --context.",
+        phrase(
+            "The message takes about {total} tokens, {tokens} of them for {name} ({length} "
+            "{unit}), but the context holds {context}, and the reply needs room too.",
+            total=total,
+            tokens=tokens,
+            name=name,
+            length=length,
+            unit=unit,
+            context=context,
+        ),
+        phrase("{fix}; or start the server with a larger --context.", fix=fix),
         reason=Reason.CONTEXT_EXCEEDED,
     )

@@ -16,6 +16,7 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from omni_ascend.errors import RefusedError
+from omni_ascend.phrases import phrase
 from omni_ascend.protocol import prompt
 from omni_ascend.protocol.prompt import Header, PromptPiece
 from omni_ascend.protocol.tokens import SAMPLE_CHARACTERS, Vocabulary
@@ -176,8 +177,13 @@ def keeps_history(plan: Plan, reply_tokens: int, context: int) -> bool:
 
 def too_long(tokens: str, context: int, reserve: int = _REPLY_RESERVE) -> RefusedError:
     return RefusedError(
-        f"The prompt takes {tokens} tokens, but the context holds {context}, "
-        f"of which the reply needs at least {reserve}.",
+        phrase(
+            "The prompt takes {tokens} tokens, but the context holds {context}, of which the "
+            "reply needs at least {reserve}.",
+            tokens=tokens,
+            context=context,
+            reserve=reserve,
+        ),
         "Shorten the input, or start the server with a larger --context.",
         reason=Reason.CONTEXT_EXCEEDED,
     )
@@ -191,7 +197,11 @@ def longest_prompt(context: int) -> int:
 def check_characters(characters: int, context: int) -> None:
     if characters > (longest := longest_prompt(context)):
         raise RefusedError(
-            f"The prompt has {characters} characters, but the context takes at most {longest}.",
+            phrase(
+                "The prompt has {characters} characters, but the context takes at most {longest}.",
+                characters=characters,
+                longest=longest,
+            ),
             "Shorten the input, or start the server with a larger --context.",
             reason=Reason.CONTEXT_EXCEEDED,
         )
@@ -203,7 +213,9 @@ def _check_plausible_length(text: str, capabilities: Capabilities) -> None:
         return
     vocabulary, context = capabilities.vocabulary, capabilities.context
     if vocabulary.exceeds(text[: longest_prompt(context)], 2 * context):
-        raise too_long(f"about {max(vocabulary.estimate(text), 2 * context)}", context)
+        raise too_long(
+            phrase("about {text}", text=max(vocabulary.estimate(text), 2 * context)), context
+        )
     check_characters(len(text), context)
 
 

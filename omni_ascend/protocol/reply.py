@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from omni_ascend.phrases import phrase
 from omni_ascend.protocol import prompt
 from omni_ascend.protocol.degeneration import find_degeneration
 from omni_ascend.protocol.events import Done, Metrics
@@ -65,7 +66,7 @@ class ReplyTracker:
         self.generated += delta
         self.tokens += len(ends)
         if fault := find_degeneration(self.generated):
-            self.end_as_degenerate(f"it degenerated into {fault}")
+            self.end_as_degenerate(phrase("it degenerated into {fault}", fault=fault))
         if not self.text and not self._stops.held:
             delta = _BLANK_LINES.sub("", self.generated) if self.generated.strip() else ""
         delta = self._stops.take(delta)
@@ -90,10 +91,10 @@ class ReplyTracker:
 
     def end_as_degenerate(self, why: str) -> None:
         self.cut = self.degenerate = True
-        self._warn(Reason.DEGENERATE_OUTPUT, f"The reply was ended because {why}.")
+        self._warn(Reason.DEGENERATE_OUTPUT, phrase("The reply was ended because {why}.", why=why))
 
     def note_unspoken(self, why: str) -> None:
-        self._warn(Reason.SPEECH_INCOMPLETE, f"The speech is incomplete: {why}.")
+        self._warn(Reason.SPEECH_INCOMPLETE, phrase("The speech is incomplete: {why}.", why=why))
 
     @property
     def positions(self) -> int:

@@ -5,6 +5,7 @@ import unicodedata
 from dataclasses import dataclass
 
 from omni_ascend.errors import UsageError
+from omni_ascend.phrases import phrase
 from omni_ascend.protocol.turn import Mode, NamedVoice, Turn, Voice
 
 MAX_NAME_CHARACTERS = 48
@@ -31,12 +32,17 @@ def means_default(text: str) -> bool:
 def new_name(text: str) -> str:
     if not (name := as_name(text)):
         raise UsageError(
-            f"{text[:80]!r} cannot name a voice.",
-            f"Use up to {MAX_NAME_CHARACTERS} letters, digits, - and _, "
-            "and start with a letter or a digit.",
+            phrase("{text!r} cannot name a voice.", text=text[:80]),
+            phrase(
+                "Use up to {max_name_characters} letters, digits, - and _, and start with a "
+                "letter or a digit.",
+                max_name_characters=MAX_NAME_CHARACTERS,
+            ),
         )
     if means_default(name):
-        raise UsageError(f"The name {name} stands for the default voice.", "Choose another.")
+        raise UsageError(
+            phrase("The name {name} stands for the default voice.", name=name), "Choose another."
+        )
     return name
 
 

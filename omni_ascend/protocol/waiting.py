@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from omni_ascend.phrases import phrase
+
 # busy        others are ahead
 # loading     the server's first load
 # reloading   an engine loads another mode or voice, as planned
@@ -27,12 +29,23 @@ class Wait:
 
     def reason(self) -> str:
         if self.why == "held":
-            return (
-                "The request needs a reload, which is put off while others use the engine, "
-                f"for at most {self.seconds} s."
+            return phrase(
+                "The request needs a reload, which is put off while others use the "
+                "engine, for at most {seconds} s.",
+                seconds=self.seconds,
             )
         reason = _REASONS.get(self.why, _REASONS["busy"])
-        return f"{reason} A load usually takes {self.seconds} s." if self.seconds else reason
+        return (
+            phrase(
+                "{reason} A load usually takes {seconds} s.", reason=reason, seconds=self.seconds
+            )
+            if self.seconds
+            else reason
+        )
 
     def describe(self) -> str:
-        return f"{self.reason()} Your place in the queue: {self.position}."
+        return phrase(
+            "{reason} Your place in the queue: {position}.",
+            reason=self.reason(),
+            position=self.position,
+        )

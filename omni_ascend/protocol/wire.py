@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
+from omni_ascend.phrases import phrase
 from omni_ascend.protocol.events import AudioDelta, Done, Event, Listening, TextDelta, Trimmed
 from omni_ascend.protocol.turn import (
     Clip,
@@ -65,7 +66,9 @@ def _without_escaped_quotes(text: str) -> Iterator[str]:
 def whole_number(digits: str) -> int:
     """For `json.loads`. The time that a number takes grows with the square of its length."""
     if len(digits) > _MOST_DIGITS:
-        raise ValueError(f"a number has more than {_MOST_DIGITS} digits")
+        raise ValueError(
+            phrase("a number has more than {most_digits} digits", most_digits=_MOST_DIGITS)
+        )
     return int(digits)
 
 

@@ -18,6 +18,7 @@ from omni_ascend.engine.states import State
 from omni_ascend.errors import OmniError
 from omni_ascend.gateway.listener import Listener
 from omni_ascend.gateway.state import Gateway
+from omni_ascend.phrases import phrase
 from omni_ascend.pool.pool import Pool
 from omni_ascend.service.assembly import assemble
 from omni_ascend.service.installation import find_installation
@@ -134,9 +135,17 @@ def _claim_home(settings: Settings, held: ExitStack) -> ServeRecord:
         held.enter_context(filelock.FileLock(lock_path(settings.home), timeout=_LOCK_SECONDS))
     except filelock.Timeout:
         other = last_record(settings.home)
-        where = f" (pid {other.pid}, {other.url or 'starting'})" if other else ""
+        where = (
+            phrase(" (pid {pid}, {url})", pid=other.pid, url=other.url or "starting")
+            if other
+            else ""
+        )
         raise OmniError(
-            f"A serve is already running in the home folder {settings.home}{where}.",
+            phrase(
+                "A serve is already running in the home folder {home}{where}.",
+                home=settings.home,
+                where=where,
+            ),
             "Use it, end it with `omni-ascend stop`, or set another OMNI_ASCEND_HOME.",
         ) from None
     # The key is handed on, so that a program's `Client` outlives a restart.

@@ -35,3 +35,8 @@ def test_no_message_is_taken_for_another():
 def test_the_single_words_of_doctor_and_status_are_known():
     words = [*_CHECKS, *PUBLIC_NAMES.values()]
     assert [word for word in words if chinese().translate(word) == word] == []
+
+
+def test_every_message_with_a_value_keeps_its_template(updater):
+    translated = updater.translations(updater.read_catalogue())
+    assert updater.f_strings(updater.printed_sources(), translated) == []

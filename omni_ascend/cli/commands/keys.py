@@ -4,6 +4,7 @@ import click
 
 from omni_ascend.cli.columns import padded
 from omni_ascend.cli.output import note, print_json
+from omni_ascend.phrases import phrase
 from omni_ascend.settings import load_settings
 from omni_ascend.translation import translate
 
@@ -23,7 +24,7 @@ def add(name: str, read_only: bool) -> None:
     home = load_settings().home
     is_first = not keys_path(home).exists()
     click.echo(add_key(home, name, read_only=read_only))
-    note(f"Added the key {name}. Copy it now: only its digest is kept.")
+    note(phrase("Added the key {name}. Copy it now: only its digest is kept.", name=name))
     if is_first:
         note("From now on this home's server asks for a key. Your own commands need none.")
 
@@ -53,9 +54,12 @@ def revoke(name: str) -> None:
 
     home = load_settings().home
     revoke_key(home, name)
-    note(f"Revoked the key {name}.")
+    note(phrase("Revoked the key {name}.", name=name))
     if not read_keys(home):
         note(
-            "It was the last, and the server still asks for a key. To do without named keys, "
-            f"remove {keys_path(home)} and restart."
+            phrase(
+                "It was the last, and the server still asks for a key. To do without named "
+                "keys, remove {path} and restart.",
+                path=keys_path(home),
+            )
         )

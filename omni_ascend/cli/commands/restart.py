@@ -12,6 +12,7 @@ from omni_ascend.cli.commands import serve
 from omni_ascend.cli.options import now_option
 from omni_ascend.cli.output import note, warn
 from omni_ascend.errors import OmniError
+from omni_ascend.phrases import phrase
 from omni_ascend.settings import load_settings
 
 if TYPE_CHECKING:
@@ -40,7 +41,7 @@ def command(
     home = load_settings(flags).home
     if not (running := running_serve(home)):
         raise OmniError(
-            f"No server is running in the home folder {home}.",
+            phrase("No server is running in the home folder {home}.", home=home),
             "Start one with `omni-ascend serve --detach`.",
         )
     old = _on_its_port(Invocation.of_process(running.pid, context.find_root()), running)
@@ -55,7 +56,7 @@ def command(
             "The settings pass the checks, but systemd or the container runs this server.",
             "Restart it there, for example with `systemctl restart omni-ascend`.",
         )
-    note(f"The settings pass the checks. Stopping the server (pid {running.pid}).")
+    note(phrase("The settings pass the checks. Stopping the server (pid {pid}).", pid=running.pid))
     try:
         stop_server(home, running, now=now)
     except KeyboardInterrupt:
@@ -71,7 +72,12 @@ def command(
 
 
 def _tell_how_to_start(new: "Invocation") -> None:
-    note(f"When `omni-ascend status` finds none, start it with: {new.command_line()}")
+    note(
+        phrase(
+            "When `omni-ascend status` finds none, start it with: {command_line}",
+            command_line=new.command_line(),
+        )
+    )
 
 
 def _start_either(new: "Invocation", old: "Invocation", home: Path) -> None:

@@ -5,6 +5,7 @@ import click
 from omni_ascend.cli.options import server_options
 from omni_ascend.cli.output import print_json, say
 from omni_ascend.errors import LoadingError, OmniError, UnreachableError
+from omni_ascend.phrases import phrase
 from omni_ascend.protocol.waiting import Wait
 from omni_ascend.settings import Settings, load_settings
 from omni_ascend.translation import is_chinese, translate
@@ -23,15 +24,31 @@ def command(as_json: bool, **flags: Any) -> None:
         print_json(status)
         return
     marks = [word for word in ("simulated", "draining") if status[word]]
-    click.echo(_listed([f"{status['node']} at {url}", *marks, f"{status['queue']} waiting"]))
+    click.echo(
+        _listed(
+            [
+                phrase("{node} at {url}", node=status["node"], url=url),
+                *marks,
+                phrase("{queue} waiting", queue=status["queue"]),
+            ]
+        )
+    )
     for warning in status["warnings"]:
-        say(f"Warning: {warning}")
+        say(phrase("Warning: {warning}", warning=warning))
     for engine in status["engines"]:
         say("\n".join(_engine_lines(engine)))
     if waiting := status.get("waiting"):
         say("Waiting, in turn:")
         for place, each in enumerate(waiting, 1):
-            say(f"  {place}. {each['caller']}, {each['mode']}, for {each['seconds']} s")
+            say(
+                phrase(
+                    "  {place}. {caller}, {mode}, for {seconds} s",
+                    place=place,
+                    caller=each["caller"],
+                    mode=each["mode"],
+                    seconds=each["seconds"],
+                )
+            )
             if (why := each.get("why", "busy")) != "busy":
                 say("     " + Wait(why, place, each.get("expected_seconds")).reason())
 
@@ -50,35 +67,58 @@ def _fetch(settings: Settings) -> tuple[str, dict[str, Any]]:
     running = running_serve(settings.home)
     if not settings.url and not running:
         last = last_record(settings.home)
-        ending = f" The last one ended with: {last.error}" if last and last.error else ""
+        ending = (
+            phrase(" The last one ended with: {error}", error=last.error)
+            if last and last.error
+            else ""
+        )
         raise UnreachableError(
-            f"The server of the home folder {settings.home} is not running.{ending}",
+            phrase(
+                "The server of the home folder {home} is not running.{ending}",
+                home=settings.home,
+                ending=ending,
+            ),
             "Start it with `omni-ascend serve`, or name another with --url.",
         )
     if not settings.url and running and not running.url:
-        raise LoadingError(f"The server (pid {running.pid}) is starting.", "Ask again shortly.")
+        raise LoadingError(
+            phrase("The server (pid {pid}) is starting.", pid=running.pid), "Ask again shortly."
+        )
     url, key = locate(settings)
     server = Server(base_url(url), key, _ANSWER_SECONDS)
     if (status := transport_of(server).status()) is None:
-        raise OmniError(f"{server.url} is a bare engine, which has no status to show.")
+        raise OmniError(
+            phrase("{url} is a bare engine, which has no status to show.", url=server.url)
+        )
     return running.url if running and not settings.url else server.url, status
 
 
 def _engine_lines(engine: dict[str, Any]) -> list[str]:
-    facts = [f"pid {engine['pid'] or '-'}", f"{engine['restarts']} restarts"]
+    facts = [
+        f"pid {engine['pid'] or '-'}",
+        phrase("{restarts} restarts", restarts=engine["restarts"]),
+    ]
     if "reloads" in engine:  # older servers do not tell them apart
-        facts.append(f"{engine['reloads']} reloads")
+        facts.append(phrase("{reloads} reloads", reloads=engine["reloads"]))
     facts.append(engine["mode"])
     if recipe := engine["recipe"]:
-        facts.append(_RECIPES.get(recipe, f"recipe {recipe}"))
+        facts.append(_RECIPES.get(recipe, phrase("recipe {recipe}", recipe=recipe)))
     if hit_rate := (engine.get("cache") or {}).get("hit_rate"):
-        facts.append(f"{hit_rate:.0%} of prompt tokens reused")
-    holder = f", held by {engine['caller']}" if engine.get("caller") else ""
-    lines = [f"Engine {engine['name']}: {engine['state']} on {engine['device']}{holder}"]
+        facts.append(phrase("{hit_rate:.0%} of prompt tokens reused", hit_rate=hit_rate))
+    holder = phrase(", held by {caller}", caller=engine["caller"]) if engine.get("caller") else ""
+    lines = [
+        phrase(
+            "Engine {name}: {state} on {device}{holder}",
+            name=engine["name"],
+            state=engine["state"],
+            device=engine["device"],
+            holder=holder,
+        )
+    ]
     lines.append("  " + _listed(facts))
     if placement := engine["placement"]:
         lines.append("  " + _listed([f"{part}: {translate(at)}" for part, at in placement.items()]))
-    lines += [f"  Warning: {warning}" for warning in engine["warnings"]]
+    lines += [phrase("  Warning: {warning}", warning=warning) for warning in engine["warnings"]]
     if error := engine["last_error"]:
-        lines.append(f"  Last error: {error['message']}")
+        lines.append(phrase("  Last error: {message}", message=error["message"]))
     return lines

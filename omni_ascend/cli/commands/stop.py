@@ -2,6 +2,7 @@ import click
 
 from omni_ascend.cli.options import now_option
 from omni_ascend.cli.output import note, warn
+from omni_ascend.phrases import phrase
 from omni_ascend.settings import load_settings
 
 
@@ -14,11 +15,16 @@ def command(now: bool) -> None:
 
     home = load_settings().home
     if not (record := running_serve(home)):
-        note(f"No server is running in the home folder {home}.")
+        note(phrase("No server is running in the home folder {home}.", home=home))
         return
     try:
         stop_server(home, record, now=now)
     except KeyboardInterrupt:
-        warn(f"Interrupted, but the server (pid {record.pid}) still stops once its work is done.")
+        warn(
+            phrase(
+                "Interrupted, but the server (pid {pid}) still stops once its work is done.",
+                pid=record.pid,
+            )
+        )
         raise
-    note(f"Stopped the server (pid {record.pid}).")
+    note(phrase("Stopped the server (pid {pid}).", pid=record.pid))

@@ -12,6 +12,7 @@ import websocket
 from omni_ascend.client import cancellation
 from omni_ascend.client.transports.server import CONNECT_SECONDS, Server
 from omni_ascend.errors import EngineError, OmniError
+from omni_ascend.phrases import phrase
 from omni_ascend.protocol.failures import rebuild
 from omni_ascend.protocol.waiting import Wait
 from omni_ascend.protocol.wire import GATEWAY_HEADER, Json
@@ -94,7 +95,9 @@ class BackendSocket:
         """Start the session, waiting in the gateway's queue if need be."""
         if GATEWAY_HEADER.lower() not in (self._socket.getheaders() or {}):
             # A bare engine would drop parts of what is meant for a gateway.
-            raise NoGatewayError(f"{self.server.url} is no longer a gateway.", "Make a new Client.")
+            raise NoGatewayError(
+                phrase("{url} is no longer a gateway.", url=self.server.url), "Make a new Client."
+            )
         self.send({**init, "payload": {**init["payload"], "queue_updates": True}})
         while (message := self.receive()).get("type") != "session.created":
             on_message(message)
@@ -176,4 +179,6 @@ def _closing_error(message: Json) -> OmniError:
     if diagnostic := message.get("diagnostic"):
         return rebuild(diagnostic.get("kind"), reason, diagnostic)
     hint = "Check its -m path and the files beside it." if reason == Reason.OMNI_INIT_FAILED else ""
-    return EngineError(f"The server ended the session: {reason}.", hint, reason=reason)
+    return EngineError(
+        phrase("The server ended the session: {reason}.", reason=reason), hint, reason=reason
+    )

@@ -12,6 +12,7 @@ from omni_ascend.gateway.parsing.messages import read_dialogue
 from omni_ascend.gateway.parsing.part_reader import PartReader
 from omni_ascend.gateway.state import Gateway, Visit
 from omni_ascend.media.parts import contact_sheet
+from omni_ascend.phrases import phrase
 from omni_ascend.protocol.duplex import OPENING_CONFIG, Call, Chunk
 from omni_ascend.protocol.events import AudioDelta, Done, Event
 from omni_ascend.protocol.plan import check_system
@@ -83,7 +84,8 @@ def input_of(message: Fields, mode: Mode) -> Fields:
     if ("messages" in fields) != (mode == "turn_based"):
         verb = "needs" if mode == "turn_based" else "takes audio, not"
         raise RefusedError(
-            f"A {mode} session {verb} `input.messages`.", reason=Reason.MODE_MISMATCH
+            phrase("A {mode} session {verb} `input.messages`.", mode=mode, verb=verb),
+            reason=Reason.MODE_MISMATCH,
         )
     for holder, key in ((fields, "text"), (fields, "content"), (fields.child("image"), "data")):
         if holder.raw(key):
@@ -150,7 +152,9 @@ def _trimmed(messages: Sequence[Message]) -> list[object]:
 def _expect(message: Fields, kind: str) -> None:
     if (found := message.text("type")) != kind:
         raise RefusedError(
-            f"Expected a message of type {kind}, not {found[:80]!r}.",
+            phrase(
+                "Expected a message of type {kind}, not {found!r}.", kind=kind, found=found[:80]
+            ),
             reason=Reason.UNEXPECTED_MESSAGE_TYPE,
         )
 
@@ -166,7 +170,13 @@ def _payload(fields: Fields, key: str) -> tuple[Fields, str]:
 def _named_voice(gateway: Gateway, fields: Fields, key: str, sample_key: str) -> NamedVoice | None:
     voice = gateway.voices.find(fields.text(key))
     if voice and fields.values.get(sample_key):
-        raise fields.refuse(key, f"cannot go with `{sample_key}`: a stored voice has its sample.")
+        raise fields.refuse(
+            key,
+            phrase(
+                "cannot go with `{sample_key}`: a stored voice has its sample.",
+                sample_key=sample_key,
+            ),
+        )
     return voice
 
 

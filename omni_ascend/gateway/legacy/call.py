@@ -14,6 +14,7 @@ from omni_ascend.gateway.parsing.media_reader import one_clip
 from omni_ascend.gateway.parsing.options import MOST_FRAMES
 from omni_ascend.gateway.state import Visit
 from omni_ascend.media.parts import contact_sheet
+from omni_ascend.phrases import phrase
 from omni_ascend.pool.lease import Lease
 from omni_ascend.protocol.duplex import Call, Chunk
 from omni_ascend.protocol.events import AudioDelta, Event, Listening, Metrics, TextDelta
@@ -84,10 +85,16 @@ class LegacyCall:
             self.call = replace(self.call, voice=audio or self.call.voice)
         elif last and not (audio and last.audio):
             if len(last.frames) + len(frames) > MOST_FRAMES:
-                raise _backlog(f"A chunk takes at most {MOST_FRAMES} pictures.")
+                raise _backlog(
+                    phrase("A chunk takes at most {most_frames} pictures.", most_frames=MOST_FRAMES)
+                )
             last.audio, last.frames = last.audio or audio, last.frames + frames
         elif len(self._waiting) == _MOST_WAITING:
-            raise _backlog(f"{_MOST_WAITING} chunks are waiting to be answered.")
+            raise _backlog(
+                phrase(
+                    "{most_waiting} chunks are waiting to be answered.", most_waiting=_MOST_WAITING
+                )
+            )
         elif parts:
             self._waiting.append(CallStep(count, audio, frames, max_slices))
 

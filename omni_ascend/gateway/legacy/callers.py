@@ -14,6 +14,7 @@ from omni_ascend.gateway.legacy.call import LegacyCall
 from omni_ascend.gateway.legacy.conversation import LegacyConversation, no_conversation
 from omni_ascend.gateway.parsing.fields import Fields
 from omni_ascend.gateway.state import Gateway, visit_of
+from omni_ascend.phrases import phrase
 from omni_ascend.protocol.caller import Caller
 from omni_ascend.protocol.turn import Turn
 
@@ -87,7 +88,12 @@ class Callers:
         if other and other.transcript.awaits_reply:
             # Its `decode` would be taken for the newcomer's.
             other.contested = True
-            raise _in_use(f"has a question open, for at most {settings.idle_timeout:g} s")
+            raise _in_use(
+                phrase(
+                    "has a question open, for at most {idle_timeout:g} s",
+                    idle_timeout=settings.idle_timeout,
+                )
+            )
         if other:
             other.end()
         self._anonymous[fingerprint] = newcomer
@@ -122,4 +128,6 @@ def _fingerprint(request: web.Request) -> _Fingerprint:
 
 
 def _in_use(state: str) -> BusyError:
-    return BusyError(f"Another legacy caller at this address {state}.", _SEND_AN_ID)
+    return BusyError(
+        phrase("Another legacy caller at this address {state}.", state=state), _SEND_AN_ID
+    )

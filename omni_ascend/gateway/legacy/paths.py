@@ -7,6 +7,7 @@ from omni_ascend.engine.launch import ASSETS
 from omni_ascend.errors import MediaError, RefusedError
 from omni_ascend.gateway.state import Gateway
 from omni_ascend.gateway.transport.request_body import too_large
+from omni_ascend.phrases import phrase
 from omni_ascend.reasons import Reason
 
 
@@ -39,9 +40,15 @@ class MediaRoots:
                 return file.read()
         except StopIteration:
             roots = ", ".join(map(str, self._readable))
-            raise MediaError(f"There is no file {name} under a media root ({roots}).") from None
+            raise MediaError(
+                phrase(
+                    "There is no file {name} under a media root ({roots}).", name=name, roots=roots
+                )
+            ) from None
         except OSError as error:
-            raise MediaError(f"Cannot read {name}: {error.strerror}.") from None
+            raise MediaError(
+                phrase("Cannot read {name}: {strerror}.", name=name, strerror=error.strerror)
+            ) from None
 
     def output_folder(self, name: str | Path) -> Path:
         if folder := _under(self._writable, self._writable[0] / name):
@@ -59,7 +66,11 @@ def _under(roots: list[Path], path: Path) -> Path | None:
 
 def _forbidden(name: str, roots: list[Path]) -> RefusedError:
     return RefusedError(
-        f"{name} is not under a media root ({', '.join(map(str, roots))}).",
+        phrase(
+            "{name} is not under a media root ({roots}).",
+            name=name,
+            roots=", ".join(map(str, roots)),
+        ),
         "Put it there, or start the server with --media-root.",
         reason=Reason.FORBIDDEN_PATH,
     )

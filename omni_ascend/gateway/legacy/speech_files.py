@@ -6,6 +6,7 @@ from pathlib import Path
 
 from omni_ascend.errors import OmniError
 from omni_ascend.media.encode import wav_bytes
+from omni_ascend.phrases import phrase
 from omni_ascend.protocol.engine_files import DONE_FLAG, PIECES, first_piece, piece_name
 from omni_ascend.protocol.turn import OUTPUT_RATE
 from omni_ascend.reasons import Reason
@@ -43,7 +44,11 @@ def _writing(path: Path) -> Iterator[None]:
     except (OSError, OmniError) as error:
         failure = error if isinstance(error, OSError) else error.__cause__
         raise OmniError(
-            f"Cannot write the speech to {path}: {getattr(failure, 'strerror', error)}.",
+            phrase(
+                "Cannot write the speech to {path}: {failure}.",
+                path=path,
+                failure=getattr(failure, "strerror", error),
+            ),
             "Make room there, or give omni_init another `output_dir`.",
             reason=Reason.SPEECH_NOT_SAVED,
         ) from None

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from omni_ascend.errors import OmniError, RefusedError
 from omni_ascend.gateway.parsing.media_reader import one_clip
+from omni_ascend.phrases import phrase
 from omni_ascend.protocol import prompt
 from omni_ascend.protocol.turn import Clip, Message, Notice, Part, Role, Text, Turn
 from omni_ascend.reasons import Reason
@@ -13,9 +14,9 @@ _CALL_LEAD = "Streaming Duplex Conversation! You are a helpful assistant."
 
 
 def nothing_asked(refusal: OmniError | None = None) -> RefusedError:
-    why = f" The last prefill was refused: {refusal.cause}" if refusal else ""
+    why = phrase(" The last prefill was refused: {cause}", cause=refusal.cause) if refusal else ""
     return RefusedError(
-        f"Nothing has been asked.{why}",
+        phrase("Nothing has been asked.{why}", why=why),
         "Call /v1/stream/prefill first.",
         reason=Reason.EMPTY_MESSAGES,
     )

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from omni_ascend.errors import BusyError
+from omni_ascend.phrases import phrase
 from omni_ascend.protocol.caller import Caller
 from omni_ascend.reasons import Reason
 from omni_ascend.settings import Settings
@@ -67,25 +68,38 @@ class Budgets:
         # The bytes of input that are held for clients who have no engine yet.
         self.waiting_room = Budget(
             settings.max_waiting_mb * 2**20,
-            "The server is busy, and its waiting clients already hold "
-            f"{settings.max_waiting_mb} MiB of input (--max-waiting-mb).",
+            phrase(
+                "The server is busy, and its waiting clients already hold {max_waiting_mb} "
+                "MiB of input (--max-waiting-mb).",
+                max_waiting_mb=settings.max_waiting_mb,
+            ),
             Reason.WAITING_MEMORY_FULL,
             always_fits=2**16,
         )
         most = settings.max_realtime_sessions
-        why = f"The server already has {most} Realtime sessions (--max-realtime-sessions)."
+        why = phrase(
+            "The server already has {most} Realtime sessions (--max-realtime-sessions).", most=most
+        )
         self.realtime_sessions = Budget(most, why, Reason.BUSY)
         megabytes = settings.max_realtime_mb
         self.realtime_bytes = Budget(
             megabytes * 2**20,
-            f"The server is busy: Realtime sessions hold {megabytes} MiB (--max-realtime-mb).",
+            phrase(
+                "The server is busy: Realtime sessions hold {megabytes} MiB (--max-realtime-mb).",
+                megabytes=megabytes,
+            ),
             Reason.REALTIME_MEMORY_FULL,
             always_fits=4 * 2**20,  # a minute of sound, so that every session can go on talking
         )
         # Each holds a decoder and a piece of sound, in the queue or not.
         most = settings.max_queue + engines
-        why = f"The server is busy: it already has {most} recordings (--max-queue)."
+        why = phrase(
+            "The server is busy: it already has {most} recordings (--max-queue).", most=most
+        )
         self.uploads = Budget(most, why, Reason.QUEUE_FULL)
         megabytes = _LARGEST_UPLOADS_ON_DISK * settings.max_upload_mb
-        why = f"The server is busy: uploads already take {megabytes} MiB (--max-upload-mb)."
+        why = phrase(
+            "The server is busy: uploads already take {megabytes} MiB (--max-upload-mb).",
+            megabytes=megabytes,
+        )
         self.upload_bytes = Budget(megabytes * 2**20, why, Reason.SPOOL_FULL)

@@ -5,6 +5,7 @@ from typing import Any, TypeVar, cast
 
 from pydantic import confloat
 
+from omni_ascend.phrases import phrase
 from omni_ascend.reasons import Reason
 from omni_ascend.support.validation import FieldError, Unicode, validate
 
@@ -98,14 +99,14 @@ class Fields:
     def text(self, key: str, default: str = "", *, longest: int | None = None) -> str:
         text: str = self.get(key, Unicode, default)
         if longest and len(text) > longest:
-            problem = f"has more than {longest} characters."
+            problem = phrase("has more than {longest} characters.", longest=longest)
             raise self.refuse(key, problem, reason=Reason.STRING_ABOVE_MAX_LENGTH)
         return text
 
     def choice(self, key: str, choices: Collection[Choice], default: str = "") -> Choice:
         value = self.text(key) or default
         if value not in choices:
-            fix = f"Use one of {', '.join(choices)}."
+            fix = phrase("Use one of {choices}.", choices=", ".join(choices))
             raise self.refuse(key, f"is {value[:40]!r}.", fix, Reason.UNSUPPORTED_VALUE)
         return cast(Choice, value)
 
@@ -128,7 +129,7 @@ class Fields:
     def items(self, key: str, *, most: int | None = None) -> list[Any]:
         items: list[Any] = self.get(key, list, [])
         if most and len(items) > most:
-            raise self.refuse(key, f"has more than {most} items.")
+            raise self.refuse(key, phrase("has more than {most} items.", most=most))
         return items
 
     def children(self, key: str, *, most: int | None = None) -> list["Fields"]:

@@ -13,6 +13,7 @@ from omni_ascend.errors import MediaError, RefusedError
 from omni_ascend.gateway.parsing.fields import Fields
 from omni_ascend.media import audio, parts
 from omni_ascend.media.mixing import Samples
+from omni_ascend.phrases import phrase
 from omni_ascend.protocol.history import too_many_pictures
 from omni_ascend.protocol.turn import (
     INPUT_RATE,
@@ -139,8 +140,13 @@ class MediaReader:
         self.seconds += seconds
         if self.seconds > settings.max_audio_seconds:
             raise RefusedError(
-                f"With {name} the turn holds {self.seconds:.1f} s of audio; the limit is "
-                f"{settings.max_audio_seconds} s.",
+                phrase(
+                    "With {name} the turn holds {seconds:.1f} s of audio; the limit is "
+                    "{max_audio_seconds} s.",
+                    name=name,
+                    seconds=self.seconds,
+                    max_audio_seconds=settings.max_audio_seconds,
+                ),
                 "Send it in several turns, or use `omni-ascend transcribe`.",
                 reason=Reason.AUDIO_TOO_LONG,
             )
@@ -154,7 +160,12 @@ def one_clip(clips: list[Clip], name: str) -> Clip:
     if whole.samples > MAX_CLIP_SAMPLES:
         limit = MAX_CLIP_SAMPLES // INPUT_RATE
         raise MediaError(
-            f"{name} lasts {whole.seconds:.1f} s, and may last at most {limit} s.",
+            phrase(
+                "{name} lasts {seconds:.1f} s, and may last at most {limit} s.",
+                name=name,
+                seconds=whole.seconds,
+                limit=limit,
+            ),
             reason=Reason.AUDIO_TOO_LONG,
         )
     return whole

@@ -8,6 +8,7 @@ from omni_ascend.errors import RefusedError
 from omni_ascend.gateway.parsing.fields import Fields
 from omni_ascend.gateway.parsing.part_reader import Kind, PartReader
 from omni_ascend.gateway.state import Visit
+from omni_ascend.phrases import phrase
 from omni_ascend.protocol.events import Trimmed
 from omni_ascend.protocol.history import LIMITS, exchange_starts
 from omni_ascend.protocol.plan import too_long
@@ -45,7 +46,7 @@ async def read_dialogue(
     """Read `request.messages`. Only media wait for the decoder, and each part waits by itself."""
     context = visit.gateway.settings.context
     if (count := len(request.items("messages"))) > context and not fit:
-        raise too_long(f"more than {count}", context)
+        raise too_long(phrase("more than {count}", count=count), context)
     reader = PartReader(visit, detail=detail)
     parsed = await _read(request, reader, fit)
     reader.check_found()
@@ -76,7 +77,9 @@ async def _read(request: Fields, reader: PartReader, fit: bool) -> ParsedMessage
         elif role in ("user", "assistant"):
             dialogue.append(("user" if role == "user" else "assistant", message))
         else:
-            raise message.refuse("role", f"is {role!r}, not system, user or assistant.")
+            raise message.refuse(
+                "role", phrase("is {role!r}, not system, user or assistant.", role=role)
+            )
     starts = exchange_starts([role for role, _ in dialogue]) if fit else [0]
     read: list[tuple[Message, tuple[Notice, ...]]] = []
     while starts:
@@ -130,7 +133,11 @@ async def _parts(item: Fields, reader: PartReader) -> list[Part]:
             return reader.text(item)
         case "audio":
             if item.number("sample_rate", 1) not in (None, INPUT_RATE):
-                raise item.refuse("sample_rate", f"must be {INPUT_RATE}.", "Resample the audio.")
+                raise item.refuse(
+                    "sample_rate",
+                    phrase("must be {input_rate}.", input_rate=INPUT_RATE),
+                    "Resample the audio.",
+                )
             key = item.first("data", "base64", "audio_base64", "audio_data", "audio")
             return await reader.medium("pcm", item, key, item.path)
         case "input_audio":
@@ -146,7 +153,10 @@ async def _parts(item: Fields, reader: PartReader) -> list[Part]:
         case "video":
             return await reader.medium("video", item, item.first("data", "base64"), item.path)
     raise item.refuse(
-        "type", f"is {kind!r}.", f"The types are {_PART_TYPES}.", Reason.UNSUPPORTED_PART
+        "type",
+        phrase("is {kind!r}.", kind=kind),
+        phrase("The types are {part_types}.", part_types=_PART_TYPES),
+        Reason.UNSUPPORTED_PART,
     )
 
 

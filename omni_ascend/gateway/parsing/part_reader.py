@@ -13,6 +13,7 @@ from omni_ascend.gateway.state import Visit
 from omni_ascend.gateway.transport.request_body import too_large
 from omni_ascend.media.parts import has_video
 from omni_ascend.media.sources import PICTURE_KINDS, kind_of
+from omni_ascend.phrases import phrase
 from omni_ascend.protocol import wire
 from omni_ascend.protocol.turn import Notice, Part, Text
 from omni_ascend.reasons import Reason
@@ -76,7 +77,10 @@ class PartReader:
         """Called at the end, so that the client hears of all that is missing at once."""
         if self._missing:
             error = MediaMissingError(
-                f"This server no longer has the part named {next(iter(self._missing))!r}.",
+                phrase(
+                    "This server no longer has the part named {missing!r}.",
+                    missing=next(iter(self._missing)),
+                ),
                 "Send the request again, with the part's data beside its media_id.",
             )
             error.media_ids = list(self._missing)
@@ -128,7 +132,12 @@ def _media_id(fields: Fields) -> str:
     media_id = fields.text("media_id")
     if "media_id" in fields and len(media_id) not in _ID_LENGTHS:
         raise fields.refuse(
-            "media_id", f"must have {_ID_LENGTHS[0]} to {_ID_LENGTHS[-1]} characters."
+            "media_id",
+            phrase(
+                "must have {id_lengths} to {id_lengths2} characters.",
+                id_lengths=_ID_LENGTHS[0],
+                id_lengths2=_ID_LENGTHS[-1],
+            ),
         )
     return media_id
 

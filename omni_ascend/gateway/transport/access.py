@@ -13,6 +13,7 @@ from omni_ascend.gateway.state import CALLER
 from omni_ascend.gateway.transport.keyring import Keyring, Permit
 from omni_ascend.gateway.transport.origins import check_host, check_origin
 from omni_ascend.gateway.transport.revocation import REVOCATION
+from omni_ascend.phrases import phrase
 from omni_ascend.protocol.caller import Caller
 from omni_ascend.reasons import Reason
 from omni_ascend.settings import Settings
@@ -86,7 +87,11 @@ def _identify(request: web.Request, address: str, permit: Permit) -> None:
 def _check_scope(request: web.Request, permit: Permit) -> None:
     if permit.read_only and request.path not in _READ_ONLY_PATHS:
         raise RefusedError(
-            f"The key {permit.name} may only read {' and '.join(_READ_ONLY_PATHS)}.",
+            phrase(
+                "The key {name} may only read {read_only_paths}.",
+                name=permit.name,
+                read_only_paths=" and ".join(_READ_ONLY_PATHS),
+            ),
             "Use a key that was added without --read-only.",
             reason=Reason.READ_ONLY_KEY,
         )

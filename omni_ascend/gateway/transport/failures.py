@@ -8,6 +8,7 @@ from aiohttp.typedefs import Handler
 
 from omni_ascend.errors import OmniError, RefusedError
 from omni_ascend.gateway.observing.request_record import REQUEST, RequestRecord
+from omni_ascend.phrases import phrase
 from omni_ascend.protocol.failures import error_body
 from omni_ascend.reasons import Reason
 
@@ -41,7 +42,9 @@ def _hint(request: web.Request) -> str:
     """Apps differ on whether they add /v1 to the address that they are given."""
     if not (found := _OPENAI_PATH.fullmatch(request.path)) or found[1] == "/v1":
         return ""
-    return f"The route is /v1{found[2]}: the client's base URL must lead to /v1, once."
+    return phrase(
+        "The route is /v1{found}: the client's base URL must lead to /v1, once.", found=found[2]
+    )
 
 
 @web.middleware

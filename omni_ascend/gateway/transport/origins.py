@@ -6,6 +6,7 @@ import socket
 from urllib.parse import urlsplit
 
 from omni_ascend.errors import RefusedError
+from omni_ascend.phrases import phrase
 from omni_ascend.reasons import Reason
 from omni_ascend.settings import Settings
 
@@ -25,7 +26,7 @@ def check_host(host: str, settings: Settings) -> None:
         ipaddress.ip_address(name)
     except ValueError:
         raise RefusedError(
-            f"This server does not answer to the host name {name!r}.",
+            phrase("This server does not answer to the host name {name!r}.", name=name),
             "Start it with --allow-host or --api-key.",
             reason=Reason.FORBIDDEN_HOST,
         ) from None
@@ -37,7 +38,7 @@ def check_origin(origin: str, hosts: list[str], settings: Settings) -> None:
     is_ours = name and any((name, port) == _split(f"//{host}") for host in hosts)
     if not (is_ours or origin_is_listed(origin, settings)):
         raise RefusedError(
-            f"Pages from the origin {origin!r} may not use this server.",
+            phrase("Pages from the origin {origin!r} may not use this server.", origin=origin),
             "Start it with --allow-origin, or behind a proxy with --trusted-proxy.",
             reason=Reason.FORBIDDEN_ORIGIN,
         )

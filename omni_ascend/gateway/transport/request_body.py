@@ -10,6 +10,7 @@ from aiohttp import web
 from omni_ascend.errors import OmniError, RefusedError
 from omni_ascend.gateway.parsing.fields import Fields
 from omni_ascend.gateway.state import CALLER, GATEWAY
+from omni_ascend.phrases import phrase
 from omni_ascend.protocol.wire import MOST_VALUES, count_values, whole_number
 from omni_ascend.reasons import Reason
 from omni_ascend.settings import Settings
@@ -21,7 +22,10 @@ _MOST_BACKSLASHES = 6_000_000
 
 def too_large(settings: Settings) -> RefusedError:
     return RefusedError(
-        f"The message is larger than {settings.max_message_mb} MiB (--max-message-mb).",
+        phrase(
+            "The message is larger than {max_message_mb} MiB (--max-message-mb).",
+            max_message_mb=settings.max_message_mb,
+        ),
         "Send less at a time.",
         reason=Reason.MESSAGE_TOO_LARGE,
     )
@@ -45,13 +49,19 @@ def session_limit(settings: Settings) -> AbstractAsyncContextManager[None]:
 
 
 def client_idle(settings: Settings) -> RefusedError:
-    cause = f"The client sent nothing for {settings.idle_timeout:g} s (--idle-timeout)."
+    cause = phrase(
+        "The client sent nothing for {idle_timeout:g} s (--idle-timeout).",
+        idle_timeout=settings.idle_timeout,
+    )
     return RefusedError(cause, reason=Reason.IDLE_TIMEOUT)
 
 
 def session_too_long(settings: Settings) -> RefusedError:
     return RefusedError(
-        f"The session has lasted {settings.max_session:g} s (--max-session).",
+        phrase(
+            "The session has lasted {max_session:g} s (--max-session).",
+            max_session=settings.max_session,
+        ),
         "Open a new one.",
         reason=Reason.SESSION_TOO_LONG,
     )
@@ -66,19 +76,28 @@ async def parse_message(text: str, settings: Settings) -> Fields:
 
 def parse_json(text: str, settings: Settings) -> Fields:
     too_deep = RefusedError(
-        f"The JSON is nested deeper than {settings.max_json_depth} levels (--max-json-depth).",
+        phrase(
+            "The JSON is nested deeper than {max_json_depth} levels (--max-json-depth).",
+            max_json_depth=settings.max_json_depth,
+        ),
         reason=Reason.JSON_TOO_DEEP,
     )
     if text.count("\\") > _MOST_BACKSLASHES:
         raise RefusedError(
-            f"The JSON has more than {_MOST_BACKSLASHES} backslashes.",
+            phrase(
+                "The JSON has more than {most_backslashes} backslashes.",
+                most_backslashes=_MOST_BACKSLASHES,
+            ),
             "Send less at a time.",
             reason=Reason.JSON_TOO_COMPLEX,
         )
     # Parsed, each value takes dozens of times its size on the wire.
     if count_values(text) > MOST_VALUES:
         raise RefusedError(
-            f"The JSON has more than {MOST_VALUES} values, or is nested too deep.",
+            phrase(
+                "The JSON has more than {most_values} values, or is nested too deep.",
+                most_values=MOST_VALUES,
+            ),
             "Send media as base64, not as lists of numbers.",
             reason=Reason.JSON_TOO_COMPLEX,
         )
@@ -88,7 +107,7 @@ def parse_json(text: str, settings: Settings) -> Fields:
         raise too_deep from None
     except ValueError as error:
         raise RefusedError(
-            f"That is not valid JSON: {error}.", reason=Reason.INVALID_JSON
+            phrase("That is not valid JSON: {error}.", error=error), reason=Reason.INVALID_JSON
         ) from None
     level = [value]
     for _ in range(settings.max_json_depth + 1):

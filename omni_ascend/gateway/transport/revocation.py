@@ -10,6 +10,7 @@ from aiohttp import web
 from omni_ascend.errors import RefusedError
 from omni_ascend.gateway.state import CALLER, OpenSession
 from omni_ascend.gateway.transport.keyring import Keyring
+from omni_ascend.phrases import phrase
 from omni_ascend.protocol.caller import Caller
 from omni_ascend.reasons import Reason
 
@@ -86,7 +87,7 @@ def cut_short_by(request: web.Request) -> RefusedError | None:
 
 def _revoked(caller: Caller) -> RefusedError:
     return RefusedError(
-        f"The key {caller.name} has been revoked.",
+        phrase("The key {name} has been revoked.", name=caller.name),
         "Ask the server's operator for a new one.",
         reason=Reason.INVALID_API_KEY,
     )

@@ -22,6 +22,7 @@ from omni_ascend.gateway.transport.request_body import (
     too_large,
 )
 from omni_ascend.gateway.transport.revocation import REVOCATION
+from omni_ascend.phrases import phrase
 from omni_ascend.protocol.wire import Json
 from omni_ascend.reasons import Reason
 
@@ -134,8 +135,11 @@ class Inbox:
         try:
             if self._arriving + self._queued > 2 * megabytes * 2**20:
                 raise RefusedError(
-                    f"More than twice {megabytes} MiB of input (--max-message-mb) "
-                    "is waiting to be answered.",
+                    phrase(
+                        "More than twice {megabytes} MiB of input (--max-message-mb) is "
+                        "waiting to be answered.",
+                        megabytes=megabytes,
+                    ),
                     "Wait for a reply before sending more.",
                     reason=Reason.INPUT_BACKLOG,
                 )
@@ -178,7 +182,10 @@ class Outbox:
     async def deliver(self, socket: web.WebSocketResponse) -> None:
         """Send until `finish`. Each message's time runs from when it was put, against trickling."""
         too_slow = RefusedError(
-            f"The client left output unread for {self._timeout:g} s (--send-timeout).",
+            phrase(
+                "The client left output unread for {timeout:g} s (--send-timeout).",
+                timeout=self._timeout,
+            ),
             reason=Reason.SLOW_READER,
         )
         while entry := await self._messages.get():

@@ -7,6 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
 from omni_ascend.errors import EngineError
+from omni_ascend.phrases import phrase
 from omni_ascend.protocol.events import AudioDelta, Done, Event, TextDelta
 from omni_ascend.protocol.tokens import TOOL_TAG, TOOL_TAGS, break_tool_tags
 from omni_ascend.protocol.tools.offers import CALL_START, ReplyRules, read_json
@@ -46,7 +47,10 @@ class SchemaCheck:
     subject: str
 
     def failed(self, mismatch: str) -> Flaw:
-        return Flaw(self.reason, f"{self.subject} the schema: {mismatch}.")
+        return Flaw(
+            self.reason,
+            phrase("{subject} the schema: {mismatch}.", subject=self.subject, mismatch=mismatch),
+        )
 
 
 @dataclass
@@ -153,13 +157,19 @@ def _parse_calls(bodies: list[str], rules: ReplyRules) -> ParsedReply:
         try:
             name, arguments = _read_call(body)
         except ValueError as error:
-            return ParsedReply(flaw=Flaw(reason, f"A tool call cannot be read: {error}."))
+            return ParsedReply(
+                flaw=Flaw(reason, phrase("A tool call cannot be read: {error}.", error=error))
+            )
         if name not in schemas:
-            problem = f"There is no tool {name[:64]!r}; the tools are {', '.join(schemas)}."
+            problem = phrase(
+                "There is no tool {name!r}; the tools are {schemas}.",
+                name=name[:64],
+                schemas=", ".join(schemas),
+            )
             return ParsedReply(flaw=Flaw(reason, problem))
         parsed.calls.append((name, json.dumps(arguments, ensure_ascii=False)))
         if schemas[name]:
-            subject = f"The arguments of {name} do not fit"
+            subject = phrase("The arguments of {name} do not fit", name=name)
             parsed.checks.append(SchemaCheck(schemas[name], arguments, reason, subject))
     return parsed
 
@@ -186,7 +196,7 @@ def _parse_json(reply: str, schema: Json) -> ParsedReply:
         try:
             value = read_json(text)
         except ValueError as error:
-            problem = f"The reply is not valid JSON: {error}."
+            problem = phrase("The reply is not valid JSON: {error}.", error=error)
             continue
         if schema:
             check = SchemaCheck(schema, value, reason, "The reply does not fit")

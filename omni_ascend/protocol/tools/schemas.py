@@ -11,6 +11,7 @@ from referencing import Registry, Resource
 from referencing.exceptions import Unresolvable
 from referencing.jsonschema import DRAFT202012
 
+from omni_ascend.phrases import phrase
 from omni_ascend.protocol.wire import Json, count_values
 
 MAX_SCHEMA_BYTES = 64 * 1024
@@ -23,9 +24,16 @@ def schema_problem(schema: Json) -> str | None:
     """Why `schema` cannot be used, as the rest of a sentence that starts with its name."""
     text = json.dumps(schema, ensure_ascii=False)
     if (size := len(text.encode(errors="replace"))) > MAX_SCHEMA_BYTES:
-        return f"takes {size} bytes; the limit is {MAX_SCHEMA_BYTES}."
+        return phrase(
+            "takes {size} bytes; the limit is {max_schema_bytes}.",
+            size=size,
+            max_schema_bytes=MAX_SCHEMA_BYTES,
+        )
     if count_values(text) > MAX_SCHEMA_VALUES:
-        return f"has more than {MAX_SCHEMA_VALUES} values, which is the limit."
+        return phrase(
+            "has more than {max_schema_values} values, which is the limit.",
+            max_schema_values=MAX_SCHEMA_VALUES,
+        )
     return _problem(text)
 
 
@@ -39,12 +47,14 @@ def _problem(text: str) -> str | None:
         resource = Resource.from_contents(schema, DRAFT202012)
         _follow_references(resource, Registry().resolver_with_root(resource))
     except SchemaError as error:
-        return f"is not a valid JSON Schema: {_described(error)}."
+        return phrase("is not a valid JSON Schema: {error}.", error=_described(error))
     except Unresolvable as error:
-        return f"refers to {error.ref[:80]!r}, which is not inside it, and nothing is fetched."
+        return phrase(
+            "refers to {ref!r}, which is not inside it, and nothing is fetched.", ref=error.ref[:80]
+        )
     except (ValueError, TypeError, AttributeError, OverflowError, RecursionError) as error:
         # The libraries trust some keywords, such as `$schema`, before they have checked them.
-        return f"is not a valid JSON Schema: {str(error)[:_LONGEST_MESSAGE]}."
+        return phrase("is not a valid JSON Schema: {error}.", error=str(error)[:_LONGEST_MESSAGE])
     return None
 
 
@@ -67,4 +77,4 @@ def _described(error: ValidationError | SchemaError) -> str:
     message = error.message
     if len(message) > _LONGEST_MESSAGE:  # it starts with the value, and ends with the rule
         message = f"{message[: _LONGEST_MESSAGE // 2]} ... {message[-_LONGEST_MESSAGE // 2 :]}"
-    return f"at {error.json_path[:100]}, {message}"
+    return phrase("at {json_path}, {message}", json_path=error.json_path[:100], message=message)
