@@ -48,12 +48,12 @@ def assemble(
     """The dies stay claimed for as long as `claims` is open."""
     plain_simulation = installation.simulated and settings.replicas and not settings.devices
     survey = Survey() if plain_simulation else survey_npus()
-    groups, warnings = _claim_dies(settings, installation, survey, claims)
     models, limits = installation.models, read_limits()
+    megabytes = engine_megabytes(models.size_bytes, settings.context)
+    groups, warnings = _claim_dies(settings, installation, survey, megabytes, claims)
     capabilities = Capabilities(
         load_vocabulary(models.llm), settings.context, "A", models.speech, models.vision
     )
-    megabytes = engine_megabytes(models.size_bytes, settings.context)
     for dies in groups:
         check_engines_fit(dies, settings.engines_per_device or 1, megabytes)
     groups *= settings.engines_per_device or 1
@@ -99,11 +99,16 @@ def assemble(
 
 
 def _claim_dies(
-    settings: Settings, installation: Installation, survey: Survey, claims: ExitStack
+    settings: Settings,
+    installation: Installation,
+    survey: Survey,
+    megabytes: int,
+    claims: ExitStack,
 ) -> tuple[list[list[Device]], list[str]]:
     """The dies of each engine, and any warnings."""
     with ExitStack() as taken:
-        assignment = assign_dies(settings, survey, installation.preset, partial(claim, held=taken))
+        obtain = partial(claim, held=taken)
+        assignment = assign_dies(settings, survey, installation.preset, obtain, megabytes)
         if problem := assignment.problem:
             steps_aside = installation.simulated and not settings.devices
             if not (steps_aside or may_use_cpu_instead(settings, survey)):

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from omni_ascend.errors import OmniError
 from omni_ascend.host.limits import Limits
 from omni_ascend.host.npu.chips import Device
-from omni_ascend.host.npu.choice import Obtain, choose_dies
+from omni_ascend.host.npu.choice import USUAL_ENGINE_MB, Obtain, choose_dies
 from omni_ascend.host.npu.driver import cpus_near
 from omni_ascend.host.npu.survey import Survey, survey_npus
 from omni_ascend.phrases import phrase
@@ -47,14 +47,18 @@ def may_use_cpu_instead(settings: Settings, survey: Survey) -> bool:
 
 
 def assign_dies(
-    settings: Settings, survey: Survey, preset: str | None, obtain: Obtain
+    settings: Settings,
+    survey: Survey,
+    preset: str | None,
+    obtain: Obtain,
+    megabytes: int = USUAL_ENGINE_MB,
 ) -> Assignment:
     count = settings.replicas or 1
     on_cpu: list[list[Device]] = [[] for _ in range(count)]
     if not wants_dies(settings, survey, preset):
         return Assignment(on_cpu)
     try:
-        dies, warnings = choose_dies(survey, settings.devices, count, obtain)
+        dies, warnings = choose_dies(survey, settings.devices, count, obtain, megabytes)
     except OmniError as problem:
         return Assignment(on_cpu, problem=problem)
     return Assignment([dies] if settings.split_mode else [[die] for die in dies], warnings)

@@ -20,6 +20,8 @@ Obtain = Callable[[Device], bool]
 # These say nothing against the dies themselves.
 _ONLY_UNLISTED = (Reason.NPU_SMI_UNKNOWN_LAYOUT, Reason.NPU_SMI_MISSING)
 _MOST_DIES = 1024
+# What the default weights need, for those who choose a die before they know the model.
+USUAL_ENGINE_MB = 22500
 
 
 def named_ids(devices: str) -> list[int] | None:
@@ -46,9 +48,16 @@ def check_device_flags(settings: Settings) -> None:
 
 
 def choose_dies(
-    survey: Survey, devices: str | None, wanted: int, obtain: Obtain
+    survey: Survey,
+    devices: str | None,
+    wanted: int,
+    obtain: Obtain,
+    megabytes: int = USUAL_ENGINE_MB,
 ) -> tuple[list[Device], list[str]]:
-    """The dies named in `devices`, else the first `wanted` that are free, and any warnings."""
+    """The dies named in `devices`, else the first `wanted` that are free, and any warnings.
+
+    Those with room for `megabytes` come first. It is an estimate, so the others are a last resort.
+    """
     ids = named_ids(devices) if devices else None
     if survey.problem:
         unsupported = survey.family not in (None, *SUPPORTED_FAMILIES)
@@ -67,7 +76,7 @@ def choose_dies(
         )
     if ids is not None:
         return _named(survey, ids, obtain)
-    return _free(survey, wanted, obtain, every=bool(devices))
+    return _free(survey, wanted, obtain, megabytes, every=bool(devices))
 
 
 def die_to_probe(survey: Survey, devices: str | None) -> Device | None:
@@ -101,14 +110,22 @@ def _why_taken(device: Device, obtain: Obtain) -> str | None:
 
 
 def _free(
-    survey: Survey, wanted: int, obtain: Obtain, *, every: bool
+    survey: Survey, wanted: int, obtain: Obtain, megabytes: int, *, every: bool
 ) -> tuple[list[Device], list[str]]:
     taken: list[Device] = []
     passed_over = []
-    for device in sorted(survey.devices, key=lambda device: device.health.upper() != "OK"):
+
+    def lacking(device: Device) -> int:
+        return max(0, megabytes - device.memory_free_mb) if device.memory_total_mb else 0
+
+    for device in sorted(
+        survey.devices, key=lambda die: (lacking(die), die.health.upper() != "OK")
+    ):
         if not every and len(taken) == wanted:
             break
-        if obstacle := why_unusable(device) or _why_busy(device) or _why_taken(device, obtain):
+        if every and device.free and lacking(device) and not all(map(lacking, taken)):
+            passed_over.append(phrase("{label} is too small for the model.", label=device.label))
+        elif obstacle := why_unusable(device) or _why_busy(device) or _why_taken(device, obtain):
             passed_over.append(f"{device.label} {obstacle}.")
         else:
             taken.append(device)
