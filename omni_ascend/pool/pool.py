@@ -46,6 +46,10 @@ class Pool:
         return [e for e in self._all_engines if e.state not in (State.SPARE, State.RESTING)]
 
     @property
+    def has_text_engine(self) -> bool:
+        return any(engine.capabilities.kind == "text" for engine in self._all_engines)
+
+    @property
     def engine_capabilities(self) -> list[Capabilities]:
         """Of each engine that may yet get a turn."""
         usable = [engine for engine in self.engines if engine.state is not State.FAILED]

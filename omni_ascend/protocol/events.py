@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, Literal
 
-from omni_ascend.protocol.turn import Notice, Turn
+from omni_ascend.protocol.turn import EngineKind, Notice, Turn
 
 # The engine's own figures, passed on as they are.
 Metrics = Mapping[str, Any]
@@ -16,6 +16,26 @@ class TextDelta:
 
     text: str
     metrics: Metrics = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class ThoughtDelta:
+    """The next stretch of what the model thinks before it answers, if it was asked to."""
+
+    text: str
+    metrics: ClassVar[Metrics] = {}
+
+
+@dataclass(frozen=True)
+class Logprob:
+    """A token of the reply, and the natural logarithm of its probability."""
+
+    token: str
+    logprob: float
+    # A token can end inside a character.
+    utf8: tuple[int, ...] = ()
+    # The likeliest tokens in its place.
+    top: tuple["Logprob", ...] = ()
 
 
 @dataclass(frozen=True)
@@ -57,10 +77,18 @@ class Done:
     warnings: tuple[Notice, ...] = ()
     # Of `prompt_tokens`, those that the engine still held from the turn before.
     cached_tokens: int = 0
+    # None from a bare engine or an older gateway.
+    engine: EngineKind | None = None
+    thought: str = ""
+    # Of `completion_tokens`.
+    thought_tokens: int = 0
+    logprobs: tuple[Logprob, ...] = ()
+    # The fields of the request that had no effect.
+    ignored: tuple[str, ...] = ()
 
     def with_warnings_of(self, turn: Turn) -> "Done":
         return replace(self, warnings=(*self.warnings, *dict.fromkeys(turn.notices)))
 
 
-Event = TextDelta | AudioDelta | Listening | Trimmed | Done
+Event = TextDelta | ThoughtDelta | AudioDelta | Listening | Trimmed | Done
 Emit = Callable[[Event], None]

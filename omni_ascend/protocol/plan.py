@@ -23,6 +23,7 @@ from omni_ascend.protocol.tokens import SAMPLE_CHARACTERS, Vocabulary
 from omni_ascend.protocol.turn import (
     MAX_CLIP_SAMPLES,
     Clip,
+    EngineKind,
     Message,
     Mode,
     Picture,
@@ -59,6 +60,7 @@ class Capabilities:
     vision: bool = True
     # Why an engine that has the speech files cannot speak, and what to do about it.
     speech_problem: str = ""
+    kind: EngineKind = "omni"
 
     def without_speech(self, problem: str) -> "Capabilities":
         return replace(self, speech=False, speech_problem=problem)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from omni_ascend.errors import RefusedError
-from omni_ascend.protocol.events import Trimmed
+from omni_ascend.protocol.events import Done, Trimmed
 from omni_ascend.protocol.history import fit_context, starts_of, without_oldest
 from omni_ascend.protocol.plan import (
     Capabilities,
@@ -48,6 +48,18 @@ class Prepared:
     @property
     def left_out_tools(self) -> bool:
         return _TOOLS_LEFT_OUT in self.turn.notices
+
+    @property
+    def ignored(self) -> list[str]:
+        """The request's fields that will have no effect, as far as is known before the answer."""
+        return [*(["tools"] if self.left_out_tools else []), *self.turn.sampling.asked_as]
+
+    def completed(self, done: Done) -> Done:
+        """With what the turn lost on its way, and what its engine could not do."""
+        done = done.with_warnings_of(self.turn)
+        if done.engine == "text":
+            return done
+        return replace(done, engine="omni", ignored=self.turn.sampling.asked_as)
 
     def suits(self, engine: Capabilities) -> bool:
         return engine.recipe not in self.unfit and (engine.speech or not self.turn.speak)

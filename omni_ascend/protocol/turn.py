@@ -18,7 +18,19 @@ DEFAULT_MAX_TOKENS = 512
 MAX_SLICES = 9
 # A picture is at least one tile.
 POSITIONS_PER_TILE = 66
+MOST_LOGPROBS = 20
+# Whole bounds are for whole numbers.
+SAMPLING_RANGES: dict[str, tuple[float, float]] = {
+    "temperature": (0.0, 2.0),
+    "top_p": (0.0, 1.0),
+    "top_k": (0, 1_000_000),
+    "seed": (-(2**63), 2**63),
+    "presence_penalty": (-2.0, 2.0),
+    "frequency_penalty": (-2.0, 2.0),
+    "repeat_penalty": (0.1, 10.0),
+}
 
+EngineKind = Literal["omni", "text"]
 Mode = Literal["turn_based", "full_duplex"]
 Role = Literal["user", "assistant"]
 
@@ -119,6 +131,30 @@ class Notice:
 
 
 @dataclass(frozen=True)
+class Sampling:
+    """What only the text engine can do for one turn. None leaves the server's own value."""
+
+    temperature: float | None = None
+    top_p: float | None = None
+    top_k: int | None = None
+    seed: int | None = None
+    presence_penalty: float | None = None
+    frequency_penalty: float | None = None
+    repeat_penalty: float | None = None
+    # With each token's probability, this many of the likeliest others.
+    logprobs: int | None = None
+    think: bool = False
+    # The client's own names for what it set, to tell it if they are ignored.
+    asked_as: tuple[str, ...] = field(default=(), compare=False)
+
+    @property
+    def numbers(self) -> dict[str, float]:
+        """Those that are set, by the names that OpenAI, llama.cpp and `/backend` share."""
+        found = {name: getattr(self, name) for name in SAMPLING_RANGES}
+        return {name: value for name, value in found.items() if value is not None}
+
+
+@dataclass(frozen=True)
 class Turn:
     """A whole conversation up to the message that wants an answer."""
 
@@ -137,6 +173,7 @@ class Turn:
     guide: str = ""
     # What the unanswered input lost on its way here. They come back as the reply's warnings.
     notices: tuple[Notice, ...] = ()
+    sampling: Sampling = field(default_factory=Sampling)
 
     @property
     def parts(self) -> list[Part]:

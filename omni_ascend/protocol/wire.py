@@ -7,7 +7,16 @@ from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
 from omni_ascend.phrases import phrase
-from omni_ascend.protocol.events import AudioDelta, Done, Event, Listening, TextDelta, Trimmed
+from omni_ascend.protocol.events import (
+    AudioDelta,
+    Done,
+    Event,
+    Listening,
+    Logprob,
+    TextDelta,
+    ThoughtDelta,
+    Trimmed,
+)
 from omni_ascend.protocol.turn import (
     Clip,
     Mode,
@@ -35,6 +44,8 @@ MOST_VALUES = 100_000
 _MOST_DIGITS = 500
 _SLICE_CHARACTERS = 2**20
 DIGEST_PREFIX = "sha256:"
+# OpenAI's logprob for a token that cannot come, as JSON has no infinity.
+_NEVER = -9999.0
 
 
 def encode(data: bytes) -> str:
@@ -128,6 +139,12 @@ def gateway_input(
         whole["input"]["tts"]["voice"] = turn.voice.name
     if fit_history:
         whole["input"]["fit_history"] = True
+    generation = whole["input"]["generation"]
+    generation |= turn.sampling.numbers
+    if turn.sampling.logprobs is not None:
+        generation |= {"logprobs": True, "top_logprobs": turn.sampling.logprobs}
+    if turn.sampling.think:
+        generation["think"] = True
     return whole
 
 
@@ -166,12 +183,19 @@ def read_event(message: Json) -> Event | None:
             usage.get("completion_tokens", 0),
             read_notices(message),
             usage.get("cached_tokens", 0),
+            message.get("engine"),
+            message.get("thought", ""),
+            usage.get("thought_tokens", 0),
+            read_logprobs(message.get("logprobs", ())),
+            tuple(message.get("ignored", ())),
         )
     if message.get("type") == "history.trimmed":
         return Trimmed(message["exchanges"], message["reason"])
     match message.get("kind"):
         case "text":
             return TextDelta(message["text"], metrics)
+        case "thought":
+            return ThoughtDelta(message["text"])
         case "audio":
             return AudioDelta(base64.b64decode(message["audio"]), metrics)
         case "listen":
@@ -186,10 +210,16 @@ def write_event(event: Event) -> Json:
     match event:
         case TextDelta():
             return delta | {"kind": "text", "text": event.text}
+        case ThoughtDelta():
+            return delta | {"kind": "thought", "text": event.text}
         case AudioDelta():
             return delta | {"kind": "audio", "audio": encode(event.pcm)}
         case Listening():
             return delta | {"kind": "listen"}
+    return _write_done(event)
+
+
+def _write_done(event: Done) -> Json:
     done: Json = {"type": "response.done", "text": event.text, "audio": None}
     done |= {"reason": "turn_end", "finish_reason": event.finish_reason, "metrics": event.metrics}
     if event.prompt_tokens:
@@ -198,9 +228,36 @@ def write_event(event: Event) -> Json:
             "completion_tokens": event.completion_tokens,
             "cached_tokens": event.cached_tokens,
         }
-    if event.warnings:
-        done["warnings"] = write_notices(event.warnings)
-    return done
+        if event.thought_tokens:
+            done["usage"]["thought_tokens"] = event.thought_tokens
+    further = {
+        "warnings": write_notices(event.warnings),
+        "engine": event.engine,
+        "thought": event.thought,
+        "logprobs": write_logprobs(event.logprobs),
+        "ignored": list(event.ignored),
+    }
+    return done | {key: value for key, value in further.items() if value}
+
+
+def read_logprobs(entries: Iterable[Json]) -> tuple[Logprob, ...]:
+    """OpenAI's form, which llama.cpp has too."""
+    return tuple(
+        Logprob(
+            each["token"],
+            _NEVER if each["logprob"] is None else max(each["logprob"], _NEVER),
+            tuple(each["bytes"]),
+            read_logprobs(each.get("top_logprobs", ())),
+        )
+        for each in entries
+    )
+
+
+def write_logprobs(tokens: Iterable[Logprob]) -> list[Json]:
+    def entry(each: Logprob) -> Json:
+        return {"token": each.token, "logprob": each.logprob, "bytes": list(each.utf8)}
+
+    return [entry(each) | {"top_logprobs": list(map(entry, each.top))} for each in tokens]
 
 
 def read_notices(message: Json) -> tuple[Notice, ...]:

@@ -72,6 +72,9 @@ class Settings:
     )
     source: str | None = _setting(str, None, "Engine source: a folder, an archive or a URL.")
     ref: str | None = _setting(str, None, "Commit, branch or tag [default: the pinned commit].")
+    text_source: str | None = _setting(
+        str, None, "Source of the text engine: a folder, an archive or a URL."
+    )
     mirror: tuple[str, ...] = _many(str, "Git mirror to try when the source does not answer.")
     build_jobs: int | None = _count(None, "Compilers at once [default: by CPUs and memory].")
     toolkit: Path | None = _setting(Path, None, "CANN toolkit folder [default: detected].")
@@ -79,6 +82,13 @@ class Settings:
     host: str = _setting(str, "127.0.0.1", "Address to listen on.")
     port: int = _setting(int, DEFAULT_PORT, "Port to listen on; 0 takes a free one.", maximum=65535)
     engine: Path | None = _setting(Path, None, "A llama-omni-server [default: the last build].")
+    text_engine: Path | None = _setting(
+        Path, None, "A llama-server for text and pictures [default: the last build, if any]."
+    )
+    no_text_engine: bool = _setting(bool, False, "Do without the text engine.")
+    text_slots: int | None = _setting(
+        int, None, "Turns that the text engine answers at once [default: 4].", minimum=1, maximum=64
+    )
     devices: str | None = _setting(
         str, None, "Logical NPU ids such as 0,1, or all: one engine each [default: first free]."
     )

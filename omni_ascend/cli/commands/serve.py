@@ -2,13 +2,14 @@ from typing import Any
 
 import click
 
-from omni_ascend.cli.options import simulate_option
+from omni_ascend.cli.options import setting_options, simulate_option
 from omni_ascend.cli.serving import run_serve, serve_options
 from omni_ascend.settings import load_settings
 
 
 @click.command("serve")
 @simulate_option
+@setting_options("text_engine")
 @serve_options
 def command(simulate: bool, detach: bool, engine_flags: tuple[str, ...], **flags: Any) -> None:
     """Run the engines under supervision, behind one queue."""

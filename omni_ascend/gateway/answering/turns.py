@@ -75,7 +75,7 @@ async def _ask(
     try:
         while event := await arrived.get():
             yield event
-        yield work.result().with_warnings_of(prepared.turn)
+        yield prepared.completed(work.result())
     finally:
         if not work.cancel() and not work.cancelled():
             work.exception()

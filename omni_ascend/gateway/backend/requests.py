@@ -10,6 +10,7 @@ from omni_ascend.gateway.parsing.fields import Fields
 from omni_ascend.gateway.parsing.media_reader import MediaReader, one_clip, read_base64
 from omni_ascend.gateway.parsing.messages import read_dialogue
 from omni_ascend.gateway.parsing.part_reader import PartReader
+from omni_ascend.gateway.parsing.sampling import read_sampling, read_switch
 from omni_ascend.gateway.state import Gateway, Visit
 from omni_ascend.media.parts import contact_sheet
 from omni_ascend.phrases import phrase
@@ -98,7 +99,7 @@ async def prepare_input(visit: Visit, fields: Fields, so_far: Turn) -> Prepared:
     for key in (*_AUDIO_KEYS, *FRAME_KEYS):
         if fields.raw(key):
             raise fields.refuse(key, "belongs to full duplex.", "Put it in a message's content.")
-    if fields.flag("enable_thinking"):
+    if fields.flag("enable_thinking") and not visit.gateway.pool.has_text_engine:
         raise fields.refuse("enable_thinking", "is not offered by this engine.")
     slices = _slices(fields)
     fit = fields.flag("fit_history")
@@ -119,6 +120,9 @@ async def prepare_input(visit: Visit, fields: Fields, so_far: Turn) -> Prepared:
         max_slices=slices or so_far.max_slices,
         length_penalty=options.read_length_penalty(generation),
         notices=dialogue.notices,
+        sampling=read_sampling(
+            generation, read_switch(fields, "enable_thinking") | read_switch(generation, "think")
+        ),
     )
     prepared = await prepare(visit, turn, fit_history=fit)
     return replace(prepared, trimmed=dialogue.trimmed.then(prepared.trimmed))

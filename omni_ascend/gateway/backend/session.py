@@ -20,7 +20,7 @@ from omni_ascend.gateway.transport.websocket import SocketSession
 from omni_ascend.pool.lease import Lease
 from omni_ascend.protocol import wire
 from omni_ascend.protocol.duplex import Chunk
-from omni_ascend.protocol.events import AudioDelta, Done, Event, Metrics, TextDelta
+from omni_ascend.protocol.events import AudioDelta, Done, Event, Metrics, TextDelta, ThoughtDelta
 from omni_ascend.protocol.failures import explanation, kind_of
 from omni_ascend.protocol.preparing import Prepared
 from omni_ascend.protocol.turn import Message, Text, Turn, sample_of, size_of
@@ -94,13 +94,13 @@ class BackendSession(SocketSession):
         speech = bytearray()
         async with aclosing(answer(self.visit, prepared, lease=lease)) as events:
             async for done in events:
-                if streaming and isinstance(done, TextDelta | AudioDelta):
+                if streaming and isinstance(done, TextDelta | ThoughtDelta | AudioDelta):
                     self._send(done)
                 elif isinstance(done, AudioDelta):
                     speech += done.pcm
         assert isinstance(done, Done)
         told = {"trimmed": asdict(trimmed)} if trimmed.exchanges else {}
-        told |= unless_empty(ignored=ignored)
+        done = replace(done, ignored=(*done.ignored, *ignored))
         self._send(done, audio=wire.encode(bytes(speech)) or None, **told)
         if turn.max_tokens == 0:  # it only adds to the prompt
             return turn

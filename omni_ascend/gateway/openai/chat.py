@@ -17,9 +17,9 @@ from omni_ascend.gateway.parsing.options import warnings_field
 from omni_ascend.gateway.state import Gateway, Visit, visit_of
 from omni_ascend.gateway.transport.request_body import read_json
 from omni_ascend.gateway.transport.streaming import send_events
-from omni_ascend.protocol.events import AudioDelta, Done, Event, TextDelta
+from omni_ascend.protocol.events import AudioDelta, Done, Event, TextDelta, ThoughtDelta
 from omni_ascend.protocol.tools.offers import ToolCall
-from omni_ascend.protocol.wire import Json, encode
+from omni_ascend.protocol.wire import Json, encode, write_logprobs
 from omni_ascend.reasons import Reason
 
 
@@ -41,7 +41,7 @@ async def complete(request: web.Request) -> web.StreamResponse:
 async def _complete(visit: Visit, request: web.Request) -> web.StreamResponse:
     chat = await read_chat(visit, await read_json(request))
     prepared = await prepare(visit, chat.turn, chat.rules)
-    headers = ignored_header([*chat.ignored, *(["tools"] if prepared.left_out_tools else [])])
+    headers = ignored_header([*chat.ignored, *prepared.ignored])
     completion = _Completion(visit.gateway, chat, answer(visit, prepared))
     if chat.stream:
         return await send_events(request, completion.chunks(), headers)
@@ -75,6 +75,8 @@ class _Completion:
                     self._calls.append(_call(event))
         assert isinstance(event, Done)
         message: Json = {"role": "assistant", "content": event.text, "refusal": None}
+        if event.thought:
+            message["reasoning_content"] = event.thought
         if self._calls:
             message |= {"content": event.text or None, "tool_calls": self._calls}
         if self._sound and message["content"] is not None:
@@ -85,7 +87,7 @@ class _Completion:
                 # At once: no speech is kept for later turns.
                 "expires_at": self._created,
             }
-        choice = _choice(self._finish_reason(event), message=message)
+        choice = self._last_choice(event, message=message)
         completion = {**self._head, "object": "chat.completion", "choices": [choice]}
         return completion | _usage(event) | warnings_field(event)
 
@@ -104,13 +106,16 @@ class _Completion:
         if sound:
             last = {"data": encode(await sound.finish()), "expires_at": self._created}
             yield self._delta({"audio": last})
-        ending = _choice(self._finish_reason(event), delta={})
+        ending = self._last_choice(event, delta={})
         yield self._chunk([ending]) | warnings_field(event)
         if self._chat.include_usage:
             yield self._chunk([]) | _usage(event)
 
-    def _finish_reason(self, done: Done) -> str:
-        return "tool_calls" if self._calls else done.finish_reason
+    def _last_choice(self, done: Done, **content: Json) -> Json:
+        choice = _choice("tool_calls" if self._calls else done.finish_reason, **content)
+        if done.logprobs:
+            choice["logprobs"] = {"content": write_logprobs(done.logprobs), "refusal": None}
+        return choice
 
     async def _delta_of(self, event: Event | ToolCall) -> Json | None:
         if isinstance(event, ToolCall):
@@ -118,6 +123,8 @@ class _Completion:
             return {"tool_calls": self._calls[-1:]}
         if isinstance(event, TextDelta):
             return {"audio": {"transcript": event.text}} if self._sound else {"content": event.text}
+        if isinstance(event, ThoughtDelta):
+            return {"reasoning_content": event.text}
         if isinstance(event, AudioDelta) and self._sound:
             data = await self._sound.feed(event.pcm)
             return {"audio": {"data": encode(data)}} if data else None
@@ -143,4 +150,6 @@ def _call(call: ToolCall) -> Json:
 def _usage(done: Done) -> Json:
     counts = {"prompt_tokens": done.prompt_tokens, "completion_tokens": done.completion_tokens}
     details = {"prompt_tokens_details": {"cached_tokens": done.cached_tokens}}
+    if done.thought_tokens:
+        details["completion_tokens_details"] = {"reasoning_tokens": done.thought_tokens}
     return {"usage": {**counts, "total_tokens": sum(counts.values()), **details}}

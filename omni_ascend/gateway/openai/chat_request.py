@@ -9,6 +9,7 @@ from omni_ascend.gateway.openai.tool_messages import ToolUse, take_tool_use, wit
 from omni_ascend.gateway.openai.voices import read_voice
 from omni_ascend.gateway.parsing.fields import Fields
 from omni_ascend.gateway.parsing.messages import listed_parts, read_dialogue
+from omni_ascend.gateway.parsing.sampling import read_effort, read_sampling, read_switch
 from omni_ascend.gateway.parsing.tool_fields import read_tools, usable_schema
 from omni_ascend.gateway.state import Visit
 from omni_ascend.protocol.plan import check_characters, too_long
@@ -19,14 +20,16 @@ from omni_ascend.reasons import Reason
 
 _LIMITS = ("max_completion_tokens", "max_tokens")
 _OLD_TOOLS = "functions are offered as `tools` here"
-_NO_PROBABILITIES = "the engine gives no probabilities"
+_NO_PROBABILITIES = "only the text engine gives probabilities, and this server has none"
+_NEEDS_TEXT_ENGINE = {
+    "logprobs": Unsupported(_NO_PROBABILITIES, (False,)),
+    "top_logprobs": Unsupported(_NO_PROBABILITIES, (0,)),
+}
 _UNSUPPORTED = {
     "functions": Unsupported(_OLD_TOOLS, ([],)),
     "function_call": Unsupported(_OLD_TOOLS, ("none", "auto")),
     "web_search_options": Unsupported("this server searches nothing"),
     "n": Unsupported("a request gets one reply", (1,)),
-    "logprobs": Unsupported(_NO_PROBABILITIES, (False,)),
-    "top_logprobs": Unsupported(_NO_PROBABILITIES, (0,)),
     "logit_bias": Unsupported("the engine cannot favour or ban tokens", ({},)),
     "moderation": Unsupported("there is no moderation model"),
     # What vLLM and llama.cpp call a response format.
@@ -55,6 +58,8 @@ class ChatRequest:
 
 async def read_chat(visit: Visit, body: Fields) -> ChatRequest:
     refuse_unsupported(body, _UNSUPPORTED)
+    if not visit.gateway.pool.has_text_engine:
+        refuse_unsupported(body, _NEEDS_TEXT_ENGINE)
     body.text("model")
     stream, stream_options = body.flag("stream"), body.child("stream_options")
     include_usage = stream_options.flag("include_usage")
@@ -90,6 +95,7 @@ async def read_chat(visit: Visit, body: Fields) -> ChatRequest:
         max_slices=MAX_SLICES if detail else 0,
         stops=stops,
         notices=dialogue.notices,
+        sampling=read_sampling(body, _thinking(body)),
     )
     rules, left_out = await _rules(visit, body, turn, uses)
     ignored = (*left_out, *body.unread())
@@ -121,6 +127,15 @@ async def _json_schema(visit: Visit, form: Fields) -> Json | None:
     if kind == "json_schema":
         raise holder.refuse("schema", "is missing.")
     return {}
+
+
+def _thinking(body: Fields) -> dict[str, bool]:
+    """As OpenAI asks for it, as Qwen's own service does, and as vLLM and llama.cpp do."""
+    asked = read_effort(body, "reasoning_effort") | read_switch(body, "enable_thinking")
+    template = body.values.get("chat_template_kwargs")
+    if isinstance(template, dict) and "enable_thinking" in template:
+        asked |= read_switch(body.child("chat_template_kwargs"), "enable_thinking")
+    return asked
 
 
 def _check_count(messages: list[object], context: int) -> None:
@@ -162,7 +177,7 @@ def _restore_reply(message: Fields) -> None:
     if message.text("role") != "assistant":
         return
     # Clients send a reply back as they got it.
-    message.accept("annotations", "audio", "parsed", "refusal")
+    message.accept("annotations", "audio", "parsed", "reasoning_content", "refusal")
     for part in listed_parts(message):
         if part.text("type") == "refusal":
             part.values.update(type="text", text=part.text("refusal"))
