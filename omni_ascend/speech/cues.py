@@ -11,8 +11,15 @@ from dataclasses import replace
 from itertools import accumulate, pairwise
 from operator import itemgetter
 
-from omni_ascend.speech.sentences import CLAUSE_END, SENTENCE_END, breaks_in, reading_length
-from omni_ascend.speech.subtitle_lines import LINE_WIDTH, WORD_END, in_lines, on_one_line, width
+from omni_ascend.speech.sentences import (
+    CLAUSE_END,
+    LETTER,
+    SENTENCE_END,
+    WORD_END,
+    breaks_in,
+    reading_length,
+)
+from omni_ascend.speech.subtitle_lines import CLEAN_BREAKS, LINE_WIDTH, in_lines, on_one_line, width
 from omni_ascend.speech.subtitles import Segment
 
 LONGEST_CUE_SECONDS = 7
@@ -21,7 +28,8 @@ _READING_SECONDS = 1
 # Over twice the usual pace. A text that would need more was sung, or missed by the detector.
 _MOST_LETTERS_A_SECOND = 40
 # How far a break may move to reach a pause, in seconds of speech for each second of the pause.
-_PULL = {SENTENCE_END: 4.0, CLAUSE_END: 3.0, WORD_END: 0.5}
+_PULL = {SENTENCE_END: 4.0, CLAUSE_END: 3.0}
+_PULL_ON_WORDS = 0.5
 _LONGEST_PULLING_PAUSE = 0.5
 # A clause that is a smaller share of its text would only flash by.
 _SMALLEST_CLAUSE = 0.2
@@ -85,17 +93,22 @@ def _best_break(text: str, spans: _Spans) -> tuple[int, float] | None:
     # A few words in one long sound cannot be placed any better by parting them.
     too_long = seconds > LONGEST_CUE_SECONDS and (len(spans) > 1 or width(text) > LINE_WIDTH / 2)
     patterns: list[re.Pattern[str]] = []
-    if too_wide or too_long:
-        patterns = [SENTENCE_END, CLAUSE_END, WORD_END]
+    if too_wide:
+        patterns = [*CLEAN_BREAKS, WORD_END, LETTER]
+    elif too_long:
+        patterns = [*CLEAN_BREAKS, WORD_END]
+    elif not in_lines(text, CLEAN_BREAKS):
+        patterns = [*CLEAN_BREAKS]
     elif seconds > 2 * _READING_SECONDS:
         patterns = [SENTENCE_END]
     for pattern in patterns:
-        margin = _SMALLEST_CLAUSE * len(text) if pattern is CLAUSE_END else 0
+        margin = 0 if pattern in (SENTENCE_END, WORD_END) else _SMALLEST_CLAUSE * len(text)
         if places := [at for at in breaks_in(text, pattern) if margin < at < len(text) - margin]:
-            return min(places, key=lambda at: abs(2 * at - len(text))), _PULL[pattern]
+            nearest = min(places, key=lambda at: abs(2 * at - len(text)))
+            return nearest, _PULL.get(pattern, _PULL_ON_WORDS)
     if not too_wide:
         return None
-    # Thai has no spaces. An accent stays with its letter.
+    # One endless word. An accent stays with its letter.
     middle = len(text) // 2
     return next((at for at in range(middle, middle + 4) if text[at].isalnum()), middle), 0
 

@@ -2,15 +2,23 @@
 
 import re
 import unicodedata
+from collections.abc import Sequence
 
-from omni_ascend.speech.sentences import CLAUSE_END, SENTENCE_END, breaks_in, is_wide
-from omni_ascend.speech.text_diff import UNSPACED
+from omni_ascend.speech.sentences import (
+    CLAUSE_END,
+    LOOSE_SPACE,
+    SENTENCE_END,
+    SPACE,
+    WORD_END,
+    breaks_in,
+    is_wide,
+)
 
 # A line holds 42 letters or 16 Chinese characters.
 _LETTER_WIDTH, _WIDE_WIDTH = 8, 21
 LINE_WIDTH = 42 * _LETTER_WIDTH
-# Chinese may break beside any character, but punctuation stays with its words.
-WORD_END = re.compile(rf"\s+|(?<=[{UNSPACED}])(?=[\w“‘（《「『])|(?<=\w)(?=[{UNSPACED}])")
+# Best first. Any other break may fall inside a Chinese word.
+CLEAN_BREAKS = (SENTENCE_END, CLAUSE_END, LOOSE_SPACE, SPACE)
 
 
 def on_one_line(text: str) -> str:
@@ -19,13 +27,15 @@ def on_one_line(text: str) -> str:
     return " ".join("".join(visible).split())
 
 
-def in_lines(text: str) -> list[str] | None:
+def in_lines(
+    text: str, breaks: Sequence[re.Pattern[str]] = (*CLEAN_BREAKS, WORD_END)
+) -> list[str] | None:
     """One line, or two that break at punctuation or else evenly. None if two are too few."""
     if width(text) <= LINE_WIDTH:
         return [text]
     if width(text) > 2 * LINE_WIDTH:
         return None
-    for pattern in (SENTENCE_END, CLAUSE_END, WORD_END):
+    for pattern in breaks:
         pairs = [[text[:end].rstrip(), text[end:]] for end in breaks_in(text, pattern)]
         if pairs and _widest(best := min(pairs, key=_widest)) <= LINE_WIDTH:
             return best

@@ -3,6 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from omni_ascend.speech.sentences import LONGEST_PIECE, reading_length, split_for_reading
+from tests.support.samples import FILES
 
 FRAGMENTS = ["word ", "字", "。", "！”", ". ", ", ", "\n", "\n\n", "3.14", " " * 40, "x" * 170]
 TEXTS = st.lists(st.sampled_from(FRAGMENTS) | st.text(), max_size=200).map("".join)
@@ -45,3 +46,16 @@ def test_a_text_without_punctuation_is_cut_by_the_time_that_it_takes_to_say():
 
 def test_a_last_full_stop_is_not_left_alone():
     assert split_for_reading("字" * 100 + "。")[-1] == "字。"
+
+
+def test_a_price_in_a_text_without_punctuation_is_read_in_one_piece():
+    pieces = split_for_reading((FILES / "no-punctuation.txt").read_text())
+    assert pieces[1:] == ["12800.50元左右\n"]
+
+
+@pytest.mark.parametrize("filler", ["字", "ก"])
+@pytest.mark.parametrize("whole", ["12800.50", "-5", "1,280", "10:30", "MiniCPM", "v4.5"])
+def test_no_word_or_number_is_cut(filler, whole):
+    for before in range(85, 155):
+        pieces = split_for_reading(filler * before + whole + filler * 20)
+        assert any(whole in piece for piece in pieces), pieces

@@ -53,3 +53,42 @@ def test_a_song_that_the_detector_barely_notices_is_spread_over_its_piece():
 @pytest.mark.parametrize("voice", SENTENCES)
 def test_cues_are_on_time_in_noise(voice):
     assert np.percentile(cue_errors(*narration(voice, 10, snr=10)), 75) < 0.25
+
+
+def lines_of(text, seconds):
+    return [in_lines(cue.text) for cue in to_cues([Segment(0, seconds, text)])]
+
+
+@pytest.mark.parametrize("pace", [2, 4, 7])
+@pytest.mark.parametrize("count", [2, 3, 4, 5])
+def test_chinese_breaks_at_its_spaces(count, pace):
+    phrases = (
+        "今天我们来讲一下怎么部署 首先准备服务器 然后把驱动程序装好 再把模型下载到本地 最后启动服务"
+    )
+    text = " ".join(phrases.split()[:count])
+    assert " ".join(line for cue in lines_of(text, len(text) / pace) for line in cue) == text
+
+
+@pytest.mark.parametrize(
+    "number",
+    ["12800.50元", "一万两千八百元", "三点一四", "10：30", "12，800", "2019—2020", "第3章"],
+)
+def test_a_number_stays_on_one_line(number):
+    for before in range(8, 36):
+        lines = [line for cue in lines_of("字" * before + number + "字" * 14, 6) for line in cue]
+        assert any(number in line for line in lines), lines
+
+
+@pytest.mark.parametrize("short", ["Jan. 5", "3 p.m. Monday", "9 a.m. sharp", "Inc. staff"])
+def test_an_abbreviation_ends_no_cue_and_no_line(short):
+    assert lines_of(f"We meet {short} as planned.", 5) == [[f"We meet {short} as planned."]]
+    for before in range(4, 20):
+        text = "word " * before + short + " word" * 9
+        assert any(short in line for cue in lines_of(text, 6) for line in cue)
+
+
+def test_a_sentence_may_end_in_an_abbreviation():
+    assert lines_of("We met at 3 p.m. Then we left.", 5) == [
+        ["We met at 3 p.m."],
+        ["Then we left."],
+    ]
