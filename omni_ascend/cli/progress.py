@@ -5,7 +5,7 @@ import sys
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -166,3 +166,15 @@ class DownloadDisplay(ProgressDisplay, Progress):
 
     def notice(self, message: str) -> None:
         self.note(message)
+
+
+@contextmanager
+def job_display(*, resumable: bool) -> Iterator[ProgressDisplay]:
+    """The display of any job. Give its `note_once` to the client as `on_wait`."""
+    try:
+        with closing(ProgressDisplay()) as display:
+            yield display
+    except KeyboardInterrupt:
+        advice = " Run the same command again to go on from here." if resumable else ""
+        output.note(phrase("Interrupted.{advice}", advice=advice))
+        raise

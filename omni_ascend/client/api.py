@@ -29,8 +29,6 @@ if TYPE_CHECKING:  # these load numpy, which a text question does not need
     from omni_ascend.speech.reading import Passage
     from omni_ascend.speech.subtitles import Segment
 
-_MOST_JOBS = 256
-
 
 class Client:
     """Talks to `omni-ascend serve` or to a bare engine. It holds no engine between calls."""
@@ -174,20 +172,14 @@ class Client:
         on_segment: Callable[["Segment"], object] = lambda _: None,
     ) -> Generator["Transcript | OmniError", None, None]:
         """Each recording's transcript, or its own error. An error that all would meet is raised."""
-        from omni_ascend.client.jobs.transcription import Batch
-        from omni_ascend.client.jobs.workers import Workers
+        from omni_ascend.client.jobs.runner import JobRunner
+        from omni_ascend.client.jobs.transcription import Transcriber
         from omni_ascend.speech.prompts import Question, language_code
 
-        if jobs is not None and not 1 <= jobs <= _MOST_JOBS:
-            raise UsageError(
-                phrase("jobs is {jobs!r}.", jobs=jobs),
-                phrase("It must be from 1 to {most_jobs}.", most_jobs=_MOST_JOBS),
-            )
-        server = self._server_for("transcribe")
+        runner = JobRunner(self._server_for("transcribe"), jobs)
         question = Question(language_code(language), translate, hint)
         folder = None if resume_folder is None else Path(resume_folder)
-        batch = Batch(server, question, Workers(server, jobs), folder, on_segment)
-        return self._add_job(batch.run(recordings))
+        return self._add_job(Transcriber(runner, question, folder, on_segment).run(recordings))
 
     def speak(
         self,
@@ -217,11 +209,13 @@ class Client:
     ) -> Generator["AudioDelta | Passage", None, None]:
         """As `speak`, but keep nothing: give each piece's speech, and then its `Passage`."""
         from omni_ascend.client.jobs.reading import read_aloud
+        from omni_ascend.client.jobs.runner import JobRunner
         from omni_ascend.speech.reading import ReadAloud
 
         server = self._server_for("speak")
         sample = None if voice is None else to_voice(voice, server.on_wait)
-        return self._add_job(read_aloud(server, ReadAloud(text, sample, style, live=live)))
+        reading = ReadAloud(text, sample, style, live=live)
+        return self._add_job(read_aloud(JobRunner(server), reading))
 
     def talk(
         self,

@@ -10,8 +10,8 @@ import pytest
 import soundfile
 
 from omni_ascend import Audio, Client
+from omni_ascend.client.jobs.journal import journal_path
 from omni_ascend.client.jobs.recordings import Recording
-from omni_ascend.client.jobs.transcript_journal import journal_path
 from omni_ascend.errors import MediaError, UsageError
 from omni_ascend.speech.prompts import Question
 from tests.support import samples
@@ -144,14 +144,14 @@ def test_an_interrupted_run_resumes_by_content_and_prompt(served, home, tmp_path
         try:
             wait_until(
                 lambda: any(
-                    len(pitches(path.read_text())) == 2 for path in home.glob("*/*.journal")
+                    len(pitches(path.read_text())) == 2 for path in home.glob("transcribe/*.jsonl")
                 ),
                 "two pieces to be done",
             )
         finally:
             process.send_signal(signal.SIGINT)
         assert "same command again" in process.communicate(timeout=60 * PATIENCE)[1]
-    (journal,) = home.glob("*/*.journal")
+    (journal,) = home.glob("transcribe/*.jsonl")
     assert (process.returncode, journal.stat().st_mode & 0o777) == (130, 0o600)
     assert not (tmp_path / "a.txt").exists()
 
@@ -177,7 +177,7 @@ def test_a_damaged_journal_only_costs_time(served, tmp_path):
     with closing(Client(served.url).transcribe_each([name], resume_folder="kept")) as stream:
         next(stream)
     (journal,) = (tmp_path / "kept").iterdir()
-    journal.write_text('{"version": 1, "pieces": {"0.000-1.000": 5}}')
+    journal.write_text('{"version": 1, "key": "0.000-1.000", "text": 5}\n[]\n{"vers')
     transcript = Client(served.url).transcribe(name, resume_folder="kept")
     assert pitches(transcript.text) == [300, 400]
 
@@ -229,6 +229,7 @@ def test_an_empty_answer_is_asked_for_again_and_then_named(served):
 
 def journal_of(name, tmp_path, **fields):
     path = journal_path(tmp_path / "kept", Recording(name).digest(), Question().prompt)
+    path = path.with_suffix(".journal")  # as the first two releases named it
     path.parent.mkdir()
     path.write_text(json.dumps(fields))
     return path

@@ -7,8 +7,8 @@ import pytest
 import soundfile
 
 from omni_ascend import Audio, Client
+from omni_ascend.client.jobs.journal import journal_path
 from omni_ascend.client.jobs.recordings import Recording
-from omni_ascend.client.jobs.transcript_journal import journal_path
 from omni_ascend.speech.prompts import Question
 from tests.support import samples
 from tests.support.behaviours import ask_for, with_broken_weights
@@ -48,7 +48,7 @@ def test_transcribe_resumes_a_journal_of_longer_pieces(server, tmp_path):
     soundfile.write(path, samples.with_pauses([27, 26]), 16_000)
     journal = journal_path(tmp_path, Recording(path).digest(), Question().prompt)
     done = {"0.000-27.443": {"text": "Earlier.", "cut": False}}
-    journal.write_text(json.dumps({"version": 1, "pieces": done}))
+    journal.with_suffix(".journal").write_text(json.dumps({"version": 1, "pieces": done}))
     first, *rest = Client(server.url).transcribe(path, resume_folder=tmp_path).segments
     assert (first.text, len(rest), rest[-1].end) == ("Earlier.", 2, 53.6)
     assert all(segment.end - segment.start <= 22 for segment in rest)

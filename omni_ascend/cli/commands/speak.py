@@ -52,7 +52,7 @@ def command(
     and what still differs is reported.
     """
     from omni_ascend.cli.destinations import check_destination
-    from omni_ascend.cli.progress import ProgressDisplay
+    from omni_ascend.cli.progress import job_display
     from omni_ascend.client.api import Client
     from omni_ascend.client.talk.sound_devices import Player
     from omni_ascend.media.encode import audio_file
@@ -67,7 +67,7 @@ def command(
     passages: list[Passage] = []
     total = len(pieces_to_read(words))
     with ExitStack() as stack:
-        display = stack.enter_context(closing(ProgressDisplay()))
+        display = stack.enter_context(job_display(resumable=False))
         client = Client(on_wait=display.note_once, **connection)
         speech = client.stream_speech(words, voice=voice, style=style, live=play)
         player = stack.enter_context(closing(Player(output_device))) if play else None

@@ -1,11 +1,9 @@
-from contextlib import closing
 from pathlib import Path
 from typing import Any
 
 import click
 
 from omni_ascend.cli.options import server_options, typed_text
-from omni_ascend.cli.output import note
 from omni_ascend.errors import OmniError, RefusedError
 from omni_ascend.phrases import phrase
 
@@ -71,21 +69,16 @@ def command(
 
     If a run is interrupted, the same command goes on from where it stopped.
     """
-    from omni_ascend.cli.progress import ProgressDisplay
+    from omni_ascend.cli.progress import job_display
     from omni_ascend.cli.transcribing import Outputs, transcribe_files
     from omni_ascend.client.api import Client
     from omni_ascend.settings import load_settings
 
     outputs = Outputs(recordings, output, format)
     folder = None if no_resume else load_settings().home / "transcribe"
-    try:
-        with closing(ProgressDisplay()) as display:
-            client = Client(url, api_key=api_key, on_wait=display.note_once)
-            failed = transcribe_files(client, outputs, display, resume_folder=folder, **options)
-    except KeyboardInterrupt:
-        advice = " Run the same command again to go on from here." if folder else ""
-        note(phrase("Interrupted.{advice}", advice=advice))
-        raise
+    with job_display(resumable=not no_resume) as display:
+        client = Client(url, api_key=api_key, on_wait=display.note_once)
+        failed = transcribe_files(client, outputs, display, resume_folder=folder, **options)
     if failed and len(recordings) > 1:
         names = ", ".join(click.format_filename(path) for path in failed)
         raise OmniError(

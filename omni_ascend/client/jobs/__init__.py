@@ -1,1 +1,1 @@
-"""Long jobs of many turns: transcribing and reading aloud."""
+"""Jobs: many turns with one result. All share `runner.py` and `journal.py`."""

@@ -6,8 +6,7 @@ from contextlib import closing
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from omni_ascend.client.jobs.retries import answer_with_retries
-from omni_ascend.client.transports.server import Server
+from omni_ascend.client.jobs.runner import JobRunner
 from omni_ascend.protocol.events import AudioDelta
 from omni_ascend.protocol.turn import Notice
 from omni_ascend.speech.reading import Passage, ReadAloud
@@ -41,8 +40,10 @@ class Reading:
             file.write(self.pcm)
 
 
-def read_aloud(server: Server, reading: ReadAloud) -> Generator[AudioDelta | Passage, None, None]:
+def read_aloud(
+    runner: JobRunner, reading: ReadAloud
+) -> Generator[AudioDelta | Passage, None, None]:
     while turn := reading.next_turn():
-        with closing(answer_with_retries(server, turn, on_retry=reading.start_over)) as events:
+        with closing(runner.stream(turn, on_retry=reading.start_over)) as events:
             for event in events:
                 yield from reading.take(event)

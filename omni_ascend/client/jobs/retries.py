@@ -17,41 +17,65 @@ from omni_ascend.reasons import Reason
 
 _FIRST_PAUSE_SECONDS = 0.25
 _LONGEST_PAUSE_SECONDS = 4
-_RESTART_SECONDS = 15
+_ENGINE_RESTART_SECONDS = 15
+# Enough for `restart` to let the old server drain and the new one listen. Loading comes on top.
+_SERVER_RESTART_SECONDS = 120
 _SHORT_WAIT_SECONDS = 3
 # A second try would only take as long again.
 _NOT_RETRIED = (Reason.TIMEOUT, Reason.CRASH_LOOP, Reason.OMNI_INIT_FAILED)
+_SERVER_AWAY = (Reason.SHUTTING_DOWN, Reason.CONNECTION_LOST, Reason.UNREACHABLE, Reason.NO_HOST)
 
 
-def answer_with_retries(
-    server: Server,
-    turn: Turn,
-    *,
-    not_retried: tuple[Reason, ...] = (),
-    on_retry: Callable[[], None] = lambda: None,
-) -> Generator[Event, None, None]:
-    """A full queue is waited for. A failed engine gets one more try: the turn may be the cause."""
-    began, failed_at, pause = time.monotonic(), None, _FIRST_PAUSE_SECONDS
-    while True:
-        try:
-            yield from _answer_quietly(server, turn)
-            return
-        except OmniError as error:
-            now = time.monotonic()
-            if isinstance(error, BusyError | LoadingError):
-                retry = now - began < server.timeout
-            elif failed_at is not None:
-                retry = isinstance(error, UnavailableError) and now - failed_at < _RESTART_SECONDS
-            else:
-                failed_at = now
-                final = error.reason in _NOT_RETRIED + not_retried
-                retry = isinstance(error, EngineError) and not final
-            if not retry:
-                raise
-            server.on_wait(phrase("Trying again after this: {cause}", cause=error.cause))
-        cancellation.sleep(pause)
-        pause = min(2 * pause, _LONGEST_PAUSE_SECONDS)
-        on_retry()
+class Retries:
+    """A full queue and a restart are waited for. A failed engine gets one more try only, since
+    the turn may be the cause."""
+
+    def __init__(self, server: Server) -> None:
+        self._server = server
+        # A server that this job has never reached is missing, not restarting.
+        self._reached = False
+
+    def answer(
+        self,
+        turn: Turn,
+        *,
+        not_retried: tuple[Reason, ...] = (),
+        on_retry: Callable[[], None] = lambda: None,
+    ) -> Generator[Event, None, None]:
+        server, began, pause = self._server, time.monotonic(), _FIRST_PAUSE_SECONDS
+        failed_at = away_since = None
+        while True:
+            try:
+                with closing(_answer_quietly(server, turn)) as events:
+                    for event in events:
+                        self._reached = True
+                        yield event
+                return
+            except OmniError as error:
+                now = time.monotonic()
+                self._reached |= error.reason != Reason.UNREACHABLE
+                if isinstance(error, BusyError | LoadingError):
+                    retry = now - began < server.timeout
+                elif self._is_restarting(error):
+                    away_since = away_since or now
+                    retry = now - away_since < min(_SERVER_RESTART_SECONDS, server.timeout)
+                elif failed_at is not None:
+                    soon = now - failed_at < _ENGINE_RESTART_SECONDS
+                    retry = isinstance(error, UnavailableError) and soon
+                else:
+                    failed_at = now
+                    final = error.reason in _NOT_RETRIED + not_retried
+                    retry = isinstance(error, EngineError) and not final
+                if not retry:
+                    raise
+                server.on_wait(phrase("Trying again after this: {cause}", cause=error.cause))
+            cancellation.sleep(pause)
+            pause = min(2 * pause, _LONGEST_PAUSE_SECONDS)
+            on_retry()
+
+    def _is_restarting(self, error: OmniError) -> bool:
+        known = self._reached and self._server.has_been_asked
+        return error.reason in _SERVER_AWAY and known and self._server.is_gateway
 
 
 def _answer_quietly(server: Server, turn: Turn) -> Generator[Event, None, None]:
