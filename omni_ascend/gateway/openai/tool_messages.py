@@ -1,14 +1,16 @@
-"""Earlier calls and their results in a chat's `messages`."""
+"""Earlier calls and their results: in a chat's `messages`, and as the model reads them."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 
 from omni_ascend.gateway.parsing.fields import Fields
 from omni_ascend.protocol.tools.offers import ToolCall, calling_message, results_message
-from omni_ascend.protocol.turn import Message
+from omni_ascend.protocol.turn import Message, Part, Text
 
 _MOST_CALLS = 1024
+# Of a call's name and arguments, so many characters are repeated to tell it from others.
+_QUOTED = 200
 
 
 @dataclass(frozen=True)
@@ -40,17 +42,48 @@ def take_tool_use(messages: Sequence[Fields]) -> list[ToolUse]:
 
 def with_tool_use(messages: Sequence[Message], uses: Sequence[ToolUse]) -> tuple[Message, ...]:
     merged: list[Message] = []
-    place: dict[str | None, int] = {}
+    made: dict[str | None, ToolCall] = {}
+    latest: Sequence[ToolCall] = ()
     pairs = zip(messages, uses, strict=True)
     for are_results, run in groupby(pairs, lambda pair: pair[1].answers is not None):
         if are_results:
-            ordered = sorted(run, key=lambda pair: place.get(pair[1].answers, len(place)))
-            merged.append(results_message(message.parts for message, _ in ordered))
+            results = [(use.answers, message.parts) for message, use in run]
+            merged.append(results_message(_tied(results, latest, made)))
             continue
         for message, use in run:
             merged.append(calling_message(message.parts, use.calls) if use.calls else message)
-            place = {call.id: at for at, call in enumerate(use.calls)}
+            latest = use.calls
+            made |= {call.id: call for call in latest}
     return tuple(merged)
+
+
+def _tied(
+    results: Sequence[tuple[str | None, Sequence[Part]]],
+    latest: Sequence[ToolCall],
+    made: Mapping[str | None, ToolCall],
+) -> list[Sequence[Part] | None]:
+    """The model pairs results with the `latest` calls by their order.
+
+    Where that would mislead it, each result names its call, and a missing one keeps its place.
+    """
+    place: dict[str | None, int] = {call.id: at for at, call in enumerate(latest)}
+    ordered = sorted(results, key=lambda result: place.get(result[0], len(latest)))
+    ids = [call_id for call_id, _ in ordered]
+    if ids == [call.id for call in latest] or made.keys().isdisjoint(ids):
+        return [parts for _, parts in ordered]
+    slots: list[tuple[int, Sequence[Part] | None]] = [
+        (place.get(call_id, len(latest)), (*_heading(made.get(call_id)), *parts))
+        for call_id, parts in ordered
+    ]
+    if answered := place.keys() & ids:
+        slots += [(at, None) for call_id, at in place.items() if call_id not in answered]
+    return [parts for _, parts in sorted(slots, key=lambda slot: slot[0])]
+
+
+def _heading(call: ToolCall | None) -> list[Part]:
+    if not call:
+        return []
+    return [Text(f"The result of {call.name[:_QUOTED]}({call.arguments[:_QUOTED]}):")]
 
 
 def _call(entry: Fields) -> ToolCall:

@@ -14,6 +14,8 @@ from omni_ascend.protocol.wire import MOST_VALUES, Json, count_values, whole_num
 
 CALL_START, CALL_END = "<tool_call>", "</tool_call>"
 _RESULT_START, _RESULT_END = Markup("<tool_response>"), Markup("</tool_response>")
+# One part, so that `tool_balance` does not count it.
+_NO_RESULT = Markup(f"{_RESULT_START.text}\nNo result has come yet.\n{_RESULT_END.text}")
 _CALL_FORM = f'{CALL_START}\n{{"name": <tool-name>, "arguments": <json-object>}}\n{CALL_END}'
 
 
@@ -86,9 +88,14 @@ def calling_message(parts: Sequence[Part], calls: Iterable[ToolCall]) -> Message
     return Message("assistant", (*media, Markup(said + "\n".join(map(_written, calls)))))
 
 
-def results_message(results: Iterable[Sequence[Part]]) -> Message:
-    """The model sees no ids, so `results` must be in the order of their calls."""
-    parts = (part for result in results for part in (_RESULT_START, *result, _RESULT_END))
+def results_message(results: Iterable[Sequence[Part] | None]) -> Message:
+    """The model sees no ids, so `results` must be in the order of their calls.
+
+    None keeps the place of one that has not come.
+    """
+    parts: list[Part] = []
+    for result in results:
+        parts += [_NO_RESULT] if result is None else [_RESULT_START, *result, _RESULT_END]
     return Message("user", tuple(parts))
 
 
