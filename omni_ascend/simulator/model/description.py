@@ -13,6 +13,7 @@ PREFIX = "[simulated] "
 _QUOTE_BYTES, _QUOTE_HEAD, _QUOTE_TAIL = 80, 44, 28
 _MOST_PARTS = 8
 _REPEATS = re.compile(r"(.{1,16}?)\1{3,}")
+_TOOL_TAG = re.compile(r"<(/?tool_(?:call|response))>")
 _START, _END = vocabulary.START.encode(), vocabulary.END.encode()
 _FRAMING = re.compile(rb"<(\|audio_(start|end)\||/?(image|slice))>")
 
@@ -99,8 +100,11 @@ def _name(part: SeenPart, *, brief: bool) -> str:
 
 
 def _shorten(text: str) -> str:
-    """One short line without long repeats, so that an echo never looks like a broken model."""
-    data = " ".join(text.split()).encode()
+    """One short line without long repeats, so that an echo never looks like a broken model.
+
+    Nor like a call: the brackets of tool tags become square.
+    """
+    data = _TOOL_TAG.sub(r"[\1]", " ".join(text.split())).encode()
     if len(data) > _QUOTE_BYTES:
         data = data[:_QUOTE_HEAD] + b" ... " + data[-_QUOTE_TAIL:]
     return _REPEATS.sub(
