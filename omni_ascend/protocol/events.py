@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, Literal
 
 from omni_ascend.protocol.turn import EngineKind, Notice, Turn
+from omni_ascend.reasons import Reason
 
 # The engine's own figures, passed on as they are.
 Metrics = Mapping[str, Any]
@@ -85,6 +86,11 @@ class Done:
     logprobs: tuple[Logprob, ...] = ()
     # The fields of the request that had no effect.
     ignored: tuple[str, ...] = ()
+
+    @property
+    def degeneration(self) -> Notice | None:
+        """Set if it was ended because it looped, which `finish_reason` also calls `length`."""
+        return next((one for one in self.warnings if one.reason == Reason.DEGENERATE_OUTPUT), None)
 
     def with_warnings_of(self, turn: Turn) -> "Done":
         return replace(self, warnings=(*self.warnings, *dict.fromkeys(turn.notices)))
