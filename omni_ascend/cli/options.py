@@ -55,6 +55,20 @@ def typed_text(_: click.Context, option: click.Parameter, text: str | None) -> s
     return text and as_typed(text, option.opts[-1])
 
 
+def _path_or_build(context: click.Context, _: click.Parameter, path: str | None) -> str | None:
+    context.params["build_text_engine"] = path == ""
+    return path or None
+
+
+# Gives a command `build_text_engine` too. The setting gets only a path, as from `serve`'s flag.
+text_engine_option = click.option(
+    "--text-engine",
+    is_flag=False,
+    flag_value="",
+    metavar="[PATH]",
+    callback=_path_or_build,
+    help="With a text engine, for many chats at once: built here, or this llama-server.",
+)
 server_options = setting_options("url", "api_key")
 voice_option = click.option(
     "--voice",

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from omni_ascend.doctor import engine, hardware, resources, tools, weights
+from omni_ascend.doctor import engine, hardware, resources, text_engine, tools, weights
 from omni_ascend.doctor.facts import Facts
 from omni_ascend.doctor.findings import Finding, from_error
 from omni_ascend.errors import OmniError
@@ -28,6 +28,8 @@ _CHECKS: dict[str, Callable[[Facts], Iterator[Finding]]] = {
     "models": weights.check_files,
     "variant": weights.check_variant,
     "hbm": weights.check_hbm,
+    "text source": text_engine.check_source,
+    "text engine": text_engine.check_program,
     "disk": resources.check_disk,
     "memory": resources.check_memory,
     "cpus": resources.check_cpus,

@@ -14,14 +14,17 @@ from omni_ascend.support.processes import Outcome
 from omni_ascend.toolchain.presets import FAMILY_PRESETS
 from omni_ascend.toolchain.revisions import known_faults
 
-_REBUILD = "Run `omni-ascend build`."
-_BUILD_FOR_NPU = "Build for the NPU with `omni-ascend build --preset auto`."
 _BACKENDS = {"libggml-cpu", "libggml-cann"}
+
+
+def _rebuild(facts: Facts, preset: str | None = None) -> str:
+    command = facts.project.build_command + (f" --preset {preset}" if preset else "")
+    return phrase("Run `{command}`.", command=command)
 
 
 def check_engine(facts: Facts) -> Iterator[Finding]:
     if binary := facts.binary:
-        programs.check_executable(binary)
+        programs.check_executable(binary, facts.project.engine_flag, facts.project.server)
         yield from _try_out(binary, facts)
     elif facts.preset:
         state = "To be brought up to date" if facts.last_build else "Not built yet"
@@ -29,7 +32,7 @@ def check_engine(facts: Facts) -> Iterator[Finding]:
             "engine",
             "next",
             phrase("{state}; the preset is {preset}.", state=state, preset=facts.preset),
-            _REBUILD,
+            _rebuild(facts),
         )
         if faults := known_faults(facts.settings.ref or ""):
             yield Finding("engine", "warning", faults, "Leave out --ref.")
@@ -46,7 +49,7 @@ def _try_out(binary: Path, facts: Facts) -> Iterator[Finding]:
     if missing := [name for name, found in libraries.items() if not found]:
         known = diagnose("\n".join(f"{name}: cannot open shared object file" for name in missing))
         message = phrase("The engine cannot find {missing}.", missing=", ".join(missing))
-        yield Finding("libraries", "error", message, known.fix if known else _REBUILD)
+        yield Finding("libraries", "error", message, known.fix if known else _rebuild(facts))
         return
     outcome = programs.ask_version(binary, environment, facts.engine_flags)
     if outcome.status != 0:
@@ -59,7 +62,7 @@ def _try_out(binary: Path, facts: Facts) -> Iterator[Finding]:
         phrase("{binary} starts ({version}).", binary=binary, version=version or "version unknown"),
     )
     if faults := known_faults((facts.build and facts.build.commit) or version):
-        yield Finding("engine", "warning", faults, _REBUILD)
+        yield Finding("engine", "warning", faults, _rebuild(facts))
     linked = {name.partition(".")[0] for name in libraries}
     # A build that loads its backends at run time links neither.
     if facts.settings.engine and dies and linked & _BACKENDS == {"libggml-cpu"}:
@@ -105,15 +108,17 @@ def _does_not_start(outcome: Outcome, facts: Facts) -> Finding:
             toolkit=toolkit or "unknown",
         )
     # A wrapper script may not know --version and still serve.
-    return Finding("engine", error_if(known or killed), message, known.fix if known else _REBUILD)
+    return Finding(
+        "engine", error_if(known or killed), message, known.fix if known else _rebuild(facts)
+    )
 
 
-def _cpu_only(why: str, facts: Facts, check: str = "build", fix: str = _BUILD_FOR_NPU) -> Finding:
+def _cpu_only(why: str, facts: Facts, check: str = "build", fix: str = "") -> Finding:
     return Finding(
         check,
         error_if(facts.wants_npu and not facts.settings.allow_cpu_fallback),
         phrase("{why}, so the model would run without the NPU.", why=why),
-        fix,
+        fix or _rebuild(facts, "auto"),
     )
 
 
@@ -136,7 +141,7 @@ def check_build(facts: Facts) -> Iterator[Finding]:
                 preset=preset,
                 family=family,
             ),
-            phrase("Run `omni-ascend build --preset {fitting}`.", fitting=fitting),
+            _rebuild(facts, fitting),
         )
     build, toolkit = facts.build, facts.toolkit
     if build and toolkit and build.toolkit_version != toolkit.version:
@@ -145,4 +150,4 @@ def check_build(facts: Facts) -> Iterator[Finding]:
             toolkit_version=build.toolkit_version or "of an unknown version",
             version=toolkit.version or toolkit.home,
         )
-        yield Finding("build", "warning", message, _REBUILD)
+        yield Finding("build", "warning", message, _rebuild(facts))

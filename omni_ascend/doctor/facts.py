@@ -9,6 +9,7 @@ from omni_ascend.errors import OmniError
 from omni_ascend.host.cann.toolkits import Toolkit
 from omni_ascend.host.limits import Limits, read_limits
 from omni_ascend.host.npu.chips import Device
+from omni_ascend.host.npu.choice import USUAL_ENGINE_MB
 from omni_ascend.host.npu.claims import is_claimed
 from omni_ascend.host.npu.survey import Survey
 from omni_ascend.models.download.run import size_fault
@@ -18,6 +19,7 @@ from omni_ascend.service.assignment import (
     Assignment,
     assign_dies,
     built_for_npu,
+    engine_megabytes,
     may_use_cpu_instead,
     wants_dies,
 )
@@ -25,6 +27,7 @@ from omni_ascend.service.installation import toolkit_for
 from omni_ascend.settings import Settings
 from omni_ascend.settings.serve_record import ServeRecord, running_serve
 from omni_ascend.toolchain.presets import choose_preset
+from omni_ascend.toolchain.projects import OMNI_ENGINE, TEXT_ENGINE, Project
 from omni_ascend.toolchain.record import BuildRecord, current_build
 
 
@@ -36,6 +39,8 @@ class Facts:
     # `up` is about to download, which replaces damaged files.
     will_download: bool = False
     engine_flags: Sequence[str] = ()
+    build_text_engine: bool = False
+    project: Project = OMNI_ENGINE
 
     @cached_property
     def limits(self) -> Limits:
@@ -47,7 +52,7 @@ class Facts:
 
     @cached_property
     def last_build(self) -> BuildRecord | None:
-        return None if self.settings.engine else current_build(self.settings.home)
+        return None if self.settings.engine else current_build(self.settings.home, self.project)
 
     @property
     def needs_build(self) -> bool:
@@ -66,6 +71,21 @@ class Facts:
     @property
     def binary(self) -> Path | None:
         return self.build.binary if self.build else self.settings.engine
+
+    @cached_property
+    def text(self) -> "Facts | None":
+        """The same facts of the text engine, if one would serve."""
+        settings = self.settings
+        asked = self.build_text_engine or settings.text_source
+        own = replace(
+            settings,
+            engine=settings.text_engine,
+            source=settings.text_source,
+            ref=None,
+            preset=settings.preset if asked else "auto",
+        )
+        facts = replace(self, settings=own, project=TEXT_ENGINE, engine_flags=())
+        return facts if not settings.no_text_engine and (asked or facts.binary) else None
 
     @cached_property
     def preset(self) -> str | None:
@@ -97,19 +117,25 @@ class Facts:
     def is_ours(self, die: Device) -> bool:
         return self.running is not None and is_claimed(die, self.running.pid)
 
+    def is_available(self, die: Device) -> bool:
+        return self.is_ours(die) or not is_claimed(die)
+
     @cached_property
-    def assignment(self) -> Assignment:
+    def idle_survey(self) -> Survey:
         """As if this home's own server had stopped."""
         devices = tuple(
             replace(die, memory_used_mb=0) if self.is_ours(die) else die
             for die in self.survey.devices
         )
-        return assign_dies(
-            self.settings,
-            replace(self.survey, devices=devices),
-            self.preset,
-            lambda die: self.is_ours(die) or not is_claimed(die),
-        )
+        return replace(self.survey, devices=devices)
+
+    @cached_property
+    def assignment(self) -> Assignment:
+        try:
+            needed = engine_megabytes(self.model_bytes, self.settings.context)
+        except OmniError:  # the check of the weights tells that
+            needed = USUAL_ENGINE_MB
+        return assign_dies(self.settings, self.idle_survey, self.preset, self.is_available, needed)
 
     @property
     def engines(self) -> int:

@@ -19,12 +19,13 @@ from omni_ascend.reasons import Reason
 from omni_ascend.settings import Settings, specs
 from omni_ascend.support import files
 from omni_ascend.toolchain.compiling import log_path
+from omni_ascend.toolchain.projects import TEXT_ENGINE
 from omni_ascend.toolchain.record import current_build
 from omni_ascend.version import VERSION
 
 _HIDDEN = "(hidden)"
 # An address can carry a credential anywhere, so only the fact that it is set is told.
-_PRIVATE_SETTINGS = ("api_key", "endpoint", "source", "mirror", "url")
+_PRIVATE_SETTINGS = ("api_key", "endpoint", "source", "text_source", "mirror", "url")
 _SECRET_NAME = re.compile(r"KEY|TOKEN|SECRET|PASSW|CREDENTIAL|COOKIE|AUTH", re.IGNORECASE)
 # Striking out anything shorter would shred the report, and so give the secret away.
 _SHORTEST_SECRET = 6
@@ -57,7 +58,7 @@ def write_report(path: Path, checkup: Checkup) -> None:
 
 
 def _home_facts(settings: Settings) -> dict[str, Any]:
-    build = current_build(settings.home)
+    build, text_build = current_build(settings.home), current_build(settings.home, TEXT_ENGINE)
     logs = matching(settings.home / "logs", "engine-*.log")
     return {
         "settings": {
@@ -66,6 +67,7 @@ def _home_facts(settings: Settings) -> dict[str, Any]:
             if (value := getattr(settings, name)) != spec.default
         },
         "build": build and asdict(build),
+        "text_build": text_build and asdict(text_build),
         "build_diagnoses": _diagnoses(_tail(log_path(settings.home))),
         "engines": {log.stem: _engine_facts(_tail(log)) for log in logs},
     }

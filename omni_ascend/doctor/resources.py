@@ -26,8 +26,8 @@ _ENGINE_TASKS = 256
 
 def check_disk(facts: Facts) -> Iterator[Finding]:
     settings = facts.settings
-    first_build = facts.needs_build and not facts.last_build
-    needs = [(settings.home, _BUILD_BYTES if first_build else 0)]
+    builds = sum(each.needs_build and not each.last_build for each in (facts, facts.text) if each)
+    needs = [(settings.home, builds * _BUILD_BYTES)]
     # An earlier run as root can have left these to root.
     kept = (settings.home / "logs", settings.home / "run")
     needs += [(folder, 0) for folder in kept if os.access(folder, os.F_OK)]
@@ -72,7 +72,8 @@ def _left(folder: Path, file: LockedFile) -> int:
 def check_memory(facts: Facts) -> Iterator[Finding]:
     limit, free = facts.limits.memory_limit_bytes, facts.limits.memory_available_bytes
     # Engines on the CPU share one mapped copy of the weights.
-    needed = _ENGINE_MEMORY * facts.engines + (0 if facts.wants_npu else facts.model_bytes)
+    needed = _ENGINE_MEMORY * (facts.engines + bool(facts.text))
+    needed += 0 if facts.wants_npu else facts.model_bytes
     message = phrase(
         "{free} of {limit} available", free=format_size(free), limit=format_size(limit)
     )

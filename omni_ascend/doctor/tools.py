@@ -73,7 +73,7 @@ def _contents(toolkit: Toolkit, facts: Facts) -> Finding:
 
 
 def check_compiler(facts: Facts) -> Iterator[Finding]:
-    if not facts.needs_build:
+    if not (facts.needs_build or (facts.text and facts.text.needs_build)):
         return
     findings = [_compiler(variable) for variable in _COMPILERS]
     yield next((found for found in findings if found.status != "ok"), findings[0])
@@ -118,6 +118,7 @@ def _compiler(variable: str) -> Finding:
 def check_source(facts: Facts) -> Iterator[Finding]:
     if not facts.needs_build:
         return
-    if isinstance(name_source(facts.settings), GitRepository) and not shutil.which("git"):
+    source = name_source(facts.settings, facts.project)
+    if isinstance(source, GitRepository) and not shutil.which("git"):
         fix = "Install it, or give --source a folder or an archive."
         yield Finding("source", "error", "git is not installed.", fix)

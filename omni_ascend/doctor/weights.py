@@ -90,7 +90,12 @@ def check_variant(facts: Facts) -> Iterator[Finding]:
             kind=kind,
             npu_quants=_NPU_QUANTS[kind],
         )
-        yield Finding("variant", "warning", message, "Use --variant F16.")
+        if _fitting_variant(facts) == "F16":
+            yield Finding("variant", "warning", message, "Use --variant F16.")
+        elif kind == "Q8_0":
+            yield Finding("variant", "ok", joined(" ", [message, "F16 would not fit."]))
+        else:
+            yield Finding("variant", "warning", message, _way_out(facts))
     else:
         yield Finding(
             "variant",
@@ -98,8 +103,29 @@ def check_variant(facts: Facts) -> Iterator[Finding]:
             phrase(
                 "This NPU has no kernels for {kind}, so the model would fall to the CPU.", kind=kind
             ),
-            "Use --variant F16, or pass --allow-cpu-fallback.",
+            joined(" ", [_way_out(facts), "Or pass --allow-cpu-fallback."]),
         )
+
+
+def _fitting_variant(facts: Facts) -> str | None:
+    """The best that this NPU can both run and hold. All advice on variants goes by it."""
+    room, lock = _room(facts), facts.lock
+    if not room:
+        return "F16"
+    companions = sum(file.size for file in facts.pinned if file.role != "llm")
+    for variant in ("F16",) if facts.survey.family == "310P" else ("F16", "Q8_0"):
+        if (
+            variant in lock.variants
+            and _needed(facts, lock.llm(variant).size + companions) <= room[0]
+        ):
+            return variant
+    return None
+
+
+def _way_out(facts: Facts) -> str:
+    if (variant := _fitting_variant(facts)) and variant != facts.settings.variant.upper():
+        return phrase("Use --variant {variant}.", variant=variant)
+    return "Choose a die with more free memory with --devices."
 
 
 def _weight_type(facts: Facts) -> str:
@@ -115,18 +141,28 @@ def _weight_type(facts: Facts) -> str:
     return names.get(stated) or named
 
 
+def _room(facts: Facts) -> tuple[int, str] | None:
+    """The free MB where the model would be tightest, and that place. None if it is unknown."""
+    dies = [die for die in facts.assignment.dies if die.memory_total_mb]
+    if not dies:
+        return None
+    if facts.settings.split_mode:
+        return sum(die.memory_free_mb for die in dies), "the dies together"
+    tightest = min(dies, key=lambda die: die.memory_free_mb)
+    return tightest.memory_free_mb, phrase("die {logical_id}", logical_id=tightest.logical_id)
+
+
+def _needed(facts: Facts, model_bytes: int) -> int:
+    count = facts.settings.engines_per_device or 1
+    return count * engine_megabytes(model_bytes, facts.settings.context)
+
+
 def check_hbm(facts: Facts) -> Iterator[Finding]:
     settings = facts.settings
-    dies = [die for die in facts.assignment.dies if die.memory_total_mb]
-    if not dies or any(map(facts.is_ours, dies)):
+    if not (room := _room(facts)) or any(map(facts.is_ours, facts.assignment.dies)):
         return
-    rooms = {die.logical_id: die.memory_free_mb for die in dies}
-    tightest = min(rooms, key=rooms.__getitem__)
-    free, place = rooms[tightest], f"die {tightest}"
-    if settings.split_mode:
-        free, place = sum(rooms.values()), "the dies together"
-    count = settings.engines_per_device or 1
-    needed = count * engine_megabytes(facts.model_bytes, settings.context)
+    free, place = room
+    needed = _needed(facts, facts.model_bytes)
     message = phrase(
         "The model needs about {needed} MB; {free} MB is free on {place}.",
         needed=needed,
@@ -135,8 +171,10 @@ def check_hbm(facts: Facts) -> Iterator[Finding]:
     )
     if free >= needed:
         yield Finding("hbm", "ok", message)
-    else:
-        fix = "Choose a freer die with --devices, or a smaller --context or --variant."
-        on_die = int(_LEAST_SHARE_ON_DIE * facts.model_bytes)
-        least = engine_megabytes(on_die, settings.context) - WORKING_MB
-        yield Finding("hbm", error_if(count > 1 or free < least), message, fix)
+        return
+    several = (settings.engines_per_device or 1) > 1
+    lower = "Or lower --engines-per-device or --context." if several else "Or lower --context."
+    on_die = int(_LEAST_SHARE_ON_DIE * facts.model_bytes)
+    least = engine_megabytes(on_die, settings.context) - WORKING_MB
+    fix = joined(" ", [_way_out(facts), lower])
+    yield Finding("hbm", error_if(several or free < least), message, fix)

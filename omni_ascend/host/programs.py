@@ -17,11 +17,11 @@ _SECONDS = 10
 _SECRETS = ("OMNI_ASCEND_API_KEY", "HF_TOKEN", "MODELSCOPE_API_TOKEN", "NOTIFY_SOCKET")
 
 
-def check_executable(binary: Path) -> None:
+def check_executable(binary: Path, flag: str = "--engine", name: str = "llama-omni-server") -> None:
     if not binary.is_file() or not os.access(binary, os.X_OK):
         raise OmniError(
             phrase("The engine {binary} is not an executable file.", binary=binary),
-            "Give --engine the path of build/bin/llama-omni-server.",
+            phrase("Give {flag} the path of build/bin/{program}.", flag=flag, program=name),
         )
 
 

@@ -16,6 +16,7 @@ from omni_ascend.settings import Settings
 from omni_ascend.settings.serve_record import last_record, running_serve
 from omni_ascend.toolchain.builder import no_build_running
 from omni_ascend.toolchain.installing import old_engines
+from omni_ascend.toolchain.projects import PROJECTS
 from omni_ascend.toolchain.record import build_folder, current_build, previous_build
 
 
@@ -45,7 +46,10 @@ def find_unused(settings: Settings) -> list[Unused]:
         raise OmniError("The server is starting, and has not chosen its files.", "Try again soon.")
     # The record covers an engine that is between two starts, and a server that is stopped.
     record = last_record(settings.home)
-    wanted = [*(record.files if record else ()), *filter(None, [settings.engine])]
+    wanted = [
+        *(record.files if record else ()),
+        *filter(None, [settings.engine, settings.text_engine]),
+    ]
     used = RunningFiles(*map(Path, wanted))
     found = [*_variants(settings, used), *_build_folders(settings.home)]
     return [each for each in found if not used.include(each.path)]
@@ -81,6 +85,7 @@ def _build_folders(home: Path) -> Iterator[Unused]:
     for tree in sorted((build_folder(home) / "trees").glob("*")):
         yield Unused("build tree", tree)
     # Without both records there is no telling which engines are the two that we keep.
-    if (current := current_build(home)) and (previous := previous_build(home)):
-        for engine in old_engines(home, current, previous):
+    for project in PROJECTS:
+        kept = current_build(home, project), previous_build(home, project)
+        for engine in old_engines(home, project, *kept) if all(kept) else ():
             yield Unused("old engine", engine)

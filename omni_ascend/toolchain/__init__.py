@@ -1,1 +1,1 @@
-"""From the engine's source to an installed llama-omni-server."""
+"""From an engine's source to an installed llama-omni-server or llama-server."""

@@ -111,5 +111,5 @@ def _project(root: Path, shown: str) -> Path:
             break
     raise OmniError(
         phrase("{shown} does not hold one project with a CMakeLists.txt at its top.", shown=shown),
-        "Pass an archive of llama.cpp-omni.",
+        "Pass an archive of llama.cpp-omni or, for the text engine, of llama.cpp.",
     )

@@ -15,6 +15,7 @@ from omni_ascend.toolchain.compiling import compile_engine
 from omni_ascend.toolchain.git import quiet_environment
 from omni_ascend.toolchain.installing import install_engine
 from omni_ascend.toolchain.plan import BuildPlan
+from omni_ascend.toolchain.projects import OMNI_ENGINE, Project
 from omni_ascend.toolchain.record import (
     BuildRecord,
     build_folder,
@@ -24,7 +25,7 @@ from omni_ascend.toolchain.record import (
     save_build,
 )
 from omni_ascend.toolchain.reporter import Reporter
-from omni_ascend.toolchain.revisions import PINNED_COMMIT, known_faults
+from omni_ascend.toolchain.revisions import known_faults
 
 _LOCK = "lock"
 
@@ -35,7 +36,7 @@ def build_engine(plan: BuildPlan, reporter: Reporter) -> BuildRecord:
     inherited = toolkit_environment(plan.toolkit) if plan.toolkit else dict(os.environ)
     environment = quiet_environment(inherited, plan.source.folder)
     with writing_in(build_folder(plan.home)), _after_other_builds(plan.home, reporter):
-        protect_newer_build(plan.home)
+        protect_newer_build(plan.home, plan.project)
         try:
             revision = plan.source.prepare(reporter)
             if warning := _revision_warning(revision.commit, plan):
@@ -43,23 +44,26 @@ def build_engine(plan: BuildPlan, reporter: Reporter) -> BuildRecord:
             compile_engine(plan, revision, environment, reporter)
             return install_engine(plan, revision, reporter)
         except (OmniError, OSError):
-            if last_good := current_build(plan.home):
+            if last_good := current_build(plan.home, plan.project):
                 reporter.note(
                     phrase("The last good engine stays in use: {binary}", binary=last_good.binary)
                 )
             raise
 
 
-def roll_back(home: Path) -> BuildRecord:
+def roll_back(home: Path, project: Project = OMNI_ENGINE) -> BuildRecord:
     """Swap the current engine and the previous one."""
     with no_build_running(home):
-        protect_newer_build(home)
-        if not (previous := previous_build(home)):
+        protect_newer_build(home, project)
+        if not (previous := previous_build(home, project)):
             raise OmniError(
                 phrase("No previous engine is recorded in the home folder {home}.", home=home),
-                "Build the revision that you want with --ref, or name one with `serve --engine`.",
+                phrase(
+                    "Build the revision that you want with --ref, or name one with `serve {flag}`.",
+                    flag=project.engine_flag,
+                ),
             )
-        save_build(home, previous)
+        save_build(home, previous, project)
         return previous
 
 
@@ -80,10 +84,10 @@ def _after_other_builds(home: Path, reporter: Reporter) -> AbstractContextManage
 def _revision_warning(commit: str | None, plan: BuildPlan) -> str | None:
     if faults := known_faults(commit or ""):
         return faults
-    if plan.choice.needs_toolkit and commit != PINNED_COMMIT:
+    if plan.choice.needs_toolkit and commit != plan.project.pinned_commit:
         return phrase(
-            "This source is not known to be the pinned commit {pinned_commit}. Revisions from "
-            "master crash on speech under CANN.",
-            pinned_commit=PINNED_COMMIT[:7],
+            "This source is not known to be the pinned commit {pinned_commit}. {other_revisions}",
+            pinned_commit=plan.project.pinned_commit[:7],
+            other_revisions=plan.project.other_revisions,
         )
     return None

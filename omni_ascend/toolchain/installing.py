@@ -20,11 +20,13 @@ from omni_ascend.host.running_files import RunningFiles
 from omni_ascend.phrases import joined, phrase
 from omni_ascend.settings.serve_record import running_serve
 from omni_ascend.support.processes import Outcome, run
-from omni_ascend.toolchain.plan import SERVER, TARGETS, BuildPlan
+from omni_ascend.toolchain.failures import other_project
+from omni_ascend.toolchain.plan import BuildPlan
+from omni_ascend.toolchain.projects import Project
 from omni_ascend.toolchain.record import (
     BuildRecord,
-    build_folder,
     current_build,
+    engines_folder,
     previous_build,
     save_build,
 )
@@ -38,10 +40,11 @@ _START_SECONDS = 60
 def install_engine(plan: BuildPlan, revision: Revision, reporter: Reporter) -> BuildRecord:
     """Make the compiled engine the current one, provided that it starts."""
     contents = _contents(plan)
-    engines = build_folder(plan.home) / "engines"
+    home, project = plan.home, plan.project
+    engines = engines_folder(home, project)
     engine = engines / f"{time.strftime('%Y%m%d-%H%M%S')}-{os.urandom(2).hex()}"
     record = BuildRecord(
-        binary=engine / "bin" / SERVER,
+        binary=engine / "bin" / project.server,
         preset=plan.choice.preset,
         soc_type=plan.variables.get("SOC_TYPE"),
         commit=revision.commit,
@@ -52,19 +55,19 @@ def install_engine(plan: BuildPlan, revision: Revision, reporter: Reporter) -> B
         modified=revision.modified,
         fingerprint=_fingerprint(contents),
     )
-    previous = current_build(plan.home)
+    previous = current_build(home, project)
     if previous and _is_same(previous, record, contents):
         reporter.note("The engine is up to date")
         return previous
     try:
         _copy(contents, engine)
         record = replace(record, version_line=_try_out(record, plan, reporter))
-        save_build(plan.home, record)
+        save_build(home, record, project)
     except BaseException:
-        if current_build(plan.home) != record:
+        if current_build(home, project) != record:
             shutil.rmtree(engine, ignore_errors=True)
         raise
-    for old in old_engines(plan.home, record, previous_build(plan.home)):
+    for old in old_engines(home, project, record, previous_build(home, project)):
         shutil.rmtree(old, ignore_errors=True)
     reporter.note(phrase("Installed the engine ({version_line})", version_line=record.version_line))
     return record
@@ -73,18 +76,16 @@ def install_engine(plan: BuildPlan, revision: Revision, reporter: Reporter) -> B
 def _contents(plan: BuildPlan) -> dict[Path, Path]:
     """Each file of an installed engine, and where it comes from."""
     contents: dict[Path, Path] = {}
+    targets = plan.project.targets
     for folder, children, names in os.walk(plan.tree):
         children[:] = sorted(set(children) - {"CMakeFiles"}, key=lambda name: (name != "bin", name))
         for name in sorted(names):
             path = Path(folder, name)
-            if (name in TARGETS or re.search(r"\.so(\.\d+)*$", name)) and path.exists():
+            if (name in targets or re.search(r"\.so(\.\d+)*$", name)) and path.exists():
                 contents.setdefault(Path("bin", name), path)
-    for target in TARGETS:
+    for target in targets:
         if Path("bin", target) not in contents:
-            raise OmniError(
-                phrase("The build made no {target}.", target=target),
-                "Give --source a copy of llama.cpp-omni.",
-            )
+            raise other_project(target, plan.project)
     for path in sorted((plan.source.folder / ASSETS).rglob("*")):
         if path.is_file():
             contents[path.relative_to(plan.source.folder)] = path
@@ -131,7 +132,7 @@ def _does_not_start(record: BuildRecord, outcome: Outcome, die: Device | None) -
     lines = [
         phrase(
             "The engine was built, but `{server} --version` {ending}.",
-            server=SERVER,
+            server=record.binary.name,
             ending=outcome.ending,
         )
     ]
@@ -152,10 +153,10 @@ def _does_not_start(record: BuildRecord, outcome: Outcome, die: Device | None) -
     return OmniError(joined("\n", lines), known.fix if known else "Run `omni-ascend doctor`.")
 
 
-def old_engines(home: Path, *kept: BuildRecord | None) -> list[Path]:
+def old_engines(home: Path, project: Project, *kept: BuildRecord | None) -> list[Path]:
     """The installed engines that are neither among the `kept` nor in use."""
     serving = running_serve(home)
     running = RunningFiles(*map(Path, serving.files if serving else ()))
-    installed = set((build_folder(home) / "engines").glob("*"))
+    installed = set(engines_folder(home, project).glob("*"))
     others = installed - {build.binary.parents[1] for build in kept if build}
     return sorted(engine for engine in others if not running.include(engine))

@@ -17,11 +17,10 @@ from omni_ascend.toolchain.presets import (
     choose_preset,
     preset_variables,
 )
+from omni_ascend.toolchain.projects import OMNI_ENGINE, Project
 from omni_ascend.toolchain.record import build_folder
 from omni_ascend.toolchain.sources import EngineSource, name_source, short_key
 
-SERVER = "llama-omni-server"
-TARGETS = (SERVER, "llama-omni-cli")
 _BYTES_PER_JOB = 1 << 30
 _USUAL_TOOLKIT = "/usr/local/Ascend/ascend-toolkit/latest"
 
@@ -29,6 +28,7 @@ _USUAL_TOOLKIT = "/usr/local/Ascend/ascend-toolkit/latest"
 @dataclass(frozen=True)
 class BuildPlan:
     home: Path
+    project: Project
     choice: PresetChoice
     source: EngineSource
     toolkit: Toolkit | None
@@ -48,24 +48,26 @@ class BuildPlan:
 
     @property
     def build_command(self) -> list[str]:
-        return [self.cmake, "--build", str(self.tree), "-j", str(self.jobs), "--target", *TARGETS]
+        targets = ["--target", *self.project.targets]
+        return [self.cmake, "--build", str(self.tree), "-j", str(self.jobs), *targets]
 
 
 def bounded_jobs(cpus: int, memory_bytes: int) -> int:
     return max(1, min(cpus, memory_bytes // _BYTES_PER_JOB))
 
 
-def plan_build(settings: Settings) -> BuildPlan:
+def plan_build(settings: Settings, project: Project = OMNI_ENGINE) -> BuildPlan:
     # The wheels' own programs, which need not be on PATH.
     import cmake
     import ninja
 
     if settings.devices:
         named_ids(settings.devices)  # a typing error is told now, not after the compiling
-    source = name_source(settings)
+    source = name_source(settings, project)
     choice = choose_preset(settings.preset)
     toolkit, problem = _toolkit(settings.toolkit) if choice.needs_toolkit else (None, None)
     variables = _variables(choice, toolkit, settings.toolkit)
+    variables |= dict.fromkeys(project.switched_off, "OFF")
     variables["CMAKE_MAKE_PROGRAM"] = str(Path(ninja.BIN_DIR, "ninja"))
     limits = read_limits()
     jobs = settings.build_jobs or bounded_jobs(limits.cpus, limits.memory_available_bytes)
@@ -81,9 +83,10 @@ def plan_build(settings: Settings) -> BuildPlan:
         )
     if choice.preset == "cann-310p":
         warnings.append("310P is experimental: no run of this engine on it is known.")
-    name = f"{choice.preset}-{short_key(str(source.folder))}"
+    name = f"{choice.preset}-{short_key(str(source.folder) + project.folder)}"
     return BuildPlan(
         home=settings.home,
+        project=project,
         choice=choice,
         source=source,
         toolkit=toolkit,

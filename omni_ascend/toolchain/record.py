@@ -7,6 +7,7 @@ from typing import Any
 
 from omni_ascend.errors import OmniError
 from omni_ascend.support import files
+from omni_ascend.toolchain.projects import OMNI_ENGINE, Project
 
 _FORMAT = 1
 _CURRENT, _PREVIOUS = "record.json", "previous.json"
@@ -31,18 +32,22 @@ def build_folder(home: Path) -> Path:
     return home / "build"
 
 
-def current_build(home: Path) -> BuildRecord | None:
+def engines_folder(home: Path, project: Project) -> Path:
+    return build_folder(home) / project.folder / "engines"
+
+
+def current_build(home: Path, project: Project = OMNI_ENGINE) -> BuildRecord | None:
     """The last good build; None if there is none, or its record or its binary is lost."""
-    return _read(home, _CURRENT)
+    return _read(home, project, _CURRENT)
 
 
-def previous_build(home: Path) -> BuildRecord | None:
+def previous_build(home: Path, project: Project = OMNI_ENGINE) -> BuildRecord | None:
     """The build that the current one replaced."""
-    return _read(home, _PREVIOUS)
+    return _read(home, project, _PREVIOUS)
 
 
-def _read(home: Path, name: str) -> BuildRecord | None:
-    path = build_folder(home) / name
+def _read(home: Path, project: Project, name: str) -> BuildRecord | None:
+    path = build_folder(home) / project.folder / name
     if not path.is_file():
         return None
     try:
@@ -55,26 +60,27 @@ def _read(home: Path, name: str) -> BuildRecord | None:
     return record if record.binary.is_file() else None
 
 
-def protect_newer_build(home: Path) -> None:
+def protect_newer_build(home: Path, project: Project = OMNI_ENGINE) -> None:
     for name in (_CURRENT, _PREVIOUS):
-        files.protect_newer(build_folder(home) / name, _FORMAT, "build record")
+        files.protect_newer(build_folder(home) / project.folder / name, _FORMAT, "build record")
 
 
-def save_build(home: Path, record: BuildRecord) -> None:
+def save_build(home: Path, record: BuildRecord, project: Project = OMNI_ENGINE) -> None:
     """Make it the current build, and the one that was current the previous."""
-    replaced = current_build(home)
-    _write(home, _CURRENT, record)
+    replaced = current_build(home, project)
+    _write(home, project, _CURRENT, record)
     if replaced and replaced.binary != record.binary:
-        _write(home, _PREVIOUS, replaced)
+        _write(home, project, _PREVIOUS, replaced)
 
 
-def _write(home: Path, name: str, record: BuildRecord) -> None:
+def _write(home: Path, project: Project, name: str, record: BuildRecord) -> None:
     paths = {
         "binary": str(record.binary.relative_to(home)),  # so that a home can be moved
         "toolkit_home": record.toolkit_home and str(record.toolkit_home),
     }
-    build_folder(home).mkdir(parents=True, exist_ok=True)
-    files.write_record(build_folder(home) / name, _FORMAT, vars(record) | paths)
+    folder = build_folder(home) / project.folder
+    folder.mkdir(parents=True, exist_ok=True)
+    files.write_record(folder / name, _FORMAT, vars(record) | paths)
 
 
 def read_stamp(path: Path) -> dict[str, Any]:

@@ -1,18 +1,10 @@
-"""Where the engine comes from, and which of its revisions are known to fail on Ascend."""
+"""A source's revision, and those of the omni engine that are known to fail on Ascend."""
 
 import re
 from dataclasses import dataclass
 
 from omni_ascend.phrases import phrase
-
-UPSTREAM = "https://github.com/tc-mb/llama.cpp-omni.git"
-MIRRORS = (
-    f"https://v4.gh-proxy.org/{UPSTREAM}",
-    f"https://ghproxy.net/{UPSTREAM}",
-    "https://gitclone.com/github.com/tc-mb/llama.cpp-omni.git",
-)
-PINNED_BRANCH = "bench/huawei"
-PINNED_COMMIT = "c9785ccca96501820e36744d6310e0c80af5c054"
+from omni_ascend.toolchain.projects import OMNI_ENGINE
 
 _MASTER = (
     "crashes on speech output under CANN, can answer long prompts with one repeated character, "
@@ -49,6 +41,6 @@ def known_faults(commit_or_version_line: str) -> str | None:
                 "builds {pinned_commit} instead.",
                 commit=commit[:7],
                 faults=faults,
-                pinned_commit=PINNED_COMMIT[:7],
+                pinned_commit=OMNI_ENGINE.pinned_commit[:7],
             )
     return None

@@ -10,10 +10,11 @@ from typing import Any
 from urllib.parse import unquote, urlsplit
 
 from omni_ascend.errors import OmniError, UsageError
-from omni_ascend.phrases import phrase
+from omni_ascend.phrases import joined, phrase
 from omni_ascend.settings import Settings
 from omni_ascend.support import files
 from omni_ascend.toolchain import git, revisions
+from omni_ascend.toolchain.projects import OMNI_ENGINE, Project
 from omni_ascend.toolchain.record import build_folder, read_stamp, write_stamp
 from omni_ascend.toolchain.reporter import Reporter
 from omni_ascend.toolchain.revisions import Revision
@@ -43,6 +44,7 @@ class GitRepository:
     folder: Path
     address: str
     ref: str
+    project: Project
     mirrors: tuple[str, ...] = ()
 
     def __str__(self) -> str:
@@ -69,17 +71,18 @@ class GitRepository:
         return git.describe(self.folder)
 
     def _advice(self) -> str:
-        if self.ref == revisions.PINNED_COMMIT:
+        if self.ref == self.project.pinned_commit:
             step = phrase(
                 "Name a copy of the repository with --mirror URL. If the commit itself is gone, "
-                "try --ref {pinned_branch}; master crashes on speech under CANN.",
-                pinned_branch=revisions.PINNED_BRANCH,
+                "try --ref {pinned_ref}. {other_revisions}",
+                pinned_ref=self.project.pinned_ref,
+                other_revisions=self.project.other_revisions,
             )
         elif revisions.is_full_hash(self.ref):
             step = "Check --ref, or name a copy of the repository with --mirror URL."
         else:
             step = "Check --ref. Mirrors are tried only for a full 40-digit commit hash."
-        return f"{step} {_OFFLINE}"
+        return joined(" ", [step, _OFFLINE])
 
 
 @dataclass(frozen=True)
@@ -155,8 +158,8 @@ def short_key(text: str) -> str:
     return hashlib.sha256(os.fsencode(text)).hexdigest()[:12]
 
 
-def name_source(settings: Settings) -> EngineSource:
-    text = settings.source or revisions.UPSTREAM
+def name_source(settings: Settings, project: Project = OMNI_ENGINE) -> EngineSource:
+    text = settings.source or project.upstream
     ref = settings.ref
     if ref and not re.fullmatch(r"[^-+:*\s][^:*\s]*", ref):
         raise UsageError(
@@ -165,14 +168,14 @@ def name_source(settings: Settings) -> EngineSource:
     if _ARCHIVE_URL.match(text):
         return _archive(settings, text)
     if _GIT_URL.match(text) and not text.startswith("file://"):
-        return _repository(settings, text)
+        return _repository(settings, text, project)
     path = _local_path(text)
     if path.is_file():
         bundle = path.suffix == ".bundle"
-        return _repository(settings, str(path)) if bundle else _archive(settings, path)
+        return _repository(settings, str(path), project) if bundle else _archive(settings, path)
     if text.startswith("file://") or (path / "HEAD").is_file():
-        return _repository(settings, str(path))
-    return _folder(settings, path)
+        return _repository(settings, str(path), project)
+    return _folder(settings, path, project)
 
 
 def _local_path(text: str) -> Path:
@@ -181,9 +184,9 @@ def _local_path(text: str) -> Path:
     return Path(text).expanduser().resolve()
 
 
-def _folder(settings: Settings, path: Path) -> EngineSource:
+def _folder(settings: Settings, path: Path, project: Project) -> EngineSource:
     if settings.ref and ((path / ".git").exists() or (settings.mirror and not path.exists())):
-        return _repository(settings, str(path))
+        return _repository(settings, str(path), project)
     if not path.exists():
         raise OmniError(
             phrase(
@@ -200,7 +203,7 @@ def _folder(settings: Settings, path: Path) -> EngineSource:
     if not (path / "CMakeLists.txt").is_file():
         raise OmniError(
             phrase("{path} has no CMakeLists.txt.", path=path),
-            "Give --source the top folder of llama.cpp-omni.",
+            phrase("Give --source the top folder of {project}.", project=project.name),
         )
     return Folder(path)
 
@@ -217,12 +220,14 @@ def _archive(settings: Settings, location: Path | str) -> Archive:
     return Archive(_own_folder(settings, str(location)), location)
 
 
-def _repository(settings: Settings, address: str) -> GitRepository:
+def _repository(settings: Settings, address: str, project: Project) -> GitRepository:
     # The public mirrors serve upstream only, and never hear of another address.
-    public = revisions.MIRRORS if address == revisions.UPSTREAM else ()
+    public = project.mirrors if address == project.upstream else ()
     mirrors = [form for mirror in settings.mirror for form in _mirror_forms(mirror, address)]
-    ref = settings.ref or revisions.PINNED_COMMIT
-    return GitRepository(_own_folder(settings, address), address, ref, tuple(mirrors) or public)
+    ref = settings.ref or project.pinned_commit
+    return GitRepository(
+        _own_folder(settings, address), address, ref, project, tuple(mirrors) or public
+    )
 
 
 def _mirror_forms(mirror: str, address: str) -> list[str]:

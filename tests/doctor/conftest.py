@@ -39,9 +39,9 @@ class Rows(list):
 def doctor(host, set_free_disk):
     set_free_disk(10**12)
 
-    def run(will_download=False, speech=True, engine_flags=(), **flags):
+    def run(will_download=False, speech=True, engine_flags=(), build_text=False, **flags):
         settings = load_settings({"port": 0} | flags)
-        facts = Facts(settings, survey_npus(), speech, will_download, engine_flags)
+        facts = Facts(settings, survey_npus(), speech, will_download, engine_flags, build_text)
         rows = Rows(run_checks(facts).findings)
         assert all(row.fix for row in rows if row.status != "ok"), rows
         return rows

@@ -1,4 +1,5 @@
 import os
+import re
 import shutil
 import socket
 from contextlib import ExitStack
@@ -184,3 +185,31 @@ def test_free_hbm_against_the_model(doctor, host, used_mb, flags, status):
 def test_a_310p_is_experimental(doctor, host):
     host.add_npus(dies("310P3", 2))
     assert "experimental" in doctor().about("npu", "warning")
+
+
+def test_a_die_that_is_too_small_is_passed_over(doctor, host):
+    small, large = dies("910B4", 2)
+    small.total_mb, large.health = 16384, "Warning"
+    host.add_npus([small, large])
+    assert "on die 1" in doctor().about("placement", "ok")
+    every = doctor(devices="all")
+    assert "on die 1" in every.about("placement", "ok")
+    assert "too small" in every.about("placement", "warning")
+
+
+@pytest.mark.parametrize("variant", ["F16", "Q8_0", "Q4_0", "Q4_K_M"])
+@pytest.mark.parametrize(
+    ("chip", "total_mb", "fitting"),
+    [
+        ("910B4", 16384, None),
+        ("910B4", 20000, "Q8_0"),
+        ("910B4", 32768, "F16"),
+        ("310P3", 20000, None),
+    ],
+)
+def test_only_a_variant_that_runs_and_fits_is_advised(
+    doctor, host, variant, chip, total_mb, fitting
+):
+    host.add_npus([Die(chip, total_mb=total_mb)])
+    fixes = " ".join(row.fix for row in doctor(variant=variant) if row.check in ("variant", "hbm"))
+    assert set(re.findall(r"--variant ?(\w*)", fixes)) == {fitting} - {None, variant}

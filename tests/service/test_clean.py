@@ -9,6 +9,7 @@ import pytest
 from omni_ascend.service.cleaning import find_unused
 from omni_ascend.settings import load_settings
 from omni_ascend.settings.serve_record import ServeRecord, save_record
+from omni_ascend.toolchain.projects import TEXT_ENGINE
 from omni_ascend.toolchain.record import BuildRecord, save_build
 from tests.support.environment import run_cli
 
@@ -40,6 +41,14 @@ def test_it_lists_and_removes_only_when_told(home):
     assert all(path.exists() for path in gone)
     assert run_cli("clean", "--yes").stdout.splitlines() == listed
     assert all(path.exists() for path in kept) and not any(path.exists() for path in gone)
+
+
+def test_old_text_engines_go_and_the_last_two_stay(home):
+    engines = [write(home / f"build/text/engines/{name}/bin/llama-server") for name in "abc"]
+    for engine in engines:
+        save_build(home, BuildRecord(engine, "cpu"), TEXT_ENGINE)
+    assert unused() == {engines[0].parents[1]}
+    assert not unused(text_engine=engines[0])
 
 
 def test_what_runs_or_was_served_last_stays(home):

@@ -5,9 +5,11 @@ import pytest
 import requests
 
 from omni_ascend.settings.serve_record import running_serve
+from omni_ascend.toolchain.projects import TEXT_ENGINE
 from omni_ascend.toolchain.record import current_build
 from tests.doctor.machine import ascend_host, pin_simulated_weights, write_engine
 from tests.models.weights import AUDIO
+from tests.support.cmake_project import write_project
 from tests.support.engines import read_journal
 from tests.support.environment import run_cli
 from tests.support.fake_host import Die
@@ -110,6 +112,19 @@ def test_nothing_is_fetched_for_a_new_engine_that_finds_no_device(up, hub, sourc
     assert result.returncode == 1
     assert "The engine does not find" in result.stderr
     assert not hub.seen
+
+
+def test_the_text_engine_is_built_once_and_a_restart_takes_the_switch(up, source, home, tmp_path):
+    upstream = write_project(tmp_path / "llama.cpp", "text", targets="llama-server")
+    engine = write_engine(tmp_path / "own")
+    given = ("--engine", engine, "--model-dir", engine.parent / "models", "--text-engine")
+    first = up(*given, "--text-source", upstream)
+    assert first.returncode == 0, first.stderr  # although this text engine serves nothing
+    assert current_build(home, TEXT_ENGINE).preset == "cann-910c"
+    assert run_cli("restart", "--check").returncode == 0
+    run_cli("stop")
+    again = up(*given)
+    assert (again.returncode, "Compiling" in again.stderr) == (0, False)
 
 
 def test_wrong_usage_is_refused_before_the_download(up, hub):

@@ -1,4 +1,4 @@
-"""A small CMake project with the engine's two targets, and git repositories of it."""
+"""A small CMake project with an engine's targets, and git repositories of it."""
 
 import os
 import subprocess
@@ -10,7 +10,7 @@ set(CMAKE_CXX_COMPILER_FORCED TRUE)
 project(small-omni CXX)
 add_library(greeting SHARED greeting.cpp)
 set_target_properties(greeting PROPERTIES VERSION 1.2 SOVERSION 1 LIBRARY_OUTPUT_DIRECTORY lib)
-foreach(target llama-omni-server llama-omni-cli)
+foreach(target @TARGETS@)
   add_executable(${target} main.cpp)
   target_link_libraries(${target} greeting)
 endforeach()
@@ -32,11 +32,11 @@ int main(int argc, char **argv) {
 VOICE = "tools/omni/assets/default_ref_audio/default_ref_audio.wav"
 
 
-def write_project(folder, greeting="hello"):
+def write_project(folder, greeting="hello", targets="llama-omni-server llama-omni-cli"):
     """Its programs print `greeting` at the start and for each byte of input."""
     (folder / VOICE).parent.mkdir(parents=True, exist_ok=True)
     (folder / VOICE).write_bytes(b"RIFF")
-    (folder / "CMakeLists.txt").write_text(_CMAKE)
+    (folder / "CMakeLists.txt").write_text(_CMAKE.replace("@TARGETS@", targets))
     (folder / "main.cpp").write_text(_MAIN)
     set_greeting(folder, greeting)
     return folder

@@ -6,6 +6,7 @@ import subprocess
 import psutil
 import pytest
 
+from omni_ascend.toolchain.projects import TEXT_ENGINE
 from omni_ascend.toolchain.record import current_build
 from tests.support.cmake_project import VOICE, commit_project, set_greeting, write_project
 from tests.support.environment import CLI, run_cli, wait_until
@@ -91,6 +92,25 @@ def test_rollback_swaps_the_last_two_engines(project, home):
     assert (current_build(home), greeting(home)) == (first, "hello")
     run_cli("build", "--rollback")
     assert greeting(home) == "second"
+
+
+def test_the_text_engine_has_records_and_a_rollback_of_its_own(project, home, tmp_path):
+    build(project)
+    omni = current_build(home)
+    assert "copy of llama.cpp." in build(project, "--text-engine", code=1).stderr
+    upstream = write_project(tmp_path / "llama.cpp", "text", targets="llama-server")
+    printed = build(upstream, "--text-engine").stdout
+    first = current_build(home, TEXT_ENGINE)
+    assert (printed, first.binary.name) == (f"{first.binary}\n", "llama-server")
+    assert (first.preset, first.version_line) == ("cpu", "version: text")
+    for words in ("second", "third"):
+        set_greeting(upstream, words)
+        build(upstream, "--text-engine")
+    assert not first.binary.exists()
+    assert run_cli("build", "--text-engine", "--rollback").returncode == 0
+    assert current_build(home, TEXT_ENGINE).version_line == "version: second"
+    assert (current_build(home), greeting(home)) == (omni, "hello")
+    assert "No previous engine" in run_cli("build", "--rollback").stderr
 
 
 def test_a_file_replaced_by_an_older_one_is_built(project, home):

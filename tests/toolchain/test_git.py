@@ -1,4 +1,5 @@
 import socket
+from dataclasses import replace
 from functools import partial
 from http.server import BaseHTTPRequestHandler, SimpleHTTPRequestHandler
 
@@ -7,7 +8,7 @@ import pytest
 from omni_ascend.errors import OmniError, UsageError
 from omni_ascend.settings import load_settings
 from omni_ascend.toolchain import git as fetching
-from omni_ascend.toolchain import revisions
+from omni_ascend.toolchain.projects import PROJECTS, TEXT_ENGINE
 from omni_ascend.toolchain.sources import name_source
 from tests.support.cmake_project import commit_project, git, set_greeting
 
@@ -68,10 +69,18 @@ def test_a_silent_server_gives_way_to_a_mirror(origin, commits, reporter, monkey
         assert source(url, commits[0], str(origin)).prepare(reporter).commit == commits[0]
 
 
-def test_the_pinned_commit_comes_from_a_public_mirror(tmp_path, reporter, monkeypatch):
-    commit = commit_project(tmp_path / "public" / revisions.MIRRORS[2].removeprefix("https://"))
-    monkeypatch.setattr(revisions, "PINNED_COMMIT", commit)
-    assert source(None).prepare(reporter).commit == commit
+@pytest.mark.parametrize("project", PROJECTS, ids=lambda project: project.name)
+def test_the_pinned_commit_comes_from_a_public_mirror(tmp_path, reporter, project):
+    assert project.mirrors[2].endswith(f"/{project.name}.git")
+    commit = commit_project(tmp_path / "public" / project.mirrors[2].removeprefix("https://"))
+    wanted = name_source(load_settings(), replace(project, pinned_commit=commit))
+    assert wanted.prepare(reporter).commit == commit
+
+
+def test_a_missing_text_engine_commit_names_its_own_tag(origin, commits, reporter):
+    with pytest.raises(OmniError) as failure:
+        name_source(load_settings({"source": origin.as_uri()}), TEXT_ENGINE).prepare(reporter)
+    assert ("--ref b9247" in failure.value.fix, "speech" in failure.value.fix) == (True, False)
 
 
 def test_a_missing_pinned_commit_says_what_to_do(origin, commits, reporter):

@@ -14,7 +14,8 @@ from omni_ascend.settings import load_settings, specs
 from omni_ascend.support import files
 from omni_ascend.toolchain.plan import bounded_jobs, plan_build
 from omni_ascend.toolchain.presets import preset_variables
-from omni_ascend.toolchain.revisions import PINNED_COMMIT, known_faults
+from omni_ascend.toolchain.projects import OMNI_ENGINE, TEXT_ENGINE
+from omni_ascend.toolchain.revisions import known_faults
 from tests.support.environment import run_cli
 from tests.support.fake_host import GIB, dies
 
@@ -97,11 +98,28 @@ def test_an_explicit_preset_needs_neither_npu_smi_nor_a_toolkit_for_a_dry_run(ho
     host.script_npu_smi(f"touch {tmp_path}/asked")
     result = run_cli("build", "--dry-run", "--preset", "cann-310p", "--jobs", "3")
     assert result.returncode == 0
-    for expected in ("-DSOC_TYPE=Ascend310P3", PINNED_COMMIT, "-j 3 --target llama-omni-server"):
+    for expected in (
+        "-DSOC_TYPE=Ascend310P3",
+        OMNI_ENGINE.pinned_commit,
+        "-j 3 --target llama-omni-server",
+    ):
         assert expected in result.stdout
     assert "No CANN toolkit" in result.stderr
     assert not (tmp_path / "asked").exists()
     assert not list(home.iterdir())
+
+
+def test_the_text_engine_shares_the_presets_but_not_the_configured_source(home, tmp_path):
+    (home / "config.toml").write_text('source = "omni.tar.gz"\nref = "mine"\n')
+    dry_run = ("build", "--text-engine", "--dry-run", "--preset", "cann-910c")
+    said = run_cli(*dry_run).stdout
+    assert f"ggml-org/llama.cpp.git at {TEXT_ENGINE.pinned_commit}" in said
+    assert said.endswith("--target llama-server\n")
+    for option in ("SOC_TYPE=Ascend910", "USE_ACL_GRAPH=OFF", "LLAMA_BUILD_UI=OFF", "WEBUI=OFF"):
+        assert option in said
+    (tmp_path / "CMakeLists.txt").touch()
+    said = run_cli(*dry_run, env={"OMNI_ASCEND_TEXT_SOURCE": str(tmp_path)}).stdout
+    assert f"Source: {tmp_path}\n" in said
 
 
 def test_jobs_fit_the_container(host):
@@ -141,6 +159,8 @@ def test_faulty_revisions_are_known(revision):
     assert "speech" in known_faults(revision)
 
 
-@pytest.mark.parametrize("revision", ["", "0", PINNED_COMMIT, "b06198f", "version: 0 (unknown)"])
+@pytest.mark.parametrize(
+    "revision", ["", "0", OMNI_ENGINE.pinned_commit, "b06198f", "version: 0 (unknown)"]
+)
 def test_other_revisions_get_no_warning(revision):
     assert known_faults(revision) is None

@@ -2,6 +2,7 @@
 
 import shlex
 from contextlib import closing
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -13,6 +14,7 @@ from omni_ascend.cli.signals import signals_interrupt
 from omni_ascend.errors import UsageError
 from omni_ascend.phrases import joined, phrase
 from omni_ascend.settings import Settings, load_settings
+from omni_ascend.toolchain.projects import OMNI_ENGINE, TEXT_ENGINE, Project
 
 if TYPE_CHECKING:
     from omni_ascend.toolchain.plan import BuildPlan
@@ -20,41 +22,54 @@ if TYPE_CHECKING:
 
 
 @click.command("build")
+@click.option(
+    "--text-engine",
+    "text",
+    is_flag=True,
+    help="Build llama-server instead, for many chats at once.",
+)
 @setting_options("preset", "source", "ref", "mirror", "toolkit", "devices", build_jobs="--jobs")
 @click.option("--dry-run", is_flag=True, help="Print the CMake variables and commands, and stop.")
 @click.option("--rollback", is_flag=True, help="Return to the previous engine; build nothing.")
-def command(dry_run: bool, rollback: bool, **flags: Any) -> None:
+def command(text: bool, dry_run: bool, rollback: bool, **flags: Any) -> None:
     """Build llama-omni-server for this machine.
 
     Prints the engine's path. A failed build leaves the last good engine in use.
     """
     settings = load_settings(flags)
+    project = TEXT_ENGINE if text else OMNI_ENGINE
+    if text:  # a source or revision in the config file or a variable is the omni engine's
+        settings = replace(
+            settings,
+            source=settings.source if flags["source"] else settings.text_source,
+            ref=settings.ref if flags["ref"] else None,
+        )
     if rollback:
         if dry_run or any(value not in (None, ()) for value in flags.values()):
             raise UsageError("--rollback builds nothing, so it takes no other flag.")
-        _roll_back(settings)
+        _roll_back(settings, project)
     elif dry_run:
-        _print_plan(_plan(settings))
+        _print_plan(_plan(settings, project))
     else:
-        click.echo(run_build(settings).binary)
+        click.echo(run_build(settings, project).binary)
 
 
-def run_build(settings: Settings) -> "BuildRecord":
+def run_build(settings: Settings, project: Project = OMNI_ENGINE) -> "BuildRecord":
     """Bring the engine up to date, with progress on stderr. Call it from the main thread."""
     from omni_ascend.cli.progress import ProgressDisplay
     from omni_ascend.toolchain.builder import build_engine
 
-    plan = _plan(settings)
+    plan = _plan(settings, project)
     output.note(joined("\n", _summary(plan)))
     with closing(ProgressDisplay()) as display, signals_interrupt():
         return build_engine(plan, display)
 
 
-def _roll_back(settings: Settings) -> None:
+def _roll_back(settings: Settings, project: Project) -> None:
     from omni_ascend.settings.serve_record import running_serve
     from omni_ascend.toolchain.builder import roll_back
 
-    build = roll_back(settings.home)
+    build = roll_back(settings.home, project)
     output.note(
         phrase(
             "The previous engine is current again ({version_line}).",
@@ -66,10 +81,10 @@ def _roll_back(settings: Settings) -> None:
     click.echo(build.binary)
 
 
-def _plan(settings: Settings) -> "BuildPlan":
+def _plan(settings: Settings, project: Project) -> "BuildPlan":
     from omni_ascend.toolchain.plan import plan_build
 
-    plan = plan_build(settings)
+    plan = plan_build(settings, project)
     for warning in plan.warnings:
         output.warn(warning)
     return plan

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from omni_ascend.cli.doctor_display import print_findings
-from omni_ascend.cli.options import engine_flags_argument, setting_options
+from omni_ascend.cli.options import engine_flags_argument, setting_options, text_engine_option
 from omni_ascend.cli.output import note, print_json, say
 from omni_ascend.errors import OmniError
 from omni_ascend.phrases import phrase
@@ -15,7 +15,8 @@ if TYPE_CHECKING:
 
 _SETTINGS = (
     "variant model_dir lock preset source ref toolkit engine devices replicas split_mode "
-    "allow_cpu_fallback context threads host port node_name api_key no_auth tls_cert tls_key"
+    "allow_cpu_fallback context threads host port node_name api_key no_auth tls_cert tls_key "
+    "text_source no_text_engine text_slots"
 )
 
 
@@ -28,6 +29,7 @@ _SETTINGS = (
     help="Also write a bug report, without keys or conversation text.",
 )
 @click.option("--no-speech", is_flag=True, help="Do not ask for the files that speech needs.")
+@text_engine_option
 @setting_options(*_SETTINGS.split())
 @engine_flags_argument
 def command(
@@ -69,7 +71,15 @@ def _run_checks(flags: dict[str, Any], engine_flags: tuple[str, ...], *, speech:
         check_settings(settings, engine_flags)
     except (OmniError, OSError) as problem:
         return without_settings(problem, survey)
-    return run_checks(Facts(settings, survey, speech, engine_flags=engine_flags))
+    return run_checks(
+        Facts(
+            settings,
+            survey,
+            speech,
+            engine_flags=engine_flags,
+            build_text_engine=flags["build_text_engine"],
+        )
+    )
 
 
 def _verdict(checkup: "Checkup") -> str:
