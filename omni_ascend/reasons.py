@@ -41,6 +41,7 @@ class Reason(StrEnum):
     UNSUPPORTED_VALUE = auto(), 400, FINAL, "A value is not among those offered."
     UNKNOWN_LANGUAGE = auto(), 400, FINAL, "There is no prompt for that language."
     SPEECH_UNAVAILABLE = auto(), 400, FINAL, "This server cannot speak."
+    SPEAKERS_UNAVAILABLE = auto(), 400, FINAL, "This server cannot tell speakers apart."
     UNKNOWN_VOICE = auto(), 400, FINAL, "No stored voice has that name."
     VOICE_UNUSABLE = auto(), 400, FINAL, "A stored voice is damaged, or not for this engine."
     VISION_UNAVAILABLE = auto(), 400, FINAL, "The server or engine cannot see pictures."

@@ -62,6 +62,9 @@ class Settings:
         str, "modelscope", "Where to download from.", choices=("modelscope", "huggingface")
     )
     endpoint: str | None = _setting(str, None, "Address of the hub or of a mirror of it.")
+    speaker_models: Path | None = _setting(
+        Path, None, "Folder of segmentation.onnx and campplus.onnx [default: in the home folder]."
+    )
     download_jobs: int = _setting(int, 8, "Connections at once.", minimum=1, maximum=64)
 
     preset: str = _setting(
