@@ -2,7 +2,6 @@
 
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,6 +11,7 @@ from omni_ascend.media.mixing import Samples, resampled
 from omni_ascend.models.download.progress import Progress
 from omni_ascend.models.download.run import download
 from omni_ascend.models.lockfile import Lock, LockedFile, Repository
+from omni_ascend.models.onnx_model import OnnxModel
 from omni_ascend.phrases import phrase
 from omni_ascend.protocol.turn import INPUT_RATE, OUTPUT_RATE
 from omni_ascend.settings import Settings
@@ -34,6 +34,7 @@ _HUBS = {
     "modelscope": Repository("OpenBMB/MiniCPM-o-4_5", "master"),
     "huggingface": Repository("openbmb/MiniCPM-o-4_5", "503e754207c94da6bb26850b4469f367c9ea3582"),
 }
+_THREADS = 2
 _SPEAKER_SIZE = 192
 _TOKEN_KINDS = 3**8
 _TOKENS_A_SECOND = 25
@@ -91,40 +92,10 @@ def _find(file: LockedFile, folder: Path) -> Path:
     )
 
 
-class _Model:
-    """onnxruntime's errors have no common class below Exception."""
+class SpeakerModel(OnnxModel):
+    def __init__(self, path: Path, fix: str = _GET_IT_AGAIN, threads: int = _THREADS) -> None:
+        super().__init__(path, fix, threads)
 
-    def __init__(self, path: Path) -> None:
-        import onnxruntime
-
-        options = onnxruntime.SessionOptions()
-        # A server may be running, and by default every core of the host would get a thread.
-        options.intra_op_num_threads = 2
-        options.log_severity_level = 4
-        self._path = path
-        try:
-            self._session = onnxruntime.InferenceSession(path, options, ["CPUExecutionProvider"])
-        except Exception as error:
-            raise OmniError(
-                phrase("{path} cannot be loaded: {error}", path=path, error=error), _GET_IT_AGAIN
-            ) from error
-
-    def run(self, *inputs: NDArray[Any]) -> NDArray[Any]:
-        names = [entry.name for entry in self._session.get_inputs()]
-        try:
-            return np.ravel(self._session.run(None, dict(zip(names, inputs, strict=True)))[0])
-        except Exception as error:
-            raise OmniError(
-                phrase("{path} cannot be run: {error}", path=self._path, error=error), _GET_IT_AGAIN
-            ) from error
-
-    def wrong(self, wanted: str) -> OmniError:
-        return OmniError(
-            phrase("{path} does not give {wanted}.", path=self._path, wanted=wanted), _GET_IT_AGAIN
-        )
-
-
-class SpeakerModel(_Model):
     def vector(self, samples: Samples) -> NDArray[np.float32]:
         vector = self.run(features.kaldi_fbank(samples)[np.newaxis])
         if len(vector) != _SPEAKER_SIZE or not np.isfinite(vector).all() or not vector.any():
@@ -142,7 +113,7 @@ class SpeakerModel(_Model):
 def prompt_bundle(clip: Samples, tokenizer: Path, speaker_model: Path) -> dict[str, bytes]:
     """The files, by name, from which the engine computes the vocoder's prompt."""
     speaker = SpeakerModel(speaker_model).vector(clip)
-    tokens = _tokens(clip, _Model(tokenizer))
+    tokens = _tokens(clip, OnnxModel(tokenizer, _GET_IT_AGAIN, _THREADS))
     mel = features.vocoder_mel(np.concatenate([*resampled([clip], INPUT_RATE, OUTPUT_RATE)]))
     return {
         "spk_f32.bin": speaker.tobytes(),
@@ -151,7 +122,7 @@ def prompt_bundle(clip: Samples, tokenizer: Path, speaker_model: Path) -> dict[s
     }
 
 
-def _tokens(clip: Samples, model: _Model) -> NDArray[np.int32]:
+def _tokens(clip: Samples, model: OnnxModel) -> NDArray[np.int32]:
     mel = features.whisper_log_mel(clip)
     tokens = model.run(mel[np.newaxis], np.array([mel.shape[1]], np.int32))
     expected = len(clip) / INPUT_RATE * _TOKENS_A_SECOND
