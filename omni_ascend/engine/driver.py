@@ -25,7 +25,7 @@ from omni_ascend.protocol.reply import CacheTotals, ReplyTracker, held_after
 from omni_ascend.protocol.turn import Message, Picture, Text, Turn
 from omni_ascend.reasons import Reason
 
-_TEST_QUESTION = Turn(
+TEST_QUESTION = Turn(
     (Message("user", (Text("Describe the sea in three sentences."),)),), max_tokens=50
 )
 # A sound model gives an empty reply now and then, but not this many in a row.
@@ -33,6 +33,11 @@ _MOST_EMPTY_REPLIES = 3
 _HOLD_SECONDS = 600.0
 # Each keeps one of the engine's 32 HTTP threads until speech has paused for 3 s, or for 120 s.
 _MOST_LINGERING = 16
+
+
+def damaged_answer(fault: str | None, fix: str) -> EngineError:
+    cause = phrase("The model answers a plain question with {fault}.", fault=fault)
+    return EngineError(cause, fix, reason=Reason.DEGENERATE_OUTPUT)
 
 
 @dataclass
@@ -118,7 +123,7 @@ class Driver:
         """Raise, with the advice `fix`, if even a plain question gets a damaged answer."""
         self._in_doubt, self._empty_replies = False, 0
         for _ in range(_MOST_EMPTY_REPLIES):
-            tracker = await self._answer(_TEST_QUESTION, lambda _: None, asyncio.Event())
+            tracker = await self._answer(TEST_QUESTION, lambda _: None, asyncio.Event())
             await self._end_session()
             assert tracker, "nobody left"
             silent_flood = tracker.degenerate and not tracker.text
@@ -127,8 +132,7 @@ class Driver:
                 return
             if not tracker.empty:
                 break
-        cause = phrase("The model answers a plain question with {fault}.", fault=fault)
-        raise EngineError(cause, fix, reason=Reason.DEGENERATE_OUTPUT)
+        raise damaged_answer(fault, fix)
 
     def note_call_ended(self, degeneration: EngineError | None) -> None:
         """A call cannot ask the test question, so a second degenerate one in a row is the proof."""

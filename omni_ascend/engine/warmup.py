@@ -41,7 +41,7 @@ async def load_for_turns(driver: Driver, *, use_prefill: bool) -> None:
 
 async def probe_recipe_a(driver: Driver) -> str | None:
     """Send a prompt with every kind of part. Say what was wrong, if its length was."""
-    picture = [_blank_picture()] if driver.capabilities.vision else []
+    picture = [blank_picture()] if driver.capabilities.vision else []
     parts: tuple[Part, ...] = (
         Text("This text comes before the media of the probe."),
         SILENT_SECOND,
@@ -108,7 +108,7 @@ async def _answer_and_stay(driver: Driver, turn: Turn) -> Done:
     return done
 
 
-def _blank_picture() -> Picture:
+def blank_picture() -> Picture:
     import PIL.Image
 
     side, encoded = 224, io.BytesIO()

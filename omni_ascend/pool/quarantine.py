@@ -20,7 +20,7 @@ class Quarantine:
         self._crashes: list[tuple[float, int]] = []
 
     def check(self, turn: Turn) -> None:
-        if self._is_barred(turn):
+        if self.is_barred(turn):
             raise RefusedError(
                 phrase(
                     "This input crashed the engine twice, so it is refused for {minutes} minutes.",
@@ -33,12 +33,12 @@ class Quarantine:
     def note_crash(self, turn: Turn) -> bool:
         """Return whether the input is now refused."""
         self._crashes.append((self._clock(), _identity(turn)))
-        return self._is_barred(turn)
+        return self.is_barred(turn)
 
     def note_success(self, turn: Turn) -> None:
         self._crashes = [crash for crash in self._crashes if crash[1] != _identity(turn)]
 
-    def _is_barred(self, turn: Turn) -> bool:
+    def is_barred(self, turn: Turn) -> bool:
         oldest = self._clock() - 60 * _MINUTES
         self._crashes = [crash for crash in self._crashes if crash[0] > oldest]
         return sum(crash[1] == _identity(turn) for crash in self._crashes) >= _CRASHES_ALLOWED
