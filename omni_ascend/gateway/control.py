@@ -39,6 +39,7 @@ async def _status(request: web.Request) -> web.Response:
     return web.json_response(
         {
             "node": gateway.node,
+            "key": visit_of(request).caller.key_name,
             "queue": len(gateway.pool.queue),
             "waiting": gateway.pool.describe_waiting(),
             "calls": not gateway.settings.no_calls,
