@@ -42,6 +42,7 @@ def bench_view(report: Json) -> View:
     if not report["simulated"] and (not chip or family_of(chip) in SUPPORTED_FAMILIES):
         sections.append(_PUBLISHED)
     verdict = " ".join(phrase("Failed in {error}", error=error) for error in report["errors"])
+    verdict = verdict or "Passed: every measure ran without an error."
     return View(
         "bench", report["simulated"], sections, verdict, report["passed"], report["warnings"]
     )
