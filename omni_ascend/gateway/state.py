@@ -2,7 +2,6 @@
 
 import asyncio
 import secrets
-import time
 from collections.abc import Callable, Hashable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractAsyncContextManager
@@ -16,7 +15,7 @@ from omni_ascend.errors import OmniError, UnavailableError
 from omni_ascend.gateway.limits.budgets import Budgets
 from omni_ascend.gateway.limits.decoder import Decoder
 from omni_ascend.gateway.limits.held_calls import HeldCalls
-from omni_ascend.gateway.limits.media_cache import MediaCache
+from omni_ascend.gateway.limits.media_cache import TimedCache
 from omni_ascend.gateway.observing.metrics import PrometheusMetrics
 from omni_ascend.gateway.observing.request_record import LeaseRecorder
 from omni_ascend.gateway.parsing.media_reader import DecodedMedium
@@ -74,10 +73,9 @@ class Gateway:
         self.voices = ServedVoices(self.settings, simulated=self.simulated)
         self.decoder = Decoder(_DECODERS)
         self._call_decoders = ThreadPoolExecutor(_CALL_DECODERS, thread_name_prefix="call")
-        self.media = MediaCache[DecodedMedium](
+        self.media = TimedCache[DecodedMedium](
             self.settings.media_cache_mb * 2**20, _MEDIA_CACHE_SECONDS
         )
-        self._media_expiry: asyncio.TimerHandle | None = None
 
     @property
     def media_folder(self) -> Path:
@@ -93,17 +91,6 @@ class Gateway:
     async def decode_for_call(self, work: Callable[[], Result]) -> Result:
         """Decode a call's chunk at once: a call cannot wait for others' media."""
         return await asyncio.get_running_loop().run_in_executor(self._call_decoders, work)
-
-    def keep_medium(self, caller: Caller, key: Hashable, medium: DecodedMedium) -> None:
-        self.media.put(caller, key, medium, medium.size, time.monotonic())
-        if not self._media_expiry:
-            self._expire_media()
-
-    def _expire_media(self) -> None:
-        """On a timer, so that an idle server forgets too."""
-        now, loop = time.monotonic(), asyncio.get_running_loop()
-        due = self.media.expire(now)
-        self._media_expiry = loop.call_later(due - now + 1, self._expire_media) if due else None
 
 
 @dataclass(frozen=True)
@@ -132,10 +119,10 @@ class Visit:
         return await self.gateway.decoder.run(self.caller, work)
 
     def find_medium(self, key: Hashable) -> DecodedMedium | None:
-        return self.gateway.media.get(self.caller, key, time.monotonic())
+        return self.gateway.media.get(self.caller, key)
 
     def keep_medium(self, key: Hashable, medium: DecodedMedium) -> None:
-        self.gateway.keep_medium(self.caller, key, medium)
+        self.gateway.media.put(self.caller, key, medium, medium.size)
 
     def _lease(
         self, profile: Profile, prepared: Prepared | None, on_wait: OnWait | None

@@ -1,5 +1,7 @@
-"""Decoded media, kept so that a conversation need not send or decode them again. No I/O."""
+"""What is kept in memory so that a conversation need not send it again: media and responses."""
 
+import asyncio
+import time
 from collections import Counter, OrderedDict
 from collections.abc import Hashable
 from dataclasses import dataclass
@@ -39,8 +41,7 @@ class MediaCache(Generic[Value]):
         return entry.value
 
     def put(self, caller: Caller, key: Hashable, value: Value, size: int, now: float) -> None:
-        if key in self._entries.get(caller, ()):
-            self._remove(caller, key)
+        self.discard(caller, key)
         if (size := size + ENTRY_OVERHEAD) > self._max_bytes:
             return
         self._entries.setdefault(caller, OrderedDict())[key] = _Entry(value, size, now)
@@ -49,6 +50,10 @@ class MediaCache(Generic[Value]):
         while self.size > self._max_bytes:
             [(largest, _)] = self._held.most_common(1)
             self._remove(largest, next(iter(self._entries[largest])))
+
+    def discard(self, caller: Caller, key: Hashable) -> None:
+        if key in self._entries.get(caller, ()):
+            self._remove(caller, key)
 
     def expire(self, now: float) -> float | None:
         """Drop what is too old. Returns when the next entry will be, if there is one."""
@@ -70,3 +75,27 @@ class MediaCache(Generic[Value]):
         self.size -= size
         if not self._entries[caller]:
             del self._entries[caller], self._held[caller]
+
+
+class TimedCache(Generic[Value]):
+    """A `MediaCache` on the clock, with a timer, so that an idle server forgets too."""
+
+    def __init__(self, max_bytes: int, max_seconds: float) -> None:
+        self._cache = MediaCache[Value](max_bytes, max_seconds)
+        self._expiry: asyncio.TimerHandle | None = None
+
+    def get(self, caller: Caller, key: Hashable) -> Value | None:
+        return self._cache.get(caller, key, time.monotonic())
+
+    def put(self, caller: Caller, key: Hashable, value: Value, size: int) -> None:
+        self._cache.put(caller, key, value, size, time.monotonic())
+        if not self._expiry:
+            self._expire()
+
+    def discard(self, caller: Caller, key: Hashable) -> None:
+        self._cache.discard(caller, key)
+
+    def _expire(self) -> None:
+        now, loop = time.monotonic(), asyncio.get_running_loop()
+        due = self._cache.expire(now)
+        self._expiry = loop.call_later(due - now + 1, self._expire) if due else None

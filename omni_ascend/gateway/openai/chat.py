@@ -7,11 +7,10 @@ from contextlib import aclosing
 
 from aiohttp import web
 
-from omni_ascend.errors import RefusedError
 from omni_ascend.gateway.answering.turns import answer, prepare
 from omni_ascend.gateway.openai.chat_request import ChatRequest, read_chat
 from omni_ascend.gateway.openai.models import model_id
-from omni_ascend.gateway.openai.parameters import ignored_header
+from omni_ascend.gateway.openai.parameters import ignored_header, overflow_in_known_words
 from omni_ascend.gateway.openai.speech_encoder import SpeechEncoder
 from omni_ascend.gateway.parsing.options import warnings_field
 from omni_ascend.gateway.state import Gateway, Visit, visit_of
@@ -20,22 +19,13 @@ from omni_ascend.gateway.transport.streaming import send_events
 from omni_ascend.protocol.events import AudioDelta, Done, Event, TextDelta, ThoughtDelta
 from omni_ascend.protocol.tools.offers import ToolCall
 from omni_ascend.protocol.wire import Json, encode, write_logprobs
-from omni_ascend.reasons import Reason
 
 
 async def complete(request: web.Request) -> web.StreamResponse:
     visit = visit_of(request)
     visit.gateway.admit()
-    try:
+    with overflow_in_known_words(visit.gateway.settings.context):
         return await _complete(visit, request)
-    except RefusedError as error:
-        if error.reason != Reason.CONTEXT_EXCEEDED:
-            raise
-        # LiteLLM knows an overflow by OpenAI's words, and LangChain by OpenAI's code.
-        context = visit.gateway.settings.context
-        known = f"This model's maximum context length is {context} tokens"
-        cause = f"{known} (context_length_exceeded). {error.cause}"
-        raise RefusedError(cause, error.fix, reason=error.reason) from None
 
 
 async def _complete(visit: Visit, request: web.Request) -> web.StreamResponse:

@@ -1,21 +1,20 @@
 """The body of `/v1/chat/completions`, as a turn and the form of its answer."""
 
 import asyncio
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 
 from omni_ascend.gateway.openai.parameters import Unsupported, cannot_honour, refuse_unsupported
-from omni_ascend.gateway.openai.tool_messages import ToolUse, take_tool_use, with_tool_use
+from omni_ascend.gateway.openai.reply_rules import read_rules
+from omni_ascend.gateway.openai.tool_messages import take_tool_use, with_tool_use
 from omni_ascend.gateway.openai.voices import read_voice
 from omni_ascend.gateway.parsing.fields import Fields
 from omni_ascend.gateway.parsing.messages import listed_parts, read_dialogue
 from omni_ascend.gateway.parsing.sampling import read_effort, read_sampling, read_switch
-from omni_ascend.gateway.parsing.tool_fields import read_tools, usable_schema
 from omni_ascend.gateway.state import Visit
 from omni_ascend.protocol.plan import check_characters, too_long
 from omni_ascend.protocol.tools.offers import ReplyRules
 from omni_ascend.protocol.turn import MAX_SLICES, Turn
-from omni_ascend.protocol.wire import Json
 from omni_ascend.reasons import Reason
 
 _LIMITS = ("max_completion_tokens", "max_tokens")
@@ -97,36 +96,11 @@ async def read_chat(visit: Visit, body: Fields) -> ChatRequest:
         notices=dialogue.notices,
         sampling=read_sampling(body, _thinking(body)),
     )
-    rules, left_out = await _rules(visit, body, turn, uses)
+    rules, left_out = await read_rules(visit, body, body.child("response_format"), uses)
+    if speak and rules and rules.json_schema is not None:
+        raise cannot_honour(body, "response_format", "JSON cannot be spoken")
     ignored = (*left_out, *body.unread())
     return ChatRequest(turn, rules, audio_format, stream, include_usage, ignored)
-
-
-async def _rules(
-    visit: Visit, body: Fields, turn: Turn, uses: list[ToolUse]
-) -> tuple[ReplyRules | None, list[str]]:
-    """The rules, and the names of the tools that were left out of them."""
-    rules, left_out = await read_tools(visit.gateway, body, visit.caller)
-    schema = await _json_schema(visit, body.child("response_format"))
-    if schema is not None and turn.speak:
-        raise cannot_honour(body, "response_format", "JSON cannot be spoken")
-    knows_tools = bool(body.items("tools")) or any(use != ToolUse() for use in uses)
-    rules = replace(rules, json_schema=schema, hides_markup=knows_tools)
-    return (rules if knows_tools or schema is not None else None), left_out
-
-
-async def _json_schema(visit: Visit, form: Fields) -> Json | None:
-    kind = form.choice("type", ("text", "json_object", "json_schema"), "text")
-    if kind == "text":
-        return None
-    # llama.cpp has the schema beside the type.
-    holder = form.child("json_schema") if kind == "json_schema" else form
-    holder.accept("name", "strict")
-    if "schema" in holder:
-        return await usable_schema(visit.caller, holder, "schema")
-    if kind == "json_schema":
-        raise holder.refuse("schema", "is missing.")
-    return {}
 
 
 def _thinking(body: Fields) -> dict[str, bool]:

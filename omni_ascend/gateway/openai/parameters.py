@@ -1,18 +1,22 @@
 """Each parameter is honoured, refused by name, or accepted and named in a response header."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from urllib.parse import quote
 
+from omni_ascend.errors import RefusedError
 from omni_ascend.gateway.parsing.fields import Fields
-from omni_ascend.protocol.wire import IGNORED_HEADER
+from omni_ascend.phrases import phrase
+from omni_ascend.protocol.wire import IGNORED_HEADER, Json
 from omni_ascend.reasons import Reason
-from omni_ascend.support.validation import FieldError
+from omni_ascend.support.validation import FieldError, Unicode
 
 _MOST_NAMES = 32
 _LONGEST_NAME = 48
 _WARNING_HEADER = "X-Omni-Ascend-Warning"
 _MOST_WARNINGS = 16
+_LONGEST_METADATA = 10_000
 _EXPOSE_HEADER = "Access-Control-Expose-Headers"
 
 
@@ -60,3 +64,30 @@ def with_warnings(headers: Mapping[str, str], warnings: Sequence[str]) -> dict[s
         shown.append(f"And {more} more, which response_format=json lists.")
     exposed = ", ".join(filter(None, [headers.get(_EXPOSE_HEADER), _WARNING_HEADER]))
     return {**headers, _WARNING_HEADER: " ".join(shown), _EXPOSE_HEADER: exposed}
+
+
+def read_metadata(fields: Fields) -> Json | None:
+    if "metadata" not in fields:
+        return None
+    metadata: Json = fields.get("metadata", dict[Unicode, Unicode])
+    if sum(len(key) + len(value) for key, value in metadata.items()) > _LONGEST_METADATA:
+        problem = phrase("has more than {longest} characters.", longest=_LONGEST_METADATA)
+        raise fields.refuse("metadata", problem, reason=Reason.STRING_ABOVE_MAX_LENGTH)
+    return metadata
+
+
+@contextmanager
+def overflow_in_known_words(context: int) -> Iterator[None]:
+    """LiteLLM knows an overflow by OpenAI's words, and LangChain by OpenAI's code."""
+    try:
+        yield
+    except RefusedError as error:
+        if error.reason != Reason.CONTEXT_EXCEEDED:
+            raise
+        cause = phrase(
+            "This model's maximum context length is {context} tokens (context_length_exceeded). "
+            "{cause}",
+            context=context,
+            cause=error.cause,
+        )
+        raise RefusedError(cause, error.fix, reason=error.reason) from None

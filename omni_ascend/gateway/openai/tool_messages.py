@@ -1,12 +1,12 @@
 """Earlier calls and their results: in a chat's `messages`, and as the model reads them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 
 from omni_ascend.gateway.parsing.fields import Fields
 from omni_ascend.protocol.tools.offers import ToolCall, calling_message, results_message
-from omni_ascend.protocol.turn import Message, Part, Text
+from omni_ascend.protocol.turn import Message, Part, Role, Text
 
 _MOST_CALLS = 1024
 # Of a call's name and arguments, so many characters are repeated to tell it from others.
@@ -55,6 +55,24 @@ def with_tool_use(messages: Sequence[Message], uses: Sequence[ToolUse]) -> tuple
             latest = use.calls
             made |= {call.id: call for call in latest}
     return tuple(merged)
+
+
+def from_items(items: Iterable[tuple[Message, ToolUse]]) -> tuple[Message, ...]:
+    """For the APIs in which each call is an item. Neighbours of one role make one message."""
+    messages, uses = [], []
+    for (role, are_results), run in groupby(items, _speaker):
+        group = list(run)
+        if are_results:
+            messages += [message for message, _ in group]
+            uses += [use for _, use in group]
+        else:
+            messages.append(Message(role, tuple(part for one, _ in group for part in one.parts)))
+            uses.append(ToolUse(tuple(call for _, use in group for call in use.calls)))
+    return with_tool_use(messages, uses)
+
+
+def _speaker(item: tuple[Message, ToolUse]) -> tuple[Role, bool]:
+    return item[0].role, item[1].answers is not None
 
 
 def _tied(

@@ -52,7 +52,11 @@ class Guard:
             check_origin(origin, self._hosts(request), self._settings)
             if request.method == "OPTIONS":
                 wanted = request.headers.get("Access-Control-Request-Headers", "")
-                return web.Response(status=204, headers={"Access-Control-Allow-Headers": wanted})
+                allowed = {
+                    "Access-Control-Allow-Headers": wanted,
+                    "Access-Control-Allow-Methods": "GET, POST, DELETE",
+                }
+                return web.Response(status=204, headers=allowed)
         public = request.path == "/" or request.path.startswith(STATIC_PREFIX)
         if self._keys.required and not public:
             permit = self._permit(request, address)

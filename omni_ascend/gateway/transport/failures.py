@@ -1,7 +1,6 @@
 """Every HTTP failure in one shape."""
 
 import logging
-import re
 
 from aiohttp import web
 from aiohttp.typedefs import Handler
@@ -15,9 +14,6 @@ from omni_ascend.reasons import Reason
 CLIENT_GONE = 499
 _RETRY_AFTER_SECONDS = 2
 _HTTP_REASONS = {404: Reason.NOT_FOUND, 405: Reason.METHOD_NOT_ALLOWED}
-_OPENAI_PATH = re.compile(
-    r"(|/v1|/v1/v1)(/(?:chat/completions|models|realtime|audio/(?:speech|trans\w+|voices)))"
-)
 logger = logging.getLogger(__name__)
 
 
@@ -40,11 +36,17 @@ def _unexpected(error: BaseException, request_id: str) -> OmniError:
 
 def _hint(request: web.Request) -> str:
     """Apps differ on whether they add /v1 to the address that they are given."""
-    if not (found := _OPENAI_PATH.fullmatch(request.path)) or found[1] == "/v1":
-        return ""
-    return phrase(
-        "The route is /v1{found}: the client's base URL must lead to /v1, once.", found=found[2]
-    )
+    paths = [resource.canonical for resource in request.app.router.resources()]
+    # Those of the legacy API would only distract.
+    routes = sorted({path for path in paths if path.startswith("/v1/") and "/stream/" not in path})
+    meant = "/v1" + request.path.removeprefix("/v1").removeprefix("/v1")
+    if meant != request.path and meant in routes:
+        return phrase(
+            "The route is {route}: the client's base URL must lead to /v1, once.", route=meant
+        )
+    if f"{request.path}/".startswith("/v1/") and request.path not in paths:
+        return phrase("The routes are {routes}.", routes=", ".join(routes))
+    return ""
 
 
 @web.middleware

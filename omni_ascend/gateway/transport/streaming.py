@@ -9,6 +9,7 @@ from typing import Self
 
 from aiohttp import web
 
+from omni_ascend.errors import OmniError
 from omni_ascend.gateway.state import GATEWAY
 from omni_ascend.gateway.transport.failures import named
 from omni_ascend.gateway.transport.revocation import cut_short_by
@@ -41,7 +42,7 @@ class Stream:
         if not (late and isinstance(error, Exception)):
             return False
         if self.response.content_type == _EVENTS:
-            await self.send_event(error_body(named(error)))
+            await self.send_failure(named(error))
         else:  # a file has no place for an error
             logger.warning("A stream was broken off: %s", named(error))
             self._abort()
@@ -56,9 +57,13 @@ class Stream:
             self._abort()
             raise ConnectionResetError("the client stopped reading") from None
 
-    async def send_event(self, data: Mapping[str, object] | str) -> None:
+    async def send_failure(self, error: OmniError) -> None:
+        await self.send_event(error_body(error))
+
+    async def send_event(self, data: Mapping[str, object] | str, name: str = "") -> None:
         text = data if isinstance(data, str) else json.dumps(data, ensure_ascii=False)
-        await self.write(f"data: {text}\n\n".encode())
+        head = f"event: {name}\n" if name else ""
+        await self.write(f"{head}data: {text}\n\n".encode())
 
     def _abort(self) -> None:
         if transport := self._request.transport:
