@@ -15,6 +15,7 @@ SAMPLES_PER_MS = INPUT_RATE // 1000
 _ONSET_WINDOWS = 3
 # A pause begins only this far below the threshold, so that a soft syllable does not start one.
 _HYSTERESIS = 0.7
+_BREATH_MS = 100
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,8 @@ class DetectionRules:
     prefix_padding_ms: int = 300
     silence_duration_ms: int = 500
     idle_timeout_ms: int | None = None
+    # A turn that has lasted so long ends at the next breath.
+    hurry_after_ms: int | None = None
 
 
 @dataclass(frozen=True)
@@ -92,7 +95,11 @@ class TurnDetector:
 
     @property
     def _silence(self) -> int:
-        return self.rules.silence_duration_ms * SAMPLES_PER_MS
+        silence, hurry = self.rules.silence_duration_ms, self.rules.hurry_after_ms
+        pause_from = self.position if self._pause_from is None else self._pause_from
+        if hurry and self.start is not None and pause_from >= self.start + hurry * SAMPLES_PER_MS:
+            silence = min(silence, _BREATH_MS)
+        return silence * SAMPLES_PER_MS
 
     def _wait_for_speech(self, probability: float) -> Detection | None:
         self._onset = self._onset + 1 if probability >= self.rules.threshold else 0

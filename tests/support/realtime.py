@@ -106,6 +106,10 @@ class Call:
         self.add(*content)
         return self.respond(**response)
 
+    def retrieve_sound(self, item_id):
+        self.send("conversation.item.retrieve", item_id=item_id)
+        return base64.b64decode(self.until("item.retrieved")[-1]["item"]["content"][0]["audio"])
+
     def append(self, data, piece=4800):
         for start in range(0, len(data), piece):
             audio = base64.b64encode(data[start : start + piece]).decode()
@@ -116,10 +120,10 @@ class Call:
 
 
 @contextmanager
-def open_call(served, **session):
+def open_call(served, query=None, **session):
     with (
         openai.OpenAI(base_url=served.url + "/v1", api_key=served.key or "unused") as client,
-        client.realtime.connect(model="gpt-realtime") as connection,
+        client.realtime.connect(model="gpt-realtime", extra_query=query or {}) as connection,
     ):
         call = Call(connection)
         if session:

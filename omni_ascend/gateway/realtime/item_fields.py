@@ -1,4 +1,4 @@
-"""Conversation items from a client's JSON, and back. Media are never sent back."""
+"""Conversation items from a client's JSON, and back. Pictures are never sent back."""
 
 from functools import partial
 
@@ -9,12 +9,12 @@ from omni_ascend.gateway.parsing.media_reader import MediaReader, read_base64
 from omni_ascend.gateway.realtime.items import Content, Item, ItemKind
 from omni_ascend.gateway.realtime.options import short_text
 from omni_ascend.gateway.state import Visit
-from omni_ascend.gateway.voice_sessions.audio_formats import AudioFormat, AudioInput
+from omni_ascend.gateway.voice_sessions.audio_formats import AudioFormat, AudioInput, AudioOutput
 from omni_ascend.gateway.voice_sessions.events import new_id
 from omni_ascend.media.sources import check_seconds, no_samples
 from omni_ascend.protocol.plan import check_characters, require
-from omni_ascend.protocol.turn import Text
-from omni_ascend.protocol.wire import Json
+from omni_ascend.protocol.turn import INPUT_RATE, Clip, Text
+from omni_ascend.protocol.wire import Json, encode
 from omni_ascend.support.validation import naming
 
 _ROLES: tuple[ItemKind, ...] = ("user", "assistant", "system")
@@ -110,6 +110,19 @@ def describe(item: Item) -> Json:
         return head | {"call_id": item.call_id, "output": item.text}
     content = [_describe_content(each) for each in item.content]
     return head | {"type": "message", "role": item.kind, "content": content}
+
+
+def describe_with_sound(item: Item, input_format: AudioFormat) -> Json:
+    """Slow for a long item. A reply's sound is as it was sent."""
+    described = describe(item)
+    for content, part in zip(item.content, described.get("content", ()), strict=False):
+        sound = content.recording
+        if clips := [each for each in (*content.parts, sound) if isinstance(each, Clip)]:
+            output = AudioOutput(input_format, INPUT_RATE)
+            sound = b"".join([*(output.feed(clip.pcm) for clip in clips), output.finish()])
+        if isinstance(sound, bytes) and sound:
+            part["audio"] = encode(sound)
+    return described
 
 
 def _describe_content(content: Content) -> Json:

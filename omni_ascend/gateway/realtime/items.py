@@ -3,13 +3,15 @@
 from bisect import bisect_left
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from itertools import accumulate, groupby, pairwise, takewhile
+from itertools import accumulate, pairwise, takewhile
 from typing import Literal
 
 from omni_ascend.errors import RefusedError
+from omni_ascend.gateway.openai.tool_messages import ToolUse, from_items
+from omni_ascend.gateway.voice_sessions.audio_formats import AudioFormat
 from omni_ascend.protocol.history import exchange_starts
-from omni_ascend.protocol.tools.offers import ToolCall, calling_message, results_message
-from omni_ascend.protocol.turn import Message, Part, Picture, Text, size_of
+from omni_ascend.protocol.tools.offers import ToolCall
+from omni_ascend.protocol.turn import Clip, Message, Part, Picture, Text, size_of
 from omni_ascend.reasons import Reason
 from omni_ascend.speech.playback import SpokenReply
 
@@ -28,6 +30,9 @@ class Content:
     type: str
     parts: tuple[Part, ...]
     transcript: str | None = None
+    # Sound that the model does not read, kept for `retrieve`: a reply as it was sent, or speech
+    # that was only to be transcribed.
+    recording: bytes | Clip = b""
 
     @property
     def text(self) -> str:
@@ -45,6 +50,7 @@ class Item:
     call_id: str = ""
     name: str = ""
     spoken: SpokenReply | None = None
+    spoken_format: AudioFormat = field(default_factory=AudioFormat)
     # Whether a response has read it, and whether the model then could not take its message.
     asked: bool = False
     refused: bool = False
@@ -61,6 +67,11 @@ class Item:
     @property
     def size(self) -> int:
         return size_of(part for content in self.content for part in content.parts)
+
+    @property
+    def recording_size(self) -> int:
+        kept = (content.recording for content in self.content)
+        return sum(len(each.pcm if isinstance(each, Clip) else each) for each in kept)
 
     @property
     def text(self) -> str:
@@ -86,7 +97,15 @@ class Item:
         for content in self.content:
             heard = min(content.text, self.spoken.heard(played_ms), key=len)
             content.parts = (Text(heard),)
+            if isinstance(content.recording, bytes):
+                content.recording = content.recording[: self.spoken_format.size(played_ms)]
         return round(played_ms)
+
+    def retire(self) -> None:
+        """Its speech has been transcribed, and no reply will read it."""
+        for content in self.content:
+            if clips := [part for part in content.parts if isinstance(part, Clip)]:
+                content.parts, content.recording = (), Clip.joined(clips)
 
     def forget(self) -> None:
         self.content, self.spoken = [], None
@@ -101,7 +120,7 @@ class _Passing:
 
 
 class ItemList:
-    """In order, and within `most_bytes` and `MOST_ITEMS`: the oldest exchanges give way.
+    """In order, and within `most_bytes` and `MOST_ITEMS`: recordings give way, then old exchanges.
 
     While there is room, adding an item does not go through the others.
     """
@@ -112,6 +131,8 @@ class ItemList:
         self._most_bytes = most_bytes
         self._by_id: dict[str, Item] = {}
         self._sizes: dict[Item, int] = {}
+        # The sizes of their recordings, oldest first. Of the two, `size` is the sum.
+        self._recorded: dict[Item, int] = {}
         # None after an edit that may have changed which items are unanswered.
         self._passing: _Passing | None = None
         # What was left out since `take_losses`.
@@ -170,6 +191,11 @@ class ItemList:
 
     def shrink_to(self, most_bytes: int) -> None:
         """A quarter more than is needed: after each cut the engine must read everything again."""
+        while self.size > most_bytes and self._recorded:
+            oldest = next(iter(self._recorded))
+            for content in oldest.content:
+                content.recording = b""
+            self._measure(oldest)
         if self.size <= most_bytes:
             return
         dialogue = self._dialogue()
@@ -272,11 +298,14 @@ class ItemList:
 
     def _remove(self, item: Item) -> None:
         del self.items[self.index(item)], self._by_id[item.id]
-        self.size -= self._sizes.pop(item)
+        self.size -= self._sizes.pop(item) + self._recorded.pop(item, 0)
 
     def _measure(self, item: Item) -> None:
-        before, self._sizes[item] = self._sizes[item], item.size
-        self.size += self._sizes[item] - before
+        before = self._sizes[item] + self._recorded.get(item, 0)
+        self._sizes[item], self._recorded[item] = item.size, item.recording_size
+        self.size += self._sizes[item] + self._recorded[item] - before
+        if not self._recorded[item]:
+            del self._recorded[item]
 
     def _size_of(self, items: Iterable[Item]) -> int:
         return sum(self._sizes[item] for item in items)
@@ -290,30 +319,19 @@ def system_text(instructions: str, items: Iterable[Item]) -> str:
 
 def messages_of(items: Iterable[Item]) -> tuple[Message, ...]:
     """Neighbours of one role make one message, such as a picture and a spoken question."""
-    dialogue = [item for item in items if item.is_in_dialogue]
-    calls = {item.call_id: at for at, item in enumerate(dialogue) if item.kind == "function_call"}
-    messages = []
-    for (role, is_result), run in groupby(dialogue, _speaker):
-        group = list(run)
-        if is_result:
-            group.sort(key=lambda item: calls.get(item.call_id, len(dialogue)))
-            messages.append(results_message(item.parts for item in group))
-            continue
-        parts = tuple(part for item in group if not item.call_id for part in item.parts)
-        if called := [ToolCall(each.call_id, each.name, each.text) for each in group if each.name]:
-            messages.append(calling_message(parts, called))
-        else:
-            messages.append(Message("user" if role == "user" else "assistant", parts))
-    return tuple(messages)
+    return from_items(_as_message(item) for item in items if item.is_in_dialogue)
+
+
+def _as_message(item: Item) -> tuple[Message, ToolUse]:
+    if item.kind == "function_call":
+        return Message("assistant", ()), ToolUse((ToolCall(item.call_id, item.name, item.text),))
+    message = Message("user" if item.role == "user" else "assistant", tuple(item.parts))
+    return message, ToolUse(answers=item.call_id or None)
 
 
 def _starts(dialogue: Sequence[Item]) -> list[int]:
     balances = [_TOOL_BALANCES.get(item.kind, 0) for item in dialogue]
     return exchange_starts([item.role for item in dialogue], balances)
-
-
-def _speaker(item: Item) -> tuple[str, bool]:
-    return item.role, item.kind == "function_call_output"
 
 
 def _is_blank(item: Item, newest: Item) -> bool:

@@ -5,11 +5,13 @@ from dataclasses import asdict, dataclass, field, replace
 
 from omni_ascend.errors import RefusedError
 from omni_ascend.gateway.openai.parameters import cannot_honour
+from omni_ascend.gateway.openai.tool_echo import describe_tools
 from omni_ascend.gateway.openai.voices import find_voice
 from omni_ascend.gateway.parsing.fields import Fields
 from omni_ascend.gateway.parsing.tool_fields import read_tools
 from omni_ascend.gateway.state import Gateway, Visit
 from omni_ascend.gateway.voice_sessions.audio_formats import AudioFormat, read_format
+from omni_ascend.phrases import phrase
 from omni_ascend.protocol.plan import check_system, require
 from omni_ascend.protocol.tools.offers import ReplyRules
 from omni_ascend.protocol.turn import NamedVoice
@@ -30,10 +32,11 @@ _BETA_KEYS = {
 }
 # The silence that ends a turn of `semantic_vad`, in milliseconds.
 _EAGERNESS = {"auto": 500, "low": 1000, "medium": 500, "high": 300}
+# Captions must not wait for a speaker who never pauses.
+_CAPTION_MS = 10_000
 _LONGEST_WAIT_MS = 30_000
 _LONGEST_NAME = 128
 _LONGEST_HINT = 2000
-_LONGEST_METADATA = 10_000
 
 
 @dataclass(frozen=True)
@@ -41,10 +44,19 @@ class TurnDetection:
     rules: DetectionRules = field(default_factory=DetectionRules)
     create_response: bool = True
     interrupt_response: bool = True
+    # `semantic_vad` asks for whole utterances, however long.
+    is_semantic: bool = False
+
+    def for_captions(self) -> "TurnDetection":
+        hurry = None if self.is_semantic else _CAPTION_MS
+        rules = replace(self.rules, idle_timeout_ms=None, hurry_after_ms=hurry)
+        return TurnDetection(rules, create_response=False, interrupt_response=False)
 
     def describe(self) -> Json:
-        described = asdict(self)
-        return {"type": "server_vad", **described.pop("rules"), **described}
+        described = {"type": "server_vad", **asdict(self.rules), **asdict(self)}
+        for ours in ("rules", "hurry_after_ms", "is_semantic"):
+            del described[ours]
+        return described
 
 
 @dataclass(frozen=True)
@@ -62,6 +74,7 @@ class ReplyOptions:
     tool_fields: Json = field(default_factory=dict)
     tool_bytes: int = 0
     rules: ReplyRules = field(default_factory=ReplyRules)
+    described_tools: Json = field(default_factory=lambda: {"tools": [], "tool_choice": "auto"})
 
     def describe(self) -> Json:
         output = {"format": self.format.describe(), "voice": self.voice_name, "speed": self.speed}
@@ -80,23 +93,39 @@ class SessionOptions:
     transcription: Question | None = None
     # Whether old turns give way when the context is full.
     truncates: bool = True
+    # A transcription session gives captions, and no replies.
+    only_transcribes: bool = False
+
+    @property
+    def detection(self) -> TurnDetection | None:
+        """As it takes effect."""
+        asked = self.turn_detection
+        return asked.for_captions() if asked and self.only_transcribes else asked
+
+    @property
+    def question(self) -> Question | None:
+        """What is asked about each of the user's turns, if they are transcribed."""
+        return self.transcription or (Question() if self.only_transcribes else None)
 
     def describe(self, model: str) -> Json:
-        reply, asked = self.reply, self.transcription
-        described = reply.describe()
-        described["audio"]["input"] = {
+        reply, asked = self.reply, self.question
+        source = {
             "format": self.format.describe(),
-            "turn_detection": self.turn_detection and self.turn_detection.describe(),
+            "turn_detection": self.detection and self.detection.describe(),
             "transcription": asked
             and {"model": model, "language": asked.language, "prompt": asked.hint or None},
         }
-        choice = "none" if reply.tool_fields.get("tool_choice") == "none" else "auto"
+        if self.only_transcribes:
+            kind = {"type": "transcription", "object": "realtime.transcription_session"}
+            return kind | {"audio": {"input": source}}
+        described = reply.describe()
+        described["audio"]["input"] = source
         return described | {
+            "object": "realtime.session",
             "type": "realtime",
             "model": model,
             "instructions": reply.instructions,
-            "tools": [{"type": "function", **asdict(tool)} for tool in reply.rules.tools],
-            "tool_choice": "required" if reply.rules.must_call else choice,
+            **reply.described_tools,
             "truncation": "auto" if self.truncates else "disabled",
         }
 
@@ -105,12 +134,16 @@ async def read_session(
     visit: Visit, session: Fields, old: SessionOptions
 ) -> tuple[SessionOptions, list[str]]:
     """`old` with the update, and the names of what its tools have in vain."""
-    session.choice("type", ("realtime",), "realtime")
+    kind = "transcription" if old.only_transcribes else "realtime"
+    only_transcribes = session.choice("type", ("realtime", "transcription"), kind) != "realtime"
     session.text("model")
     session.accept("id", "object", "expires_at")  # clients send a session back as they got it
-    reply, ignored = await read_reply(visit, session, old.reply)
+    _refuse_beta(session)
+    reply, ignored = old.reply, list[str]()
+    if not only_transcribes:
+        reply, ignored = await read_reply(visit, session, old.reply)
     source = session.child("audio").child("input")
-    new = replace(old, reply=reply)
+    new = replace(old, reply=reply, only_transcribes=only_transcribes)
     if "format" in source:
         new = replace(new, format=read_format(source.child("format")))
     # Null switches these two off.
@@ -121,6 +154,13 @@ async def read_session(
     if "truncation" in session:
         new = replace(new, truncates=_truncates(session))
     return new, ignored
+
+
+def _refuse_beta(fields: Fields) -> None:
+    if key := next((key for key in _BETA_KEYS if key in fields.values), None):
+        fix = phrase("Use `{field}`.", field=_BETA_KEYS[key])
+        problem = "is of the beta API, which is not served."
+        raise fields.refuse(key, problem, fix, Reason.UNSUPPORTED_PARAMETER)
 
 
 def _truncates(session: Fields) -> bool:
@@ -140,9 +180,7 @@ async def read_reply(
     gateway = visit.gateway
     if "prompt" in fields:
         raise cannot_honour(fields, "prompt", "this server stores no prompts")
-    if key := next((key for key in _BETA_KEYS if key in fields.values), None):
-        problem, fix = "is of the beta API, which is not served.", f"Use `{_BETA_KEYS[key]}`."
-        raise fields.refuse(key, problem, fix, Reason.UNSUPPORTED_PARAMETER)
+    _refuse_beta(fields)
     output = fields.child("audio").child("output")
     new = replace(
         old,
@@ -170,7 +208,10 @@ async def read_reply(
     rules, left_out = await read_tools(gateway, merged, visit.caller)
     size = len(json.dumps(merged.values))
     new = replace(new, tool_fields=merged.values, tool_bytes=size, rules=rules)
-    return new, left_out + merged.unread()
+    described = describe_tools(merged, rules.tools, left_out)
+    if isinstance(choice := described["tool_choice"], dict) and "mode" in choice:
+        described["tool_choice"] = choice["mode"]  # this API has no `allowed_tools`
+    return replace(new, described_tools=described), left_out + merged.unread()
 
 
 def _wants_speech(gateway: Gateway, fields: Fields) -> bool:
@@ -188,7 +229,10 @@ def _read_detection(source: Fields, old: TurnDetection | None) -> TurnDetection 
     if "turn_detection" not in source:
         return None
     fields, old = source.child("turn_detection"), old or TurnDetection()
-    if fields.choice("type", ("server_vad", "semantic_vad"), "server_vad") == "semantic_vad":
+    is_semantic = (
+        fields.choice("type", ("server_vad", "semantic_vad"), "server_vad") != "server_vad"
+    )
+    if is_semantic:
         silence = _EAGERNESS[fields.choice("eagerness", _EAGERNESS, "auto")]
         rules = DetectionRules(silence_duration_ms=silence)
     else:
@@ -205,6 +249,7 @@ def _read_detection(source: Fields, old: TurnDetection | None) -> TurnDetection 
         rules,
         fields.flag("create_response", old.create_response),
         fields.flag("interrupt_response", old.interrupt_response),
+        is_semantic,
     )
 
 
@@ -213,22 +258,17 @@ def _read_transcription(source: Fields) -> Question | None:
         return None
     fields = source.child("transcription")
     fields.text("model")
-    language = short_text(fields, "language") or None
-    with naming(fields.name("language")):
+    key, language = "language", short_text(fields, "language") or None
+    if len(listed := fields.get("languages", list[Unicode], [])) == 1 and not language:
+        key, language = "languages", listed[0][:_LONGEST_NAME]
+    elif listed:
+        fields.ignore("languages")  # the model is told of one language, or else finds it out
+    with naming(fields.name(key)):
         language_code(language)
     terms = [fields.text("prompt"), *fields.get("keywords", list[Unicode], [])]
     if len(hint := ", ".join(filter(None, terms))) > _LONGEST_HINT:
         raise _too_long(fields, fields.first("prompt", "keywords"), _LONGEST_HINT)
     return Question(language, hint=hint)
-
-
-def read_metadata(response: Fields) -> Json | None:
-    if "metadata" not in response:
-        return None
-    metadata: Json = response.get("metadata", dict[Unicode, Unicode])
-    if sum(len(key) + len(value) for key, value in metadata.items()) > _LONGEST_METADATA:
-        raise _too_long(response, "metadata", _LONGEST_METADATA)
-    return metadata
 
 
 def short_text(fields: Fields, key: str) -> str:

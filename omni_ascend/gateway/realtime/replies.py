@@ -21,11 +21,11 @@ class Replies:
     # Is told how long the reply that has ended lasts, or None when one begins.
     _on_floor: Callable[[float | None], None]
     _on_end: Callable[[], None]
+    transcripts: Transcripts
     _owed: ResponseRequest | None = None
 
     def __post_init__(self) -> None:
         self.running: dict[str, Response] = {}
-        self.transcripts = Transcripts(self._session)
 
     @property
     def current(self) -> Response | None:

@@ -4,7 +4,9 @@ import asyncio
 from collections.abc import Callable, Sequence
 from contextlib import aclosing
 from dataclasses import dataclass, field, replace
+from itertools import pairwise
 
+from omni_ascend.errors import EngineError
 from omni_ascend.gateway.answering.turns import answer, prepare
 from omni_ascend.gateway.openai.speech_encoder import Tempo
 from omni_ascend.gateway.parsing.options import unless_empty
@@ -27,6 +29,8 @@ from omni_ascend.speech.prompts import with_cue_to_speak
 
 # Sending the same items again, with more after them, would fail in the same way.
 _ITEMS_AT_FAULT = (Reason.CONTEXT_EXCEEDED, Reason.INPUT_CRASHES_ENGINE, Reason.PREFILL_FAILED)
+# Players wait for a few deltas before they start, so each is from once to twice this long.
+_DELTA_MS = 100
 
 
 @dataclass(frozen=True)
@@ -71,6 +75,7 @@ class Response:
         self._text = ""
         self._kind = "audio" if options.speak else "text"
         self._sound = AudioOutput(options.format)
+        self._unsent, self._sent = b"", bytearray()
         self._tempo = Tempo(options.speed) if options.speak and options.speed != 1 else None
         self._warnings: list[Notice] = []
         extras = unless_empty(ignored=request.ignored)
@@ -94,7 +99,10 @@ class Response:
             self._finish("failed", {"error": error_details(error)})
         else:
             self._warnings += done.warnings
-            if done.finish_reason == "length":
+            if loop := done.degeneration:
+                error = EngineError(loop.message, reason=loop.reason)
+                self._finish("failed", {"error": error_details(error)}, done)
+            elif done.finish_reason == "length":
                 self._finish("incomplete", {"reason": "max_output_tokens"}, done)
             else:
                 self._finish("completed", None, done)
@@ -149,11 +157,18 @@ class Response:
         name = "output_audio_transcript" if self._kind == "audio" else "output_text"
         self._send(f"response.{name}.delta", **place, delta=text)
 
-    def _send_audio(self, data: bytes) -> None:
-        if data:
-            place = self._open_message()
-            self.audio_ms += 1000 * self._options.format.seconds(len(data))
-            self._send("response.output_audio.delta", **place, delta=encode(data))
+    def _send_audio(self, data: bytes, *, last: bool = False) -> None:
+        form, data = self._options.format, self._unsent + data
+        size = form.size(_DELTA_MS)
+        if len(data) < (1 if last else size):
+            self._unsent = data
+            return
+        self._unsent, place = b"", self._open_message()
+        self._sent += data
+        self.audio_ms += 1000 * form.seconds(len(data))
+        starts = range(0, max(len(data) - size, 0) + 1, size)  # the last takes what is left over
+        for start, end in pairwise([*starts, len(data)]):
+            self._send("response.output_audio.delta", **place, delta=encode(data[start:end]))
 
     def _send_call(self, call: ToolCall) -> None:
         self._close_message(whole=True)
@@ -182,18 +197,20 @@ class Response:
     def _close_message(self, *, whole: bool, status: str = "completed") -> None:
         if not (item := self._message):
             return
-        if whole and self.audio_ms:
+        if whole and (self.audio_ms or self._unsent):
             rest = self._tempo.change(None) if self._tempo else b""
-            self._send_audio(self._sound.feed(rest) + self._sound.finish())
+            self._send_audio(self._sound.feed(rest) + self._sound.finish(), last=True)
         place = self._open_message()
         if self._kind == "audio":
             self._send("response.output_audio.done", **place)
             self._send("response.output_audio_transcript.done", **place, transcript=self._text)
             item.spoken = SpokenReply(self._text, self.audio_ms, whole, self._options.speed)
+            item.spoken_format = self._options.format
         else:
             self._send("response.output_text.done", **place, text=self._text)
         self._send("response.content_part.done", **place, part=self._part())
-        self._close(item, Content(f"output_{self._kind}", (Text(self._text),)), status)
+        content = Content(f"output_{self._kind}", (Text(self._text),), recording=bytes(self._sent))
+        self._close(item, content, status)
         self._message = None
 
     def _part(self) -> Json:

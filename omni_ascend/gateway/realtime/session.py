@@ -2,29 +2,31 @@
 
 import asyncio
 import time
+from dataclasses import replace
 from functools import partial
 
 from aiohttp import web
 
 from omni_ascend.errors import OmniError, RefusedError
 from omni_ascend.gateway.openai.models import model_id
+from omni_ascend.gateway.openai.parameters import read_metadata
 from omni_ascend.gateway.parsing.fields import Fields
 from omni_ascend.gateway.parsing.options import ignored_names, unless_empty
 from omni_ascend.gateway.realtime.conversation import AnnouncedItems
 from omni_ascend.gateway.realtime.input_buffer import InputBuffer
-from omni_ascend.gateway.realtime.item_fields import ItemReader, describe
+from omni_ascend.gateway.realtime.item_fields import ItemReader, describe_with_sound
 from omni_ascend.gateway.realtime.items import MOST_ITEMS, Content, Item, system_text
 from omni_ascend.gateway.realtime.memory import SessionMemory
 from omni_ascend.gateway.realtime.options import (
     ReplyOptions,
     SessionOptions,
-    read_metadata,
     read_reply,
     read_session,
     short_text,
 )
 from omni_ascend.gateway.realtime.replies import Replies
 from omni_ascend.gateway.realtime.response import ResponseRequest
+from omni_ascend.gateway.realtime.transcripts import Transcripts
 from omni_ascend.gateway.state import CALLER, GATEWAY
 from omni_ascend.gateway.transport.request_body import (
     session_limit,
@@ -47,7 +49,10 @@ class RealtimeSession(VoiceSession):
         super().__init__(request)
         settings = self.gateway.settings
         self._expires_at = int(time.time() + settings.max_session)
-        self._options = SessionOptions(ReplyOptions(speak=self.gateway.pool.capabilities.speech))
+        self._options = SessionOptions(
+            ReplyOptions(speak=self.gateway.pool.capabilities.speech),
+            only_transcribes=request.query.get("intent") == "transcription",
+        )
         self._input = InputBuffer(settings.max_audio_seconds)
         # Room for the largest item that a message or the buffer can bring.
         sound_bytes = settings.max_audio_seconds * INPUT_RATE * SAMPLE_BYTES
@@ -55,7 +60,10 @@ class RealtimeSession(VoiceSession):
         self._items = AnnouncedItems(most_bytes, self.send)
         budget = self.gateway.budgets.realtime_bytes
         self._memory = SessionMemory(budget, self.visit.caller, self._items, self._other_bytes)
-        self._replies = Replies(self, self._items, self._on_floor, self._memory.settle)
+        self._transcripts = Transcripts(self, self._on_transcribed)
+        self._replies = Replies(
+            self, self._items, self._on_floor, self._memory.settle, self._transcripts
+        )
         # The tokens by which the system prompt can surely grow.
         self._system_room = 0
         self._speech_item_id = new_id("item")
@@ -98,14 +106,13 @@ class RealtimeSession(VoiceSession):
         }
 
     def idle_since(self) -> float:
-        """A client is not idle while it waits for a reply, nor while it sends pings."""
-        if self._replies.running:
+        """A client is not idle while it waits for a reply or a transcript, nor while it pings."""
+        if self._replies.running or self._transcripts.are_wanted:
             return time.monotonic()
         return max(self.inbox.last_arrival, self._last_reply)
 
     def busy_until(self) -> float:
-        replies = self._replies
-        has_work = replies.running or replies.transcripts.are_wanted or self._input.hears_speech
+        has_work = self._replies.running or self._transcripts.are_wanted or self._input.hears_speech
         if has_work or not self.inbox.is_awaited:
             return time.monotonic()
         # With turn detection, the microphone sends even while nobody speaks.
@@ -116,12 +123,26 @@ class RealtimeSession(VoiceSession):
         self._last_reply = time.monotonic() + (reply_seconds or 0)
         self._input.expect_speech_in(reply_seconds)
 
+    def _on_transcribed(self, item: Item) -> None:
+        if self._options.only_transcribes:
+            item.retire()
+            self._items.note_change(item)
+
+    def _check_converses(self, event: Fields) -> None:
+        if self._options.only_transcribes:
+            raise event.refuse(
+                "type",
+                "has no place in a transcription session.",
+                "Set `session.type` to realtime first.",
+                Reason.UNSUPPORTED_VALUE,
+            )
+
     def _describe(self) -> Json:
-        head = {"id": self.id, "object": "realtime.session", "expires_at": self._expires_at}
+        head = {"id": self.id, "expires_at": self._expires_at}
         return head | self._options.describe(model_id(self.gateway))
 
     async def _configure(self, options: SessionOptions) -> None:
-        detection = options.turn_detection
+        detection = options.detection
         await self._input.configure(options.format, detection.rules if detection else None)
         self._options, self._system_room = options, 0
 
@@ -148,7 +169,7 @@ class RealtimeSession(VoiceSession):
                     self.send_error(error)
 
     async def _on_detection(self, found: Detection) -> None:
-        detection = self._options.turn_detection
+        detection = self._options.detection
         assert detection
         item_id, start_ms = self._speech_item_id, found.start // SAMPLES_PER_MS
         if isinstance(found, SpeechStarted):
@@ -192,10 +213,11 @@ class RealtimeSession(VoiceSession):
 
     def _announce(self, item: Item, **extras: object) -> None:
         self._items.announce(item, "added", "done", **extras)
-        if self._options.transcription:
-            self._replies.transcripts.want(item, self._options.transcription)
+        if question := self._options.question:
+            self._transcripts.want(item, question, is_caption=self._options.only_transcribes)
 
     async def _create_item(self, event: Fields) -> None:
+        self._check_converses(event)
         event.require("item")
         fields = event.child("item")
         item = await ItemReader(self.visit, self._options.format).read(fields)
@@ -224,9 +246,11 @@ class RealtimeSession(VoiceSession):
             tokens = await asyncio.to_thread(lambda: vocabulary.count(vocabulary.escape(system)))
             self._system_room = capabilities.context - reserve_for(1) - tokens
 
-    def _retrieve_item(self, event: Fields) -> None:
+    async def _retrieve_item(self, event: Fields) -> None:
         item = self._find(event, "item_id", Reason.ITEM_RETRIEVE_INVALID_ITEM_ID)
-        self.send("conversation.item.retrieved", item=describe(item))
+        copy = replace(item, content=list(map(replace, item.content)))  # it may change meanwhile
+        described = await asyncio.to_thread(describe_with_sound, copy, self._options.format)
+        self.send("conversation.item.retrieved", item=described)
 
     def _truncate_item(self, event: Fields) -> None:
         item = self._find(event, "item_id")
@@ -261,6 +285,7 @@ class RealtimeSession(VoiceSession):
         return item
 
     async def _create_response(self, event: Fields) -> None:
+        self._check_converses(event)
         fields = event.child("response")
         options, left_out = await read_reply(self.visit, fields, self._options.reply)
         is_kept = fields.choice("conversation", ("auto", "none"), "auto") == "auto"

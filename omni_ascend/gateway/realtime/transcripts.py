@@ -2,6 +2,7 @@
 
 import asyncio
 from collections import deque
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
@@ -31,10 +32,12 @@ class _Wanted:
     item: Item
     content_index: int
     question: Question
+    is_caption: bool
 
 
 class Transcripts:
-    def __init__(self, session: VoiceSession) -> None:
+    def __init__(self, session: VoiceSession, on_settled: Callable[[Item], None]) -> None:
+        self._on_settled = on_settled
         self._answer = partial(answer_plainly, session.visit, is_counted=True)
         self._send = session.send
         self._wanted: deque[_Wanted] = deque()
@@ -45,12 +48,12 @@ class Transcripts:
     def are_wanted(self) -> bool:
         return bool(self._wanted)
 
-    def want(self, item: Item, question: Question) -> None:
+    def want(self, item: Item, question: Question, *, is_caption: bool = False) -> None:
         self._fail_forgotten()
         for index, content in enumerate(item.content):
             if any(isinstance(part, Clip) for part in content.parts):
-                self._wanted.append(_Wanted(item, index, question))
-        self._start(_GRACE_SECONDS)
+                self._wanted.append(_Wanted(item, index, question, is_caption))
+        self._start(0 if is_caption else _GRACE_SECONDS)
 
     def pause(self) -> None:
         """Give the engine up. The transcript that was being made starts again later."""
@@ -91,6 +94,9 @@ class Transcripts:
         if faults and not text:
             raise EngineError(" ".join(faults), reason=Reason.DEGENERATE_OUTPUT)
         content.transcript = text
+        # Only now, since a piece that the model got wrong is asked for again.
+        if text and wanted.is_caption and wanted in self._wanted:
+            self._tell(wanted, "delta", delta=text)
         extras = unless_empty(warnings=faults)
         usage = {"type": "duration", "seconds": seconds}
         self._settle(wanted, "completed", transcript=text, usage=usage, **extras)
@@ -108,5 +114,10 @@ class Transcripts:
     def _settle(self, wanted: _Wanted, outcome: str, **fields: object) -> None:
         if wanted in self._wanted:
             self._wanted.remove(wanted)
-            place = {"item_id": wanted.item.id, "content_index": wanted.content_index}
-            self._send(f"{_EVENT}.{outcome}", **place, **fields)
+            self._tell(wanted, outcome, **fields)
+            if all(each.item is not wanted.item for each in self._wanted):
+                self._on_settled(wanted.item)
+
+    def _tell(self, wanted: _Wanted, what: str, **fields: object) -> None:
+        place = {"item_id": wanted.item.id, "content_index": wanted.content_index}
+        self._send(f"{_EVENT}.{what}", **place, **fields)

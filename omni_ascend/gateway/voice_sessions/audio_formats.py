@@ -36,6 +36,10 @@ class AudioFormat:
         """How long `size` bytes last."""
         return size / self.sample_bytes / self.rate
 
+    def size(self, milliseconds: float) -> int:
+        """The bytes of the whole samples that last so long."""
+        return round(milliseconds * self.rate / 1000) * self.sample_bytes
+
     def describe(self) -> Json:
         return {"type": self.type, "rate": self.rate} if self.type == _PCM else {"type": self.type}
 
@@ -79,11 +83,11 @@ class AudioInput:
 
 
 class AudioOutput:
-    """The model's speech, 24 kHz float32, in a client's format."""
+    """Sound as float32, by default at the rate of the model's speech, in a client's format."""
 
-    def __init__(self, format: AudioFormat) -> None:
+    def __init__(self, format: AudioFormat, source_rate: int = OUTPUT_RATE) -> None:
         self.format = format
-        self._resampler = _Resampler(OUTPUT_RATE, format.rate)
+        self._resampler = _Resampler(source_rate, format.rate)
 
     def feed(self, pcm: bytes) -> bytes:
         return self._encoded(self._resampler.feed(in_range(np.frombuffer(pcm, "<f4"))))

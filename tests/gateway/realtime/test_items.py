@@ -188,3 +188,17 @@ def test_items_are_looked_at_in_proportion_to_their_number(story, index, monkeyp
             frame() if letter == "f" else lettered(letter), None if letter == "f" else index
         )
     assert len(conversation.items) == 2000 and next(looks) < 20 * total
+
+
+def test_recordings_give_way_before_anything_that_the_model_reads():
+    conversation, replies = listed(), [said("assistant", "b"), said("assistant", "d")]
+    for question, reply in zip("ac", replies, strict=True):
+        conversation.add(said("user", question))
+        conversation.add(reply)
+        reply.content[0].recording = bytes(600)
+        conversation.note_change(reply)
+    conversation.add(said("user", "e"))
+    assert texts(conversation) == list("abcde") and conversation.size == 605
+    assert [reply.recording_size for reply in replies] == [0, 600]
+    conversation.delete(replies[1])
+    assert conversation.size == 4

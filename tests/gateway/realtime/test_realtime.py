@@ -8,6 +8,8 @@ import pytest
 
 from omni_ascend.gateway.voice_sessions.audio_formats import AudioFormat, AudioOutput
 from tests.gateway.openai.calls import b64, engines_taken
+from tests.gateway.openai.test_tools import call as tool_call
+from tests.gateway.openai.test_tools import says
 from tests.support import samples
 from tests.support.environment import wait_until
 from tests.support.realtime import (
@@ -127,7 +129,8 @@ def test_speech_ends_the_reply_and_the_history_keeps_only_what_was_heard(served)
         call.add("Count")
         call.send("response.create")
         item_id = call.until("audio.delta")[-1]["item_id"]
-        call.until("audio.delta")
+        for _ in range(14):
+            call.until("audio.delta")
         sound = pcm16(utterance())
         call.append(sound[:72_000])
         call.until("speech_started")
@@ -271,3 +274,56 @@ def test_silence_after_a_reply_prompts_the_model_if_the_session_asks_for_that(se
         events = call.until("response.done")
     assert events[0]["type"] == "input_audio_buffer.timeout_triggered"
     assert "received audio 1." in text_of(events)
+
+
+@pytest.mark.parametrize(("kind", "per_ms"), [("audio/pcm", 48), ("audio/pcmu", 8)])
+def test_sound_comes_in_short_deltas_even_in_a_session_with_a_tool(served, kind, per_ms):
+    with open_call(served, tools=[WEATHER], audio={"output": {"format": {"type": kind}}}) as call:
+        events = call.ask("Hi")
+    *lengths, last = [len(sound_of([each])) / per_ms for each in of_type(events, "audio.delta")]
+    assert min(lengths) >= 100 and max(*lengths, last) <= 200
+    assert sum(lengths) + last == pytest.approx(40 * len(text_of(events)), abs=300)
+    assert "warnings" not in events[-1]
+
+
+def test_a_result_that_comes_before_that_of_an_earlier_call_is_tied_to_its_own(served):
+    served.script(says(tool_call(city="Oslo") + tool_call(city="Rome"), "Rain"))
+    with open_call(served, tools=[WEATHER], **TEXT) as call:
+        first, second = call.ask("Rain?")[-1]["response"]["output"]
+        for item, output in ((second, "Dry"), (first, "Wet")):
+            result = {"type": "function_call_output", "call_id": item["call_id"], "output": output}
+            call.send("conversation.item.create", item=result)
+            call.respond()
+    assert re.findall(r"(?s)<tool_response>\n(.*?)\n</tool_response>", last_prompt(served)) == [
+        "No result has come yet.",
+        'The result of weather({"city": "Rome"}):\nDry',
+        'The result of weather({"city": "Oslo"}):\nWet',
+    ]
+
+
+def test_a_loop_is_not_reported_as_the_token_limit(served):
+    served.script({"say": "and so on ", "repeat": 200})
+    with open_call(served, **TEXT) as call:
+        details = call.ask("Hi")[-1]["response"]["status_details"]
+    assert (details["type"], details["error"]["code"]) == ("failed", "degenerate_output")
+    assert "reason" not in details
+
+
+@pytest.mark.parametrize("choice", ["none", "required", {"type": "function", "name": "weather"}])
+def test_the_tools_and_the_choice_are_repeated_as_they_were_given(served, choice):
+    tools = [WEATHER, WEATHER | {"name": "climate"}]
+    with open_call(served, tools=tools, tool_choice=choice) as call:
+        assert (call.session["tools"], call.session["tool_choice"]) == (tools, choice)
+
+
+def test_a_retrieved_item_has_its_sound_as_far_as_it_was_heard(served):
+    said = pcm16(samples.tone(1))
+    with open_call(served) as call:
+        call.add({"type": "input_audio", "audio": b64(said)}, id="asked")
+        events = call.respond()
+        kept, given = (np.frombuffer(each, "<i2") for each in (call.retrieve_sound("asked"), said))
+        assert len(kept) == len(given) and np.corrcoef(kept, given)[0, 1] > 0.999
+        item_id = events[-1]["response"]["output"][0]["id"]
+        assert call.retrieve_sound(item_id) == sound_of(events)
+        call.send("conversation.item.truncate", item_id=item_id, content_index=0, audio_end_ms=500)
+        assert call.retrieve_sound(item_id) == sound_of(events)[: 500 * 48]

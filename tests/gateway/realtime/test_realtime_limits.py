@@ -31,7 +31,7 @@ def user(part):
 BAD_EVENTS = [
     ("no.such.event", {}, "type"),
     ("session.update", {}, "session"),
-    ("session.update", {"session": {"type": "transcription"}}, "session.type"),
+    ("session.update", {"session": {"type": "translation"}}, "session.type"),
     ("session.update", {"session": {"instructions": 5}}, "session.instructions"),
     ("session.update", {"session": {"instructions": "x " * 20_000}}, "session.instructions"),
     ("session.update", {"session": {"max_output_tokens": "all"}}, "session.max_output_tokens"),
