@@ -57,6 +57,11 @@ RULES: tuple[Diagnosis, ...] = (
         "Choose a free die with --devices, or a smaller --context.",
     ),
     Diagnosis(
+        r"key must be contiguous",
+        "CANN's flash attention refused a prompt, as others have seen with CANN 9.1.0.",
+        "Leave out `-fa on`, or delete tuning.json in the home if `tune` turned it on.",
+    ),
+    Diagnosis(
         r"Can not find kernel",
         "CANN found no kernel for an operator, as happens when work reaches a second die.",
         "Give each engine one die (no --split-mode), and check the chip's operator package.",
@@ -208,6 +213,11 @@ RULES: tuple[Diagnosis, ...] = (
         r"unknown target 'llama-omni-",
         "The source has no llama-omni-server or llama-omni-cli target.",
         "Give --source a copy of llama.cpp-omni; plain llama.cpp is not enough.",
+    ),
+    Diagnosis(
+        r"unknown target 'llama-server'",
+        "The source has no llama-server target.",
+        "Build the text engine from a copy of upstream's llama.cpp, not of llama.cpp-omni.",
     ),
     Diagnosis(
         r"undefined reference to|(cannot find|unable to find library) -l\w",

@@ -20,8 +20,10 @@ from omni_ascend.support.validation import FieldError, validate
 
 _FORMAT = 1
 _VARIABLES = {
-    "vocoder_device": ("OMNI_VOC_DEVICE", "cpu"),
-    "weight_layout": ("GGML_CANN_WEIGHT_NZ", "on"),
+    "vocoder_device": "OMNI_VOC_DEVICE",
+    "vocoder_threads": "OMNI_T2W_THREADS",
+    "operator_fusion": "GGML_CANN_OPERATOR_FUSION",
+    "weight_layout": "GGML_CANN_WEIGHT_NZ",
 }
 _FLAGS = {"flash_attention": ("-fa", "--flash-attn"), "threads": ("-t", "--threads")}
 
@@ -39,6 +41,8 @@ class _Choices(BaseModel, strict=True):
     flash_attention: Literal["on", "off"] | None = None
     numa_pinning: Literal["off"] | None = None
     vocoder_device: Literal["cpu"] | None = None
+    vocoder_threads: int | None = Field(None, ge=1)
+    operator_fusion: Literal["on"] | None = None
     weight_layout: Literal["nz"] | None = None
     threads: int | None = Field(None, ge=1)
 
@@ -57,7 +61,11 @@ class Tuning:
 
     @property
     def variables(self) -> dict[str, str]:
-        return dict(_VARIABLES[name] for name in self.applied.keys() & _VARIABLES.keys())
+        return {
+            _VARIABLES[name]: "on" if value == "nz" else str(value)
+            for name, value in self.applied.items()
+            if name in _VARIABLES
+        }
 
 
 def key_of(installation: Installation, dies: Sequence[Device]) -> Key:
@@ -87,8 +95,7 @@ def set_by_user(
     settings: Settings, installation: Installation, flags: Sequence[str]
 ) -> dict[str, str]:
     """The tunable settings that the user has fixed, each with its flag or variable."""
-    variables = {name: variable for name, (variable, _) in _VARIABLES.items()}
-    variables["flash_attention"] = "LLAMA_ARG_FLASH_ATTN"
+    variables = _VARIABLES | {"flash_attention": "LLAMA_ARG_FLASH_ATTN"}
     fixed = {name: word for name, word in variables.items() if word in installation.environment}
     fixed |= {name: words[0] for name, words in _FLAGS.items() if flag_value(flags, *words)}
     return fixed | ({"threads": "--threads"} if settings.threads else {})

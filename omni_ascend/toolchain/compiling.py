@@ -10,7 +10,7 @@ from pathlib import Path
 
 from omni_ascend.phrases import phrase
 from omni_ascend.support.processes import run
-from omni_ascend.toolchain.failures import build_failure, other_project
+from omni_ascend.toolchain.failures import build_failure
 from omni_ascend.toolchain.plan import BuildPlan
 from omni_ascend.toolchain.record import build_folder, read_stamp, write_stamp
 from omni_ascend.toolchain.reporter import Reporter
@@ -52,9 +52,9 @@ def compile_engine(
     if before.get("setup") != setup or not (plan.tree / "build.ninja").exists():
         reporter.note(phrase("Configuring; the log is {log}", log=log))
         write_stamp(stamp_path, stamp)
-        _step("Configuring", plan.configure_command, plan, environment, reporter)
+        _step("Configuring", plan.configure_command, environment, log, reporter)
     write_stamp(stamp_path, stamp | {"setup": setup})
-    _step("Compiling", plan.build_command, plan, environment, reporter)
+    _step("Compiling", plan.build_command, environment, log, reporter)
 
 
 def _file_times(source: Path, skipped: Path) -> Iterator[tuple[str, int]]:
@@ -70,9 +70,8 @@ def _file_times(source: Path, skipped: Path) -> Iterator[tuple[str, int]]:
 
 
 def _step(
-    stage: str, command: list[str], plan: BuildPlan, environment: dict[str, str], reporter: Reporter
+    stage: str, command: list[str], environment: dict[str, str], log: Path, reporter: Reporter
 ) -> None:
-    log = log_path(plan.home)
     with log.open("a", encoding="utf-8", errors="replace", buffering=1) as file:
         file.write(f"\n{time.strftime('%F %T')} $ {shlex.join(command)}\n")
 
@@ -84,6 +83,4 @@ def _step(
         status = {"NINJA_STATUS": "[%f/%t] "}
         outcome = run(command, environment=environment | status, on_line=follow)
     if outcome.status != 0:
-        if absent := re.search(r"ninja: error: unknown target '(.+?)'", outcome.text):
-            raise other_project(absent[1], plan.project)
         raise build_failure(stage, outcome.text, log)

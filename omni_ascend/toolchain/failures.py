@@ -7,7 +7,6 @@ from pathlib import Path
 from omni_ascend.engine.diagnosis import diagnose
 from omni_ascend.errors import OmniError
 from omni_ascend.phrases import joined, phrase
-from omni_ascend.toolchain.projects import Project
 
 _ERROR = re.compile(
     r"^CMake Error|(^|: )(fatal |internal compiler )?error ?:|: Error:|undefined reference to"
@@ -50,11 +49,4 @@ def build_failure(stage: str, output: str, log: Path) -> OmniError:
     return OmniError(
         joined("\n", [headline, *(f"  {line[:_SHOWN_WIDTH]}" for line in lines)]),
         phrase("{fix}\nThe whole log is in {log}", fix=fix, log=log),
-    )
-
-
-def other_project(target: str, project: Project) -> OmniError:
-    return OmniError(
-        phrase("This source does not make {target}.", target=target),
-        phrase("Build it from a copy of {project}.", project=project.name),
     )

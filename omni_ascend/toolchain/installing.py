@@ -20,7 +20,6 @@ from omni_ascend.host.running_files import RunningFiles
 from omni_ascend.phrases import joined, phrase
 from omni_ascend.settings.serve_record import running_serve
 from omni_ascend.support.processes import Outcome, run
-from omni_ascend.toolchain.failures import other_project
 from omni_ascend.toolchain.plan import BuildPlan
 from omni_ascend.toolchain.projects import Project
 from omni_ascend.toolchain.record import (
@@ -85,7 +84,10 @@ def _contents(plan: BuildPlan) -> dict[Path, Path]:
                 contents.setdefault(Path("bin", name), path)
     for target in targets:
         if Path("bin", target) not in contents:
-            raise other_project(target, plan.project)
+            raise OmniError(
+                phrase("The build made no {target}.", target=target),
+                phrase("Give --source a copy of {project}.", project=plan.project.name),
+            )
     for path in sorted((plan.source.folder / ASSETS).rglob("*")):
         if path.is_file():
             contents[path.relative_to(plan.source.folder)] = path

@@ -24,6 +24,8 @@ SAMPLES = {
     "EZ9903: support for Ascend910 is not implemented": "first-generation",
     "EZ9903: rtKernelLaunch failed": "operator",
     "EE1001": "refused",
+    "CANN error: EZ1001: key must be contiguous\n  current device: 0": "flash attention",
+    "ninja: error: unknown target 'llama-server', did you mean": "no llama-server",
     "CANN error: call failed, runtime result=107002": "refused",
     "CANN error: E39999: Inner Error!\n  current device: 0, in function f\n107001": "call to CANN",
     "CANN error: EL0004\n  current device: 0\n  aclrtMallocPhysical(&handle, size, 0)": "HBM",

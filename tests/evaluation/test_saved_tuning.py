@@ -21,6 +21,8 @@ SAVED = {
     "threads": 1,
     "numa_pinning": "off",
     "vocoder_device": "cpu",
+    "vocoder_threads": 16,
+    "operator_fusion": "on",
     "weight_layout": "nz",
 }
 
@@ -47,6 +49,7 @@ def test_every_saved_setting_is_applied(home, key):
     assert (launch.flags, launch.threads, launch.cpus) == (("-fa", "on"), 1, None)
     variables = launch.variables()
     assert (variables["OMNI_VOC_DEVICE"], variables["GGML_CANN_WEIGHT_NZ"]) == ("cpu", "on")
+    assert (variables["OMNI_T2W_THREADS"], variables["GGML_CANN_OPERATOR_FUSION"]) == ("16", "on")
     assert assembly.environment["tuning"] == SAVED
 
 

@@ -51,14 +51,16 @@ def test_an_npu_tries_every_setting():
         ("threads", 24),
         ("numa_pinning", "off"),
         ("vocoder_device", "cpu"),
+        ("vocoder_threads", 16),
+        ("operator_fusion", "on"),
         ("weight_layout", "nz"),
     ]
 
 
 def test_what_cannot_matter_or_is_fixed_is_skipped_with_a_reason():
-    trials, skipped = plan_trials(replace(NPU, npu=False, fixed={"threads": "-t"}))
+    trials, skipped = plan_trials(replace(NPU, npu=False, most_threads=12, fixed={"threads": "-t"}))
     assert trials == [Trial("flash_attention", "off")]
-    assert (len(skipped), skipped["threads"]) == (4, "You have set it, with -t.")
+    assert (len(skipped), skipped["threads"]) == (6, "You have set it, with -t.")
 
 
 @pytest.mark.parametrize(

@@ -10,6 +10,8 @@ import psutil
 import pytest
 import websocket
 
+from omni_ascend.simulator.control.knobs import Knobs
+from omni_ascend.simulator.process.command_line import FlagError
 from tests.support.engines import read_journal
 from tests.support.environment import wait_until
 from tests.support.wire import EOF, Wire, audio_of, text_of
@@ -224,3 +226,14 @@ def test_a_crash_at_speech_spares_text(start):
         assert wire.turn("x")[-1]["type"] == "response.done"
         assert wire.turn("x", speech=True)[-1] == {"type": EOF}
     assert engine.exit_code() == -signal.SIGSEGV
+
+
+def test_a_pace_gives_the_defaults_and_a_single_knob_wins(monkeypatch):
+    monkeypatch.setenv("OMNI_SIMULATOR_PACE", "910C")
+    monkeypatch.setenv("OMNI_SIMULATOR_LOAD_SECONDS", "0")
+    knobs = Knobs()
+    assert (knobs.tokens_per_second, knobs.prefill_per_second) == (45, 1150)
+    assert (knobs.vocoder_rtf, knobs.load_seconds) == (0.5, 0)
+    monkeypatch.setenv("OMNI_SIMULATOR_PACE", "910")
+    with pytest.raises(FlagError, match="unlimited, 910c, 910b3"):
+        Knobs()

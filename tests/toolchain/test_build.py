@@ -97,7 +97,7 @@ def test_rollback_swaps_the_last_two_engines(project, home):
 def test_the_text_engine_has_records_and_a_rollback_of_its_own(project, home, tmp_path):
     build(project)
     omni = current_build(home)
-    assert "copy of llama.cpp." in build(project, "--text-engine", code=1).stderr
+    assert "copy of upstream's llama.cpp" in build(project, "--text-engine", code=1).stderr
     upstream = write_project(tmp_path / "llama.cpp", "text", targets="llama-server")
     printed = build(upstream, "--text-engine").stdout
     first = current_build(home, TEXT_ENGINE)

@@ -23,6 +23,8 @@ _TUNABLE = (
     "threads",
     "numa_pinning",
     "vocoder_device",
+    "vocoder_threads",
+    "operator_fusion",
     "weight_layout",
     "second_engine",
 )

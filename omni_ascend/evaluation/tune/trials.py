@@ -5,6 +5,9 @@ from dataclasses import dataclass
 
 from omni_ascend.phrases import phrase
 
+# What others found best. `serve` gives the vocoder at most half as many.
+_VOCODER_THREADS = 16
+
 
 @dataclass(frozen=True)
 class Machine:
@@ -36,6 +39,8 @@ def plan_trials(machine: Machine) -> tuple[list[Trial], dict[str, str]]:
         *(Trial("threads", count, machine.speech) for count in threads),
         Trial("numa_pinning", "off", machine.speech),
         Trial("vocoder_device", "cpu", True),
+        Trial("vocoder_threads", _VOCODER_THREADS, True),
+        Trial("operator_fusion", "on"),
         Trial("weight_layout", "nz"),
     ]
     skipped = {}
@@ -43,12 +48,15 @@ def plan_trials(machine: Machine) -> tuple[list[Trial], dict[str, str]]:
         skipped["threads"] = "Only one CPU is available."
     if not machine.pinned:
         skipped["numa_pinning"] = "No NUMA node is known to be nearer to the die than the others."
+    if machine.most_threads < _VOCODER_THREADS:
+        skipped["vocoder_threads"] = "There are too few CPUs to give the vocoder more."
     if not machine.speech:
-        skipped["vocoder_device"] = "The speech files are missing."
+        skipped["vocoder_device"] = skipped["vocoder_threads"] = "The speech files are missing."
     if not machine.npu:
         skipped |= {
             "numa_pinning": "There is no NPU to be near to.",
             "vocoder_device": "There is no NPU to move the vocoder from.",
+            "operator_fusion": "Operators are fused only on an NPU.",
             "weight_layout": "The NZ layout exists only on an NPU.",
         }
     skipped |= {

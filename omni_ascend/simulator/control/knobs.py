@@ -18,6 +18,21 @@ class Backend(StrEnum):
     CANN_FALLBACK = "cann-fallback"
 
 
+class Pace(StrEnum):
+    UNLIMITED = "unlimited"
+    ASCEND_910C = "910c"
+    ASCEND_910B3 = "910b3"
+
+
+# Tokens and prompt positions a second, seconds to load, and seconds for a second of speech.
+# The Ascend rows are rounded from what others measured, partly on patched engines.
+_PACES = {
+    Pace.UNLIMITED: (0, 0, 0, 0.01),
+    Pace.ASCEND_910C: (45, 1150, 22, 0.5),
+    Pace.ASCEND_910B3: (45, 1150, 22, 0.7),
+}
+
+
 class InjectedFault(StrEnum):
     EXIT_AT_START = "exit-at-start"
     CRASH_AT_LOAD = "crash-at-load"
@@ -38,10 +53,13 @@ class Knobs:
     def __init__(self) -> None:
         self.journal = _path("JOURNAL")
         self.script = _path("SCRIPT")
-        self.tokens_per_second = _number("TOKENS_PER_SECOND", 0)
-        self.prefill_per_second = _number("PREFILL_PER_SECOND", 0)
-        self.load_seconds = _number("LOAD_SECONDS", 0)
-        self.vocoder_rtf = _number("VOCODER_RTF", 0.01)
+        tokens, prefill, load, vocoder = _PACES[
+            _choice("PACE", Pace, _text("PACE").lower() or Pace.UNLIMITED)
+        ]
+        self.tokens_per_second = _number("TOKENS_PER_SECOND", tokens)
+        self.prefill_per_second = _number("PREFILL_PER_SECOND", prefill)
+        self.load_seconds = _number("LOAD_SECONDS", load)
+        self.vocoder_rtf = _number("VOCODER_RTF", vocoder)
         self.speech_idle_seconds = _number("SPEECH_IDLE_SECONDS", 3)
         self.cancel_seconds = _number("CANCEL_SECONDS", 0.1)
         self.tcp_nodelay = bool(_number("TCP_NODELAY", 0))
