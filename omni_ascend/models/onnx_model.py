@@ -1,5 +1,6 @@
 """A small ONNX model on the CPU, whose failures name its file."""
 
+import os
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +18,8 @@ class OnnxModel:
     """
 
     def __init__(self, path: Path, fix: str, threads: int) -> None:
+        # Read at the import, which would else store a device id and try to send usage data.
+        os.environ["ORT_DISABLE_TELEMETRY"] = "1"
         import onnxruntime
 
         options = onnxruntime.SessionOptions()
