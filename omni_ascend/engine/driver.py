@@ -156,14 +156,14 @@ class Driver:
             await self._run(step)
         for step in session.prompt_steps(plan, turn):
             if not leave.is_set():
-                await self._run(step, turn.max_slices)
+                await self._run(step)
         if leave.is_set():
             await self._end_session()
             return None
 
         if not (reader := await self._read_reply(plan, turn, emit, leave)):
             return None
-        self._remembered_system = plan.header.lead
+        self._remembered_system = plan.header.lead_as_sent
         self._answered = _Answered(self.caller, turn, reader)
         self._note_held(self._answered)
         return reader.tracker
@@ -232,14 +232,14 @@ class Driver:
             and reader.tracker.accounted_for
         )
 
-    async def _run(self, step: session.Step, max_slices: int = 0) -> None:
+    async def _run(self, step: session.Step) -> None:
         if isinstance(step, session.Open):
             if priming := self._socket:
                 self._socket = None
                 await priming.close()
             self._socket = await self.link.open(step.init)
         elif isinstance(step, session.Prefill):
-            await self._prefill(step, max_slices)
+            await self._prefill(step)
         else:
             assert self._socket
             await self.link.wait_for_lingering()
@@ -247,9 +247,9 @@ class Driver:
             while not isinstance(wire.read_event(await self._socket.receive()), Done):
                 pass
 
-    async def _prefill(self, step: session.Prefill, max_slices: int) -> None:
+    async def _prefill(self, step: session.Prefill) -> None:
         path = str(self.scratch.input_file)
-        body, content = prefill_request(step.piece, path, header=step.header, max_slices=max_slices)
+        body, content = prefill_request(step.piece, path, header=step.header)
         if content:
             self.scratch.write_input(content)
         if await self.link.post(PREFILL_ROUTE, body):

@@ -16,6 +16,7 @@ from omni_ascend.protocol.engine_files import CONFIG_ROUTE
 from omni_ascend.protocol.events import AudioDelta, Done, Emit, Listening, Metrics, TextDelta
 from omni_ascend.protocol.plan import require
 from omni_ascend.protocol.session import without_carry_over
+from omni_ascend.protocol.tiling import within_one_tile
 from omni_ascend.protocol.turn import SILENT_SECOND
 from omni_ascend.reasons import Reason
 
@@ -62,6 +63,8 @@ class Duplex:
         self._forced_listens_left = call.config.get("force_listen_count", 0)
         # Whether the model is known to listen to the chunk under way.
         self._listens = False
+        # Once asked for slices, the engine makes them of every frame that is large enough.
+        self._is_slicing = False
         # Set when the model's output stops being language, which ends the call.
         self.degeneration: EngineError | None = None
 
@@ -105,6 +108,10 @@ class Duplex:
 
     async def _step(self, chunk: Chunk) -> None:
         require(self._driver.capabilities, speech=False, vision=chunk.frame is not None)
+        if chunk.frame and chunk.max_slices:
+            self._is_slicing = True
+        elif chunk.frame and self._is_slicing:
+            chunk = replace(chunk, frame=await asyncio.to_thread(within_one_tile, chunk.frame))
         link = self._driver.link
         config = dict(chunk.config)
         if chunk.force_listen:

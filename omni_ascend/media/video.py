@@ -3,6 +3,7 @@
 import struct
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, suppress
+from dataclasses import replace
 from itertools import zip_longest
 
 import av
@@ -111,4 +112,5 @@ def _upright(
     picture = PIL.Image.fromarray(scaled.to_ndarray())
     if mirrored:
         picture = picture.transpose(PIL.Image.Transpose.FLIP_TOP_BOTTOM)
-    return encoded(picture.rotate(round(frame.rotation / 90) * 90, expand=True))
+    upright = encoded(picture.rotate(round(frame.rotation / 90) * 90, expand=True))
+    return replace(upright, numbered=False)

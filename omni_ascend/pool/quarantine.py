@@ -84,4 +84,4 @@ class BadVoices:
 
 def _identity(turn: Turn) -> int:
     """What reaches the model. A new token limit makes no new input."""
-    return hash((turn.messages, turn.system + turn.guide, turn.speak, turn.voice, turn.max_slices))
+    return hash((turn.messages, turn.system + turn.guide, turn.speak, turn.voice))

@@ -14,14 +14,14 @@ _IEEE_FLOAT = 3
 
 
 def prefill_request(
-    segment: str | Clip | Picture | None, path: str, *, header: bool = False, max_slices: int = 0
+    segment: str | Clip | Picture | None, path: str, *, header: bool = False
 ) -> tuple[Json, bytes | None]:
     """With `header`, the call writes the system turn and `segment` is its voice sample."""
     body: Json = {"audio_path_prefix": "", "cnt": 0 if header else 1}
     if isinstance(segment, Clip):
         return body | {"audio_path_prefix": path}, _float_wav(segment)
     if isinstance(segment, Picture):
-        slices = {"max_slice_nums": max_slices} if max_slices else {}
+        slices = {"max_slice_nums": segment.max_slices} if segment.slices else {}
         return body | {"img_path_prefix": path, **slices}, segment.jpeg
     return body | ({"text": segment} if segment else {}), None
 

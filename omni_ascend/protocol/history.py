@@ -1,4 +1,4 @@
-"""Which of a conversation's history goes with its last message: the newest exchanges that fit."""
+"""What gives way when a conversation is too large: its pictures' tiles, then its oldest part."""
 
 import json
 from bisect import bisect_left, bisect_right
@@ -11,8 +11,9 @@ from omni_ascend.protocol import prompt, wire
 from omni_ascend.protocol.events import Trimmed
 from omni_ascend.protocol.media_ids import named_input
 from omni_ascend.protocol.plan import Capabilities, Plan, check_characters, plan_turn, reserve_for
+from omni_ascend.protocol.tiling import leanest, limited
 from omni_ascend.protocol.tools.offers import tool_balance
-from omni_ascend.protocol.turn import Clip, Picture, Text, Turn
+from omni_ascend.protocol.turn import MAX_SLICES, Clip, Notice, Text, Turn
 from omni_ascend.reasons import Reason
 
 # History gives way before a reply has less room than this, or than half of what is free.
@@ -21,6 +22,9 @@ _REPLY_ROOM = 1000
 _SHORT_REPLY = 256
 # A frame, a second of sound, and their markers.
 _VIDEO_SECOND = 80
+# The most slices for earlier pictures and for the last message's, from the best to the cheapest.
+_TILINGS = [(most, MAX_SLICES) for most in (MAX_SLICES, 6, 4, 2, 0)]
+_TILINGS += [(0, most) for most in (6, 4, 2, 0)]
 # What a shorter history can cure, in words.
 LIMITS: dict[str, str] = {
     Reason.CONTEXT_EXCEEDED: "the model's context",
@@ -58,22 +62,18 @@ def without_oldest(turn: Turn, exchanges: int) -> Turn:
 
 
 def fit_context(turn: Turn, capabilities: Capabilities) -> tuple[Turn, Trimmed]:
-    """Refuses a last message that is too large even alone."""
+    """Refuses a last message that is too large even alone. A picture counts as one tile."""
+    lean = leanest(turn)
 
     def plan_without(exchanges: int) -> Plan | None:
-        try:
-            return plan_turn(without_oldest(turn, exchanges), capabilities)
-        except RefusedError as error:
-            if error.reason != Reason.CONTEXT_EXCEEDED:
-                raise
-            return None
+        return _plan_if_it_fits(without_oldest(lean, exchanges), capabilities)
 
     def fits_without(exchanges: int) -> bool:
         return bool((plan := plan_without(exchanges)) and plan.reply_limit >= wanted)
 
     earlier = len(starts_of(turn)) - 1
     if not (alone := plan_without(earlier)):
-        raise _too_large(without_oldest(turn, earlier), capabilities)
+        raise _too_large(without_oldest(lean, earlier), capabilities)
     free = capabilities.context - alone.prompt_tokens
     wanted = min(alone.reply_limit, _REPLY_ROOM, max(free // 2, _SHORT_REPLY))
     count = bisect_left(range(earlier), True, key=fits_without)
@@ -83,6 +83,46 @@ def fit_context(turn: Turn, capabilities: Capabilities) -> tuple[Turn, Trimmed]:
         if is_subject and fuller.reply_limit >= _SHORT_REPLY:
             count -= 1
     return without_oldest(turn, count), Trimmed(count, Reason.CONTEXT_EXCEEDED)
+
+
+def fit_tiles(turn: Turn, capabilities: Capabilities) -> Turn:
+    """With as many tiles as leave the reply its room. Earlier pictures lose theirs first."""
+    if not turn.pictures:
+        return turn
+    lean = leanest(turn)
+    wanted = min(plan_turn(lean, capabilities).reply_limit, _REPLY_ROOM)
+    numbered = capabilities.recipe == "A"
+
+    def tiled(most: tuple[int, int]) -> Turn:
+        earlier = limited(turn.messages[:-1], most[0], numbered=numbered)
+        last = limited(turn.messages[-1:], most[1], numbered=numbered)
+        return replace(turn, messages=earlier + last)
+
+    def fits(most: tuple[int, int]) -> bool:
+        plan = _plan_if_it_fits(tiled(most), capabilities)
+        return bool(plan and plan.reply_limit >= wanted)
+
+    best = 0 if fits(_TILINGS[0]) else bisect_left(_TILINGS, True, 1, key=fits)
+    fitted = tiled(_TILINGS[best]) if best < len(_TILINGS) else lean
+    full, given = (sum(1 + each.slices for each in one.pictures) for one in (turn, fitted))
+    if given == full:
+        return fitted
+    message = phrase(
+        "The context has room for only {given} of the pictures' {full} tiles, so the model may "
+        "miss small print. Send less at a time, or start the server with a larger --context.",
+        given=given,
+        full=full,
+    )
+    return replace(fitted, notices=(*turn.notices, Notice(Reason.FEWER_TILES, message)))
+
+
+def _plan_if_it_fits(turn: Turn, capabilities: Capabilities) -> Plan | None:
+    try:
+        return plan_turn(turn, capabilities)
+    except RefusedError as error:
+        if error.reason != Reason.CONTEXT_EXCEEDED:
+            raise
+        return None
 
 
 def fit_message(turn: Turn, max_bytes: int) -> tuple[Turn, Trimmed]:
@@ -126,12 +166,11 @@ def _too_large(turn: Turn, capabilities: Capabilities) -> RefusedError:
     vocabulary, context, recipe = capabilities.vocabulary, capabilities.context, capabilities.recipe
     text = "".join(part.text for part in turn.parts if isinstance(part, Text))
     clips = [part for part in turn.parts if isinstance(part, Clip)]
-    pictures = [part for part in turn.parts if isinstance(part, Picture)]
+    pictures = turn.pictures
     # A line break follows each clip or picture or, by the WebSocket alone, an empty reply.
     gap = prompt.empty_reply_positions(vocabulary) if recipe == "B" else 1
-    audio_tokens = prompt.body_positions(clips, 0, vocabulary) + gap * len(clips)
-    picture_tokens = prompt.body_positions(pictures, turn.max_slices, vocabulary)
-    picture_tokens += gap * len(pictures)
+    audio_tokens = prompt.body_positions(clips, vocabulary) + gap * len(clips)
+    picture_tokens = prompt.body_positions(pictures, vocabulary) + gap * len(pictures)
     kinds = [
         (vocabulary.estimate(text), "the text", len(text), "characters"),
         (vocabulary.estimate(turn.system), "the system prompt", len(turn.system), "characters"),

@@ -18,7 +18,7 @@ def named_input(turn: Turn, with_data: Container[str] | None = None) -> wire.Jso
             return wire.write_part(part)
         if with_data is None or name in with_data:
             return wire.write_part(part) | {"media_id": name}
-        return {"type": _TYPES[type(part)], "media_id": name}
+        return {"type": _TYPES[type(part)], "media_id": name} | wire.frame_mark(part)
 
     whole = wire.gateway_input(turn, write, fit_history=True)
     fields = whole["input"]

@@ -6,7 +6,8 @@ prompt of a spoken reply. Two recipes avoid that:
 A  writes each segment into an open session through the HTTP prefill route, by file. It needs the
    engine's disk, and gives exactly the prompt of `prompt.render`.
 B  uses the WebSocket alone. The text of the last message goes before its media, and further media
-   go in as turns of zero tokens, each of which leaves an empty reply in the prompt.
+   go in as turns of zero tokens, each of which leaves an empty reply in the prompt. Pictures get
+   no numbers, since each number would be one more such turn.
 
 Either way the engine starts a session's system turn with the *previous* turn's system text, so a
 throwaway "priming" turn sets it first, unless it is already right.
@@ -19,9 +20,11 @@ from omni_ascend.errors import RefusedError
 from omni_ascend.phrases import phrase
 from omni_ascend.protocol import prompt
 from omni_ascend.protocol.prompt import Header, PromptPiece
+from omni_ascend.protocol.tiling import limited
 from omni_ascend.protocol.tokens import SAMPLE_CHARACTERS, Vocabulary
 from omni_ascend.protocol.turn import (
     MAX_CLIP_SAMPLES,
+    MAX_SLICES,
     Clip,
     EngineKind,
     Message,
@@ -109,7 +112,6 @@ class Held:
     messages: tuple[Message, ...]
     # The answer to the last of them, as the model wrote it, with nothing escaped.
     reply: str
-    max_slices: int
     positions: int
 
 
@@ -145,8 +147,6 @@ def extends(held: Held, turn: Turn, header: Header, capabilities: Capabilities) 
         and turn.messages[:known] == held.messages
         # The session has already opened a user turn.
         and turn.messages[known + 1].role == "user"
-        # The engine cannot switch slicing off again within a session.
-        and turn.max_slices == held.max_slices
         # Where recipe B puts text and empty replies depends on which message is the last.
         and (capabilities.recipe == "A" or all(isinstance(part, Text) for part in turn.parts))
         and prompt.body_of([turn.messages[known]], capabilities.vocabulary, speak=turn.speak)
@@ -263,15 +263,17 @@ def _plan(turn: Turn, header: Header, capabilities: Capabilities, held: Held | N
     vocabulary, recipe = capabilities.vocabulary, capabilities.recipe
     messages = turn.messages[len(held.messages) + 1 :] if held else turn.messages
     if recipe == "B" and not held:
-        messages = (*messages[:-1], _text_first(messages[-1]))
-    body = prompt.body_of(messages, vocabulary, speak=turn.speak)
+        messages = limited((*messages[:-1], _text_first(messages[-1])), MAX_SLICES, numbered=False)
+    body = prompt.without_engine_breaks(
+        prompt.body_of(messages, vocabulary, speak=turn.speak, after=held.messages if held else ())
+    )
     opening, prefills, inputs = (
         _by_prefill(header, body) if recipe == "A" else _by_socket(header, body, fresh=not held)
     )
 
     positions = (
         (held.positions if held else prompt.header_positions(header, vocabulary))
-        + prompt.body_positions(body, turn.max_slices, vocabulary)
+        + prompt.body_positions(body, vocabulary)
         + prompt.empty_reply_positions(vocabulary) * (len(inputs) - 1)
         + vocabulary.count(prompt.reply_opening(turn.speak))
     )
@@ -291,7 +293,9 @@ def _by_prefill(header: Header, body: list[PromptPiece]) -> _Steps:
     prefills = body[: len(body) - len(last_text)]
     if not prefills and not header.speak:
         return Opening(), [], [last_text]
-    opening = Opening(header.lead, header.rest, prefill_header=True, prefill_voice=header.voice)
+    opening = Opening(
+        header.lead_as_sent, header.rest, prefill_header=True, prefill_voice=header.voice
+    )
     return opening, prefills, [last_text]
 
 
@@ -307,8 +311,8 @@ def _by_socket(header: Header, body: list[PromptPiece], fresh: bool) -> _Steps:
         # The engine's own voice sample cannot be named from here. Without the audio markers it
         # ignores the clip, which then only makes it write the system turn at once.
         header = Header(header.system)
-    opening = Opening(header.lead, header.rest + lead_text, init_voice=header.voice or _SILENCE)
-    return opening, [], inputs
+    voice = header.voice or _SILENCE
+    return Opening(header.lead_as_sent, header.rest + lead_text, init_voice=voice), [], inputs
 
 
 def _grouped(segments: list[PromptPiece]) -> list[tuple[PromptPiece, ...]]:

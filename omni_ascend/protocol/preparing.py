@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 
 from omni_ascend.errors import RefusedError
 from omni_ascend.protocol.events import Done, Trimmed
-from omni_ascend.protocol.history import fit_context, starts_of, without_oldest
+from omni_ascend.protocol.history import fit_context, fit_tiles, starts_of, without_oldest
 from omni_ascend.protocol.plan import (
     Capabilities,
     Held,
@@ -16,6 +16,7 @@ from omni_ascend.protocol.plan import (
     reserve_for,
 )
 from omni_ascend.protocol.prompt import Header
+from omni_ascend.protocol.tiling import leanest
 from omni_ascend.protocol.tools.offers import ReplyRules, with_rules
 from omni_ascend.protocol.turn import Notice, Turn
 from omni_ascend.protocol.voices import Profile, profile_of
@@ -99,11 +100,12 @@ def _prepare_for(
 ) -> Prepared:
     if rules:
         staying = without_oldest(turn, len(starts_of(turn)) - 1) if fit_history else turn
-        if _crowds_out_tools(staying, rules, engine):
+        if _crowds_out_tools(leanest(staying), rules, engine):
             rules = replace(rules, tools=())
             turn = replace(turn, notices=(*turn.notices, _TOOLS_LEFT_OUT))
         turn = with_rules(turn, rules)
     turn, trimmed = fit_context(turn, engine) if fit_history else (turn, Trimmed())
+    turn = fit_tiles(turn, engine)
     plan = plan_turn(turn, engine)
     return Prepared(turn, plan.header, plan.prompt_tokens, rules, trimmed)
 

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import groupby
+from itertools import count, groupby
 
 from omni_ascend.protocol.tokens import Vocabulary
 from omni_ascend.protocol.turn import (
@@ -24,8 +24,9 @@ USER = "<|im_start|>user\n"
 AUDIO_START, AUDIO_END = "<|audio_start|>", "<|audio_end|>"
 _REPLY = END + "<|im_start|>assistant\n<think>\n\n</think>\n\n"
 
+# For an empty system text the engine writes an order of its own, but it stops reading at a NUL.
+_NOTHING = "\0"
 # The wording that the model was trained with, and that the engine falls back to.
-DEFAULT_SYSTEM = "你是一个有用的助手。请准确、清晰地回答用户问题。"
 SPEECH_LEAD = "模仿音频样本的音色并生成新的内容。\n" + AUDIO_START
 DEFAULT_PERSONA = (
     "你的任务是用这种声音模式来当一个助手。请认真、高质量地回复用户的问题。"
@@ -33,7 +34,6 @@ DEFAULT_PERSONA = (
 )
 
 _SAMPLES_PER_POSITION = 1600
-_TILE_SIDE = 448
 # The engine's own voice sample lasts 6.1 s.
 _DEFAULT_VOICE_POSITIONS = 61
 
@@ -54,15 +54,19 @@ class Header:
         return SPEECH_LEAD if self.speak else self.system
 
     @property
+    def lead_as_sent(self) -> str:
+        return self.lead or _NOTHING
+
+    @property
     def rest(self) -> str:
         return (AUDIO_END + self.system if self.speak else "") + END + USER
 
 
 def header_of(turn: Turn, vocabulary: Vocabulary) -> Header:
     system = vocabulary.escape(turn.system)
-    system = system or (DEFAULT_PERSONA if turn.speak else DEFAULT_SYSTEM)
+    system = system or (DEFAULT_PERSONA if turn.speak else "")
     if turn.guide:
-        system += "\n\n" + vocabulary.escape_around_tool_tags(turn.guide)
+        system += ("\n\n" if system else "") + vocabulary.escape_around_tool_tags(turn.guide)
     if turn.speak:
         sample = sample_of(turn.voice)
         return Header(system, True, sample and sample.as_voice())
@@ -70,12 +74,18 @@ def header_of(turn: Turn, vocabulary: Vocabulary) -> Header:
 
 
 def body_of(
-    messages: Sequence[Message], vocabulary: Vocabulary, *, speak: bool = False
+    messages: Sequence[Message],
+    vocabulary: Vocabulary,
+    *,
+    speak: bool = False,
+    after: Sequence[Message] = (),
 ) -> list[PromptPiece]:
     """The messages as they follow an open user turn.
 
     Earlier replies are framed as the engine frames its own, so a replay equals a held session.
+    The numbers of the pictures go on from those in the messages that they come `after`.
     """
+    numbers = count(sum(_is_numbered(part) for message in after for part in message.parts))
     segments: list[PromptPiece] = []
     for index, message in enumerate(messages):
         is_reply = message.role == "assistant"
@@ -86,10 +96,16 @@ def body_of(
         for position, part in enumerate(_with_safe_clips(message.parts)):
             if position:
                 segments.append("\n")
+            if _is_numbered(part):
+                segments.append(f"<image_id>{next(numbers)}</image_id>")
             segments.append(_escaped(part, vocabulary) if isinstance(part, Text) else part)
         if is_reply:
             segments.append(reply_end(speak))
     return joined(segments)
+
+
+def _is_numbered(part: Part) -> bool:
+    return isinstance(part, Picture) and part.numbered
 
 
 def _escaped(part: Text, vocabulary: Vocabulary) -> str:
@@ -109,6 +125,18 @@ def joined(segments: Iterable[PromptPiece]) -> list[PromptPiece]:
         pieces = list(run)
         merged += filter(None, ["".join(map(str, pieces))]) if is_text else pieces
     return merged
+
+
+def without_engine_breaks(body: Sequence[PromptPiece]) -> list[PromptPiece]:
+    """Less the line break after each sliced picture, which the omni engine writes itself."""
+    return joined(
+        piece.removeprefix("\n") if isinstance(piece, str) and _is_sliced(before) else piece
+        for before, piece in zip(["", *body], body, strict=False)
+    )
+
+
+def _is_sliced(piece: PromptPiece) -> bool:
+    return isinstance(piece, Picture) and piece.slices > 0
 
 
 def reply_opening(speak: bool) -> str:
@@ -131,7 +159,7 @@ def header_positions(header: Header, vocabulary: Vocabulary) -> int:
     return positions + _DEFAULT_VOICE_POSITIONS if header.speak else positions
 
 
-def body_positions(segments: Iterable[PromptPiece], max_slices: int, vocabulary: Vocabulary) -> int:
+def body_positions(segments: Iterable[PromptPiece], vocabulary: Vocabulary) -> int:
     positions = 0
     for segment in segments:
         if isinstance(segment, str):
@@ -139,8 +167,7 @@ def body_positions(segments: Iterable[PromptPiece], max_slices: int, vocabulary:
         elif isinstance(segment, Clip):
             positions += _audio_positions(segment) + 2
         else:
-            tiles = _tiles(segment, max_slices)
-            positions += POSITIONS_PER_TILE * (1 + tiles) + bool(tiles)
+            positions += POSITIONS_PER_TILE * (1 + segment.slices) + _is_sliced(segment)
     return positions
 
 
@@ -148,7 +175,8 @@ def render(turn: Turn, vocabulary: Vocabulary) -> str:
     """The whole prompt, with a label in the place of each clip and picture."""
     header = header_of(turn, vocabulary)
     voice = f"[voice {header.voice.seconds:.1f} s]" if header.voice else "[default voice]"
-    body = "".join(map(_label, body_of(turn.messages, vocabulary, speak=turn.speak)))
+    pieces = without_engine_breaks(body_of(turn.messages, vocabulary, speak=turn.speak))
+    body = "".join(map(_label, pieces))
     system = SYSTEM + header.lead + (voice if header.speak else "") + header.rest
     return system + body + reply_opening(turn.speak)
 
@@ -157,24 +185,10 @@ def _label(segment: PromptPiece) -> str:
     if isinstance(segment, Clip):
         return f"{AUDIO_START}[audio {segment.seconds:.1f} s]{AUDIO_END}"
     if isinstance(segment, Picture):
-        return f"<image>[image {segment.width}x{segment.height}]</image>"
+        slices = f"<slice>[{segment.slices} slices]</slice>\n" if segment.slices else ""
+        return f"<image>[image {segment.width}x{segment.height}]</image>{slices}"
     return segment
 
 
 def _audio_positions(audio: Clip) -> int:
     return math.ceil(audio.samples / _SAMPLES_PER_POSITION)
-
-
-def _tiles(image: Picture, max_slices: int) -> int:
-    """The size of the grid, near the picture's area, whose shape is closest to the picture's."""
-    if not max_slices or max(image.width, image.height) <= _TILE_SIDE:
-        return 0
-    near = min(math.ceil(image.width * image.height / _TILE_SIDE**2), max_slices)
-    shape = math.log(image.width / image.height)
-    grids = [
-        (abs(shape - math.log(columns * columns / count)), count)
-        for count in range(max(2, near - 1), min(near + 1, max_slices) + 1)
-        for columns in range(1, count + 1)
-        if count % columns == 0
-    ]
-    return min(grids, default=(0, 1))[1]

@@ -151,7 +151,7 @@ def held_after(turn: Turn, reply: ReplyTracker, context: int) -> Held | None:
         or not keeps_history(reply.plan, reply.tokens, context)
     ):
         return None
-    return Held(reply.plan.header, turn.messages, reply.generated, turn.max_slices, reply.positions)
+    return Held(reply.plan.header, turn.messages, reply.generated, reply.positions)
 
 
 @dataclass

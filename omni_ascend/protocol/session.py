@@ -10,6 +10,7 @@ from omni_ascend.protocol import wire
 from omni_ascend.protocol.events import AudioDelta, Done, Event, TextDelta
 from omni_ascend.protocol.plan import Plan
 from omni_ascend.protocol.prompt import PromptPiece
+from omni_ascend.protocol.tiling import sender_for
 from omni_ascend.protocol.turn import SAMPLE_BYTES, Turn
 
 # During a spoken reply this prefill empties the queue between text and speech, after up to 5 s.
@@ -62,16 +63,16 @@ def opening_steps(plan: Plan, *, use_tts: bool, remembered: str | None = None) -
 
 def prompt_steps(plan: Plan, turn: Turn) -> Iterator[Step]:
     """All of the prompt but its last input. Before each step the session can safely end."""
-    yield from map(Prefill, plan.prefills)
+    as_sent = sender_for(turn)
+    yield from (Prefill(as_sent(piece)) for piece in plan.prefills)
     for pieces in plan.inputs[:-1]:
-        yield Unanswered(wire.engine_input(plan.header.lead, pieces, turn.max_slices), pieces)
+        yield Unanswered(wire.engine_input(plan.header.lead_as_sent, map(as_sent, pieces)), pieces)
 
 
 def last_input(plan: Plan, turn: Turn) -> wire.Json:
     """The input that is answered. Each one repeats the system text, to keep it remembered."""
-    return wire.turn_input(
-        turn, wire.engine_messages(plan.header.lead, plan.inputs[-1]), plan.engine_limit
-    )
+    pieces = map(sender_for(turn), plan.inputs[-1])
+    return wire.engine_input(plan.header.lead_as_sent, pieces, turn, plan.engine_limit)
 
 
 def without_carry_over(first: AudioDelta) -> AudioDelta:

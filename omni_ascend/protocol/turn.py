@@ -1,5 +1,6 @@
 """The one request that every API is parsed into."""
 
+import math
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Literal
@@ -18,6 +19,7 @@ DEFAULT_MAX_TOKENS = 512
 MAX_SLICES = 9
 # A picture is at least one tile.
 POSITIONS_PER_TILE = 66
+TILE_SIDE = 448
 MOST_LOGPROBS = 20
 # Whole bounds are for whole numbers.
 SAMPLING_RANGES: dict[str, tuple[float, float]] = {
@@ -104,6 +106,25 @@ class Picture:
     jpeg: bytes = field(repr=False)
     width: int
     height: int
+    # The model sees the whole in one tile and then, for small print, up to this many slices of it.
+    max_slices: int = MAX_SLICES
+    # The model was trained with a number before each still picture, but before no video frame.
+    numbered: bool = True
+
+    @property
+    def slices(self) -> int:
+        """The size of the grid, near the picture's area, whose shape is closest to its own."""
+        near = min(math.ceil(self.width * self.height / TILE_SIDE**2), self.max_slices)
+        if near <= 1:
+            return 0
+        shape = math.log(self.width / self.height)
+        grids = [
+            (abs(shape - math.log(columns * columns / count)), count)
+            for count in range(max(2, near - 1), min(near + 1, self.max_slices) + 1)
+            for columns in range(1, count + 1)
+            if count % columns == 0
+        ]
+        return min(grids)[1]
 
 
 Part = Text | Clip | Picture
@@ -164,8 +185,8 @@ class Turn:
     max_tokens: int | None = DEFAULT_MAX_TOKENS
     speak: bool = False
     voice: Voice | None = None
-    # Above 0, each picture is also cut into up to this many tiles, for small print.
-    max_slices: int = 0
+    # For a client's turn: a gateway slices video frames, and an older one anything, only if asked.
+    asks_for_slices: bool = False
     length_penalty: float | None = None
     # A written reply ends just before the first of these.
     stops: tuple[str, ...] = ()
@@ -178,6 +199,10 @@ class Turn:
     @property
     def parts(self) -> list[Part]:
         return [part for message in self.messages for part in message.parts]
+
+    @property
+    def pictures(self) -> list[Picture]:
+        return [part for part in self.parts if isinstance(part, Picture)]
 
 
 def size_of(parts: Iterable[Part]) -> int:

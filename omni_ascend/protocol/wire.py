@@ -18,6 +18,7 @@ from omni_ascend.protocol.events import (
     Trimmed,
 )
 from omni_ascend.protocol.turn import (
+    MAX_SLICES,
     Clip,
     Mode,
     NamedVoice,
@@ -115,14 +116,18 @@ def call_init(call: "Call", vocabulary: "Vocabulary", *, use_tts: bool = True) -
     )
 
 
-def engine_messages(system: str, pieces: Iterable[str | Part]) -> list[Json]:
-    content = [write_part(Text(piece) if isinstance(piece, str) else piece) for piece in pieces]
-    return [{"role": "system", "content": system}, {"role": "user", "content": content}]
-
-
-def engine_input(system: str, pieces: Iterable[str | Part], max_slices: int = 0) -> Json:
-    """An input that only adds to the prompt."""
-    return turn_input(Turn((), max_slices=max_slices), engine_messages(system, pieces), 0)
+def engine_input(
+    system: str, pieces: Iterable[str | Part], turn: Turn | None = None, limit: int = 0
+) -> Json:
+    """With the options of `turn`. Without a `limit`, it only adds to the prompt."""
+    parts = [Text(piece) if isinstance(piece, str) else piece for piece in pieces]
+    content = list(map(write_part, parts))
+    messages: list[Json] = [
+        {"role": "system", "content": system},
+        {"role": "user", "content": content},
+    ]
+    sliced = (part.max_slices for part in parts if isinstance(part, Picture) and part.slices)
+    return _turn_input(turn or Turn(()), messages, limit, next(sliced, 0))
 
 
 def gateway_input(
@@ -134,7 +139,8 @@ def gateway_input(
         messages.append(
             {"role": message.role, "content": list(map(write or write_part, message.parts))}
         )
-    whole = turn_input(turn, messages, -1 if turn.max_tokens is None else turn.max_tokens)
+    limit = -1 if turn.max_tokens is None else turn.max_tokens
+    whole = _turn_input(turn, messages, limit, MAX_SLICES if turn.asks_for_slices else 0)
     if turn.speak and isinstance(turn.voice, NamedVoice):
         whole["input"]["tts"]["voice"] = turn.voice.name
     if fit_history:
@@ -148,14 +154,14 @@ def gateway_input(
     return whole
 
 
-def turn_input(turn: Turn, messages: list[Json], limit: int) -> Json:
+def _turn_input(turn: Turn, messages: list[Json], limit: int, max_slices: int) -> Json:
     """`messages`, with the options of `turn`."""
     fields: Json = {"messages": messages, "streaming": True}
     fields["generation"] = {"max_new_tokens": limit}
     if turn.length_penalty is not None:
         fields["generation"]["length_penalty"] = turn.length_penalty
-    if turn.max_slices:
-        fields["image"] = {"max_slice_nums": turn.max_slices}
+    if max_slices:
+        fields["image"] = {"max_slice_nums": max_slices}
     if turn.speak:
         fields["tts"] = {"enabled": True}
     return {"type": "input.append", "input": fields}
@@ -268,9 +274,14 @@ def write_notices(notices: Iterable[Notice]) -> list[Json]:
     return [{"reason": notice.reason, "message": notice.message} for notice in notices]
 
 
+def frame_mark(part: object) -> Json:
+    """Tells a gateway that a picture is a video's, as a client decodes videos itself."""
+    return {"frame": True} if isinstance(part, Picture) and not part.numbered else {}
+
+
 def write_part(part: Part) -> Json:
     if isinstance(part, Picture):
-        return {"type": "image", "data": encode(part.jpeg)}
+        return {"type": "image", "data": encode(part.jpeg)} | frame_mark(part)
     if isinstance(part, Clip):
         return {"type": "audio", "data": encode(part.pcm)}
     return {"type": "text", "text": part.text}

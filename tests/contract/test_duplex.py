@@ -49,6 +49,15 @@ def test_every_chunk_is_answered_and_speech_follows(served):
     assert text_of(events)
 
 
+def test_tiles_end_when_a_chunk_stops_asking_for_them(served):
+    frames = [encode(picture(1280, 720))]
+    with served.session("full_duplex", config={"force_listen_count": 0}) as wire:
+        wishes = [{}, {"max_slice_nums": 1}, {"max_slice_nums": 2}, {}, {"max_slice_nums": 1}]
+        ends = [positions(step(wire, LOUD, video_frames=frames, **wish)[-1]) for wish in wishes]
+    one_tile, sliced, *after = np.diff(ends)
+    assert (sliced, after) == (one_tile + 2 * 66 + 1, [one_tile, one_tile])
+
+
 def test_a_forced_listen_does_not_delay_later_replies(served):
     with served.session("full_duplex") as wire:
         for _ in range(2):

@@ -14,7 +14,7 @@ from omni_ascend.protocol.tools.offers import ToolCall, calling_message, results
 from omni_ascend.protocol.turn import SILENT_SECOND, Clip, Message, Picture, Text, Turn
 
 SERVER = Capabilities(Vocabulary(), 4096, "A")
-PICTURE = Picture(b"jpeg", 100, 100)
+PICTURE = Picture(b"jpeg", 100, 100, numbered=False)
 RECIPES = pytest.mark.parametrize("recipe", ["A", "B"])
 
 

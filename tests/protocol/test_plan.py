@@ -82,7 +82,7 @@ def test_an_open_session_gets_only_what_is_new_unless_its_header_differs(turn):
     header = plan_turn(turn, replace(CAPABILITIES, recipe=recipe)).header
     known = (*turn.messages, Message("assistant", (Text("reply"),)))
     following = replace(turn, messages=(*known, Message("user", (Text("#999#"),))))
-    held = Held(header, turn.messages, "reply", 0, 500)
+    held = Held(header, turn.messages, "reply", 500)
     assert delivered(plan_turn(following, replace(CAPABILITIES, recipe=recipe), held)) == [999]
     assert plan_turn(
         replace(following, system="new"), replace(CAPABILITIES, recipe=recipe), held

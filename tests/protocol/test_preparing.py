@@ -59,7 +59,7 @@ def test_history_that_may_be_fitted_gives_way_to_tools():
 
 def test_the_queue_can_tell_a_follow_up_without_counting(monkeypatch):
     first = asking(Text("Hi"))
-    held = Held(prepare_turn(first, [A]).header, first.messages, "Ok", 0, 50)
+    held = Held(prepare_turn(first, [A]).header, first.messages, "Ok", 50)
     more = (Message("assistant", (Text("Ok"),)), Message("user", (Text("And?"),)))
     following = prepare_turn(Turn(first.messages + more), [A])
     other = prepare_turn(Turn(first.messages + more, system="New"), [A])

@@ -20,7 +20,6 @@ from omni_ascend.errors import RefusedError, UsageError
 from omni_ascend.phrases import phrase
 from omni_ascend.protocol.events import AudioDelta, Done, Event, TextDelta, Trimmed
 from omni_ascend.protocol.turn import (
-    MAX_SLICES,
     OUTPUT_RATE,
     POSITIONS_PER_TILE,
     SAMPLE_BYTES,
@@ -217,7 +216,7 @@ class Conversation:
             max_tokens=max_tokens,
             speak=speak,
             voice=record.voice if speak else None,
-            max_slices=MAX_SLICES if record.detail else 0,
+            asks_for_slices=record.detail,
             notices=asked.notices,
         )
 

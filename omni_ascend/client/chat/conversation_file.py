@@ -20,7 +20,7 @@ from omni_ascend.protocol.turn import (
     Text,
     Voice,
 )
-from omni_ascend.protocol.wire import Json, encode
+from omni_ascend.protocol.wire import Json, encode, frame_mark
 from omni_ascend.support import files
 
 # Version 2 adds clips in FLAC to the float32 ones of version 1.
@@ -98,7 +98,7 @@ def _stored(part: Part) -> Json:
             return {"type": "audio", "flac": encode(packed[0]), "gain_exponent": packed[1]}
         return {"type": "audio", "pcm": encode(part.pcm)}
     if isinstance(part, Picture):
-        return {"type": "image", "jpeg": encode(part.jpeg)}
+        return {"type": "image", "jpeg": encode(part.jpeg)} | frame_mark(part)
     return {"type": "text", "text": part.text}
 
 
@@ -113,7 +113,8 @@ def _part(stored: Any) -> Part:
         case "audio":
             return _audio(stored)
         case "image":
-            return _picture(base64.b64decode(stored["jpeg"], validate=True))
+            jpeg = base64.b64decode(stored["jpeg"], validate=True)
+            return _picture(jpeg, is_frame=bool(stored.get("frame")))
     raise ValueError(phrase("a part has the type {type!r}", type=stored["type"]))
 
 
@@ -135,9 +136,9 @@ def _audio(stored: Any) -> Clip:
     return clip
 
 
-def _picture(jpeg: bytes) -> Picture:
+def _picture(jpeg: bytes, *, is_frame: bool) -> Picture:
     """Decoded only as a check: encoding it again at each resume would wear it down."""
     from omni_ascend.media.parts import image_part
 
     checked = image_part(jpeg, name="a picture")
-    return Picture(jpeg, checked.width, checked.height)
+    return Picture(jpeg, checked.width, checked.height, numbered=not is_frame)

@@ -29,7 +29,7 @@ from omni_ascend.protocol.engine_files import (
     warm_up_requests,
 )
 from omni_ascend.protocol.events import AudioDelta, Done, Event, TextDelta, Trimmed
-from omni_ascend.protocol.history import fit_context
+from omni_ascend.protocol.history import fit_context, fit_tiles
 from omni_ascend.protocol.plan import TOKENS_PER_BATCH, Capabilities, Plan, Recipe, plan_turn
 from omni_ascend.protocol.reply import ReplyTracker
 from omni_ascend.protocol.tokens import Vocabulary
@@ -83,6 +83,9 @@ class BareTransport(Transport):
 
     def _fit(self, turn: Turn) -> tuple[Turn, Trimmed]:
         return fit_context(turn, self.capabilities)
+
+    def _fit_tiles(self, turn: Turn) -> Turn:
+        return fit_tiles(turn, self.capabilities)
 
     def _is_loaded(self) -> bool:
         return self.server.probe(CONFIG_ROUTE, {})[0] == 200

@@ -13,7 +13,7 @@ from omni_ascend.client.transports.server import Server
 from omni_ascend.errors import RefusedError
 from omni_ascend.phrases import phrase
 from omni_ascend.protocol import wire
-from omni_ascend.protocol.events import Event, Trimmed
+from omni_ascend.protocol.events import Done, Event, Trimmed
 from omni_ascend.protocol.turn import NamedVoice, Picture, Turn, Voice
 from omni_ascend.reasons import Reason
 
@@ -83,6 +83,7 @@ class Transport(ABC):
         if fit_history:
             turn, trimmed = self._fit(turn)
             yield trimmed
+        turn = self._fit_tiles(replace(turn, notices=()))
 
         def opened() -> None:
             cancellation.check()
@@ -91,7 +92,7 @@ class Transport(ABC):
         with closing(self._answer(turn, opened, warm, fit_history)) as events:
             for event in events:
                 cancellation.check()
-                yield event
+                yield _completed(event, turn) if isinstance(event, Done) else event
 
     @abstractmethod
     def open_call(self, call: "Call") -> AbstractContextManager[OpenCall]: ...
@@ -99,7 +100,7 @@ class Transport(ABC):
     def preview(self, turn: Turn) -> Prompt:
         """Of a conversation's turn. It takes no engine, so it never waits in the queue."""
         self.check_voice(turn.voice)
-        return self._preview(self._fit(turn)[0])
+        return self._preview(self._fit_tiles(self._fit(turn)[0]))
 
     def status(self) -> wire.Json | None:
         """The server's `/status`, if it has one."""
@@ -121,6 +122,10 @@ class Transport(ABC):
         engines = (self.status() or {}).get("engines", ())
         return max(1, sum(engine["state"] != "failed" for engine in engines))
 
+    def _fit_tiles(self, turn: Turn) -> Turn:
+        """A gateway does this itself."""
+        return turn
+
     @abstractmethod
     def _fit(self, turn: Turn) -> tuple[Turn, Trimmed]:
         """Leave out the history that the server will not leave out by itself."""
@@ -132,3 +137,9 @@ class Transport(ABC):
 
     @abstractmethod
     def _preview(self, turn: Turn) -> Prompt: ...
+
+
+def _completed(done: Done, turn: Turn) -> Done:
+    """Whatever does not name its kind of engine knows nothing of sampling either."""
+    done = done.with_warnings_of(turn)
+    return done if done.engine else replace(done, ignored=turn.sampling.asked_as)

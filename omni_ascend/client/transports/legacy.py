@@ -24,6 +24,7 @@ from omni_ascend.protocol.history import without_oldest
 from omni_ascend.protocol.plan import plan_turn
 from omni_ascend.protocol.prompt import PromptPiece
 from omni_ascend.protocol.reply import ReplyTracker
+from omni_ascend.protocol.tiling import sender_for
 from omni_ascend.protocol.turn import NamedVoice, Text, Turn, sample_of
 from omni_ascend.protocol.wire import Json
 from omni_ascend.reasons import Reason
@@ -84,7 +85,8 @@ class LegacyBare(BareTransport):
             on_open()
             calls.prefill(header.voice, header=True)
             vocabulary = self.capabilities.vocabulary
-            for piece in prompt.body_of(turn.messages, vocabulary, speak=turn.speak):
+            body = prompt.body_of(turn.messages, vocabulary, speak=turn.speak)
+            for piece in map(sender_for(turn), prompt.without_engine_breaks(body)):
                 calls.prefill(piece)
             time.sleep(WAKE_SECONDS)  # or a new engine answers before it has read the prompt
             yield from calls.decode(bare_tracker(plan))
@@ -172,9 +174,8 @@ class _Calls:
 
     def prefill(self, segment: PromptPiece | None, *, header: bool = False, role: str = "") -> None:
         path = self._folder / "input"
-        body, content = prefill_request(
-            segment, str(path), header=header, max_slices=self._turn.max_slices
-        )
+        body, content = prefill_request(segment, str(path), header=header)
+        body |= wire.frame_mark(segment)
         if content:
             with writing_in(self._folder.parent):
                 path.write_bytes(content)

@@ -24,6 +24,8 @@ from omni_ascend.protocol.turn import (
     Message,
     Mode,
     NamedVoice,
+    Part,
+    Picture,
     Text,
     Turn,
 )
@@ -101,9 +103,8 @@ async def prepare_input(visit: Visit, fields: Fields, so_far: Turn) -> Prepared:
             raise fields.refuse(key, "belongs to full duplex.", "Put it in a message's content.")
     if fields.flag("enable_thinking") and not visit.gateway.pool.has_text_engine:
         raise fields.refuse("enable_thinking", "is not offered by this engine.")
-    slices = _slices(fields)
     fit = fields.flag("fit_history")
-    dialogue = await read_dialogue(visit, fields, detail=bool(slices), fit=fit)
+    dialogue = await read_dialogue(visit, fields, max_slices=_slices(fields), fit=fit)
     history = () if fit else so_far.messages
     resent = _trimmed(dialogue.messages[: len(history)]) == _trimmed(history)
     generation, tts = fields.child("generation"), fields.child("tts")
@@ -117,7 +118,6 @@ async def prepare_input(visit: Visit, fields: Fields, so_far: Turn) -> Prepared:
         max_tokens=options.read_token_limit(generation, "max_new_tokens", DEFAULT_MAX_TOKENS),
         speak=tts.flag("enabled") | fields.flag("use_tts_template"),
         voice=voice,
-        max_slices=slices or so_far.max_slices,
         length_penalty=options.read_length_penalty(generation),
         notices=dialogue.notices,
         sampling=read_sampling(
@@ -141,16 +141,18 @@ def read_chunk(gateway: Gateway, fields: Fields) -> Chunk:
         pictures.append(media.picture(read_base64(holder, key), holder.name(key)))
     frame = contact_sheet(pictures) if pictures else None
     force_listen = fields.flag("force_listen") or fields.child("hints").flag("force_listen")
-    return Chunk(audio, frame, force_listen, _slices(fields))
+    return Chunk(audio, frame, force_listen, _slices(fields) or 0)
 
 
 def _trimmed(messages: Sequence[Message]) -> list[object]:
-    """Clients often strip a reply before they send it back."""
-    return [
-        (message.role, part.text.strip() if isinstance(part, Text) else part)
-        for message in messages
-        for part in message.parts
-    ]
+    """Clients often strip a reply before they send it back, and a picture may have lost tiles."""
+
+    def content(part: Part) -> object:
+        if isinstance(part, Picture):
+            return part.jpeg
+        return part.text.strip() if isinstance(part, Text) else part
+
+    return [(message.role, content(part)) for message in messages for part in message.parts]
 
 
 def _expect(message: Fields, kind: str) -> None:
@@ -193,7 +195,7 @@ async def _voice(visit: Visit, fields: Fields, key: str) -> Clip | None:
     return one_clip([part for part in parts if isinstance(part, Clip)], name)
 
 
-def _slices(fields: Fields) -> int:
+def _slices(fields: Fields) -> int | None:
     key = "max_slice_nums"
     holder = next(
         (f for f in (fields.child("image"), fields, fields.child("hints")) if key in f), fields

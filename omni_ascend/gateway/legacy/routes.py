@@ -32,6 +32,7 @@ from omni_ascend.protocol.duplex import OPENING_CONFIG, Call
 from omni_ascend.protocol.engine_files import CALL_FOLDER, round_folder
 from omni_ascend.protocol.events import AudioDelta, Done, Event, Metrics, TextDelta
 from omni_ascend.protocol.plan import check_system, require
+from omni_ascend.protocol.tiling import with_most_slices
 from omni_ascend.protocol.tools.offers import ToolCall
 from omni_ascend.protocol.turn import Clip, Part, Role, Text, Turn, Voice, size_of
 from omni_ascend.protocol.wire import Json
@@ -41,6 +42,8 @@ from omni_ascend.support.validation import FieldError
 _DEFAULT_MAX_TOKENS = 2048
 _TEXT: Json = {"content": "", "stop": False, "is_listen": False, "end_of_turn": False}
 _LISTEN = _TEXT | {"is_listen": True, "end_of_turn": True}
+# A picture that comes with so little sound is a video's frame.
+_LONGEST_FRAME_SECONDS = 1.5
 _STOP = _TEXT | {"stop": True, "end_of_turn": True}
 
 
@@ -195,12 +198,15 @@ class LegacyApi:
             raise body.refuse("text", "makes the conversation too large.", "Start a new one.")
         conversation.hold(size)
         if live:
-            live.add(parts, count=count, max_slices=slices)
+            live.add(parts, count=count, max_slices=slices or 0)
             return
         speaker: Role = "assistant" if role == "assistant" else "user"
+        seconds = sum(part.seconds for part in parts if isinstance(part, Clip))
+        if body.flag("frame") or 0 < seconds <= _LONGEST_FRAME_SECONDS:
+            parts = with_most_slices(parts, slices or 0, numbered=False)
+        elif slices is not None:
+            parts = with_most_slices(parts, slices)
         transcript.add(speaker, parts, count=count, new_message=bool(role), notices=media.notices)
-        if slices:
-            transcript.turn = replace(transcript.turn, max_slices=slices)
 
     async def _step(
         self,

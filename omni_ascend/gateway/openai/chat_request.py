@@ -14,7 +14,7 @@ from omni_ascend.gateway.parsing.sampling import read_effort, read_sampling, rea
 from omni_ascend.gateway.state import Visit
 from omni_ascend.protocol.plan import check_characters, too_long
 from omni_ascend.protocol.tools.offers import ReplyRules
-from omni_ascend.protocol.turn import MAX_SLICES, Turn
+from omni_ascend.protocol.turn import Turn
 from omni_ascend.reasons import Reason
 
 _LIMITS = ("max_completion_tokens", "max_tokens")
@@ -38,7 +38,6 @@ _UNSUPPORTED = {
     ),
 }
 _AUDIO_FORMATS = ("wav", "mp3", "flac", "opus", "aac", "pcm16")
-_SLICED = ("high", "original")
 _MOST_STOPS = 32
 _LONGEST_STOP = 1000
 
@@ -71,7 +70,6 @@ async def read_chat(visit: Visit, body: Fields) -> ChatRequest:
         audio_format = audio.choice("format", _AUDIO_FORMATS, "pcm16" if stream else "wav")
         voice = read_voice(visit.gateway, audio)
 
-    detail = False
     _check_count(body.items("messages"), visit.gateway.settings.context)
     messages = body.children("messages")
     uses = take_tool_use(messages)
@@ -79,9 +77,8 @@ async def read_chat(visit: Visit, body: Fields) -> ChatRequest:
     check_characters(written, visit.gateway.settings.context)  # before they are parsed
     for message in messages:
         _restore_reply(message)
-        detail |= _wants_detail(message)
         await asyncio.sleep(0)  # thousands of messages must not hold up other clients
-    dialogue = await read_dialogue(visit, body, detail=detail)
+    dialogue = await read_dialogue(visit, body)
     if dialogue.voice:
         raise body.refuse("messages", "may hold only text in a system message.")
     merge = partial(with_tool_use, dialogue.messages, uses)
@@ -91,7 +88,6 @@ async def read_chat(visit: Visit, body: Fields) -> ChatRequest:
         max_tokens=min(limits, default=None),
         speak=speak,
         voice=voice,
-        max_slices=MAX_SLICES if detail else 0,
         stops=stops,
         notices=dialogue.notices,
         sampling=read_sampling(body, _thinking(body)),
@@ -167,12 +163,3 @@ def _restore_reply(message: Fields) -> None:
             Reason.UNSUPPORTED_PARAMETER,
         )
     message.values["content"] = audio.text("transcript") or message.text("refusal")
-
-
-def _wants_detail(message: Fields) -> bool:
-    details = [
-        part.child("image_url").choice("detail", ("auto", "low", *_SLICED), "auto")
-        for part in listed_parts(message)
-        if part.text("type") == "image_url" and not isinstance(part.values.get("image_url"), str)
-    ]
-    return any(detail in _SLICED for detail in details)

@@ -12,6 +12,7 @@ from omni_ascend.phrases import phrase
 from omni_ascend.protocol.events import Trimmed
 from omni_ascend.protocol.history import LIMITS, exchange_starts
 from omni_ascend.protocol.plan import too_long
+from omni_ascend.protocol.tiling import with_most_slices
 from omni_ascend.protocol.turn import (
     INPUT_RATE,
     MAX_CLIP_SAMPLES,
@@ -25,6 +26,7 @@ from omni_ascend.protocol.turn import (
 from omni_ascend.reasons import Reason
 
 _PART_TYPES = "text, audio, input_audio, image, video, media, image_url, audio_url and video_url"
+DETAILS = ("auto", "low", "high", "original")
 _URL_PARTS: dict[str, Kind] = {"image": "picture", "audio": "sound_file", "video": "video"}
 
 
@@ -41,13 +43,13 @@ class ParsedMessages:
 
 
 async def read_dialogue(
-    visit: Visit, request: Fields, *, detail: bool = False, fit: bool = False
+    visit: Visit, request: Fields, *, max_slices: int | None = None, fit: bool = False
 ) -> ParsedMessages:
     """Read `request.messages`. Only media wait for the decoder, and each part waits by itself."""
     context = visit.gateway.settings.context
     if (count := len(request.items("messages"))) > context and not fit:
         raise too_long(phrase("more than {count}", count=count), context)
-    reader = PartReader(visit, detail=detail)
+    reader = PartReader(visit, max_slices=max_slices)
     parsed = await _read(request, reader, fit)
     reader.check_found()
     if not parsed.messages:
@@ -145,7 +147,8 @@ async def _parts(item: Fields, reader: PartReader) -> list[Part]:
             return await reader.medium("sound_file", item.child(kind), "data", item.path)
         case "image":
             key = item.first("data", "base64", "image_base64", "image")
-            return await reader.medium("picture", item, key, item.path)
+            parts = await reader.medium("picture", item, key, item.path)
+            return reader.as_frames(parts) if item.flag("frame") else parts
         case "image_url" | "audio_url" | "video_url":
             return await _from_url(item, kind, reader)
         case "media":
@@ -168,4 +171,6 @@ async def _from_url(item: Fields, kind: str, reader: PartReader) -> list[Part]:
     if kind == "image_url":  # Dify sends sound and video this way too
         declared = str(holder.values.get(key))[:10].lower().removeprefix("data:")
         medium = _URL_PARTS.get(declared, medium)
-    return await reader.medium(medium, holder, key, item.path)
+    is_low = kind == "image_url" and holder.choice("detail", DETAILS, "auto") == "low"
+    parts = await reader.medium(medium, holder, key, item.path)
+    return with_most_slices(parts, 0) if is_low else parts

@@ -32,8 +32,10 @@ def read_token_limit(fields: Fields, key: str, default: int) -> int | None:
     return None if limit == -1 else limit
 
 
-def read_slices(fields: Fields) -> int:
-    wanted = fields.integer("max_slice_nums", -1, MAX_SLICES) or 0
+def read_slices(fields: Fields) -> int | None:
+    """None leaves it to us: still pictures are sliced, and frames are not."""
+    if (wanted := fields.integer("max_slice_nums", -1, MAX_SLICES)) is None or wanted < 0:
+        return None
     # Clients mean "no slicing" by 1, for which the engine would read the picture twice.
     return wanted if wanted > 1 else 0
 

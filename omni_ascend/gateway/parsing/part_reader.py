@@ -15,6 +15,7 @@ from omni_ascend.media.parts import has_video
 from omni_ascend.media.sources import PICTURE_KINDS, kind_of
 from omni_ascend.phrases import phrase
 from omni_ascend.protocol import wire
+from omni_ascend.protocol.tiling import with_most_slices
 from omni_ascend.protocol.turn import Notice, Part, Text
 from omni_ascend.reasons import Reason
 
@@ -30,10 +31,12 @@ class MediaMissingError(RefusedError):
 class PartReader:
     """A part that is only named, and is not in the cache, reads as nothing: see `check_found`."""
 
-    def __init__(self, visit: Visit, *, detail: bool = False) -> None:
+    def __init__(self, visit: Visit, *, max_slices: int | None = None) -> None:
         self._visit = visit
         self._settings = visit.gateway.settings
-        self._detail = detail
+        # None slices still pictures only.
+        self._max_slices = max_slices
+        self._detail = bool(max_slices)
         self._totals = MediaReader(self._settings)
         self._named_characters = 0
         self._missing: dict[str, None] = {}
@@ -66,7 +69,11 @@ class PartReader:
         # Bare samples cost little to read again, and a transcription sends hours of them.
         if media_id or kind != "pcm":
             self._visit.keep_medium((form, media_id or digest), medium)
-        return self._totals.add(medium, name)
+        return self._add(medium, name)
+
+    def as_frames(self, parts: list[Part]) -> list[Part]:
+        """For pictures that the client took from a video."""
+        return with_most_slices(parts, self._max_slices or 0, numbered=False)
 
     def take_notices(self) -> tuple[Notice, ...]:
         """About the files that were read since the last call."""
@@ -88,9 +95,13 @@ class PartReader:
 
     def _named(self, key: Hashable, media_id: str, name: str) -> list[Part]:
         if medium := self._visit.find_medium(key):
-            return self._totals.add(medium, name)
+            return self._add(medium, name)
         self._missing[media_id] = None
         return []
+
+    def _add(self, medium: DecodedMedium, name: str) -> list[Part]:
+        parts = self._totals.add(medium, name)
+        return parts if self._max_slices is None else with_most_slices(parts, self._max_slices)
 
     async def _decode(self, kind: Kind, data: bytes, name: str) -> DecodedMedium:
         decode, alone = self._visit.decode, MediaReader(self._settings)

@@ -1,11 +1,13 @@
 """Conversation items from a client's JSON, and back. Pictures are never sent back."""
 
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
 from omni_ascend.gateway.parsing.fields import Fields
 from omni_ascend.gateway.parsing.media_reader import MediaReader, read_base64
+from omni_ascend.gateway.parsing.messages import DETAILS
 from omni_ascend.gateway.realtime.items import Content, Item, ItemKind
 from omni_ascend.gateway.realtime.options import short_text
 from omni_ascend.gateway.state import Visit
@@ -13,7 +15,7 @@ from omni_ascend.gateway.voice_sessions.audio_formats import AudioFormat, AudioI
 from omni_ascend.gateway.voice_sessions.events import new_id
 from omni_ascend.media.sources import check_seconds, no_samples
 from omni_ascend.protocol.plan import check_characters, require
-from omni_ascend.protocol.turn import INPUT_RATE, Clip, Text
+from omni_ascend.protocol.turn import INPUT_RATE, MAX_SLICES, Clip, Text
 from omni_ascend.protocol.wire import Json, encode
 from omni_ascend.support.validation import naming
 
@@ -66,8 +68,6 @@ class ItemReader:
         if kind.endswith("audio"):
             part.accept("audio", "transcript")  # either stands for the other
         if kind == "input_image":
-            if part.choice("detail", ("auto", "low", "high"), "auto") == "high":
-                part.ignore("detail")
             return await self._visit.decode(partial(self._picture, part))
         if kind == "input_audio" and (part.text("audio") or "transcript" not in part):
             return await self._visit.decode(partial(self._sound, part))
@@ -75,10 +75,12 @@ class ItemReader:
         return _text(kind, part, "transcript" if kind.endswith("audio") else "text")
 
     def _picture(self, part: Fields) -> Content:
+        most = 0 if part.choice("detail", DETAILS, "auto") == "low" else MAX_SLICES
         data = read_base64(part, "image_url")
         with naming(part.name("image_url")):
             require(self._gateway.pool.capabilities, speech=False, vision=True)
-            return Content("input_image", (self._media.picture(data, "The picture"),))
+            picture = self._media.picture(data, "The picture")
+        return Content("input_image", (replace(picture, max_slices=most),))
 
     def _sound(self, part: Fields) -> Content:
         data, source = read_base64(part, "audio"), AudioInput(self._format)

@@ -16,6 +16,7 @@ _REPEATS = re.compile(r"(.{1,16}?)\1{3,}")
 _TOOL_TAG = re.compile(r"<(/?tool_(?:call|response))>")
 _START, _END = vocabulary.START.encode(), vocabulary.END.encode()
 _FRAMING = re.compile(rb"<(\|audio_(start|end)\||/?(image|slice))>")
+_NUMBER = re.compile(rb"<image_id>\d+</image_id>$")
 
 
 @dataclass
@@ -144,7 +145,7 @@ def _parts(cells: list[Cell]) -> list[SeenPart]:
                 parts.append(source if isinstance(source, HeardClip) else SeenImage(source))
         elif marked is None:
             text = b"".join(cell for cell in run if isinstance(cell, bytes))
-            parts += filter(None, [text.decode(errors="replace").strip()])
+            parts += filter(None, [_NUMBER.sub(b"", text).decode(errors="replace").strip()])
         elif not _FRAMING.fullmatch(marked):
             parts.append(Control(marked.decode().strip("<|>")))
     return parts

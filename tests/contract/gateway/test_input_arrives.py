@@ -5,6 +5,7 @@ import pytest
 
 from tests.contract.gateway.reading import (
     CLIP_MARKERS,
+    CLOSING,
     PICTURE,
     REPLY_FRAME,
     SECOND_OF_AUDIO,
@@ -12,6 +13,9 @@ from tests.contract.gateway.reading import (
 )
 from tests.support import samples
 from tests.support.wire import audio_part, encode, image_part, positions, text_of, text_part
+
+# The stand-in has no tokens for these tags.
+NUMBER = len("<image_id>0</image_id>")
 
 
 @pytest.fixture
@@ -39,7 +43,7 @@ def test_a_question_arrives_beside_audio(served, base):
 def test_several_pictures_and_clips_arrive_in_order(served, base):
     content = [image_part(64, 48), audio_part(1, 300), text_part("ab"), image_part(96, 48, "PNG")]
     content += [audio_part(2, 500), text_part("?")]
-    media = 2 * PICTURE + 3 * SECOND_OF_AUDIO + 2 * CLIP_MARKERS
+    media = 2 * (NUMBER + PICTURE) + 3 * SECOND_OF_AUDIO + 2 * CLIP_MARKERS
     assert prompt_length(served, content) == base + media + len("ab") + 5
     if not served.kind.real:
         assert served.journal()[-1]["heard"] == (
@@ -85,8 +89,29 @@ def test_a_video_arrives_as_a_frame_and_its_sound_each_second(served, base):
 @pytest.mark.parametrize("size", [(1920, 1080), (900, 500), (500, 1400), (300, 200)])
 def test_slices_are_counted_as_the_engine_makes_them(served, base, size):
     content = [image_part(*size), text_part("?")]
-    length = prompt_length(served, content, image={"max_slice_nums": 9})
+    length = prompt_length(served, content)
     assert (length > base + 2 * PICTURE) == (max(size) > 448)
+    assert length == prompt_length(served, content, image={"max_slice_nums": 9})
+    one_tile = prompt_length(served, content, image={"max_slice_nums": 1})
+    assert one_tile == base + NUMBER + PICTURE + 1
+
+
+def test_a_frame_keeps_one_tile_after_a_sliced_picture(served, base):
+    frame = image_part(597, 336) | {"frame": True}
+    length = prompt_length(served, [image_part(900, 400), frame, text_part("?")])
+    assert length == base + NUMBER + 4 * PICTURE + 2
+
+
+def test_pictures_get_fewer_tiles_rather_than_a_refusal(served):
+    done = served.turn([image_part(1280, 720)] * 10, limit=0)[-1]
+    assert [warning["reason"] for warning in done["warnings"]] == ["fewer_tiles"]
+    assert positions(done) - CLOSING == done["usage"]["prompt_tokens"] > 30 * PICTURE
+
+
+def test_without_a_system_prompt_the_system_turn_is_empty(served, base):
+    assert base == prompt_length(served, "?", system="x") - 1
+    after_another = prompt_length(served, [image_part(64, 48), text_part("?")])
+    assert after_another == base + NUMBER + PICTURE + 1
 
 
 def test_long_history_arrives_uncut(served, base):

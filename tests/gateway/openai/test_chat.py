@@ -85,8 +85,8 @@ def test_history_and_media_arrive_in_order(served, answer):
     assert usage.total_tokens == usage.prompt_tokens + usage.completion_tokens
 
 
-@pytest.mark.parametrize(("detail", "sliced"), [("high", True), ("low", False), (None, False)])
-def test_high_detail_slices_a_picture(served, client, detail, sliced):
+@pytest.mark.parametrize(("detail", "sliced"), [("high", True), ("low", False), (None, True)])
+def test_a_picture_is_sliced_unless_its_detail_is_low(served, client, detail, sliced):
     whole(client, ask([image_part(1280, 720, detail=detail)]))
     assert ("[slice]" in served.journal()[-1]["prompt"]) == sliced
 
