@@ -78,6 +78,11 @@ voice_option = click.option(
 output_device_option = click.option(
     "--output-device", metavar="NAME", help="The loudspeaker, by its number or part of its name."
 )
+match_option = click.option(
+    "--match",
+    type=click.Choice(["contains", "exact", "cer"], case_sensitive=False),
+    help="How an answer must meet `expected`, where a case does not say. [default: contains]",
+)
 now_option = click.option(
     "--now", is_flag=True, help="End open sessions instead of letting them finish."
 )

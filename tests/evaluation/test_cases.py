@@ -5,8 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from omni_ascend.errors import OmniError
-from omni_ascend.evaluation.check.cases import read_cases
-from omni_ascend.evaluation.check.probes import drawn_table
+from omni_ascend.evaluation.check.probes import drawn_table, read_cases
 from omni_ascend.protocol.turn import Picture, Text
 
 FIRST, SECOND = '{"prompt": "二加二？", "expected": "4"}', '{"prompt": "Pi?", "expected": "3.10"}'
@@ -28,7 +27,9 @@ def read(folder, text, encoding="utf-8", warn=pytest.fail):
     ],
 )
 def test_files_as_people_save_them(tmp_path, text, encoding):
-    assert [(case.turn.parts, case.expected) for case in read(tmp_path, text, encoding)] == [
+    assert [
+        (case.turn.parts, case.expected.written) for case in read(tmp_path, text, encoding)
+    ] == [
         ([Text("二加二？")], "4"),
         ([Text("Pi?")], "3.10"),
     ]
@@ -56,6 +57,9 @@ def test_media_lies_beside_the_file_and_other_fields_are_named(tmp_path):
         ('{"prompt": "Hi"}', "no expected answer"),
         ('{"prompt": "Hi", "expected": "?"}', "only punctuation"),
         ('{"expected": "x"}', "no prompt"),
+        ('{"prompt": "Hi", "expected": ["x", ""]}', "only punctuation"),
+        ('{"prompt": "Hi", "expected": [["x"]]}', "must be a text"),
+        ('{"prompt": "Hi", "expected": "x", "match": "fuzzy"}', "match"),
         ('{"prompt": ["Hi"]}', "must be text"),
         ('{"prompt": "Hi", "expected": "x", "max_tokens": 0}', "max_tokens"),
         ('{"audio": "gone.wav", "expected": "x"}', "gone.wav"),
@@ -73,4 +77,33 @@ def test_any_text_is_read_or_refused_by_name(tmp_path_factory, text):
     except OmniError as error:
         assert "cases.jsonl" in str(error)
     else:
-        assert cases[0].expected == "4"
+        assert cases[0].expected.written == "4"
+
+
+@pytest.mark.parametrize(
+    ("fields", "right", "wrong"),
+    [
+        ('"expected": "cat"', "It is not a cat", "A catfish"),
+        ('"expected": "cat", "match": "exact"', " Cat.\n", "It is not a cat"),
+        ('"expected": "cat", "exact": true', "CAT", "cat cat"),
+        ('"expected": ["cat", "猫"], "match": "exact"', "猫。", "不是猫"),
+        ('"expected": [4, "four"]', "It is four.", "It is 4.5"),
+        (f'"expected": "{"ab" * 60}", "match": "cer"', "ab" * 59 + "aa", "ab" * 59),
+        (
+            '"expected": {"pet": "cat", "n": 2, "old": true}',
+            '```json\n{"pet": "Cat", "n": 2.0, "old": true, "why": "dog"}```',
+            '{"pet": "dog", "n": 2, "old": true, "why": "cat"}',
+        ),
+    ],
+)
+def test_what_meets_an_expected_answer(tmp_path, fields, right, wrong):
+    (case,) = read(tmp_path, f'{{"prompt": "?", {fields}}}')
+    assert case.expected.is_met_by(right)
+    assert not case.expected.is_met_by(wrong)
+    assert not case.expected.is_met_by("")
+
+
+def test_fields_that_were_passed_over_before_still_are(tmp_path):
+    warnings = []
+    read(tmp_path, FIRST.replace("{", '{"title": 1, "batch": 2, '), warn=warnings.append)
+    assert warnings[0].endswith("not used: batch, title.")

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from omni_ascend.cli.options import extractor_options
+from omni_ascend.cli.options import extractor_options, match_option
 from omni_ascend.cli.output import warn
 from omni_ascend.cli.reporting import (
     announce,
@@ -19,6 +19,7 @@ from omni_ascend.settings import Settings, load_settings
 
 if TYPE_CHECKING:
     from omni_ascend.evaluation.target import Target
+    from omni_ascend.speech.expectations import MatchRule
 
 
 @click.command("check")
@@ -30,6 +31,7 @@ if TYPE_CHECKING:
     type=click.Path(path_type=Path),
     help="Your own cases, as JSON Lines, in place of the built-in probes.",
 )
+@match_option
 @click.option(
     "--min-speed",
     type=click.FloatRange(0),
@@ -45,6 +47,7 @@ def command(
     against: str | None,
     against_key: str | None,
     cases_file: Path | None,
+    match: "MatchRule | None",
     min_speed: float | None,
     voice: str | None,
     extractors: Path | None,
@@ -54,7 +57,7 @@ def command(
     **flags: Any,
 ) -> None:
     """Test a running server's answers. Exits 1 if any is damaged."""
-    from omni_ascend.evaluation.check.cases import read_cases
+    from omni_ascend.evaluation.check.probes import read_cases
     from omni_ascend.evaluation.check.run import check, check_against
     from omni_ascend.evaluation.reports.check_view import check_view
     from omni_ascend.evaluation.reports.storage import stamped
@@ -63,7 +66,9 @@ def command(
     if voice and (against or cases_file):
         raise UsageError("--voice cannot go with --against or --cases.", "Run it on its own.")
     settings = load_settings(flags)
-    cases = read_cases(cases_file, need_expected=not against, warn=warn) if cases_file else None
+    cases = None
+    if cases_file:
+        cases = read_cases(cases_file, need_expected=not against, warn=warn, match=match)
     target = reach(*locate(settings), timeout)
     reference = reach(against, against_key, timeout) if against else None
     path = prepare_report(settings, output, "check")

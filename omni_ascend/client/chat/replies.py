@@ -24,6 +24,11 @@ class Usage:
     # Of `prompt_tokens`, those that the engine still held and did not read again.
     cached_tokens: int = 0
 
+    @classmethod
+    def of(cls, done: Done) -> Self | None:
+        counts = done.prompt_tokens, done.completion_tokens, done.cached_tokens
+        return cls(*counts) if done.prompt_tokens else None
+
 
 @dataclass(frozen=True)
 class Reply:
@@ -68,10 +73,8 @@ class ReplyStream:
         for event in self._events:
             if isinstance(event, Done):
                 pcm, metrics = bytes(self._pcm), dict(event.metrics)
-                counts = event.prompt_tokens, event.completion_tokens, event.cached_tokens
-                usage = Usage(*counts) if event.prompt_tokens else None
                 self._reply = Reply(
-                    event.text, pcm, event.finish_reason, metrics, event.warnings, usage
+                    event.text, pcm, event.finish_reason, metrics, event.warnings, Usage.of(event)
                 )
             elif isinstance(event, TextDelta | AudioDelta):
                 self._pcm += event.pcm if isinstance(event, AudioDelta) else b""

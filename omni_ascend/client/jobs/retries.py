@@ -7,9 +7,19 @@ from contextlib import closing
 from functools import partial
 
 from omni_ascend.client import cancellation
+from omni_ascend.client.cancellation import Item
 from omni_ascend.client.transports.choice import transport_of
 from omni_ascend.client.transports.server import Server
-from omni_ascend.errors import BusyError, EngineError, LoadingError, OmniError, UnavailableError
+from omni_ascend.errors import (
+    BusyError,
+    EngineError,
+    LoadingError,
+    MediaError,
+    OmniError,
+    RefusedError,
+    UnavailableError,
+    UnreachableError,
+)
 from omni_ascend.phrases import phrase
 from omni_ascend.protocol.events import Event
 from omni_ascend.protocol.turn import Turn
@@ -24,6 +34,14 @@ _SHORT_WAIT_SECONDS = 3
 # A second try would only take as long again.
 _NOT_RETRIED = (Reason.TIMEOUT, Reason.CRASH_LOOP, Reason.OMNI_INIT_FAILED)
 _SERVER_AWAY = (Reason.SHUTTING_DOWN, Reason.CONNECTION_LOST, Reason.UNREACHABLE, Reason.NO_HOST)
+
+
+def is_about_one_turn(error: OmniError) -> bool:
+    """Any other error would meet every turn of the job, and so ends it."""
+    if error.reason in (*_SERVER_AWAY, *_NOT_RETRIED, Reason.INVALID_SCHEMA):
+        return False
+    is_denied = error.known_reason.status in (401, 403)
+    return isinstance(error, RefusedError | EngineError) and not is_denied
 
 
 class Retries:
@@ -42,18 +60,34 @@ class Retries:
         not_retried: tuple[Reason, ...] = (),
         on_retry: Callable[[], None] = lambda: None,
     ) -> Generator[Event, None, None]:
+        return self._retrying(partial(_answer_quietly, self._server, turn), not_retried, on_retry)
+
+    def persist(self, call: Callable[[], Item]) -> Item:
+        """For work that may ask the server something on its way, such as its context."""
+
+        def attempt() -> Generator[Item, None, None]:
+            yield call()
+
+        return next(self._retrying(attempt, (), lambda: None))
+
+    def _retrying(
+        self,
+        attempt: Callable[[], Generator[Item, None, None]],
+        not_retried: tuple[Reason, ...],
+        on_retry: Callable[[], None],
+    ) -> Generator[Item, None, None]:
         server, began, pause = self._server, time.monotonic(), _FIRST_PAUSE_SECONDS
         failed_at = away_since = None
         while True:
             try:
-                with closing(_answer_quietly(server, turn)) as events:
+                with closing(attempt()) as events:
                     for event in events:
-                        self._reached = True
+                        self._reached |= isinstance(event, Event)
                         yield event
                 return
             except OmniError as error:
                 now = time.monotonic()
-                self._reached |= error.reason != Reason.UNREACHABLE
+                self._reached |= not isinstance(error, UnreachableError | MediaError)
                 if isinstance(error, BusyError | LoadingError):
                     retry = now - began < server.timeout
                 elif self._is_restarting(error):

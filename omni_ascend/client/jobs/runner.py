@@ -44,7 +44,8 @@ class JobRunner:
                 phrase("It must be from 1 to {most_jobs}.", most_jobs=_MOST_JOBS),
             )
         self.server = server
-        self.stream = Retries(server).answer
+        retries = Retries(server)
+        self.stream, self.persist = retries.answer, retries.persist
         self._jobs = jobs
         self._spare = spare
         self._tasks: SimpleQueue[tuple[Callable[[], Any], Future[Any]] | None] = SimpleQueue()

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 from omni_ascend.client import cancellation
 from omni_ascend.client.transports.base import Events, OpenCall, Prompt, Transport
 from omni_ascend.client.transports.connection import BackendSocket
-from omni_ascend.client.transports.upload import Send, send_first, send_when_served
+from omni_ascend.client.transports.upload import Send, send_first, send_once, send_when_served
 from omni_ascend.errors import BusyError
 from omni_ascend.protocol import wire
 from omni_ascend.protocol.events import Done, Event, Trimmed
@@ -29,14 +29,14 @@ class GatewayTransport(Transport):
         self, turn: Turn, on_open: Callable[[], object], warm: bool, fit_history: bool
     ) -> Events:
         when_served = partial(send_when_served, fit_history=fit_history)
-        if not fit_history:  # a piece of a long job, which no later turn will name
-            yield from _read_ahead(self._submit(when_served, turn, on_open, {}))
-            return
-        headers = _conversation_id(turn)
+        headers = _conversation_id(turn) if fit_history else {}
+        send: Send = send_first if fit_history else when_served
+        if self.server.background and not turn.voice:
+            send = send_once
         try:
-            connection = self._submit(send_first, turn, on_open, headers)
+            connection = self._submit(send, turn, on_open, headers)
         except BusyError as error:
-            if error.reason != Reason.WAITING_MEMORY_FULL:
+            if error.reason != Reason.WAITING_MEMORY_FULL or send is when_served:
                 raise
             connection = self._submit(when_served, turn, on_open, headers)
         yield from _read_ahead(connection)

@@ -37,6 +37,8 @@ class Server:
     # Told in words why nothing is happening yet.
     on_wait: Callable[[str], None] = lambda _: None
     protocol: Protocol = "ws"
+    # Its turns are a job's, and wait behind people.
+    background: bool = False
 
     def __post_init__(self) -> None:
         check_api_key(self.api_key)

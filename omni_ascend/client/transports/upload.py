@@ -24,24 +24,46 @@ def send_when_served(
     _send(connection, lambda: wire.gateway_input(turn, fit_history=fit_history))
 
 
+def send_once(connection: BackendSocket, turn: Turn, on_open: Callable[[], object]) -> None:
+    """As `send_first`, for a turn of a job: no later turn will name its parts."""
+    _open_with_input(connection, on_open, lambda _: wire.gateway_input(turn))
+
+
 def send_first(connection: BackendSocket, turn: Turn, on_open: Callable[[], object]) -> None:
     """Send the turn before it queues, so that no engine waits for its upload or decoding."""
     attempts = 0
 
-    def reply_to(message: wire.Json) -> None:
+    def build(request: wire.Json | None) -> wire.Json:
         nonlocal attempts
+        attempts += 1
+        # An older gateway keeps nothing. A second miss means that the cache cannot hold it all.
+        if request is None or attempts > 2:
+            return named_input(turn)
+        return named_input(turn, new_ids(turn) | set(request.get("media_ids", ())))
+
+    _open_with_input(connection, on_open, build)
+
+
+def _open_with_input(
+    connection: BackendSocket,
+    on_open: Callable[[], object],
+    build: Callable[[wire.Json | None], wire.Json],
+) -> None:
+    """`build` gets the gateway's request for the input, or None from one that makes none."""
+    was_asked = False
+
+    def reply_to(message: wire.Json) -> None:
+        nonlocal was_asked
         if message.get("type") in ("session.accepted", "media.missing"):
-            attempts += 1
-            wanted = new_ids(turn) | set(message.get("media_ids", ()))
-            # A second miss means that the cache cannot hold it all.
-            _send(connection, lambda: named_input(turn, wanted if attempts <= 2 else None))
+            was_asked = True
+            _send(connection, lambda: build(message))
 
     init = wire.session_init("turn_based")
     init["payload"]["input_first"] = True
     connection.open(init, reply_to)
     on_open()
-    if not attempts:  # an older gateway, which keeps nothing and passes over the names
-        _send(connection, lambda: named_input(turn))
+    if not was_asked:
+        _send(connection, lambda: build(None))
 
 
 def _send(connection: BackendSocket, build: Callable[[], wire.Json]) -> None:

@@ -6,18 +6,17 @@ from dataclasses import dataclass
 import numpy as np
 
 from omni_ascend.errors import OmniError
-from omni_ascend.evaluation.check.error_rates import (
-    PASS_MARK,
-    ErrorRates,
-    contains,
-    unspaced_characters,
-    words,
-)
 from omni_ascend.evaluation.check.probes import Case
 from omni_ascend.evaluation.timing import Timed
 from omni_ascend.phrases import phrase
 from omni_ascend.protocol.degeneration import find_degeneration
 from omni_ascend.reasons import Reason
+from omni_ascend.speech.error_rates import (
+    PASS_MARK,
+    ErrorRates,
+    unspaced_characters,
+    words,
+)
 
 _BY_REASON: dict[str, str] = {
     Reason.DEGENERATE_OUTPUT: "looping",
@@ -72,12 +71,12 @@ def in_text(timed: Timed) -> AnswerFault | None:
 
 def in_answer(case: Case, timed: Timed) -> AnswerFault | None:
     assert case.expected
-    if not contains(timed.text, case.expected):
+    if not case.expected.is_met_by(timed.text):
         return AnswerFault(
             case.fault_name,
             phrase(
                 "Expected {expected!r}, got {text!r}.",
-                expected=case.expected,
+                expected=case.expected.written,
                 text=_brief(timed.text),
             ),
         )

@@ -1,6 +1,7 @@
 """Questions with known answers. None can be answered by quoting the question's start or end."""
 
 import io
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -8,6 +9,8 @@ import numpy as np
 import PIL.Image
 from PIL import ImageDraw, ImageFont
 
+from omni_ascend.client.chat.inputs import to_parts
+from omni_ascend.client.jobs.cases import Cases, UserCase
 from omni_ascend.media.audio import load_audio
 from omni_ascend.media.parts import audio_parts, image_part
 from omni_ascend.protocol.turn import (
@@ -20,6 +23,7 @@ from omni_ascend.protocol.turn import (
     Text,
     Turn,
 )
+from omni_ascend.speech.expectations import Expectation, MatchRule
 from omni_ascend.speech.prompts import Question
 
 SPOKEN_SENTENCE = "The yellow train leaves the station before breakfast."
@@ -38,8 +42,7 @@ _STORY_TOKENS = 192
 class Case:
     name: str
     turn: Turn
-    # Words that a right answer holds.
-    expected: str | None = None
+    expected: Expectation | None = None
     # What a miss is called.
     fault_name: str = "wrong"
 
@@ -63,24 +66,44 @@ LONG_SPEECH = replace(
 )
 
 
+def read_cases(
+    path: Path, *, need_expected: bool, warn: Callable[[str], None], match: MatchRule | None = None
+) -> list[Case]:
+    """A user's own. Media is read now, so that a bad file is named before any question is asked."""
+    found = []
+
+    def keep(case: UserCase) -> None:
+        turn = question(*to_parts(case.inputs()), max_tokens=case.max_tokens)
+        if need_expected and not case.expected:
+            raise ValueError("the case has no expected answer. Add one, or compare with --against.")
+        found.append(Case(case.name, replace(turn, system=case.system), case.expected))
+
+    Cases(path, {"match": match}).check(warn, keep)
+    return found
+
+
+def _holds(words: str) -> Expectation:
+    return Expectation((words,))
+
+
 def known_answers() -> list[Case]:
     english = question("What is the capital of France? Answer with one word.")
     read = "What is the stock of copper in this table? Answer with the number only."
     return [
-        Case("english", english, "Paris"),
-        Case("chinese", question("中国的首都是哪里？请用一个词回答。"), "北京"),
-        Case("recall", _recall(), "Walnut", "forgetful"),
-        Case("long-prompt", _long_prompt(), "lantern", "loses long prompts"),
-        Case("spoken-clip", _transcribe(spoken_clip()), SPOKEN_SENTENCE, "deaf"),
-        Case("table", question(read, drawn_table()), "4172", "blind"),
+        Case("english", english, _holds("Paris")),
+        Case("chinese", question("中国的首都是哪里？请用一个词回答。"), _holds("北京")),
+        Case("recall", _recall(), _holds("Walnut"), "forgetful"),
+        Case("long-prompt", _long_prompt(), _holds("lantern"), "loses long prompts"),
+        Case("spoken-clip", _transcribe(spoken_clip()), _holds(SPOKEN_SENTENCE), "deaf"),
+        Case("table", question(read, drawn_table()), _holds("4172"), "blind"),
     ]
 
 
 def hard_listening() -> list[Case]:
     """These can fail with any settings, so `tune` has no use for them."""
     return [
-        Case("two-clips", _second_clip(), SPOKEN_SENTENCE, "deaf to a second clip"),
-        Case("long-clip", _transcribe(_long_clip()), SPOKEN_SENTENCE, "deaf to long clips"),
+        Case("two-clips", _second_clip(), _holds(SPOKEN_SENTENCE), "deaf to a second clip"),
+        Case("long-clip", _transcribe(_long_clip()), _holds(SPOKEN_SENTENCE), "deaf to long clips"),
     ]
 
 
@@ -88,7 +111,11 @@ def sums(count: int) -> list[Case]:
     """Many cheap questions, for faults that spoil only some answers."""
     pairs = [(11 + 3 * index, 7 + index) for index in range(count)]
     return [
-        Case(f"{a}+{b}", question(f"What is {a} + {b}? Answer with the number only."), str(a + b))
+        Case(
+            f"{a}+{b}",
+            question(f"What is {a} + {b}? Answer with the number only."),
+            _holds(str(a + b)),
+        )
         for a, b in pairs
     ]
 

@@ -6,7 +6,6 @@ from typing import Any
 
 from omni_ascend.errors import OmniError
 from omni_ascend.evaluation.check import faults, probes, tool_cases
-from omni_ascend.evaluation.check.error_rates import PASS_MARK, error_rates
 from omni_ascend.evaluation.check.faults import AnswerFault
 from omni_ascend.evaluation.check.probes import Case
 from omni_ascend.evaluation.target import Target
@@ -15,6 +14,7 @@ from omni_ascend.host.npu.chips import family_of
 from omni_ascend.phrases import phrase
 from omni_ascend.protocol.turn import Turn
 from omni_ascend.protocol.wire import Json
+from omni_ascend.speech.error_rates import PASS_MARK, error_rates
 
 OnCase = Callable[[str], None]
 # A 910 is reported at about 50 tokens a second. CPUs and the 310P are slow when healthy.
@@ -142,7 +142,8 @@ def _judge_each(
 def _known(target: Target, case: Case) -> Json:
     tried = attempt(target, case.turn)
     found = tried.fault or faults.in_answer(case, tried.timed)
-    return case_result(case.name, tried.timed, found, expected=case.expected)
+    expected = case.expected and case.expected.written
+    return case_result(case.name, tried.timed, found, expected=expected)
 
 
 def _speed(target: Target, least: float) -> Json:

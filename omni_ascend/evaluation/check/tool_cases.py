@@ -5,11 +5,11 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from omni_ascend.errors import OmniError
-from omni_ascend.evaluation.check.error_rates import contains
 from omni_ascend.evaluation.target import Target
 from omni_ascend.phrases import phrase
 from omni_ascend.protocol.wire import IGNORED_HEADER, Json
 from omni_ascend.reasons import Reason
+from omni_ascend.speech.error_rates import contains
 
 _MOST_TOKENS = 192
 _TEXT, _WHOLE = {"type": "string"}, {"type": "integer"}

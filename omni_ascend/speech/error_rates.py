@@ -5,8 +5,6 @@ import unicodedata
 from dataclasses import dataclass
 from itertools import zip_longest
 
-import jiwer
-
 from omni_ascend.speech.text_diff import UNSPACED, join_words, split_words
 
 PASS_MARK = 0.01
@@ -46,6 +44,8 @@ def contains(answer: str, expected: str) -> bool:
 
 def error_rates(reference: str, answer: str) -> ErrorRates:
     """`reference` must have words. Characters are counted without spaces."""
+    import jiwer
+
     wanted, got = words(reference), words(answer)
     return ErrorRates(
         float(jiwer.cer("".join(wanted), "".join(got))),

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from omni_ascend.evaluation.check.error_rates import contains, error_rates, words
+from omni_ascend.speech.error_rates import contains, error_rates, words
 
 
 @pytest.mark.parametrize(
