@@ -40,11 +40,12 @@ _Spans = Sequence[tuple[float, float]]
 def to_cues(segments: Iterable[Segment], speech: _Spans = ()) -> list[Segment]:
     """Sentences or clauses of at most 7 s and two lines. `speech` is in order of time."""
     cues: list[Segment] = []
-    for segment in segments:
+    for segment in _one_at_a_time(segments):
         if text := on_one_line(segment.text):
-            own = list(_cues(text, _speech_of(segment, speech)))
+            label = segment.label if width(segment.label) <= LINE_WIDTH / 2 else ""
+            own = list(_cues(text, _speech_of(segment, speech), label))
             limits = [*(cue.start for cue in own[1:]), segment.end]
-            cues += map(_readable, own, limits)
+            cues += (replace(cue, speaker=segment.speaker) for cue in map(_readable, own, limits))
     return cues
 
 
@@ -55,6 +56,16 @@ def spans_for(segment: Segment, speech: _Spans, sound: tuple[float, float]) -> _
     start, end = sound
     time_to_read = 2 * reading_length(segment.text) / _MOST_LETTERS_A_SECOND
     return [(start, min(max(end, start + time_to_read), segment.end))]
+
+
+def _one_at_a_time(segments: Iterable[Segment]) -> list[Segment]:
+    """Two speakers share the time in which both talk, since players show one cue at a time."""
+    apart = list(segments)
+    for at in range(1, len(apart)):
+        one, other = apart[at - 1], apart[at]
+        if one.start < (middle := (other.start + one.end) / 2) < min(one.end, other.end):
+            apart[at - 1 : at + 1] = replace(one, end=middle), replace(other, start=middle)
+    return apart
 
 
 def _speech_of(segment: Segment, speech: _Spans) -> _Spans:
@@ -76,20 +87,20 @@ def _readable(cue: Segment, limit: float) -> Segment:
     return replace(cue, end=min(end, limit, cue.start + LONGEST_CUE_SECONDS))
 
 
-def _cues(text: str, spans: _Spans) -> Iterator[Segment]:
+def _cues(text: str, spans: _Spans, label: str) -> Iterator[Segment]:
     start, end = spans[0][0], spans[-1][1]
-    if found := _best_break(text, spans):
+    if found := _best_break(text, spans, label):
         at, pull = found
         before, after = _divide(spans, reading_length(text[:at]) / reading_length(text), pull)
-        yield from _cues(text[:at].rstrip(), before)
-        yield from _cues(text[at:].lstrip(), after)
+        yield from _cues(text[:at].rstrip(), before, label)
+        yield from _cues(text[at:].lstrip(), after, label)
     else:
         yield Segment(start, end, text)
 
 
-def _best_break(text: str, spans: _Spans) -> tuple[int, float] | None:
+def _best_break(text: str, spans: _Spans, label: str) -> tuple[int, float] | None:
     """The place, and how strongly a pause pulls on it. None if the text is one cue."""
-    seconds, too_wide = spans[-1][1] - spans[0][0], not in_lines(text)
+    seconds, too_wide = spans[-1][1] - spans[0][0], not in_lines(label + text)
     # A few words in one long sound cannot be placed any better by parting them.
     too_long = seconds > LONGEST_CUE_SECONDS and (len(spans) > 1 or width(text) > LINE_WIDTH / 2)
     patterns: list[re.Pattern[str]] = []
@@ -97,7 +108,7 @@ def _best_break(text: str, spans: _Spans) -> tuple[int, float] | None:
         patterns = [*CLEAN_BREAKS, WORD_END, LETTER]
     elif too_long:
         patterns = [*CLEAN_BREAKS, WORD_END]
-    elif not in_lines(text, CLEAN_BREAKS):
+    elif not in_lines(label + text, CLEAN_BREAKS):
         patterns = [*CLEAN_BREAKS]
     elif seconds > 2 * _READING_SECONDS:
         patterns = [SENTENCE_END]

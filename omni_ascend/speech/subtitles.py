@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from html import escape
 
 from omni_ascend.protocol.tokens import ZERO_WIDTH_SPACE
 from omni_ascend.speech.subtitle_lines import in_lines, on_one_line
@@ -15,11 +16,17 @@ _SRT_TAG = re.compile(r"<(?=/?[A-Za-z])|\{(?=\\)")
 
 @dataclass(frozen=True)
 class Segment:
-    """What was said between two times, in seconds."""
+    """What was said between two times, in seconds, and by whom if speakers were asked for."""
 
     start: float
     end: float
     text: str
+    speaker: str | None = None
+
+    @property
+    def label(self) -> str:
+        """What goes before the text, in prose and in SubRip."""
+        return f"{on_one_line(self.speaker)}: " if self.speaker else ""
 
 
 def join_text(segments: Iterable[Segment]) -> str:
@@ -34,7 +41,7 @@ def join_text(segments: Iterable[Segment]) -> str:
 
 def to_srt(segments: Iterable[Segment]) -> str:
     cues = []
-    for number, (segment, lines) in enumerate(_lines(segments), 1):
+    for number, (segment, lines) in enumerate(_lines(segments, labelled=True), 1):
         plain = _SRT_TAG.sub(rf"\g<0>{ZERO_WIDTH_SPACE}", re.sub("-{2,}>", "→", lines))
         cues.append(f"{number}\n{_span(segment, ',')}\n{plain}\n\n")
     return "".join(cues)
@@ -42,16 +49,19 @@ def to_srt(segments: Iterable[Segment]) -> str:
 
 def to_vtt(segments: Iterable[Segment]) -> str:
     cues = ["WEBVTT\n\n"]
-    for segment, lines in _lines(segments):
-        plain = lines.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
-        cues.append(f"{_span(segment, '.')}\n{plain}\n\n")
+    for segment, lines in _lines(segments, labelled=False):
+        voice = f"<v {escape(on_one_line(segment.speaker), False)}>" if segment.speaker else ""
+        cues.append(f"{_span(segment, '.')}\n{voice}{escape(lines, False)}\n\n")
     return "".join(cues)
 
 
-def _lines(segments: Iterable[Segment]) -> Iterator[tuple[Segment, str]]:
+def _lines(segments: Iterable[Segment], *, labelled: bool) -> Iterator[tuple[Segment, str]]:
     for segment in segments:
         if text := on_one_line(segment.text):
-            yield segment, "\n".join(in_lines(text) or [text])
+            label = segment.label if labelled else ""
+            # A name that leaves no room gets a line of its own.
+            lines = in_lines(label + text) or [label.strip(), *(in_lines(text) or [text])]
+            yield segment, "\n".join(filter(None, lines))
 
 
 def _span(segment: Segment, decimal_mark: str) -> str:

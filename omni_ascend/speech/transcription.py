@@ -17,6 +17,7 @@ from omni_ascend.reasons import Reason
 from omni_ascend.speech.cues import spans_for
 from omni_ascend.speech.prompts import Question
 from omni_ascend.speech.sentences import pronounceable
+from omni_ascend.speech.speaker_turns import SpeakerTurns
 from omni_ascend.speech.subtitles import Segment
 
 _MOST_HALVINGS = 2
@@ -40,12 +41,19 @@ class Heard:
 
     segment: Segment
     fault: Fault | None = None
+    # Where the text is taken to have been said, and where the detector heard speech.
     speech: tuple[Span, ...] = ()
+    detected: tuple[Span, ...] = ()
 
     @classmethod
     def of(cls, piece: Piece, text: str = "", fault: Fault | None = None) -> "Heard":
         segment = Segment(piece.start, piece.end, text)
-        return cls(segment, fault, tuple(spans_for(segment, piece.speech, piece.sound)))
+        speech = tuple(spans_for(segment, piece.speech, piece.sound))
+        return cls(segment, fault, speech, piece.speech)
+
+    def said(self, turns: SpeakerTurns | None) -> Segment:
+        """As the transcript has it."""
+        return turns.attribute(self.segment, self.detected) if turns else self.segment
 
     @property
     def missing(self) -> bool:
@@ -137,7 +145,9 @@ def missing_seconds(heard: Iterable[Heard]) -> float:
 
 
 def speech_in(heard: Iterable[Heard]) -> tuple[Span, ...]:
-    return tuple(span for one in heard for span in one.speech)
+    """To the millisecond, as it is saved, so that a saved transcript gives the same subtitles."""
+    spans = ((round(start, 3), round(end, 3)) for one in heard for start, end in one.speech)
+    return tuple(span for span in spans if span[0] < span[1])
 
 
 def _is_degenerate(done: Done) -> bool:

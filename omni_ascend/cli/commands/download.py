@@ -15,17 +15,32 @@ from omni_ascend.translation import translate
 @click.command("download")
 @setting_options("variant", "hub", "endpoint", "lock", model_dir="--dir", download_jobs="--jobs")
 @click.option("--no-speech", is_flag=True, help="Leave out the files for spoken replies.")
+@click.option("--speakers", is_flag=True, help="Only the two small models that tell who spoke.")
 @click.option("--verify", is_flag=True, help="Hash every file again; fetch nothing.")
 @click.option("--dry-run", is_flag=True, help="List the files; fetch nothing.")
-def command(no_speech: bool, verify: bool, dry_run: bool, **flags: Any) -> None:
+def command(no_speech: bool, speakers: bool, verify: bool, dry_run: bool, **flags: Any) -> None:
     """Fetch and verify the model's weights.
 
     Run it again to resume. Files that are already right are kept.
     """
     if verify and dry_run:
         raise UsageError("--verify and --dry-run cannot be combined.", "Give one of them.")
+    if speakers:
+        if verify or dry_run or no_speech or flags["variant"] or flags["lock"]:
+            raise UsageError("--speakers goes only with --dir, --hub, --endpoint and --jobs.")
+        _download_speaker_models(load_settings(flags | {"speaker_models": flags["model_dir"]}))
+        return
     action = _verify if verify else _list_files if dry_run else run_download
     action(load_settings(flags), speech=not no_speech)
+
+
+def _download_speaker_models(settings: Settings) -> None:
+    from omni_ascend.cli.progress import DownloadDisplay
+    from omni_ascend.speakers.models import fetch, folder_of
+
+    with closing(DownloadDisplay()) as progress:
+        fetch(settings, progress)
+    say(phrase("The models that tell who spoke are ready in {folder}.", folder=folder_of(settings)))
 
 
 def run_download(settings: Settings, *, speech: bool = True) -> None:

@@ -1,0 +1,1 @@
+"""Who spoke when: two small models listen, and their findings are grouped into people."""
