@@ -6,6 +6,7 @@ from collections.abc import Callable, Hashable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Protocol, TypeVar
 
@@ -28,6 +29,7 @@ from omni_ascend.protocol.turn import Mode, NamedVoice, Voice
 from omni_ascend.protocol.voices import Profile, speaking_profile
 from omni_ascend.reasons import Reason
 from omni_ascend.settings import Settings
+from omni_ascend.speakers.models import DiarizationModels
 from omni_ascend.voices.served import ServedVoices
 
 Result = TypeVar("Result")
@@ -72,6 +74,8 @@ class Gateway:
         self.metrics = PrometheusMetrics(self.pool)
         self.voices = ServedVoices(self.settings, simulated=self.simulated)
         self.decoder = Decoder(_DECODERS)
+        # However many ask who spoke, they share one core and take no decoder from the others.
+        self.speaker_thread = Decoder(1)
         self._call_decoders = ThreadPoolExecutor(_CALL_DECODERS, thread_name_prefix="call")
         self.media = TimedCache[DecodedMedium](
             self.settings.media_cache_mb * 2**20, _MEDIA_CACHE_SECONDS
@@ -80,6 +84,11 @@ class Gateway:
     @property
     def media_folder(self) -> Path:
         return self.settings.home / "media"
+
+    @cached_property
+    def speaker_models(self) -> DiarizationModels:
+        """Slow the first time, so for `speaker_thread` only. A failure is not kept."""
+        return DiarizationModels(self.settings)
 
     def new_session_id(self) -> str:
         return f"{self.node}-{secrets.token_hex(16)}"

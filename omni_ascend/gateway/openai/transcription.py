@@ -1,17 +1,17 @@
 """`/v1/audio/transcriptions` and `/v1/audio/translations`, for recordings of any length."""
 
-import asyncio
 import re
-import threading
 import zlib
 from collections.abc import AsyncGenerator, Generator
 from contextlib import aclosing
+from dataclasses import asdict
 from functools import partial
 
 from aiohttp import web
 
 from omni_ascend.errors import RefusedError
 from omni_ascend.gateway.answering.long_jobs import LongJob, hear, spread
+from omni_ascend.gateway.openai.diarization import DIARIZED, Diarization, refuse_speaker_fields
 from omni_ascend.gateway.openai.parameters import (
     Unsupported,
     cannot_honour,
@@ -19,7 +19,7 @@ from omni_ascend.gateway.openai.parameters import (
     refuse_unsupported,
     with_warnings,
 )
-from omni_ascend.gateway.openai.uploads import Upload, receive_upload
+from omni_ascend.gateway.openai.uploads import Upload, receive_upload, stepwise
 from omni_ascend.gateway.parsing.fields import Fields
 from omni_ascend.gateway.parsing.options import unless_empty
 from omni_ascend.gateway.state import Visit, visit_of
@@ -29,17 +29,15 @@ from omni_ascend.media.pauses import Piece, split_at_pauses
 from omni_ascend.protocol.wire import Json
 from omni_ascend.speech.cues import to_cues
 from omni_ascend.speech.prompts import Question, language_code, without_script
+from omni_ascend.speech.speaker_turns import SpeakerTurns
 from omni_ascend.speech.subtitles import Segment, join_text, to_srt, to_vtt
 from omni_ascend.speech.transcription import Heard, speech_in, warnings_about
 
-_NO_SPEAKERS = "the model does not tell speakers apart"
 _UNSUPPORTED = {
     "timestamp_granularities": Unsupported("only segments have times", (["segment"], "segment")),
     "include": Unsupported("the engine gives no probabilities"),
-    "known_speaker_names": Unsupported(_NO_SPEAKERS),
-    "known_speaker_references": Unsupported(_NO_SPEAKERS),
 }
-_FORMATS = ("json", "text", "verbose_json", "srt", "vtt")
+_FORMATS = ("json", "text", "verbose_json", "srt", "vtt", DIARIZED)
 _BOOLEANS = ("true", "false", "True", "False")
 
 
@@ -63,6 +61,9 @@ async def transcribe(request: web.Request, *, translate: bool) -> web.StreamResp
     if job.format == "verbose_json":
         verbose = _verbose(segments, job.seconds, job.question)
         return web.json_response(verbose | warnings, headers=headers)
+    if job.format == DIARIZED:
+        diarized = _diarized(segments, job.seconds, job.question) | {"usage": job.usage()}
+        return web.json_response(diarized | warnings, headers=headers)
     write = {"srt": to_srt, "vtt": to_vtt}.get(job.format)
     return web.Response(
         text=write(job.cues()) if write else join_text(segments) + "\n",
@@ -95,11 +96,17 @@ class _Transcription:
         form.accept("model")
         self.format = form.choice("response_format", _FORMATS, "json")
         self.stream = form.choice("stream", _BOOLEANS, "false").lower() == "true"
-        if self.stream and self.format not in ("json", "text"):
+        if self.stream and self.format not in ("json", "text", DIARIZED):
             raise cannot_honour(form, "stream", f"{self.format} is sent whole")
         self.question = _read_question(form, translate)
         self.seconds = 0.0
         self._track = _read_track(form)
+        self._diarization = Diarization(visit, form) if self.format == DIARIZED else None
+        self._turns: SpeakerTurns | None = None
+        if not self._diarization:
+            refuse_speaker_fields(form)
+        if form.values.get("chunking_strategy") == "auto":
+            form.accept("chunking_strategy")
         self.headers = ignored_header(form.unread())
         self._file_warnings: list[str] = []
         self._visit = visit
@@ -108,6 +115,8 @@ class _Transcription:
         self._heard: list[Heard] = []
 
     async def segments(self) -> AsyncGenerator[Segment, None]:
+        if self._diarization:
+            self._turns = await self._diarization.find_turns(self._upload, self._track)
         work = partial(hear, question=self.question, answer=self._job.answer)
         async with aclosing(
             spread(self._visit.gateway.pool, self._audible_pieces(), work)
@@ -115,7 +124,7 @@ class _Transcription:
             async for heard in results:
                 self._heard += heard
                 for one in heard:
-                    yield one.segment
+                    yield one.said(self._turns)
 
     def cues(self) -> list[Segment]:
         return to_cues((one.segment for one in self._heard), speech_in(self._heard))
@@ -127,44 +136,47 @@ class _Transcription:
         return {"type": "tokens", **self._job.usage()}
 
     async def events(self) -> AsyncGenerator[Json, None]:
-        text = ""
+        text, sent = "", 0
         async with aclosing(self.segments()) as segments:
             async for segment in segments:
                 longer = join_text([Segment(0, segment.start, text), segment])
-                if delta := longer[len(text) :]:
-                    yield {"type": "transcript.text.delta", "delta": delta}
+                delta = {"type": "transcript.text.delta", "delta": longer[len(text) :]}
+                if segment.text and self._diarization:
+                    whole = _diarized_segment(sent, segment)
+                    yield delta | {"segment_id": whole["id"]}
+                    yield whole
+                    sent += 1
+                elif segment.text:
+                    yield delta
                 text = longer
         done = {"type": "transcript.text.done", "text": text, "usage": self.usage()}
         yield done | unless_empty(warnings=self.warnings())
 
     async def _audible_pieces(self) -> AsyncGenerator[Piece, None]:
-        """One piece at a time, so that memory stays flat and others' media get their turn."""
-        pieces = _pieces_of(self._upload, self._track, self._file_warnings)
-        # A cancelled request leaves its decoder running, and the file must outlast that.
-        decoding = threading.Lock()
-
-        def advance() -> Piece | None:
-            with decoding:
-                return next(pieces, None)
-
-        def close() -> None:
-            with decoding:
-                pieces.close()
-
-        try:
-            while piece := await self._visit.decode(advance):
+        async with aclosing(stepwise(self._pieces(), self._visit.decode)) as pieces:
+            async for piece in pieces:
                 self.seconds = piece.end
                 if not piece.silent:
                     yield piece
-        finally:
-            await asyncio.to_thread(close)
+
+    def _pieces(self) -> Generator[Piece, None, None]:
+        upload, warnings = self._upload, self._file_warnings
+        blocks = stream_audio(upload.path, name=upload.name, track=self._track, warnings=warnings)
+        yield from split_at_pauses(blocks, keep=self._turns.around() if self._turns else ())
 
 
-def _pieces_of(
-    upload: Upload, track: int | None, warnings: list[str]
-) -> Generator[Piece, None, None]:
-    blocks = stream_audio(upload.path, name=upload.name, track=track, warnings=warnings)
-    yield from split_at_pauses(blocks)
+def _diarized(segments: list[Segment], seconds: float, question: Question) -> Json:
+    spoken = [segment for segment in segments if segment.text]
+    return {
+        "task": "translate" if question.translate else "transcribe",
+        "duration": seconds,
+        "text": join_text(segments),
+        "segments": [_diarized_segment(index, segment) for index, segment in enumerate(spoken)],
+    }
+
+
+def _diarized_segment(index: int, segment: Segment) -> Json:
+    return {"type": "transcript.text.segment", "id": f"seg_{index}", **asdict(segment)}
 
 
 def _verbose(segments: list[Segment], seconds: float, question: Question) -> Json:

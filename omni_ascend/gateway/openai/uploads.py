@@ -2,10 +2,11 @@
 
 import asyncio
 import tempfile
-from collections.abc import AsyncIterator, Iterator
+import threading
+from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Generator, Iterator
 from contextlib import asynccontextmanager, contextmanager, suppress
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, TypeVar
 
 from aiohttp import BodyPartReader, web
 from aiohttp.http import HttpProcessingError
@@ -17,6 +18,7 @@ from omni_ascend.gateway.transport.request_body import (
     idle_limit,
     session_limit,
 )
+from omni_ascend.phrases import phrase
 from omni_ascend.reasons import Reason
 from omni_ascend.settings import Settings
 from omni_ascend.support import disk
@@ -26,6 +28,11 @@ _CHUNK_BYTES = 2**18
 _MOST_FIELDS = 256
 # For all the fields beside the file together.
 _FIELD_BYTES = 2**16
+# This field holds sound. Its items together may be four times 10 s of 24-bit stereo at 48 kHz.
+REFERENCES = "known_speaker_references"
+_REFERENCE_BYTES = 2**24
+
+Item = TypeVar("Item")
 
 
 @asynccontextmanager
@@ -33,7 +40,8 @@ async def receive_upload(request: web.Request) -> AsyncIterator["Upload"]:
     visit = visit_of(request)
     gateway, caller = visit.gateway, visit.caller
     settings, budgets = gateway.settings, gateway.budgets
-    if (request.content_length or 0) > settings.max_upload_mb * 2**20 + 2 * _FIELD_BYTES:
+    beside_the_file = 2 * _FIELD_BYTES + _REFERENCE_BYTES
+    if (request.content_length or 0) > settings.max_upload_mb * 2**20 + beside_the_file:
         raise _too_large(settings)
     with _disk_errors(settings.home):
         # A file with no name is private, and goes even if the process is killed.
@@ -47,8 +55,32 @@ async def receive_upload(request: web.Request) -> AsyncIterator["Upload"]:
             await upload.read(request)
             yield upload
     finally:
+        upload.drop_references()
         with suppress(OSError):  # on a full disk, the write that failed is tried again
             file.close()
+
+
+async def stepwise(
+    steps: Generator[Item, None, None],
+    run: Callable[[Callable[[], Item | None]], Awaitable[Item | None]],
+) -> AsyncGenerator[Item, None]:
+    """Read an upload on `run`'s threads, a step at a time, so that others get their turn."""
+    # A cancelled request leaves its step running, and the file must outlast that.
+    reading = threading.Lock()
+
+    def advance() -> Item | None:
+        with reading:
+            return next(steps, None)
+
+    def close() -> None:
+        with reading:
+            steps.close()
+
+    try:
+        while (item := await run(advance)) is not None:
+            yield item
+    finally:
+        await asyncio.to_thread(close)
 
 
 class Upload:
@@ -62,7 +94,12 @@ class Upload:
         self._settings = gateway.settings
         self._budget = gateway.budgets.upload_bytes
         self._kept_free = len(gateway.pool.engines) * disk.KEPT_FOR_AN_ENGINE
-        self._field_bytes = 0
+        self._memory = gateway.budgets.waiting_room
+        self._field_bytes = self._reference_bytes = 0
+
+    def drop_references(self) -> None:
+        self.fields.values.pop(REFERENCES, None)
+        self._memory.release(self)
 
     async def read(self, request: web.Request) -> None:
         if request.content_type != "multipart/form-data":
@@ -104,12 +141,10 @@ class Upload:
     async def _read_field(self, part: BodyPartReader) -> None:
         name = _printable(part.name or "")
         key = name.partition("[")[0]
-        data = b""
+        data = bytearray()
         while not part.at_eof():
-            data += await self._next_chunk(part)
-            if self._field_bytes + len(data) > _FIELD_BYTES:
-                raise FieldError(key, f"takes the form's text past {_FIELD_BYTES // 2**10} KiB.")
-        self._field_bytes += len(data)
+            data += (chunk := await self._next_chunk(part))
+            self._count(key, len(chunk))
         try:
             value: Any = data.decode()
         except UnicodeDecodeError:
@@ -119,6 +154,18 @@ class Upload:
             values[key] = [*self.fields.items(key), value]
         elif value:
             values[key] = value
+
+    def _count(self, key: str, size: int) -> None:
+        if key == REFERENCES:
+            self._reference_bytes += size
+            if self._reference_bytes > _REFERENCE_BYTES:
+                problem = phrase("is larger than {most} MiB in all.", most=_REFERENCE_BYTES >> 20)
+                raise FieldError(key, problem, "Send 2 to 10 s for each speaker.")
+            self._memory.hold(self, self._reference_bytes, self._caller)
+            return
+        self._field_bytes += size
+        if self._field_bytes > _FIELD_BYTES:
+            raise FieldError(key, f"takes the form's text past {_FIELD_BYTES // 2**10} KiB.")
 
     async def _next_chunk(self, part: BodyPartReader) -> bytes:
         async with idle_limit(self._settings):

@@ -156,7 +156,7 @@ def test_a_piece_that_crashes_the_engine_fails_the_whole_and_is_located(served, 
 @pytest.mark.parametrize(
     ("param", "options"),
     [
-        ("response_format", {"response_format": "diarized_json"}),
+        ("response_format", {"response_format": "docx"}),
         ("timestamp_granularities", {"timestamp_granularities": ["segment", "word"]}),
         ("include", {"include": ["logprobs"]}),
         ("known_speaker_names", {"known_speaker_names": ["Ann"]}),

@@ -18,6 +18,7 @@ export default {
   unsupported_value: "不支持这个取值。",
   unknown_language: "不支持这种语言。",
   speech_unavailable: "此服务无法合成语音。请关闭“语音回复”后重试。",
+  speakers_unavailable: "此服务无法区分说话人。",
   unknown_voice: "没有这个名字的音色。",
   voice_unusable: "这个音色已损坏，或不适用于当前引擎。",
   vision_unavailable: "此服务无法识别图片和视频。",
