@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from itertools import chain
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from omni_ascend.client.chat.inputs import Audio, File
 from omni_ascend.client.jobs.journal import discard_abandoned, journal_path
@@ -13,10 +14,12 @@ from omni_ascend.client.jobs.recordings import Recording
 from omni_ascend.client.jobs.runner import JobRunner
 from omni_ascend.client.jobs.transcript import Transcript
 from omni_ascend.client.jobs.transcript_journal import PieceJournal
+from omni_ascend.client.transports.choice import transport_of
 from omni_ascend.errors import MediaError, OmniError
 from omni_ascend.media.pauses import Piece, split_at_pauses
 from omni_ascend.reasons import Reason
 from omni_ascend.speech.prompts import Question
+from omni_ascend.speech.speaker_turns import SpeakerTurns
 from omni_ascend.speech.subtitles import Segment
 from omni_ascend.speech.transcription import (
     Fault,
@@ -28,6 +31,9 @@ from omni_ascend.speech.transcription import (
     warnings_about,
 )
 
+if TYPE_CHECKING:
+    from omni_ascend.client.jobs.speaker_search import SpeakerSearch
+
 # Halving the piece is the cure for this, not asking again.
 _NOT_RETRIED = (Reason.DEGENERATE_OUTPUT,)
 
@@ -37,11 +43,12 @@ class _Job:
     journal: PieceJournal
     heard: list[Heard] = field(default_factory=list)
     file_warnings: list[str] = field(default_factory=list)
+    turns: SpeakerTurns | None = None
     error: OmniError | None = None
 
 
-# What was heard in a piece, or None for the end of the recording.
-_Outcome = tuple[_Job, list[Heard] | None]
+# What was heard in a piece, how far the search for speakers is, or None for the recording's end.
+_Outcome = tuple[_Job, list[Heard] | float | None]
 _Step = _Outcome | Callable[[], _Outcome]
 
 
@@ -53,6 +60,8 @@ class Transcriber:
     question: Question
     resume_folder: Path | None
     on_segment: Callable[[Segment], object]
+    search: "SpeakerSearch | None" = None
+    on_listening: Callable[[float], object] = lambda _: None
 
     def run(
         self, recordings: Iterable[Audio | File]
@@ -61,13 +70,15 @@ class Transcriber:
             discard_abandoned(self.resume_folder)
         complete = []
         with closing(self.runner):
-            for job, heard in self.runner.run(chain.from_iterable(map(self._steps, recordings))):
-                if heard is not None:
-                    self._collect(job, heard)
-                    continue
-                yield job.error or _transcript(job.heard, job.file_warnings)
-                if not job.error and not missing_seconds(job.heard):
-                    complete.append(job.journal)
+            for job, news in self.runner.run(chain.from_iterable(map(self._steps, recordings))):
+                if isinstance(news, list):
+                    self._collect(job, news)
+                elif news is not None:
+                    self.on_listening(news)
+                else:
+                    yield job.error or _transcript(job)
+                    if not job.error and not missing_seconds(job.heard):
+                        complete.append(job.journal)
         # Only now, so that a run that is repeated also skips the files that it had finished.
         for journal in complete:
             journal.discard()
@@ -76,7 +87,7 @@ class Transcriber:
         job.heard += heard
         for one in heard:
             if one.segment.text and not job.error:
-                self.on_segment(one.segment)
+                self.on_segment(one.said(job.turns))
 
     def _steps(self, given: Audio | File) -> Iterator[_Step]:
         tell = self.runner.server.on_wait
@@ -88,14 +99,24 @@ class Transcriber:
                 job.journal = PieceJournal(path, tell)
             if job.journal.times():
                 tell("Resuming: the pieces that an earlier run finished are kept.")
-            blocks = recording.blocks(job.file_warnings)
-            for piece in split_at_pauses(blocks, keep=job.journal.times()):
+            yield from self._search_steps(job, recording)
+            keep = job.turns.around(job.journal.times()) if job.turns else job.journal.times()
+            for piece in split_at_pauses(recording.blocks(job.file_warnings), keep=keep):
                 if job.error:
                     break
                 yield self._step(job, piece)
         except MediaError as error:
             job.error = error
         yield job, None
+
+    def _search_steps(self, job: _Job, recording: Recording) -> Iterator[_Step]:
+        for step, news in enumerate(self.search.run(recording, job.journal) if self.search else ()):
+            if not step:  # a server that is down is named now, not minutes later
+                transport_of(self.runner.server).count_engines()
+            if isinstance(news, SpeakerTurns):
+                job.turns = news
+            else:
+                yield job, news
 
     def _step(self, job: _Job, piece: Piece) -> _Step:
         if found := job.journal.find(piece.start, piece.end):
@@ -120,11 +141,12 @@ class Transcriber:
         return job, work.heard
 
 
-def _transcript(heard: list[Heard], file_warnings: list[str]) -> Transcript:
+def _transcript(job: _Job) -> Transcript:
+    heard = job.heard
     return Transcript(
-        tuple(one.segment for one in heard if one.segment.text),
+        tuple(one.said(job.turns) for one in heard if one.segment.text),
         heard[-1].segment.end,
-        (*file_warnings, *warnings_about(heard)),
+        (*job.file_warnings, *warnings_about(heard)),
         missing_seconds(heard),
         speech_in(heard),
     )
