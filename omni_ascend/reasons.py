@@ -52,6 +52,7 @@ class Reason(StrEnum):
     MEDIA_MISSING = auto(), 409, FINAL, "A part named by `media_id` must be sent again."
     NO_CONVERSATION = auto(), 409, FINAL, "A legacy caller must call `omni_init` first."
     NOT_FOUND = auto(), 404, FINAL, "There is no such route or session."
+    PREVIOUS_RESPONSE_NOT_FOUND = auto(), 400, FINAL, "The response to go on from is not kept."
     METHOD_NOT_ALLOWED = auto(), 405, FINAL, "The route takes another HTTP method."
 
     # On /v1/realtime. Its clients know the long names from OpenAI.

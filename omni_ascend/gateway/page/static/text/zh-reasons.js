@@ -31,6 +31,7 @@ export default {
   not_found: "地址或会话不存在。",
   method_not_allowed: "这个地址不接受此 HTTP 方法。",
 
+  previous_response_not_found: "要接续的回复已不再保留。",
   item_not_found: "对话中没有这一项。",
   item_retrieve_invalid_item_id: "要读取的对话项不存在。",
   input_audio_buffer_commit_empty: "没有可提交的声音。",
