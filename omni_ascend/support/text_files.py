@@ -1,5 +1,7 @@
 """Text as editors on Chinese and Western systems save it."""
 
+import re
+import warnings
 from contextlib import suppress
 from pathlib import Path
 
@@ -10,6 +12,10 @@ _UNICODE = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "
 PROSE = (*_UNICODE, "gb18030", "big5", "cp1252")
 # Among the English keys of TOML or JSON, one Chinese word would often pass for Windows-1252.
 STRUCTURED = (*_UNICODE, "gb18030")
+_GUESSED = {"gb18030": "GB18030", "big5hkscs": "Big5", "cp1252": "Windows-1252"}
+# Two Chinese characters, or one of their punctuation marks, in GB18030. chardet weighs a text as a
+# whole, and so takes a page of English with a few of these for Windows-1252.
+_CHINESE = re.compile(rb"[\x81-\xfe][\x40-\xfe][\x81-\xfe]{2}|[\x81-\xfe]{3}|[\xa1\xa3][\xa1-\xfe]")
 
 
 def read_text(path: Path, encodings: tuple[str, ...] = PROSE) -> str:
@@ -23,7 +29,10 @@ def read_text(path: Path, encodings: tuple[str, ...] = PROSE) -> str:
 
 
 def decode_text(data: bytes, name: str, encodings: tuple[str, ...] = PROSE) -> str:
-    """The text without its byte-order mark, and with lines that end in LF."""
+    """The text without its byte-order mark, and with lines that end in LF.
+
+    An encoding other than Unicode is a guess, and a `UnicodeWarning` names it.
+    """
     import chardet
 
     found = chardet.detect(
@@ -33,11 +42,23 @@ def decode_text(data: bytes, name: str, encodings: tuple[str, ...] = PROSE) -> s
         max_bytes=len(data) + 1,
         compat_names=False,
     )
-    with suppress(UnicodeDecodeError):
-        # chardet names no encoding for text with terminal colours, or that starts with "BM".
-        text = data.decode(found["encoding"] or "utf-8")
-        if "\0" not in text:
-            return text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+    # chardet names no encoding for text with terminal colours, or that starts with "BM".
+    guess = found["encoding"] or "utf-8"
+    for encoding in ["gb18030", guess] if guess == "cp1252" and _CHINESE.search(data) else [guess]:
+        with suppress(UnicodeDecodeError):
+            if "\0" not in (text := data.decode(encoding)):
+                _warn_of_guess(name, encoding)
+                return text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
     raise MediaError(
         phrase("{name} is not text in a known encoding.", name=name), "Save it as UTF-8."
     )
+
+
+def _warn_of_guess(name: str, encoding: str) -> None:
+    if encoding in _GUESSED:
+        message = phrase(
+            "{name} is not Unicode, and was read as {encoding}. If that is wrong, use UTF-8.",
+            name=name,
+            encoding=_GUESSED[encoding],
+        )
+        warnings.warn(message, UnicodeWarning, stacklevel=1)

@@ -1,5 +1,6 @@
 import itertools
 import unicodedata
+import warnings
 
 import pytest
 from hypothesis import given
@@ -9,6 +10,8 @@ from omni_ascend.errors import MediaError
 from omni_ascend.support.text_files import STRUCTURED, decode_text, read_text
 from tests.support.samples import FILES, audio_bytes, image_bytes, tone
 
+pytestmark = pytest.mark.filterwarnings("ignore::UnicodeWarning")
+ENGLISH = "The team met on Monday to review the plan, and agreed to move the date by one week. "
 TEXT = "你好，世界。 Hello, 𠮷 and 😀!\n第二行\n"
 COMMON_CHINESE = "".join(
     bytes([row, cell]).decode("gb2312") for row in range(0xB0, 0xD7) for cell in range(0xA1, 0xFF)
@@ -38,7 +41,7 @@ def test_marked_text_comes_back_unchanged(text, encoding):
     [
         *["你好世界，今天天气很好", "一个人", "你好世界", "很好", "请把这段话翻译成英文。"],
         *["這是繁體中文的句子"],
-        *["Hello", "こんにちは、世界", "第一章\n一开始"],
+        *["Hello", "Привет, мир", "こんにちは、世界", "第一章\n一开始"],
     ],
 )
 def test_short_unmarked_text_is_read_rightly(text, encoding):
@@ -92,6 +95,47 @@ def test_one_chinese_word_in_a_config_is_read_as_written(word):
 
 def test_a_windows_file_with_curly_apostrophes_is_read_as_written():
     assert read_text(FILES / "cp1252.txt").startswith("It’s John’s book")
+
+
+def test_a_chinese_request_before_an_english_text_is_read_as_written():
+    assert read_text(FILES / "gbk-prompt.txt").startswith("翻译成中文：The team met")
+
+
+@pytest.mark.parametrize("sentences", [0, 1, 40])
+@pytest.mark.parametrize(
+    ("words", "encoding"),
+    [
+        *itertools.product(
+            ["总结", "李明", "昇腾", "张喆", "朱镕基", "這是什麼", "“quoted”", "马克·吐温——"],
+            ["gb18030"],
+        ),
+        *itertools.product(
+            ["It’s", "Größe und Maße", "£5 – “cheap”", "naïve résumé", "25°C", "ação não"],
+            ["cp1252"],
+        ),
+        ("«\xa0Été\xa0» à Paris", "cp1252"),
+    ],
+)
+def test_a_few_words_among_english_are_read_as_written(words, encoding, sentences):
+    for text in (f"{words} {ENGLISH * sentences}", f"{ENGLISH * sentences}{words} ok"):
+        assert decode_text(text.encode(encoding), "a") == text
+
+
+@pytest.mark.parametrize(
+    ("text", "encoding", "named"),
+    [
+        (TEXT, "gb18030", "GB18030"),
+        ("這是繁體中文的句子", "big5", "Big5"),
+        ("It’s", "cp1252", "Windows-1252"),
+    ],
+)
+def test_only_a_guess_is_named(text, encoding, named):
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        for each in ("utf-8", "utf-16", encoding):
+            decode_text(text.encode(each), "a.txt")
+    assert [str(one.message) for one in caught] == [
+        f"a.txt is not Unicode, and was read as {named}. If that is wrong, use UTF-8."
+    ]
 
 
 def test_bytes_that_are_valid_utf8_are_read_so():
