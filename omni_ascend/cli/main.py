@@ -5,11 +5,12 @@ import importlib
 import os
 import sys
 import traceback
+import warnings
 from pathlib import Path
 
 import click
 
-from omni_ascend.cli.output import note, show_error
+from omni_ascend.cli.output import note, show_error, warn
 from omni_ascend.errors import OmniError, UsageError
 from omni_ascend.phrases import joined, phrase
 from omni_ascend.settings.home import home_folder
@@ -77,6 +78,7 @@ def cli() -> None:
 
 def main() -> None:
     state: dict[str, bool] = {}
+    warnings.showwarning = _show_warning
     if is_chinese():
         from omni_ascend.cli.chinese_help import ChineseHelpFormatter
 
@@ -98,6 +100,11 @@ def main() -> None:
         code = 2 if isinstance(error, UsageError) else 1
     gc.freeze()  # spares the collections at exit, a seventh of a short command's time
     sys.exit(code)
+
+
+def _show_warning(message: Warning | str, *_: object, **__: object) -> None:
+    """Without Python's file and line. `str` would lose the template of a phrase."""
+    warn(message.args[0] if isinstance(message, UnicodeWarning) else str(message))
 
 
 def _discard_output() -> None:

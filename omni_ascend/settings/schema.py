@@ -108,6 +108,9 @@ class Settings:
     no_tools: bool = _setting(bool, False, "Leave out the tools that clients offer to the model.")
     threads: int | None = _count(None, "CPU threads per engine [default: its share, at most 16].")
     voice: str | None = _setting(str, None, "Stored voice to speak in when none is asked for.")
+    transcription_language: str | None = _setting(
+        str, None, "Language of recordings that name none [default: zh if in Chinese, else auto]."
+    )
     node_name: str | None = _setting(str, None, "Prefix of session ids [default: the host name].")
     media_root: tuple[Path, ...] = _many(Path, "A further folder that legacy calls may use.")
 
