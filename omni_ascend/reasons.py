@@ -138,6 +138,7 @@ class Reason(StrEnum):
     # On the machine where a command runs.
     FAILED = auto(), 500, FINAL, "Any other failure; the message explains it."
     WRONG_USAGE = auto(), 500, FINAL, "A flag, variable or setting is wrong."
+    TEXT_NOT_READ = auto(), 400, FINAL, "Part of a text, such as a comment, was not read aloud."
     CLIP_SILENT = auto(), 400, FINAL, "The recording for a voice has no speech."
     CLIP_TOO_SHORT = auto(), 400, FINAL, "The recording for a voice has too little speech."
     CLIP_CLIPPED = auto(), 400, FINAL, "The recording for a voice is distorted by its loudness."
