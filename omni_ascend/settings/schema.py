@@ -138,6 +138,7 @@ class Settings:
     max_queue: int = _setting(int, 64, "Most clients waiting for an engine.")
     max_waiting_mb: int = _count(64, "Most input held for all waiting clients, in MiB.")
     media_cache_mb: int = _count(256, "Most decoded media kept for later turns, in MiB.")
+    max_responses_mb: int = _count(128, "Most memory for what /v1/responses keeps, in MiB.")
     max_realtime_sessions: int = _count(64, "Most open sessions on /v1/realtime.")
     max_realtime_mb: int = _count(512, "Most memory for all Realtime conversations, in MiB.")
     max_calls_per_caller: int = _count(1, "Calls that one caller may hold while others wait.")
