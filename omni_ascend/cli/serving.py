@@ -25,7 +25,8 @@ _SETTINGS = (
     "max_audio_seconds max_image_pixels max_queue max_waiting_mb max_realtime_sessions max_wait "
     "max_session idle_timeout legacy_idle media_cache_mb send_timeout stall_timeout start_timeout "
     "drain_timeout drain_grace yield_after spare_idle engines_per_device no_calls "
-    "max_realtime_mb max_responses_mb max_calls_per_caller call_silence no_text_engine text_slots speaker_models"
+    "max_realtime_mb max_responses_mb max_calls_per_caller call_silence "
+    "no_text_engine text_slots speaker_models"
 )
 
 
