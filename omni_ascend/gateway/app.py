@@ -8,6 +8,7 @@ from omni_ascend.gateway.legacy.routes import LegacyApi
 from omni_ascend.gateway.observing.request_log import RequestLog
 from omni_ascend.gateway.openai.routes import routes as openai_routes
 from omni_ascend.gateway.page.routes import routes as page_routes
+from omni_ascend.gateway.responses.routes import ResponsesApi
 from omni_ascend.gateway.state import GATEWAY, Gateway
 from omni_ascend.gateway.transport import access
 from omni_ascend.gateway.transport.failures import answer_failures
@@ -33,6 +34,7 @@ def build_app(gateway: Gateway, own_key: str | None) -> web.Application:
             web.get(f"{access.DEMO_PREFIX}/backend", BackendSession.serve),
             *LegacyApi(gateway).routes(),
             *openai_routes(),
+            *ResponsesApi(gateway).routes(),
             *page_routes(),
             web.get("/metrics", gateway.metrics.serve),
         ]
