@@ -76,7 +76,7 @@ def config(
         wait_ms=min(round(settings.max_wait * 1000), _LONGEST_TIMEOUT_MS),
         connections=sum(node.engines for node in nodes) + settings.max_queue + _SPARE_CONNECTIONS,
         servers={node.name: _server(node, ca_file, follow_dns) for node in nodes},
-        close_paths={node.name: _close_path(node) for node in nodes},
+        ids={node.name: _id_pattern(node) for node in nodes},
         answers={name: _answer(error) for name, error in _FAILURES.items()},
     )
 
@@ -105,9 +105,9 @@ def _check(nodes: Sequence[Node], bind: Address) -> None:
             )
 
 
-def _close_path(node: Node) -> str:
+def _id_pattern(node: Node) -> str:
     """Matches the whole id, since a prefix alone would give the sessions of `a-b` to `a`."""
-    return f"^/sessions/{node.name.replace('.', '[.]')}-[0-9a-f]+/close$"
+    return f"{node.name.replace('.', '[.]')}-[0-9a-f]+"
 
 
 def _server(node: Node, ca_file: Path | None, follow_dns: bool) -> str:

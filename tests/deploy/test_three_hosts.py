@@ -16,6 +16,7 @@ import websocket
 
 from omni_ascend import Client
 from tests.deploy.balancing import CHAT, chat_body, haproxy, start_balancer
+from tests.gateway.openai.calls import client_of, refused
 from tests.support.environment import run_cli, wait_until
 from tests.support.realtime import open_call
 from tests.support.serving import start_serve
@@ -134,6 +135,62 @@ def test_a_conversation_of_the_client_stays_on_its_host(balancer, hosts):
         conversation.chat(text)
         balancer.wait_until_idle()
     assert list((hosts.turns() - before).values()) == [3]
+
+
+def respond(balancer, given="Hi", **fields):
+    """The response, and the host that made it."""
+    answer = balancer.post("/v1/responses", {"input": given, **fields})
+    assert answer.status_code == 200, answer.text
+    return answer.json(), answer.json()["id"].removeprefix("resp_").rpartition("-")[0]
+
+
+@pytest.mark.parametrize("way", ["previous", "reference", "bare reference"])
+def test_what_refers_to_a_response_waits_for_its_host(balancer, way):
+    first, home = respond(balancer, way)
+    item, question = {"id": first["output"][0]["id"]}, {"role": "user", "content": "More"}
+    fields = {
+        "previous": {"previous_response_id": first["id"]},
+        "reference": {"given": [{"type": "item_reference", **item}, question]},
+        "bare reference": {"given": [item, question]},
+    }[way]
+    with ThreadPoolExecutor() as threads, all_busy(balancer) as wires:
+        waiting = threads.submit(respond, balancer, **fields)
+        wait_until(lambda: balancer.rows()[home]["qcur"] == "1", "the host's own queue")
+        for name in sorted(NAMES, key=home.__eq__):
+            wires[name].drop()
+        assert waiting.result()[1] == home
+
+
+def test_an_id_past_the_balancers_buffer_finds_its_host_too(balancer):
+    with client_of(balancer) as client:
+        first, home = respond(balancer)
+        for number in range(len(NAMES)):
+            body = {"padding": "x" * 2**21, "previous_response_id": first["id"]}
+            more = client.responses.create(input=f"More {number}", extra_body=body)
+            assert more.id.startswith(f"resp_{home}-") and "1 earlier turn" in more.output_text
+        body["previous_response_id"] = "resp_gone-00"
+        error = refused(client.responses.create, input="More", extra_body=body)
+        assert error.code == "previous_response_not_found"
+
+
+def test_a_response_is_got_and_deleted_on_its_host(balancer):
+    with client_of(balancer) as client:
+        for name in NAMES:
+            made, _ = respond(balancer, f"For {name}")
+            for _ in NAMES:
+                assert client.responses.retrieve(made["id"]).id == made["id"]
+            client.responses.delete(made["id"])
+            refused(client.responses.retrieve, made["id"], status=404)
+
+
+def test_a_conversation_of_responses_that_is_sent_whole_stays_on_its_host(balancer):
+    given = [{"role": "user", "content": "A first question"}]
+    response, home = respond(balancer, given[0]["content"], store=False)
+    for _ in NAMES:
+        balancer.wait_until_idle()
+        given += [*response["output"], {"role": "user", "content": "More"}]
+        response, host = respond(balancer, given, store=False)
+        assert host == home
 
 
 @pytest.mark.parametrize("name", NAMES)
