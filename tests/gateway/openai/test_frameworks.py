@@ -39,10 +39,15 @@ def llm(served, tmp_path):
     return run
 
 
-@pytest.fixture
-def langchain(served):
-    package = agent_library("langchain_openai")
-    return package.ChatOpenAI(model="any", base_url=f"{served.url}/v1", api_key=served.key)
+@pytest.fixture(params=["chat", "responses"])
+def langchain(served, request, monkeypatch):
+    monkeypatch.setenv("LANGSMITH_TRACING", "false")
+    return agent_library("langchain_openai").ChatOpenAI(
+        model="any",
+        base_url=f"{served.url}/v1",
+        api_key=served.key,
+        use_responses_api=request.param == "responses",
+    )
 
 
 def test_llm_gets_json_by_a_schema(served, llm):
@@ -56,6 +61,11 @@ def test_llm_runs_a_tool(served, llm):
     assert llm("--functions", function, "Weather?").strip() == "It is sunny."
 
 
+def test_langchain_gets_text_whole_and_streamed(langchain):
+    whole = langchain.invoke("Hi").text
+    assert 'text "Hi"' in whole and "".join(each.text for each in langchain.stream("Hi")) == whole
+
+
 def test_langchain_runs_a_tool(served, langchain):
     from langchain_core.tools import tool
 
@@ -65,7 +75,7 @@ def test_langchain_runs_a_tool(served, langchain):
     assert sum(rest, first).tool_calls[0]["args"] == {"city": "Oslo"}
     calling = model.invoke("Weather?")
     result = tool(weather).invoke(calling.tool_calls[0])
-    assert model.invoke(["Weather?", calling, result]).content == "It is sunny."
+    assert model.invoke(["Weather?", calling, result]).text == "It is sunny."
 
 
 @pytest.mark.parametrize("method", ["function_calling", "json_mode", "json_schema"])
