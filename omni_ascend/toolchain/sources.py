@@ -67,6 +67,11 @@ class GitRepository:
         try:
             git.check_out(self.folder, (self.address, *self.usable_mirrors), ref, reporter)
         except git.FetchError as error:
+            if self.address.startswith(("http://", "https://")):
+                from omni_ascend.support.proxy_variables import check_proxy
+
+                # Only now, since git's own settings can send it another way.
+                check_proxy(self.address)
             raise OmniError(error.cause, self._advice()) from error
         return git.describe(self.folder)
 
@@ -118,6 +123,9 @@ class Archive:
     ) -> dict[str, Any]:
         import requests
 
+        from omni_ascend.support.proxy_variables import check_proxy, proxy_failure
+
+        check_proxy(url)
         path.parent.mkdir(parents=True, exist_ok=True)
         headers = {"If-None-Match": stamp["etag"]} if stamp.get("etag") else {}
         timeouts = (git.ANSWER_SECONDS, git.STALL_SECONDS)
@@ -146,7 +154,8 @@ class Archive:
                 return {"content": digest.hexdigest(), "etag": reply.headers.get("ETag")}
         except requests.RequestException as error:
             raise OmniError(
-                phrase("Cannot download {self} ({name}).", self=self, name=type(error).__name__),
+                proxy_failure(error, url)
+                or phrase("Cannot download {self} ({name}).", self=self, name=type(error).__name__),
                 phrase("Try again. {offline}", offline=_OFFLINE),
             ) from error
 

@@ -7,7 +7,7 @@ from contextlib import contextmanager, suppress
 from urllib.parse import urlsplit
 
 
-class _Link(socketserver.BaseRequestHandler):
+class Link(socketserver.BaseRequestHandler):
     def handle(self):
         address = urlsplit(self.server.target)
         with socket.create_connection((address.hostname, address.port)) as host:
@@ -30,7 +30,7 @@ class Relay(socketserver.ThreadingTCPServer):
     daemon_threads = True
 
     def __init__(self, target):
-        super().__init__(("127.0.0.1", 0), _Link)
+        super().__init__(("127.0.0.1", 0), Link)
         self.target = target
         self.url = f"http://127.0.0.1:{self.server_address[1]}"
         self.sizes = []

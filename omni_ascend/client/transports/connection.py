@@ -3,9 +3,11 @@
 import json
 import select
 import socket
+import ssl
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Self
+from typing import Any, Self
+from urllib.parse import urlsplit
 
 import websocket
 
@@ -58,8 +60,6 @@ class BackendSocket:
 
     def _connect(self, seconds: float) -> bool:
         server = self.server
-        # The library heeds the exemption only if a proxy is named beside it.
-        direct = {"http_proxy_host": "unused", "http_no_proxy": ["*"]} if server.local else {}
         try:
             self._socket.connect(  # type: ignore[no-untyped-call]
                 "ws" + server.url.removeprefix("http") + "/backend",
@@ -67,7 +67,7 @@ class BackendSocket:
                 suppress_origin=True,
                 redirect_limit=0,
                 timeout=seconds,
-                **direct,
+                **_route(server, seconds),
             )
         except (websocket.WebSocketTimeoutException, TimeoutError):
             return False
@@ -172,6 +172,25 @@ class BackendSocket:
                 self.server.request(f"/sessions/{self.session_id}/close", {})
             while tcp.recv(2**16):
                 pass
+
+
+def _route(server: Server, seconds: float) -> dict[str, Any]:
+    """The way that HTTP calls take. Left to itself, the library would read fewer variables."""
+    if not (proxy := server.proxy):
+        # It heeds the exemption only if a proxy is named beside it.
+        return {"http_proxy_host": "unused", "http_no_proxy": ["*"]}
+    if not proxy.is_socks:
+        return {
+            "http_proxy_host": proxy.host,
+            "http_proxy_port": proxy.port,
+            "http_proxy_auth": proxy.login,
+        }
+    address = urlsplit(server.url)
+    host, secure = address.hostname or "", address.scheme == "https"
+    link = proxy.tunnel(host, address.port or (443 if secure else 80), seconds)
+    if secure:
+        link = ssl.create_default_context().wrap_socket(link, server_hostname=host)
+    return {"socket": link}
 
 
 def _closing_error(message: Json) -> OmniError:

@@ -19,6 +19,8 @@ from omni_ascend.support.addresses import is_loopback
 if TYPE_CHECKING:
     import requests
 
+    from omni_ascend.support.proxy_variables import OutboundProxy
+
 Protocol = Literal["ws", "legacy"]
 CONNECT_SECONDS = 10
 # The guide's start script gives the engine this much; a bare engine cannot be asked.
@@ -60,6 +62,15 @@ class Server:
         return is_loopback(urlsplit(self.url).hostname or "")
 
     @property
+    def proxy(self) -> "OutboundProxy | None":
+        """Raises for a mistyped variable."""
+        if self.local:  # spares the import of requests
+            return None
+        from omni_ascend.support.proxy_variables import proxy_for
+
+        return proxy_for(self.url)
+
+    @property
     def headers(self) -> dict[str, str]:
         return {"Authorization": f"Bearer {self.api_key}"} if self.api_key else {}
 
@@ -67,6 +78,7 @@ class Server:
         """POST `body`, or else GET. The status is for the caller to judge."""
         import requests
 
+        _ = self.proxy  # names a mistyped variable, for which requests would blame the server
         options.setdefault("timeout", (CONNECT_SECONDS, self.timeout))
         with requests.Session() as session:
             # A proxy for the outside world cannot reach this machine's loopback.
@@ -134,6 +146,14 @@ class Server:
         )
 
     def unreachable(self, error: BaseException) -> UnreachableError:
+        if self.proxy:
+            from omni_ascend.support.proxy_variables import check_proxy, proxy_failure
+
+            check_proxy(self.url)
+            if cause := proxy_failure(error, self.url):
+                return UnreachableError(
+                    cause, "Check the proxy and --url, or add the server's name to no_proxy."
+                )
         while deeper := error.__cause__ or error.__context__:
             error = deeper
         detail = getattr(error, "strerror", None) or error

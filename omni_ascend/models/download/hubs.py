@@ -17,6 +17,7 @@ from omni_ascend.models.download import network
 from omni_ascend.models.download.network import HubFault
 from omni_ascend.models.lockfile import Lock, Repository
 from omni_ascend.phrases import phrase
+from omni_ascend.support.proxy_variables import check_proxy
 
 
 @dataclass(frozen=True)
@@ -190,13 +191,15 @@ class HuggingFace(Hub):
 
 
 def open_hub(name: str, endpoint: str | None, lock: Lock) -> Hub:
-    """Prepare to talk to a hub. Nothing is sent yet."""
+    """Prepare to talk to a hub. Nothing is sent yet, but a bad proxy is found out."""
     if name not in lock.hubs:
         raise OmniError(
             phrase("The lock names no repository on {name}.", name=name), 'Add it under "hubs".'
         )
     kind = ModelScope if name == ModelScope.name else HuggingFace
-    return kind(lock.hubs[name], endpoint)
+    hub = kind(lock.hubs[name], endpoint)
+    check_proxy(hub.endpoint)
+    return hub
 
 
 def _address(text: str) -> str:

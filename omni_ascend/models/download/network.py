@@ -10,9 +10,10 @@ from urllib.parse import urljoin, urlsplit
 import requests
 import urllib3
 
-from omni_ascend.errors import OmniError
+from omni_ascend.errors import OmniError, UsageError
 from omni_ascend.phrases import phrase
 from omni_ascend.support.addresses import is_loopback
+from omni_ascend.support.proxy_variables import proxy_failure
 from omni_ascend.version import VERSION
 
 CONNECT_SECONDS = 10.0
@@ -110,8 +111,11 @@ def describe(error: BaseException, url: str) -> HubFault:
             "Check the clock. Behind a proxy that inspects TLS, set REQUESTS_CA_BUNDLE to its CA.",
             final=True,
         )
-    if any(isinstance(link, requests.exceptions.ProxyError) for link in chain):
-        return HubFault(phrase("The proxy does not connect to {host}.", host=host))
+    try:
+        if cause := proxy_failure(error, url):
+            return HubFault(cause)
+    except UsageError as mistyped:  # a redirect can lead to another variable than the hub's
+        return HubFault(mistyped.cause, mistyped.fix, final=True)
     if isinstance(root, TimeoutError):
         return HubFault(phrase("The connection to {host} stalled.", host=host))
     if isinstance(root, OSError) and root.strerror:
