@@ -15,8 +15,11 @@ _TRANSCRIBE_TRADITIONAL = "請仔細聽這段音訊片段，並將其內容逐�
 _TRANSCRIBE = "Please listen to the audio snippet carefully and transcribe the content."
 _TRANSLATE = "Please listen to the audio snippet carefully and translate the content into English."
 _READER = "请用这种声音风格来为用户提供帮助。 直接作答，不要有冗余内容"
-_READ_CHINESE = "请朗读以下内容。 "
-_READ = "Read the following text aloud. "
+# The documentation asks so for English too.
+_READ = "请朗读以下内容。 "
+# The engine always writes a system turn, and its own orders the model to answer questions.
+_NO_ORDER_CHINESE = "你是一个有用的助手。"
+_NO_ORDER = "You are a helpful assistant."
 _CUE_CHINESE = "（现在请按照你的设定开口说话。）"
 _CUE = "(It is your turn to speak. Follow your instructions.)"
 
@@ -68,6 +71,11 @@ def language_code(language: str | None) -> str | None:
     return _CODES[key]
 
 
+def default_language(setting: str | None, own_language: str) -> str:
+    """Never `en` unasked: the English prompt alone also tells the model to translate Chinese."""
+    return language_code(setting or ("zh" if own_language == "zh" else None)) or "auto"
+
+
 def without_script(code: str) -> str:
     return code.partition("-")[0]
 
@@ -99,19 +107,30 @@ class Question:
         return f"The recording may mention: {hint}\n{prompt}" if hint else prompt
 
     def about(self, audio: Clip) -> Turn:
-        return Turn((Message("user", (Text(self.prompt), audio)),), max_tokens=_TRANSCRIPT_TOKENS)
+        in_chinese = without_script(language_code(self.language) or "") == "zh"
+        return Turn(
+            (Message("user", (Text(self.prompt), audio)),),
+            system=_NO_ORDER_CHINESE if in_chinese and not self.translate else _NO_ORDER,
+            max_tokens=_TRANSCRIPT_TOKENS,
+        )
+
+    def or_in(self, default: str | None) -> "Question":
+        """In a server's default language, unless it names its own, `auto` too, or translates."""
+        named = self.translate or (self.language or "").strip()
+        return replace(self, language=language_code(self.language if named else default))
 
 
 def reading_turn(text: str, voice: Voice | None = None, *, style: str = "") -> Turn:
     """`text` is one piece from `split_for_reading`; `style` says in words how to read it."""
-    request = _READ_CHINESE if _HAN.search(text) else _READ
     return Turn(
-        (Message("user", (Text(request + text.strip()),)),),
+        (Message("user", (Text(_READ + text.strip()),)),),
         system=f"{_READER}\n{style.strip()}".strip(),
         # A token is at least a byte, and the model may spell out figures.
         max_tokens=max(len(text.encode()), reading_length(text)) + _SPARE_READING_TOKENS,
         speak=True,
         voice=voice,
+        # The engine's 1.1 works against stopping where the text does.
+        length_penalty=1.0,
     )
 
 

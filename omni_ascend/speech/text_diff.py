@@ -9,6 +9,10 @@ from difflib import SequenceMatcher
 UNSPACED = "\u3007\u3040-\u30ff\u3400-\u9fff\uf900-\ufaff\U00020000-\U0003ffff"
 _WORD = re.compile(rf"[{UNSPACED}]|[^\s{UNSPACED}]+")
 _GAP_IN_UNSPACED = re.compile(rf"(?<=[{UNSPACED}]) (?=[{UNSPACED}])")
+# Marks that are part of a number: -5, 3.5, 1/2, 3~5.
+_IN_NUMBER = re.compile(r"(?<![0-9A-Za-z-])-(?=\.?\d)|(?<=\d)[./~](?=\d)")
+# Signs that are said as words, beside those of mathematics and money.
+_SIGN = re.compile(r"[%‰°]|(?<=\w)[*^](?=\w)|(?<=\d )[-*/](?= \d)")
 
 
 @dataclass(frozen=True)
@@ -20,7 +24,7 @@ class Difference:
 
 
 def differences(expected: str, said: str) -> tuple[Difference, ...]:
-    """Case, spacing and punctuation do not count."""
+    """Case, spacing and punctuation do not count. The signs of numbers and formulas do."""
     wanted, got = _audible_words(expected), _audible_words(said)
     matcher = SequenceMatcher(None, _folded(wanted), _folded(got), autojunk=False)
     return tuple(
@@ -31,9 +35,16 @@ def differences(expected: str, said: str) -> tuple[Difference, ...]:
 
 
 def _audible_words(text: str) -> list[str]:
-    plain = unicodedata.normalize("NFKC", text)
-    audible = (char if unicodedata.category(char)[0] in "LMN" else " " for char in plain)
-    return split_words("".join(audible))
+    plain = unicodedata.normalize("NFKC", text).replace("\N{MINUS SIGN}", "-")
+    return split_words("".join(_audible(plain, at) for at in range(len(plain))))
+
+
+def _audible(text: str, at: int) -> str:
+    character, category = text[at], unicodedata.category(text[at])
+    if category[0] in "LMN" or _IN_NUMBER.match(text, at):
+        return character
+    is_sign = (category in ("Sm", "Sc") and character not in "~|") or _SIGN.match(text, at)
+    return f" {character} " if is_sign else " "
 
 
 def _folded(words: list[str]) -> list[str]:

@@ -12,7 +12,7 @@ from tests.support.sound_card import sound_card
 
 # The simulator begins each reply so, and a text must too if it is to be read exactly.
 MARK = "[simulated] "
-ECHO = {"when": r'(?:aloud\.|内容。) (?:\[simulated\] )?(.*)"', "say": r"\1"}
+ECHO = {"when": r'内容。 (?:\[simulated\] )?(.*)"', "say": r"\1"}
 
 module_server = chatting.module_server
 
@@ -39,7 +39,13 @@ def seconds_of(text):
     [
         ("Hello, World!", "hello world", []),
         ("你好，世界。ＡＢ", "你好 世界ab", []),
-        ("Pay 3.5 now", "Pay 35 now", [("3 5", "35")]),
+        ("Pay 3.5 now", "Pay 35 now", [("3.5", "35")]),
+        ("气温-5度", "气温5度", [("-5", "5")]),
+        ("气温-5度", "气温 −5 度", []),
+        ("涨了50%，共¥3", "涨了50，共3", [("%", ""), ("¥", "")]),
+        ("单价*数量", "单价数量", [("*", "")]),
+        ("a+b=1/2", "a b = 1 2", [("+", ""), ("1/2", "1 2")]),
+        ("COVID-19, 5 % - 好~", "covid 19 5% 好", []),
         ("今天天气很好", "好的，今天很好", [("", "好的"), ("天气", "")]),
     ],
 )
@@ -135,6 +141,21 @@ def test_a_reading_without_speech_is_an_error(served):
         Client(served.url).speak(MARK + "Hi")
 
 
+def test_a_text_without_words_is_a_brief_silence_and_says_so(served, tmp_path):
+    assert "no words" in speak(served, "……", "-o", "a.wav").stderr
+    sound, rate = samples.decode_audio((tmp_path / "a.wav").read_bytes())
+    assert (len(sound) / rate, sound.any()) == (0.2, False)
+
+
+def test_hidden_words_and_a_guessed_encoding_are_named(served, tmp_path):
+    text = (samples.FILES / "html.md").read_text().replace("欢迎", MARK + "欢迎")
+    (tmp_path / "a.md").write_text(text, "gb18030")
+    result = speak(served, "a.md", "-o", "a.wav", "--json")
+    assert json.loads(result.stdout)["passages"][0]["said"] == MARK + "欢迎使用。"
+    assert "Warning: a.md is not Unicode, and was read as GB18030." in result.stderr
+    assert "(2 in all): '--- title: 周报 ---', '<!-- 草稿 -->'." in result.stderr
+
+
 def test_it_plays_through_portaudio(served, tmp_path):
     card, text = sound_card(tmp_path), MARK + "Hello there, all."
     speak(served, text, env=card.env)
@@ -151,7 +172,7 @@ def test_it_plays_through_portaudio(served, tmp_path):
         (["-f", "empty.txt", "-o", "a.wav"], 1, "empty.txt is empty"),
         (["gone.txt", "-o", "a.wav"], 1, "Cannot read gone.txt"),
         (["-f", "voice.wav", "-o", "a.wav"], 1, "voice.wav is not text"),
-        (["……", "-o", "a.wav"], 1, "no words"),
+        (["", "-o", "a.wav"], 1, "no words"),
         (["Hi", "-o", "a.doc"], 2, ".flac"),
         (["Hi", "-o", "no/a.wav"], 1, "no folder"),
         (["Hi", "--voice", "voice.wav", "-o", "./voice.wav"], 2, "overwrite"),

@@ -24,5 +24,5 @@ RIGHT = [
     {"when": "lighthouse", "say": STORY},
     {"when": SEEN, "say": "4172"},
     {"when": "bread", "say": BREAD},
-    {"when": "aloud", "say": "Good morning, friends."},
+    {"when": "朗读", "say": "Good morning, friends."},
 ]

@@ -91,7 +91,7 @@ def test_starts_are_interleaved_and_a_kept_setting_joins_the_baseline(run):
     [
         (ATTENTION, {"when": "password", "say": "lanterns"}, "long-prompt: differs"),
         (Trial("weight_layout", "nz"), {"when": r"What is 98 \+", "say": ""}, "98+36: empty"),
-        (Trial("vocoder_device", "cpu", True), {"when": "aloud", "speech": "nan"}, "non-finite"),
+        (Trial("vocoder_device", "cpu", True), {"when": "朗读", "speech": "nan"}, "non-finite"),
     ],
 )
 def test_a_faster_setting_that_does_harm_is_not_kept(run, trial, rule, cause):

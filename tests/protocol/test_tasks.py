@@ -5,7 +5,7 @@ from omni_ascend.protocol.plan import Capabilities, plan_turn
 from omni_ascend.protocol.prompt import render
 from omni_ascend.protocol.tokens import Vocabulary
 from omni_ascend.protocol.turn import Clip
-from omni_ascend.speech.prompts import Question, language_code, reading_turn
+from omni_ascend.speech.prompts import Question, default_language, language_code, reading_turn
 from omni_ascend.speech.sentences import split_for_reading
 
 CLIP = Clip(bytes(64_000))
@@ -44,6 +44,37 @@ def test_any_other_language_is_not_translated_by_accident(language):
 
 def test_a_translation_is_asked_for_in_english():
     assert "into English. The speech is in Chinese." in prompt("zh", translate=True)
+
+
+@pytest.mark.parametrize(
+    ("language", "system"),
+    [("zh-TW", "你是一个有用的助手。"), (None, "You are a helpful assistant.")],
+)
+def test_a_transcription_has_no_order_to_answer_questions(language, system):
+    rendered = render(Question(language).about(CLIP), Vocabulary())
+    assert rendered.startswith(f"<|im_start|>system\n{system}<|im_end|>")
+
+
+@pytest.mark.parametrize(
+    ("setting", "own", "default"),
+    [(None, "zh", "zh"), (None, "en", "auto"), ("auto", "zh", "auto"), ("French", "zh", "fr")],
+)
+def test_the_default_language_follows_the_servers_own(setting, own, default):
+    assert default_language(setting, own) == default
+
+
+@pytest.mark.parametrize(
+    ("asked", "used"), [(None, "zh"), ("", "zh"), ("auto", None), ("en", "en")]
+)
+def test_the_default_language_serves_only_a_transcription_that_names_none(asked, used):
+    assert Question(asked).or_in("zh").language == used
+    assert Question(translate=True).or_in("zh").language is None
+
+
+@pytest.mark.parametrize("text", ["Hello", "你好"])
+def test_a_reading_is_asked_for_as_the_model_learnt_it(text):
+    turn = reading_turn(text)
+    assert (turn.parts[0].text, turn.length_penalty) == (f"请朗读以下内容。 {text}", 1)
 
 
 def test_an_unknown_language_is_refused_by_name():

@@ -11,6 +11,7 @@ from omni_ascend.cli.options import output_device_option, server_options, typed_
 from omni_ascend.cli.output import clock, note, print_json, warn
 from omni_ascend.errors import MediaError, UsageError
 from omni_ascend.phrases import phrase
+from omni_ascend.reasons import Reason
 
 if TYPE_CHECKING:
     from omni_ascend.speech.reading import Passage
@@ -65,7 +66,7 @@ def command(
         check_destination(output, [file, voice])
     play = play or not output
     passages: list[Passage] = []
-    total = len(pieces_to_read(words))
+    total = len(pieces_to_read(words)) or 1
     with ExitStack() as stack:
         display = stack.enter_context(job_display(resumable=False))
         client = Client(on_wait=display.note_once, **connection)
@@ -135,9 +136,13 @@ def _words(text: str | None, file: str | None) -> str:
 
 
 def _report(passage: "Passage", time: str) -> None:
+    faults = [notice for notice in passage.warnings if notice.reason != Reason.TEXT_NOT_READ]
     for notice in passage.warnings:
+        if notice not in faults:
+            warn(notice.message)
+    for notice in faults:
         warn(phrase("The passage at {time}: {message}", time=time, message=notice.message))
-    if passage.cut and not passage.warnings:
+    if passage.cut and not faults:
         warn(phrase("The passage at {time} was cut by the token limit.", time=time))
     if not passage.differences:
         return

@@ -43,6 +43,7 @@ class Reading:
 def read_aloud(
     runner: JobRunner, reading: ReadAloud
 ) -> Generator[AudioDelta | Passage, None, None]:
+    yield from reading.silence()
     while turn := reading.next_turn():
         with closing(runner.stream(turn, on_retry=reading.start_over)) as events:
             for event in events:

@@ -6,7 +6,7 @@ from contextlib import aclosing
 from aiohttp import web
 
 from omni_ascend.gateway.answering.long_jobs import LongJob
-from omni_ascend.gateway.openai.parameters import ignored_header
+from omni_ascend.gateway.openai.parameters import ignored_header, with_warnings
 from omni_ascend.gateway.openai.speech_encoder import SpeechEncoder
 from omni_ascend.gateway.openai.voices import read_voice
 from omni_ascend.gateway.parsing.fields import Fields
@@ -15,13 +15,15 @@ from omni_ascend.gateway.state import Visit, visit_of
 from omni_ascend.gateway.transport.request_body import read_json
 from omni_ascend.gateway.transport.streaming import send_bytes, send_events
 from omni_ascend.media.encode import CONTENT_TYPES
+from omni_ascend.protocol.events import AudioDelta
 from omni_ascend.protocol.wire import Json, encode
 from omni_ascend.reasons import Reason
 from omni_ascend.speech.reading import Passage, ReadAloud
-from omni_ascend.speech.sentences import pronounceable
 
 # OpenAI's limit, which also bounds what a FLAC reply holds in memory.
 _MOST_CHARACTERS = 4096
+# For a header, which cannot quote the text.
+_NOT_READ = ["Front matter, comments, scripts, titles of links and lone symbols are not read."]
 
 
 async def speak(request: web.Request) -> web.StreamResponse:
@@ -44,25 +46,32 @@ class _Speech:
             audio_format, streamed=True, speed=body.number("speed", 0.25, 4) or 1
         )
         text, style = _bounded_text(body, "input"), _bounded_text(body, "instructions")
-        if not pronounceable(text):
-            raise body.refuse("input", "has nothing to pronounce.")
-        self.headers = ignored_header(body.unread())
+        if not text:
+            raise body.refuse("input", "is empty.")
         # Sound has no place for a warning, so a reading that is not whole must fail.
         self._reading = ReadAloud(text, voice, style, live=True, strict=True)
         self._job = LongJob(visit)
-        self._warnings: list[str] = []
+        self._warnings = [notice.message for notice in self._reading.not_read]
+        self.headers = with_warnings(ignored_header(body.unread()), _NOT_READ * len(self._warnings))
 
     async def chunks(self) -> AsyncGenerator[bytes, None]:
+        async with aclosing(self._parts()) as parts:
+            async for part in parts:
+                if isinstance(part, Passage):
+                    self._note_differences(part)
+                elif chunk := await self._sound.feed(part.pcm):
+                    yield chunk
+        if chunk := await self._sound.finish():
+            yield chunk
+
+    async def _parts(self) -> AsyncGenerator[AudioDelta | Passage, None]:
+        for part in self._reading.silence():
+            yield part
         while turn := self._reading.next_turn():
             async with aclosing(self._job.answer(turn)) as events:
                 async for event in events:
                     for part in self._reading.take(event):
-                        if isinstance(part, Passage):
-                            self._note_differences(part)
-                        elif chunk := await self._sound.feed(part.pcm):
-                            yield chunk
-        if chunk := await self._sound.finish():
-            yield chunk
+                        yield part
 
     async def events(self) -> AsyncGenerator[Json, None]:
         async with aclosing(self.chunks()) as chunks:

@@ -13,7 +13,7 @@ from tests.support import samples
 # The simulator begins each reply so, and a text must too if it is to be read exactly.
 MARK = "[simulated] "
 SAY = {"model": "tts-1", "voice": "alloy", "input": MARK + "Hello there."}
-ECHO = {"when": r'aloud. \[simulated\] (.*)"', "say": "\\1"}
+ECHO = {"when": r'内容。 \[simulated\] (.*)"', "say": "\\1"}
 SECONDS = len("[simulated] Hello there.") * 0.04
 SENTENCES = [f"{MARK}Sentence {n} {'goes on and on, ' * 11}and ends." for n in ("one", "two")]
 
@@ -112,9 +112,25 @@ def test_an_empty_reading_is_asked_for_again(served, client):
     ids=["loop", "limit"],
 )
 def test_a_reading_that_is_not_whole_is_a_failure(served, client, rule, code):
-    served.script(rule | {"when": "aloud"})
+    served.script(rule | {"when": "朗读"})
     error = refused(client.audio.speech.create, **SAY, response_format="flac", status=502)
     assert error.code == code
+
+
+@pytest.mark.parametrize(
+    ("text", "format"),
+    [("”", "mp3"), ("😀", "wav"), ("... !", "flac"), ("\n", "opus"), ("---", "aac")],
+)
+def test_a_text_without_words_gives_a_brief_silence(client, text, format):
+    reply = client.audio.speech.create(**SAY | {"input": text}, response_format=format)
+    sound, rate = samples.decode_audio(reply.content)
+    assert len(sound) / rate == pytest.approx(0.2, abs=0.1)
+    assert np.abs(sound).max() < 0.001
+
+
+def test_words_that_are_not_read_are_named_in_a_header(client):
+    reply = client.audio.speech.create(**SAY | {"input": SAY["input"] + "<!-- 草稿 -->"})
+    assert any("comments" in value for value in reply.response.headers.values())
 
 
 def test_a_reading_without_sound_is_a_failure(served, client):
@@ -126,7 +142,6 @@ def test_a_reading_without_sound_is_a_failure(served, client):
     "fields",
     [
         {"input": ""},
-        {"input": "... !"},
         {"input": "a" * 4097},
         {"instructions": "a" * 4097},
         {"response_format": "wma"},
