@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from omni_ascend.client.chat.inputs import Audio, Image, Video
     from omni_ascend.client.chat.replies import Reply, ReplyStream, Usage
     from omni_ascend.client.jobs.reading import Reading
+    from omni_ascend.client.jobs.results import CaseResult
     from omni_ascend.client.jobs.transcript import Transcript
     from omni_ascend.client.talk.call import Talk
     from omni_ascend.client.transports.base import Prompt
@@ -45,6 +46,7 @@ __all__ = [
     "Audio",
     "AudioDelta",
     "BusyError",
+    "CaseResult",
     "Client",
     "Conversation",
     "Difference",
@@ -82,6 +84,7 @@ _HOMES = {
     "client.transports.base": ("Prompt",),
     "client.chat.inputs": ("Audio", "Image", "Video"),
     "client.chat.replies": ("Reply", "ReplyStream", "Usage"),
+    "client.jobs.results": ("CaseResult",),
     "client.jobs.reading": ("Reading",),
     "speech.reading": ("Passage",),
     "speech.turn_taking": ("Moment",),

@@ -3,10 +3,10 @@
 import os
 import threading
 import warnings
-from collections.abc import Callable, Generator, Iterable
+from collections.abc import Callable, Generator, Iterable, Mapping
 from contextlib import closing
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Literal, Self
 from weakref import WeakSet
 
 from omni_ascend.client.cancellation import Closable, Item
@@ -24,6 +24,7 @@ from omni_ascend.support.addresses import base_url
 
 if TYPE_CHECKING:  # these load numpy, which a text question does not need
     from omni_ascend.client.jobs.reading import Reading
+    from omni_ascend.client.jobs.results import CaseResult
     from omni_ascend.client.jobs.transcript import Transcript
     from omni_ascend.client.talk.call import Talk
     from omni_ascend.speech.reading import Passage
@@ -135,6 +136,36 @@ class Client:
         ) as stream:
             return stream.reply
 
+    def batch(
+        self,
+        cases: str | os.PathLike[str] | Iterable[Mapping[str, Any]],
+        *,
+        prompt: str = "",
+        system: str = "",
+        schema: Mapping[str, Any] | None = None,
+        match: Literal["contains", "exact", "cer"] | None = None,
+        max_tokens: int = 1024,
+        detail: bool = False,
+        output: str | os.PathLike[str] | None = None,
+        jobs: int | None = None,
+        on_start: Callable[[int], object] = lambda _: None,
+    ) -> Generator["CaseResult", None, None]:
+        """Each case's result as it comes. `output` gets them too, and lets a later run go on.
+
+        `cases` is a JSON Lines file, or its objects. `prompt`, `system`, `match` and `max_tokens`
+        are for those that have none. `on_start` gets their number, once all have been checked.
+        """
+        from omni_ascend.client.jobs.batch import Batch
+        from omni_ascend.client.jobs.cases import Cases
+        from omni_ascend.client.jobs.runner import JobRunner
+
+        runner = JobRunner(self._server_for("run a batch"), jobs, spare=True)
+        defaults = {"prompt": prompt, "system": system, "match": match, "max_tokens": max_tokens}
+        decode = self.conversation(detail=detail).decode
+        path = None if output is None else Path(output)
+        batch = Batch(runner, Cases(cases, defaults), decode, schema, detail, path, on_start)
+        return self._add_job(batch.run())
+
     def transcribe(
         self,
         audio: Audio | File,
@@ -215,7 +246,7 @@ class Client:
         server = self._server_for("speak")
         sample = None if voice is None else to_voice(voice, server.on_wait)
         reading = ReadAloud(text, sample, style, live=live)
-        return self._add_job(read_aloud(JobRunner(server), reading))
+        return self._add_job(read_aloud(JobRunner(server, background=not live), reading))
 
     def talk(
         self,

@@ -195,6 +195,8 @@ class Turn:
     # What the unanswered input lost on its way here. They come back as the reply's warnings.
     notices: tuple[Notice, ...] = ()
     sampling: Sampling = field(default_factory=Sampling)
+    # For a client's turn: a JSON Schema, as text, to which a gateway holds the reply.
+    reply_schema: str = ""
 
     @property
     def parts(self) -> list[Part]:

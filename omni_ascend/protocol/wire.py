@@ -2,6 +2,7 @@
 
 import base64
 import hashlib
+import json
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
@@ -151,6 +152,8 @@ def gateway_input(
         generation |= {"logprobs": True, "top_logprobs": turn.sampling.logprobs}
     if turn.sampling.think:
         generation["think"] = True
+    if turn.reply_schema:
+        generation["json_schema"] = json.loads(turn.reply_schema)
     return whole
 
 

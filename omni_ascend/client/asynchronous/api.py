@@ -12,6 +12,7 @@ from omni_ascend.client.chat.conversation import Conversation
 from omni_ascend.client.transports.server import BARE_CONTEXT, Protocol
 
 if TYPE_CHECKING:
+    from omni_ascend.client.jobs.results import CaseResult  # noqa: F401
     from omni_ascend.client.jobs.transcript import Transcript  # noqa: F401
     from omni_ascend.errors import OmniError  # noqa: F401
     from omni_ascend.protocol.events import AudioDelta  # noqa: F401
@@ -107,6 +108,7 @@ class AsyncClient:
     conversation = _awaited_as(AsyncConversation, Client.conversation)
     stream = _streamed_as(AsyncReplyStream, Client.stream)
     chat = _awaited(Client.chat)
+    batch = _streamed_as(AsyncStream[Any, "CaseResult"], Client.batch)
     transcribe = _awaited(Client.transcribe)
     transcribe_each = _streamed_as(
         AsyncStream[Any, "Transcript | OmniError"], Client.transcribe_each

@@ -104,7 +104,9 @@ class Cases:
         source: str | PathLike[str] | Iterable[Mapping[str, Any]],
         defaults: Mapping[str, Any] | None = None,
     ) -> None:
-        self._defaults = {name: value for name, value in (defaults or {}).items() if value}
+        self._defaults = {
+            name: value for name, value in (defaults or {}).items() if value is not None
+        }
         validate(_WrittenCase, self._defaults)
         self._unused: set[str] = set()
         self._path = Path(source) if isinstance(source, str | PathLike) else None

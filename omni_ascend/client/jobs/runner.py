@@ -6,6 +6,7 @@ from collections import deque
 from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from contextlib import closing
+from dataclasses import replace
 from queue import SimpleQueue
 from typing import Any, TypeVar
 
@@ -34,17 +35,25 @@ _SIGNAL_CHECK_SECONDS = 0.2
 class JobRunner:
     """Unlike an executor's, its threads cannot keep an interrupted program from exiting.
 
-    There are `jobs` of them, or else one for each engine, and with `spare` a few more.
+    There are `jobs` of them, or else one for each engine, and with `spare` a few more. Its
+    turns wait behind people, unless somebody is waiting for each: then it is not `background`.
     """
 
-    def __init__(self, server: Server, jobs: int | None = None, *, spare: bool = False) -> None:
+    def __init__(
+        self,
+        server: Server,
+        jobs: int | None = None,
+        *,
+        spare: bool = False,
+        background: bool = True,
+    ) -> None:
         if jobs is not None and not 1 <= jobs <= _MOST_JOBS:
             raise UsageError(
                 phrase("jobs is {jobs!r}.", jobs=jobs),
                 phrase("It must be from 1 to {most_jobs}.", most_jobs=_MOST_JOBS),
             )
-        self.server = server
-        retries = Retries(server)
+        self.server = replace(server, background=background)
+        retries = Retries(self.server)
         self.stream, self.persist = retries.answer, retries.persist
         self._jobs = jobs
         self._spare = spare

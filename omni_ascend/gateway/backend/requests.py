@@ -11,6 +11,7 @@ from omni_ascend.gateway.parsing.media_reader import MediaReader, one_clip, read
 from omni_ascend.gateway.parsing.messages import read_dialogue
 from omni_ascend.gateway.parsing.part_reader import PartReader
 from omni_ascend.gateway.parsing.sampling import read_sampling, read_switch
+from omni_ascend.gateway.parsing.tool_fields import usable_schema
 from omni_ascend.gateway.state import Gateway, Visit
 from omni_ascend.media.parts import contact_sheet
 from omni_ascend.phrases import phrase
@@ -18,6 +19,7 @@ from omni_ascend.protocol.duplex import OPENING_CONFIG, Call, Chunk
 from omni_ascend.protocol.events import AudioDelta, Done, Event
 from omni_ascend.protocol.plan import check_system
 from omni_ascend.protocol.preparing import Prepared
+from omni_ascend.protocol.tools.offers import ReplyRules
 from omni_ascend.protocol.turn import (
     DEFAULT_MAX_TOKENS,
     Clip,
@@ -124,7 +126,11 @@ async def prepare_input(visit: Visit, fields: Fields, so_far: Turn) -> Prepared:
             generation, read_switch(fields, "enable_thinking") | read_switch(generation, "think")
         ),
     )
-    prepared = await prepare(visit, turn, fit_history=fit)
+    rules = None
+    if "json_schema" in generation:
+        schema = await usable_schema(visit.caller, generation, "json_schema")
+        rules = ReplyRules(json_schema=schema, hides_markup=False)
+    prepared = await prepare(visit, turn, rules, fit_history=fit)
     return replace(prepared, trimmed=dialogue.trimmed.then(prepared.trimmed))
 
 
