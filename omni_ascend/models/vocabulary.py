@@ -37,6 +37,10 @@ def load_vocabulary(llm: Path) -> Vocabulary:
     return _BytesAndWords(controls, words)
 
 
+def load_chat_template(llm: Path) -> str:
+    return str(read_header(llm).metadata.get("tokenizer.chat_template") or "")
+
+
 class _BytePairs(Vocabulary):
     """The byte-level kind that MiniCPM-o uses. Its ids are in merge order, so they are ranks."""
 

@@ -1,6 +1,8 @@
 """Tell a broken model's output from an answer, by the text alone."""
 
+import json
 import re
+from contextlib import suppress
 
 _FLOODS = (
     ("a flood of question marks", re.compile(r"(?:[?？\ufffd] ?){40}")),
@@ -10,6 +12,8 @@ _LONGEST_PHRASE = 300
 # Rules, table rows, bullets and columns of figures repeat for good reasons, so they get more room.
 _LAYOUT = re.compile(r"(?s).*(?:[|\t│]|\n *[-*] ).*|[\W\d_]+")
 _WINDOW = 8000
+# Equal items of a JSON array are data, until they nearly fill the window.
+_LONGEST_ITEMS = 7000
 # No reply opens with a longer run of one character, not even a rule.
 _OPENING_RUN = 40
 _FEWEST_CHARACTERS = 5
@@ -25,7 +29,7 @@ def find_degeneration(text: str) -> str | None:
         return "one token repeated"
     if size := _period(tail):
         unit = tail[-size:]
-        if tail.endswith(unit * _repeats_allowed(unit)):
+        if tail.endswith(unit * _repeats_allowed(unit)) and not _is_data(tail, unit):
             return "one token repeated" if size <= 12 else "a phrase repeated in a loop"
     return None
 
@@ -47,6 +51,17 @@ def _period(tail: str) -> int | None:
         if tail[-1] == tail[-1 - size] and tail.endswith(tail[-size:] * max(8, 200 // size)):
             return size
     return None
+
+
+def _is_data(tail: str, unit: str) -> bool:
+    """Whether `unit`, wherever it is cut, is items of a JSON array that may yet end."""
+    if "[" not in tail or tail.endswith(unit * (_LONGEST_ITEMS // len(unit))):
+        return False
+    for comma in re.finditer(",", unit):
+        with suppress(ValueError):
+            json.loads(f"[{unit[comma.end() :]}{unit[: comma.start()]}]")
+            return unit.strip() != ","
+    return False
 
 
 def _repeats_allowed(unit: str) -> int:

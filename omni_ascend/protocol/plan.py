@@ -13,7 +13,7 @@ Either way the engine starts a session's system turn with the *previous* turn's 
 throwaway "priming" turn sets it first, unless it is already right.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from omni_ascend.errors import RefusedError
@@ -64,6 +64,8 @@ class Capabilities:
     # Why an engine that has the speech files cannot speak, and what to do about it.
     speech_problem: str = ""
     kind: EngineKind = "omni"
+    # The Jinja template in the language model's file, if it has one.
+    chat_template: str = field(default="", repr=False)
 
     def without_speech(self, problem: str) -> "Capabilities":
         return replace(self, speech=False, speech_problem=problem)

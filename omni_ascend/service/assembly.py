@@ -13,7 +13,7 @@ from omni_ascend.host.limits import read_limits
 from omni_ascend.host.npu.chips import Device
 from omni_ascend.host.npu.claims import claim
 from omni_ascend.host.npu.survey import VISIBLE_DEVICES, Survey, survey_npus
-from omni_ascend.models.vocabulary import load_vocabulary
+from omni_ascend.models.vocabulary import load_chat_template, load_vocabulary
 from omni_ascend.phrases import phrase
 from omni_ascend.protocol.plan import Capabilities
 from omni_ascend.service.assignment import (
@@ -52,7 +52,12 @@ def assemble(
     megabytes = engine_megabytes(models.size_bytes, settings.context)
     groups, warnings = _claim_dies(settings, installation, survey, megabytes, claims)
     capabilities = Capabilities(
-        load_vocabulary(models.llm), settings.context, "A", models.speech, models.vision
+        load_vocabulary(models.llm),
+        settings.context,
+        "A",
+        models.speech,
+        models.vision,
+        chat_template=load_chat_template(models.llm),
     )
     for dies in groups:
         check_engines_fit(dies, settings.engines_per_device or 1, megabytes)

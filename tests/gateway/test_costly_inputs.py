@@ -8,7 +8,7 @@ import threading
 import pytest
 
 from omni_ascend.errors import RefusedError
-from omni_ascend.gateway.answering.schema_process import SchemaWorker
+from omni_ascend.gateway.answering.schema_process import SchemaReport, SchemaWorker
 from omni_ascend.gateway.limits.decoder import Decoder
 from omni_ascend.gateway.page.markdown import blocks_of
 from omni_ascend.gateway.transport.request_body import parse_message
@@ -142,18 +142,17 @@ async def test_one_caller_cannot_fill_the_decoder():
 @run
 async def test_one_process_serves_all_schemas_until_one_takes_too_long():
     worker, number = SchemaWorker(), {"type": "integer"}
-    good, bad = await worker.find_problems(A, [number, {"pattern": "("}])
-    assert good is None
-    assert "not a valid JSON Schema" in bad
+    good, bad = await worker.read(A, [number, {"pattern": "("}])
+    assert (good, bad) == (SchemaReport(), SchemaReport(skipped=("pattern",)))
     first = worker._process
-    found = await worker.find_mismatches(B, [(number, 1), (number, "好")])
-    assert found == [None, "at $, '好' is not of type 'integer'"]
+    found = await worker.conform(B, [(number, 1), (number, "好")])
+    assert found == [(None, None), ("at $, '好' is not of type 'integer'", None)]
     assert worker._process is first
 
     [slow], bystander = await asyncio.gather(
-        worker.find_problems(A, [{"pattern": WIDE_RANGES}]), worker.find_problems(B, [number])
+        worker.read(A, [{"pattern": WIDE_RANGES}]), worker.read(B, [number])
     )
-    assert "cannot be read within 2 s" in slow
-    assert bystander == [None]
+    assert "cannot be read within 2 s" in slow.problem
+    assert bystander == [SchemaReport()]
     assert first.poll() is not None
     worker.stop()

@@ -1,3 +1,5 @@
+import json
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -16,6 +18,9 @@ SOUND = {
     "refrain": "Let it be, " * 8,
     "laughter": "哈" * 30,
     "surprise": "Really??????",
+    "100 zeros": json.dumps({"flags": [0] * 100}),
+    "equal strings": json.dumps(["no, never"] * 100, indent=2),
+    "equal objects": json.dumps([{"seat": None, "tags": ["free"]}] * 60),
     "big number": "1" + "0" * 100,
 }
 
@@ -41,6 +46,11 @@ def test_sound_text_never_trips_it_while_it_arrives(name):
 )
 def test_faults_are_named(unit, fault):
     assert fault in find_degeneration("A good start. " + unit * 500)
+
+
+@pytest.mark.parametrize("text", ["[" + "0, " * 2500, "[1] " + "no, " * 100, "[" + "," * 300])
+def test_an_array_is_no_excuse_for_a_loop(text):
+    assert find_degeneration(text)
 
 
 @given(st.text(min_size=1, max_size=100), st.integers(0, 99))

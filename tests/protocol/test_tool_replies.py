@@ -3,7 +3,7 @@ import random
 
 import pytest
 
-from omni_ascend.protocol.events import AudioDelta, Done, TextDelta
+from omni_ascend.protocol.events import AudioDelta, Done, TextDelta, ThoughtDelta
 from omni_ascend.protocol.prompt import render
 from omni_ascend.protocol.tokens import TOOL_TAG, TOOL_TAGS, Vocabulary
 from omni_ascend.protocol.tools.offers import (
@@ -14,7 +14,6 @@ from omni_ascend.protocol.tools.offers import (
     results_message,
 )
 from omni_ascend.protocol.tools.replies import MarkupFilter, parse_reply
-from omni_ascend.protocol.tools.schemas import mismatch, schema_problem
 from omni_ascend.protocol.turn import Text, Turn, reply_message
 
 RULES = ReplyRules((Tool("f"),))
@@ -84,7 +83,7 @@ def test_calls_are_read_as_models_write_them(reply, calls):
     "reply",
     [
         CALL[:30],
-        CALL.replace("arguments", "parameters"),
+        CALL.replace("arguments", "values"),
         CALL.replace('"北京"', "NaN"),
         CALL.replace("北京", "\\ud800"),
         CALL + CALL.replace('"f"', '"g"'),
@@ -104,7 +103,8 @@ def test_one_flawed_call_spoils_the_reply(reply):
         (' {"a": "```"}\n', '{"a": "```"}'),
         ('Sure:\n```JSON\n{"a": 1}\n```\nAnything else?', '{"a": 1}'),
         ('Here it is: {"a": 1}', '{"a": 1}'),
-        ('{"a": {"b": 1}', ""),
+        ('{"a": {"b": 1}', '{"a": {"b": 1}}'),
+        ('{"a": {"b": 1', ""),
         ('[{"a": 1}', ""),
         ('{"a": 1e999}', ""),
         ("[1]", ""),
@@ -116,24 +116,7 @@ def test_only_a_whole_object_passes_for_json(reply, text):
     assert (parsed.text, bool(parsed.flaw)) == (text, not text)
 
 
-@pytest.mark.parametrize(
-    "schema",
-    [
-        {"type": "thing"},
-        {"pattern": "("},
-        {"$schema": []},
-        {"$ref": "#/$defs/missing"},
-        {"properties": {"a": {"$ref": "other.json"}}},
-        {"title": "\ud800"},
-        {"anyOf": [{}] * 5000},
-    ],
-    ids=range(7),
-)
-def test_an_unusable_schema_is_told_before_the_model_is_asked(schema):
-    assert schema_problem(schema)
-
-
-def test_references_inside_a_schema_are_followed():
-    schema = {"$defs": {"n": {"type": "integer"}}, "items": {"$ref": "#/$defs/n"}}
-    assert not schema_problem(schema) and not mismatch(schema, [1])
-    assert mismatch(schema, [1, "x"]) == "at $[1], 'x' is not of type 'integer'"
+def test_other_events_and_a_deltas_figures_pass_the_filter():
+    events = [ThoughtDelta("<tool_call>"), TextDelta("a", {"n": 1})]
+    markup = MarkupFilter(RULES)
+    assert [each for event in events for each in markup.take(event)] == events

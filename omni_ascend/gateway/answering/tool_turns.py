@@ -1,5 +1,6 @@
 """Hold a reply to its rules: calls that fit their tools, or JSON that fits its schema."""
 
+import asyncio
 import secrets
 from collections.abc import AsyncGenerator, Awaitable, Callable
 from contextlib import aclosing
@@ -7,6 +8,7 @@ from dataclasses import replace
 
 from omni_ascend.errors import RefusedError
 from omni_ascend.gateway.answering.schema_process import SCHEMA_WORKER
+from omni_ascend.gateway.observing.request_record import note_left_out
 from omni_ascend.protocol.caller import Caller
 from omni_ascend.protocol.events import Done, Event, TextDelta
 from omni_ascend.protocol.preparing import Prepared
@@ -18,6 +20,7 @@ from omni_ascend.protocol.tools.replies import (
     asking_again,
     failure,
     parse_reply,
+    was_cut_short,
 )
 from omni_ascend.protocol.turn import Notice, Turn
 from omni_ascend.reasons import Reason
@@ -36,6 +39,8 @@ async def held_to_rules(
 
     A flawed reply is asked for once more, and then raised as an error. Use it in `aclosing`.
     """
+    if prepared.left_out_tools:
+        note_left_out("tools", "The context has no room for them beside the conversation.")
     said, tokens, first_failure = "", 0, None
     warnings: tuple[Notice, ...] = ()
     while True:
@@ -45,10 +50,11 @@ async def held_to_rules(
                 for event in markup.take(done):
                     yield event
         assert isinstance(done, Done)
-        reply = parse_reply(markup.held, rules)
+        may_mend = not was_cut_short(done, prepared.turn)
+        reply = await asyncio.to_thread(parse_reply, markup.held, rules, may_mend=may_mend)
         said, tokens = said + markup.passed, tokens + done.completion_tokens
         warnings = warnings or markup.warnings(reply.text)
-        if not (flaw := reply.flaw or await _schema_flaw(caller, reply)):
+        if not (flaw := reply.flaw or await _conform(caller, reply, may_mend)):
             break
         if first_failure:
             raise failure(done, flaw)
@@ -68,8 +74,13 @@ async def held_to_rules(
     yield replace(done, text=said, completion_tokens=tokens, warnings=done.warnings + warnings)
 
 
-async def _schema_flaw(caller: Caller, reply: ParsedReply) -> Flaw | None:
+async def _conform(caller: Caller, reply: ParsedReply, may_mend: bool) -> Flaw | None:
+    """Hold `reply` to its schemas, and mend in it what can be mended."""
     pairs = [(check.schema, check.value) for check in reply.checks]
-    found = await SCHEMA_WORKER.find_mismatches(caller, pairs)
-    failed = zip(reply.checks, found, strict=True)
-    return next((check.failed(mismatch) for check, mismatch in failed if mismatch), None)
+    found = await SCHEMA_WORKER.conform(caller, pairs, may_mend=may_mend)
+    for check, (mismatch, mended) in zip(reply.checks, found, strict=True):
+        if mismatch:
+            return check.failed(mismatch)
+        if mended:
+            reply.amend(check, mended)
+    return None

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from contextvars import ContextVar
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from omni_ascend.pool.observer import Timing
 from omni_ascend.protocol.events import Done
@@ -29,10 +29,17 @@ class RequestRecord:
     turns: int = 0
     prompt_tokens: int = 0
     completion_tokens: int = 0
+    # Why, by the path of each tool that the model was not shown.
+    left_out: dict[str, str] = field(default_factory=dict)
 
 
 # For the log alone. It is set once for each request, and inherited by the tasks that it starts.
 REQUEST: ContextVar[RequestRecord] = ContextVar("request")
+
+
+def note_left_out(path: str, why: str) -> None:
+    if record := REQUEST.get(None):
+        record.left_out[path] = why
 
 
 def milliseconds(seconds: float) -> float:

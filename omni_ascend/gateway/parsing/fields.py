@@ -19,7 +19,7 @@ class Fields:
     Looking with `in`, or at `values`, is not reading.
     """
 
-    __slots__ = ("_has_effect", "_nested", "path", "values")
+    __slots__ = ("_has_effect", "_ignored_within", "_nested", "path", "values")
 
     def __init__(self, value: object, path: str = "") -> None:
         if not isinstance(value, dict):
@@ -29,6 +29,7 @@ class Fields:
         # Of each key that was asked about.
         self._has_effect: dict[str, bool] = {}
         self._nested: dict[str, Fields | list[Fields]] = {}
+        self._ignored_within: tuple[str, ...] = ()
 
     def __contains__(self, key: str) -> bool:
         self._has_effect.setdefault(key, False)
@@ -67,6 +68,10 @@ class Fields:
             self._has_effect[key] = False
             self._nested.pop(key, None)
 
+    def ignore_within(self, key: str, paths: Collection[str]) -> None:
+        """These parts of a field that is otherwise read whole have no effect."""
+        self._ignored_within += tuple(f"{key}.{path}" for path in paths)
+
     def unread(self) -> list[str]:
         """The paths of the given fields that have no effect, at every depth, as in `a[].b`.
 
@@ -79,7 +84,9 @@ class Fields:
     def _name_unread(self, prefix: str, names: dict[str, None]) -> None:
         for key, value in self.values.items():
             if value is not None and not self._has_effect.get(key):
-                names[prefix + key[:_LONGEST_KEY]] = None
+                # Half a surrogate pair could not be sent back.
+                names[prefix + key[:_LONGEST_KEY].encode(errors="replace").decode()] = None
+        names.update(dict.fromkeys(prefix + path for path in self._ignored_within))
         for key, nested in self._nested.items():
             step, objects = ("[].", nested) if isinstance(nested, list) else (".", [nested])
             for each in objects:

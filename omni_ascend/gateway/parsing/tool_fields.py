@@ -5,11 +5,18 @@ import re
 from dataclasses import replace
 
 from omni_ascend.gateway.answering.schema_process import SCHEMA_WORKER
+from omni_ascend.gateway.observing.request_record import note_left_out
 from omni_ascend.gateway.parsing.fields import Fields
 from omni_ascend.gateway.state import Gateway
 from omni_ascend.protocol.caller import Caller
 from omni_ascend.protocol.plan import too_long
-from omni_ascend.protocol.tools.offers import ReplyRules, Tool, tool_guide, tool_line
+from omni_ascend.protocol.tools.offers import (
+    ReplyRules,
+    Tool,
+    schema_problem,
+    tool_guide,
+    tool_line,
+)
 from omni_ascend.protocol.wire import Json
 from omni_ascend.reasons import Reason
 from omni_ascend.support.validation import FieldError
@@ -35,42 +42,60 @@ async def read_tools(
     if mode == "none" or not (count or rules.must_call):
         return rules, []
     if gateway.settings.no_tools or count > _MOST_TOOLS:
-        if not rules.must_call:
-            return rules, ["tools"]
         why = "--no-tools is set" if gateway.settings.no_tools else f"the limit is {_MOST_TOOLS}"
-        raise request.refuse(
+        error = request.refuse(
             "tools", f"cannot be honoured: {why}.", reason=Reason.UNSUPPORTED_PARAMETER
         )
+        _leave_out("tools", error, rules)
+        return rules, ["tools"]
     entries = request.children("tools")
     read = await asyncio.to_thread(_tools_that_fit, gateway, entries, rules, allowed)
     if read is None:
+        note_left_out("tools", "They take more than half of the context.")
         return rules, ["tools"]
     usable = {entry: tool for entry, tool in read.items() if tool}
     schemas = [tool.parameters for tool in usable.values()]
-    problems = await SCHEMA_WORKER.find_problems(caller, schemas)
+    reports = await SCHEMA_WORKER.read(caller, schemas)
     tools: dict[str, Tool] = {}
-    for (entry, tool), problem in zip(usable.items(), problems, strict=True):
-        if problem:
-            error = _function(entry).refuse("parameters", problem, reason=Reason.INVALID_SCHEMA)
+    skipped: list[str] = []
+    for (entry, tool), report in zip(usable.items(), reports, strict=True):
+        function = _function(entry)
+        if report.problem:
+            error = function.refuse("parameters", report.problem, reason=Reason.INVALID_SCHEMA)
         elif tools.setdefault(tool.name, tool) != tool:
-            error = _function(entry).refuse("name", "is also that of an earlier tool.")
+            error = function.refuse("name", "is also that of an earlier tool.")
         else:
+            skipped += (function.name(f"parameters.{path}") for path in report.skipped)
             continue
-        if rules.must_call:
-            raise error
+        _leave_out(entry.path, error, rules)
         read[entry] = None
     if rules.must_call and not (tools and tools.keys() >= set(allowed or ())):
         raise request.refuse("tool_choice", "demands a tool that is not in `tools`.")
     ignored = [entry.path for entry, tool in read.items() if not tool]
-    return replace(rules, tools=tuple(tools.values())), ignored
+    return replace(rules, tools=tuple(tools.values())), ignored + skipped
 
 
 async def usable_schema(caller: Caller, fields: Fields, key: str) -> Json:
+    """Keywords that cannot be checked count as unread in `fields`."""
+    schema = _schema(fields, key)
+    [report] = await SCHEMA_WORKER.read(caller, [schema])
+    if report.problem:
+        raise fields.refuse(key, report.problem, reason=Reason.INVALID_SCHEMA)
+    fields.ignore_within(key, report.skipped)
+    return schema
+
+
+def _schema(fields: Fields, key: str) -> Json:
     schema = fields.child(key).values
-    [problem] = await SCHEMA_WORKER.find_problems(caller, [schema])
-    if problem:
+    if problem := schema_problem(schema):
         raise fields.refuse(key, problem, reason=Reason.INVALID_SCHEMA)
     return schema
+
+
+def _leave_out(path: str, error: FieldError, rules: ReplyRules) -> None:
+    if rules.must_call:
+        raise error
+    note_left_out(path, error.cause)
 
 
 def _tools_that_fit(
@@ -87,9 +112,8 @@ def _tools_that_fit(
                 entry.accept_whole()
                 continue
             tools[entry] = tool = _tool(entry)
-        except FieldError:
-            if rules.must_call:
-                raise
+        except FieldError as error:
+            _leave_out(entry.path, error, rules)
             tools[entry] = None
             entry.accept_whole()
             continue
@@ -108,7 +132,7 @@ def _tool(entry: Fields) -> Tool:
     function.accept("strict")  # arguments are always checked
     if not _NAME.fullmatch(name := function.text("name")):
         raise function.refuse("name", "must be 1 to 128 letters, digits or any of _-.:/")
-    return Tool(name, function.text("description"), function.child("parameters").values)
+    return Tool(name, function.text("description"), _schema(function, "parameters"))
 
 
 def _function(entry: Fields) -> Fields:
@@ -123,7 +147,8 @@ def _choice(request: Fields) -> tuple[str, list[str] | None]:
     choice = request.child("tool_choice")
     if choice.text("type") != "allowed_tools":
         return "required", [_function(choice).text("name")]
-    allowed = choice.child("allowed_tools")
+    # The Responses API has it flat.
+    allowed = choice.child("allowed_tools") if "allowed_tools" in choice else choice
     entries = allowed.children("tools", most=_MOST_ALLOWED)
     for entry in entries:
         entry.accept("type")

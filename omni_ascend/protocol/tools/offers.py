@@ -8,7 +8,9 @@ import json
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 
+from omni_ascend.phrases import phrase
 from omni_ascend.protocol.tokens import break_tool_tags
+from omni_ascend.protocol.tools.chat_template import tool_passage
 from omni_ascend.protocol.turn import Markup, Message, Part, Text, Turn
 from omni_ascend.protocol.wire import MOST_VALUES, Json, count_values, whole_number
 
@@ -17,13 +19,18 @@ _RESULT_START, _RESULT_END = Markup("<tool_response>"), Markup("</tool_response>
 # One part, so that `tool_balance` does not count it.
 _NO_RESULT = Markup(f"{_RESULT_START.text}\nNo result has come yet.\n{_RESULT_END.text}")
 _CALL_FORM = f'{CALL_START}\n{{"name": <tool-name>, "arguments": <json-object>}}\n{CALL_END}'
+_MUST_CALL, _ONE_CALL = "You must call a tool now.", "Make at most one call."
+_MOST_SCHEMA_BYTES = 64 * 1024
+# Each can be a schema of its own, and then takes a fraction of a millisecond to check.
+_MOST_SCHEMA_VALUES = 4000
+_DEEPEST_SCHEMA = 100
 
 
 @dataclass(frozen=True)
 class Tool:
     name: str
     description: str = ""
-    # A JSON Schema that `schemas.schema_problem` has passed.
+    # A JSON Schema that `schema_problem` has passed.
     parameters: Json = field(default_factory=dict)
 
 
@@ -52,18 +59,53 @@ class ReplyRules:
         return not self.must_call and self.json_schema is None
 
 
-def with_rules(turn: Turn, rules: ReplyRules) -> Turn:
+def schema_problem(schema: Json) -> str | None:
+    """Why `schema` cannot be shown to the model, as the rest of a sentence that names it."""
+    level: list[object] = [schema]
+    values = 0
+    for _ in range(_DEEPEST_SCHEMA):
+        holders = [each for each in level if isinstance(each, dict | list)]
+        if (values := values + sum(map(len, holders))) > _MOST_SCHEMA_VALUES:
+            return phrase(
+                "has more than {max_schema_values} values, which is the limit.",
+                max_schema_values=_MOST_SCHEMA_VALUES,
+            )
+        level = [v for each in holders for v in (each.values() if isinstance(each, dict) else each)]
+        if not level:
+            break
+    else:
+        return phrase("is nested more than {levels} levels deep.", levels=_DEEPEST_SCHEMA)
+    try:
+        size = len(json.dumps(schema, ensure_ascii=False).encode())
+    except UnicodeEncodeError:
+        return "holds half of a surrogate pair, which is not text."
+    if size > _MOST_SCHEMA_BYTES:
+        return phrase(
+            "takes {size} bytes; the limit is {max_schema_bytes}.",
+            size=size,
+            max_schema_bytes=_MOST_SCHEMA_BYTES,
+        )
+    return None
+
+
+def with_rules(turn: Turn, rules: ReplyRules, chat_template: str = "") -> Turn:
     """`turn` as it goes to the model. Calls and JSON are not for the ear."""
-    sections = [tool_guide(rules)] if rules.tools else []
+    sections = [tool_guide(rules, chat_template)] if rules.tools else []
     if rules.json_schema is not None and not rules.must_call:
         sections.append(_json_guide(rules.json_schema))
     return replace(turn, guide="\n\n".join(sections), speak=turn.speak and rules.allows_prose)
 
 
-def tool_guide(rules: ReplyRules) -> str:
-    listed = "".join(map(tool_line, rules.tools))
-    when = "You must call a tool now." if rules.must_call else "Call a tool only if it helps."
-    count = "You can make several calls." if rules.parallel else "Make at most one call."
+def tool_guide(rules: ReplyRules, chat_template: str = "") -> str:
+    """In the model's own words, if its template has some that ask for calls as we read them."""
+    lines = list(map(tool_line, rules.tools))
+    passage = tool_passage(chat_template, [json.loads(line) for line in lines])
+    if CALL_START in passage:
+        demands = [_MUST_CALL] * rules.must_call + [_ONE_CALL] * (not rules.parallel)
+        return f"{passage}\n\n{' '.join(demands)}".rstrip()
+    listed = "".join(lines)
+    when = _MUST_CALL if rules.must_call else "Call a tool only if it helps."
+    count = "You can make several calls." if rules.parallel else _ONE_CALL
     return (
         f"# Tools\n\nThese tools are at hand:\n<tools>\n{listed}</tools>\n\n"
         f"{when} {count} Write each call in exactly this form:\n{_CALL_FORM}"

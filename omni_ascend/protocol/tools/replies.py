@@ -5,18 +5,24 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from itertools import islice
 
 from omni_ascend.errors import EngineError
 from omni_ascend.phrases import phrase
 from omni_ascend.protocol.events import AudioDelta, Done, Event, TextDelta
 from omni_ascend.protocol.tokens import TOOL_TAG, TOOL_TAGS, break_tool_tags
+from omni_ascend.protocol.tools.mending import mended_json
 from omni_ascend.protocol.tools.offers import CALL_START, ReplyRules, read_json
 from omni_ascend.protocol.turn import Message, Notice, Text, Turn, reply_message
 from omni_ascend.protocol.wire import Json
 from omni_ascend.reasons import Reason
 
 _FENCED = re.compile(r"```(?:json)?(.*)```", re.DOTALL | re.IGNORECASE)
-_PREAMBLE = re.compile(r"\A[^{]*[^\s{\[,]\s*+(?=\{)")
+# Prose before an array or an object, or else before an object that is not an array's item.
+_PREAMBLES = (re.compile(r"[^{\[]*+"), re.compile(r"[^{]*[^\s{\[,]\s*+(?=\{)"))
+_OPENS_AS_JSON = re.compile(r'\{|\[\s*["{\[]')
+_ARGUMENT_KEYS = ("arguments", "parameters")
+_SPACE_OR_QUOTE = re.compile(r"""[\s"']""")
 # How much of a reply that ran to its limit the model is shown again.
 _CUT_REPLY_CHARACTERS = 400
 _CORRECTIONS = {
@@ -45,6 +51,8 @@ class SchemaCheck:
     value: object
     reason: Reason
     subject: str
+    # Which of the reply's calls has it for arguments. None for the reply's text.
+    call: int | None = None
 
     def failed(self, mismatch: str) -> Flaw:
         return Flaw(
@@ -62,16 +70,24 @@ class ParsedReply:
     checks: list[SchemaCheck] = field(default_factory=list)
     flaw: Flaw | None = None
 
+    def amend(self, check: SchemaCheck, mended: str) -> None:
+        if check.call is None:
+            self.text = mended
+        else:
+            self.calls[check.call] = (self.calls[check.call][0], mended)
+
 
 class MarkupFilter:
     """Passes on a reply as far as its first tool tag, wherever its deltas happen to be cut.
 
     The engine speaks markup too. Sound always comes after its text, so sound that arrives before
-    any tag is safe, and all that comes later is dropped.
+    any tag is safe, and all that comes later is dropped. A reply that opens as a call does, but
+    without the tag, is held back whole.
     """
 
     def __init__(self, rules: ReplyRules) -> None:
         self._closed = not rules.allows_prose
+        self._openings = _untagged_openings(rules)
         self._held_sound: list[AudioDelta] = []
         self._dropped_sound = False
         self.passed = ""
@@ -81,7 +97,7 @@ class MarkupFilter:
         if isinstance(event, TextDelta):
             self.held += event.text
             if text := self._release_text():
-                yield TextDelta(text, event.metrics)
+                yield replace(event, text=text)
         elif isinstance(event, AudioDelta):
             self._held_sound.append(event)
         elif not isinstance(event, Done):
@@ -100,6 +116,11 @@ class MarkupFilter:
     def _release_text(self) -> str:
         if self._closed:
             return ""
+        if self._openings and not self.passed:
+            start = _squeezed(self.held)
+            self._closed = start.startswith(self._openings)
+            if self._closed or any(opening.startswith(start) for opening in self._openings):
+                return ""
         if tag := TOOL_TAG.search(self.held):
             self._closed = True
         # Even before a tag: what follows that one could complete another.
@@ -115,15 +136,38 @@ def _starts_a_tag(text: str) -> bool:
     return any(tag.startswith(text) for tag in TOOL_TAGS)
 
 
-def parse_reply(held: str, rules: ReplyRules) -> ParsedReply:
+def _untagged_openings(rules: ReplyRules) -> tuple[str, ...]:
+    return tuple(
+        f"{fence}{{name:{tool.name},{key}:"
+        for tool in rules.tools
+        for fence in ("", "```", "```json")
+        for key in _ARGUMENT_KEYS
+    )
+
+
+def _squeezed(text: str) -> str:
+    return _SPACE_OR_QUOTE.sub("", text)
+
+
+def was_cut_short(done: Done, turn: Turn) -> bool:
+    """`Done` does not tell a stop string from the model's own end, but an open bracket does."""
+    is_open = sum(map(done.text.count, "{[")) > sum(map(done.text.count, "}]"))
+    return done.finish_reason == "length" or (bool(turn.stops) and is_open)
+
+
+def parse_reply(held: str, rules: ReplyRules, *, may_mend: bool = True) -> ParsedReply:
     """Judge what a `MarkupFilter` held back. Text after a call was written without its result."""
+    if may_mend and _squeezed(held).startswith(_untagged_openings(rules)):
+        held = CALL_START + held
     prose, bodies = _split(held) if rules.hides_markup else (held, [])
     if bodies and rules.tools:
-        return _parse_calls(bodies if rules.parallel else bodies[:1], rules)
+        return _parse_calls(bodies, rules, may_mend)
     if rules.must_call:
+        if may_mend and not (untagged := _parse_calls([prose], rules, may_mend)).flaw:
+            return untagged
         return ParsedReply(flaw=Flaw(Reason.NO_TOOL_CALL, "The reply calls no tool, but must."))
     if rules.json_schema is not None:
-        return _parse_json(prose, rules.json_schema)
+        return _parse_json(prose, rules.json_schema, may_mend)
     return ParsedReply(prose)
 
 
@@ -146,20 +190,23 @@ def _split(text: str) -> tuple[str, list[str]]:
 def _end_of_json(text: str, start: int) -> int:
     """A tag inside a JSON string is only text."""
     with suppress(ValueError, RecursionError):
-        return json.JSONDecoder().raw_decode(text, len(text) - len(text[start:].lstrip()))[1]
+        return json.JSONDecoder(strict=False).raw_decode(
+            text, len(text) - len(text[start:].lstrip())
+        )[1]
     return start
 
 
-def _parse_calls(bodies: list[str], rules: ReplyRules) -> ParsedReply:
+def _parse_calls(bodies: list[str], rules: ReplyRules, may_mend: bool) -> ParsedReply:
     schemas = {tool.name: tool.parameters for tool in rules.tools}
     parsed, reason = ParsedReply(), Reason.INVALID_TOOL_CALL
-    for body in bodies:
-        try:
-            name, arguments = _read_call(body)
-        except ValueError as error:
-            return ParsedReply(
-                flaw=Flaw(reason, phrase("A tool call cannot be read: {error}.", error=error))
-            )
+    calls = (call for body in bodies for call in _read_calls(body, may_mend))
+    try:
+        read = list(islice(calls, None if rules.parallel else 1))
+    except ValueError as error:
+        return ParsedReply(
+            flaw=Flaw(reason, phrase("A tool call cannot be read: {error}.", error=error))
+        )
+    for at, (name, arguments) in enumerate(read):
         if name not in schemas:
             problem = phrase(
                 "There is no tool {name!r}; the tools are {schemas}.",
@@ -170,41 +217,55 @@ def _parse_calls(bodies: list[str], rules: ReplyRules) -> ParsedReply:
         parsed.calls.append((name, json.dumps(arguments, ensure_ascii=False)))
         if schemas[name]:
             subject = phrase("The arguments of {name} do not fit", name=name)
-            parsed.checks.append(SchemaCheck(schemas[name], arguments, reason, subject))
+            parsed.checks.append(SchemaCheck(schemas[name], arguments, reason, subject, at))
     return parsed
 
 
-def _read_call(body: str) -> tuple[str, Json]:
-    call = read_json(body)
-    if not isinstance(call, dict) or not isinstance(call.get("name"), str):
-        raise ValueError('it must be a JSON object with a "name"')
-    # Arguments under another key must not pass for none.
-    arguments = call.get("arguments", {} if len(call) == 1 else None)
-    if isinstance(arguments, str):
-        arguments = read_json(arguments)
-    if not isinstance(arguments, dict):
-        raise ValueError('its "arguments" must be a JSON object')
-    return call["name"], arguments
+def _read_calls(body: str, may_mend: bool) -> Iterator[tuple[str, Json]]:
+    text, value = _find_json(body, may_mend)
+    for call in value if isinstance(value, list) and value else [value]:
+        if not isinstance(call, dict) or not isinstance(call.get("name"), str):
+            raise ValueError('it must be a JSON object with a "name"')
+        given = [call[key] for key in _ARGUMENT_KEYS if key in call]
+        # Arguments under another key, or broken off, must not pass for none.
+        arguments = given[0] if given else {} if len(call) == 1 and text in body else None
+        if isinstance(arguments, str):
+            arguments = read_json(arguments)
+        if not isinstance(arguments, dict):
+            raise ValueError('its "arguments" must be a JSON object')
+        yield call["name"], arguments
 
 
-def _parse_json(reply: str, schema: Json) -> ParsedReply:
-    """The whole reply, what it has in a fence, or the object that ends it after a preamble."""
-    reason, problem = Reason.INVALID_JSON_REPLY, ""
-    fenced = _FENCED.search(reply)
-    inner = fenced[1] if fenced else _PREAMBLE.sub("", reply)
-    for text in (reply.strip(), inner.strip()):
-        try:
-            value = read_json(text)
-        except ValueError as error:
-            problem = phrase("The reply is not valid JSON: {error}.", error=error)
-            continue
-        if schema:
-            check = SchemaCheck(schema, value, reason, "The reply does not fit")
-            return ParsedReply(text, checks=[check])
-        if isinstance(value, dict):
-            return ParsedReply(text)
-        problem = "The reply is not a JSON object."
-    return ParsedReply(flaw=Flaw(reason, problem))
+def _parse_json(reply: str, schema: Json, may_mend: bool) -> ParsedReply:
+    reason = Reason.INVALID_JSON_REPLY
+    try:
+        text, value = _find_json(reply, may_mend)
+    except ValueError as error:
+        problem = phrase("The reply is not valid JSON: {error}.", error=error)
+        return ParsedReply(flaw=Flaw(reason, problem))
+    if schema:
+        check = SchemaCheck(schema, value, reason, "The reply does not fit")
+        return ParsedReply(text, checks=[check])
+    if isinstance(value, dict):
+        return ParsedReply(text)
+    return ParsedReply(flaw=Flaw(reason, "The reply is not a JSON object."))
+
+
+def _find_json(written: str, may_mend: bool) -> tuple[str, object]:
+    """As text and as a value: all that is written, what it has in a fence, or what can be mended."""
+    whole = written.strip()
+    # A fence inside the JSON is only text.
+    fenced = None if _OPENS_AS_JSON.match(whole) else _FENCED.search(whole)
+    inner = fenced[1].strip() if fenced else whole
+    with suppress(ValueError):
+        return whole, read_json(whole)
+    try:
+        return inner, read_json(inner)
+    except ValueError:
+        for preamble in _PREAMBLES if may_mend else ():
+            if (start := preamble.match(inner)) and (text := mended_json(inner[start.end() :])):
+                return text, read_json(text)
+        raise
 
 
 def asking_again(turn: Turn, done: Done, flaw: Flaw) -> Turn:

@@ -9,6 +9,7 @@ from openai.types.chat import ChatCompletion, ChatCompletionChunk
 from pydantic import BaseModel
 
 from tests.gateway.openai.calls import IGNORED, ask, b64, client_of, refused, strict, strict_events
+from tests.support.environment import wait_until
 from tests.support.samples import audio_bytes, image_bytes, tone
 from tests.support.serving import start_serve
 
@@ -149,7 +150,16 @@ def test_a_second_flaw_fails_by_name(served, client, reply, fields, code, stream
         ({"tools": [tool(f"t{number}") for number in range(200)]}, "tools", False),
         (ask("word " * 1540), "tools", False),
         ({"tools": [{"type": "custom"}, tool()]}, "tools[0]", True),
-        ({"tools": [tool(), tool("b", parameters={"type": "thing"})]}, "tools[1]", True),
+        (
+            {"tools": [tool(), tool("b", parameters={"properties": {"\ud83d": {}}})]},
+            "tools[1]",
+            True,
+        ),
+        (
+            {"tools": [tool(parameters={"type": "thing"})]},
+            "tools[0].function.parameters.type",
+            True,
+        ),
         ({"tool_choice": "none"}, None, False),
     ],
 )
@@ -176,7 +186,7 @@ def test_a_chat_without_tools_gets_the_tags_as_text(served, client):
 
 
 def test_json_is_checked_corrected_and_unfenced(served, client):
-    served.script(says('```json\n{"city": "Oslo"}\n```', "5 is not of type"), says('{"city": 5}'))
+    served.script(says('```json\n{"city": "Oslo"}\n```', "5 is not of type"), says('{"city": 5.5}'))
     message = (
         client.chat.completions.parse(**ask("Where?"), response_format=Place).choices[0].message
     )
@@ -190,6 +200,10 @@ def test_json_is_checked_corrected_and_unfenced(served, client):
         ({"properties": {"city": {"pattern": "^(a+)+$"}}}, "schema_too_complex"),
         ({"$ref": "#"}, "schema_too_complex"),
         ({"description": "x" * 70_000}, "invalid_schema"),
+        (
+            {"$schema": "http://json-schema.org/draft-04/schema#", "not": {"$ref": "#"}},
+            "schema_too_complex",
+        ),
     ],
 )
 def test_a_costly_schema_is_refused(served, client, schema, code):
@@ -198,10 +212,56 @@ def test_a_costly_schema_is_refused(served, client, schema, code):
     assert refused(create, **ask("Hi"), response_format=json_format(schema)).code == code
 
 
-def test_a_reference_to_a_server_is_refused(served, client):
+def test_a_reference_to_a_server_is_skipped_and_named(served):
+    served.script(says("[1]"))
     form = json_format({"items": {"$ref": f"{served.url}/health"}})
-    error = refused(client.chat.completions.create, **ask("Hi"), response_format=form)
-    assert (error.code, error.param) == ("invalid_schema", "response_format.json_schema.schema")
+    response = served.post(ROUTE, ask("Hi") | {"response_format": form})
+    assert response.json()["choices"][0]["message"]["content"] == "[1]"
+    assert response.headers[IGNORED] == "response_format.json_schema.schema.items.%24ref"
+
+
+def test_half_a_surrogate_pair_in_a_format_is_refused(served):
+    form = json_format({"properties": {"\ud83d": {}}})
+    error = served.post(ROUTE, ask("Hi") | {"response_format": form}).json()["error"]
+    assert (error["code"], error["param"]) == (
+        "invalid_schema",
+        "response_format.json_schema.schema",
+    )
+
+
+def test_the_log_says_why_a_tool_was_left_out(served):
+    served.script(says("Fine."))
+    request = offering(tools=[tool(), tool(description="secret"), {"type": "custom"}])
+    served.post(ROUTE, request, headers={"X-Request-Id": "left-out"})
+
+    def lines():
+        log = (served.home / "logs/requests.jsonl").read_text()
+        return [json.loads(line) for line in log.splitlines() if "left-out" in line]
+
+    assert wait_until(lines, "the request's line")[0]["left_out"] == {
+        "tools[1]": "`tools[1].function.name` is also that of an earlier tool.",
+        "tools[2]": "`tools[2].type` must be function.",
+    }
+
+
+def test_slips_are_mended_without_asking_again(served, client):
+    served.script(says('{"name": "weather", "arguments": {"city": 600519}'))
+    before = len(served.journal())
+    message = client.chat.completions.create(**offering()).choices[0].message
+    assert (message.content, len(served.journal())) == (None, before + 1)
+    assert message.tool_calls[0].function.arguments == '{"city": "600519"}'
+
+
+def test_a_reply_that_met_its_limit_is_not_mended(served, client):
+    served.script(says('{"n": ' + "1234567890" * 10 + "}"))
+    request = ask("Hi") | {"response_format": {"type": "json_object"}, "max_tokens": 30}
+    assert "cut short" in refused(client.chat.completions.create, **request, status=502).message
+
+
+def test_repetitive_json_is_no_loop(served, client):
+    served.script(says(written := json.dumps({"flags": [0] * 100})))
+    reply = client.chat.completions.create(**ask("Hi"), response_format={"type": "json_object"})
+    assert (reply.choices[0].message.content, reply.choices[0].finish_reason) == (written, "stop")
 
 
 def test_earlier_calls_that_no_context_could_hold_are_refused_unparsed(client):
