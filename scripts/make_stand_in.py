@@ -4,6 +4,7 @@
 They exercise the engine and its protocols. They understand nothing: every turn gets the same
 sentence, unless its text holds a trigger from stand_in/replies.py, and the speech is noise. In full
 duplex they listen while a chunk ends loud and speak when it ends quiet.
+With --smol they give real, if poor, written answers, and no speech.
 
 Run this with the Python of omni-ascend's environment.
 """
@@ -11,7 +12,7 @@ Run this with the Python of omni-ascend's environment.
 import argparse
 from pathlib import Path
 
-from stand_in import encoders, language, replies, speech
+from stand_in import encoders, language, replies, smol, speech
 from stand_in.sheet import sheet
 
 from omni_ascend.simulator import layout
@@ -65,6 +66,9 @@ def main() -> None:
         metavar="1-499",
         help="of speech for every ten tokens; 25 make a second",
     )
+    parser.add_argument(
+        "--smol", action="store_true", help="download SmolLM2-135M as the language model"
+    )
     rest = parser.add_mutually_exclusive_group()
     rest.add_argument("--llm-only", action="store_true", help="write only the file for -m")
     rest.add_argument(
@@ -79,9 +83,12 @@ def main() -> None:
     if source and (missing := [name for name in OTHER_MODELS if not (source / name).is_file()]):
         parser.error(f"{source} lacks {missing[0]}; name a whole stand-in set")
     with sheet(folder / layout.LLM, "llama") as out:
-        percepts = language.write_llm(
-            out, arguments.reply, long_clips_degenerate=arguments.long_clips_degenerate
-        )
+        if arguments.smol:
+            percepts = smol.write_llm(out, smol.download())
+        else:
+            percepts = language.write_llm(
+                out, arguments.reply, long_clips_degenerate=arguments.long_clips_degenerate
+            )
     if source:
         link_other_models(folder, source)
     elif not arguments.llm_only:

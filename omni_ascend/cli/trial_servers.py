@@ -99,6 +99,6 @@ class TrialServers:
             settings["model_dir"] = self._settings.models
             settings["devices"] = self._dies[0].logical_id if self._dies else None
             settings["engines_per_device"] = engines
-            words = [*self._mode, "--", *self._flags, "--temp", "0"]
+            words = [*self._mode, "--no-text-engine", "--", *self._flags, "--temp", "0"]
             with child_serve(home, settings, words, seconds) as child:
                 yield Server(child.url)

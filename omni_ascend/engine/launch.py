@@ -33,6 +33,8 @@ class Launch:
     allow_cpu_fallback: bool = False
     # The vocoder's prompt, in place of the one beside `model`.
     voice_cache: Path | None = None
+    # That its requests must carry, if the program can ask for one.
+    key: str = field(default="", repr=False)
 
     @property
     def scratch(self) -> Path:
@@ -47,11 +49,15 @@ class Launch:
     def flags_in_effect(self) -> tuple[str, ...]:
         return (*_SAMPLING, *self.flags)
 
+    @property
+    def fixed_flags(self) -> list[str]:
+        return ["-c", str(self.capabilities.context)]
+
     def command(self, port: int) -> list[str]:
         # Verbosity 4 is the first to log where the weights went. Later flags override earlier.
         tunable = ["-t", str(self.threads), "-ngl", "99", "-lv", "4", *self.flags_in_effect]
         model = self.linked_models / self.model.name if self.voice_cache else self.model
-        fixed = ["-m", str(model), "-c", str(self.capabilities.context)]
+        fixed = ["-m", str(model), *self.fixed_flags]
         return [*self.program, *tunable, *fixed, "--host", "127.0.0.1", "--port", str(port)]
 
     def variables(self) -> dict[str, str]:

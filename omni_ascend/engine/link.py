@@ -3,17 +3,19 @@
 import asyncio
 import json
 import socket
-from collections.abc import AsyncIterator
+from collections.abc import AsyncGenerator, AsyncIterator, Awaitable
 from contextlib import asynccontextmanager, suppress
-from typing import Self
+from typing import Self, TypeVar
 
 import aiohttp
 
-from omni_ascend.errors import EngineError
+from omni_ascend.errors import EngineError, UnavailableError
 from omni_ascend.phrases import phrase
 from omni_ascend.protocol.wire import Json
 from omni_ascend.reasons import Reason
+from omni_ascend.support.clock import loop_time
 
+Result = TypeVar("Result")
 RETRY_ADVICE = "It is being restarted; send the request again."
 # What `Socket.receive` gives for the answer to a ping.
 PONG: Json = {"type": "pong"}
@@ -21,6 +23,15 @@ _LISTEN_POLL_SECONDS = 0.05
 _NATURAL_END_SECONDS = 0.05
 # On an NPU, 20 s have been seen between a close and the end of the connection.
 _STOP_SECONDS = 60
+
+
+class TurnedDownError(UnavailableError):
+    """The engine answered with an error, which need not be its own fault."""
+
+    reason = Reason.ENGINE_FAILED
+
+    def __init__(self) -> None:
+        super().__init__("The engine gave up on this turn.", "Send the request again.")
 
 
 def lost() -> EngineError:
@@ -35,10 +46,10 @@ def stalled(seconds: float) -> EngineError:
 
 
 @asynccontextmanager
-async def _within(seconds: float) -> AsyncIterator[None]:
+async def _within(seconds: float) -> AsyncIterator[asyncio.Timeout]:
     try:
-        async with asyncio.timeout(seconds):
-            yield
+        async with asyncio.timeout(seconds) as deadline:
+            yield deadline
     except TimeoutError:
         raise stalled(seconds) from None
     except (aiohttp.ClientError, OSError) as error:
@@ -46,7 +57,9 @@ async def _within(seconds: float) -> AsyncIterator[None]:
 
 
 class Link:
-    def __init__(self, port: int, stall_timeout: float) -> None:
+    def __init__(self, port: int, stall_timeout: float, key: str = "") -> None:
+        self._headers = {"Authorization": f"Bearer {key}"} if key else {}
+        self._deadlines: set[asyncio.Timeout] = set()
         self._url = f"http://127.0.0.1:{port}"
         self.stall_timeout = stall_timeout
         self.sockets: set[Socket] = set()
@@ -56,7 +69,9 @@ class Link:
     async def __aenter__(self) -> Self:
         # An idle connection would hold one of the engine's few HTTP threads.
         connector = aiohttp.TCPConnector(force_close=True)
-        self._http = aiohttp.ClientSession(connector=connector, timeout=aiohttp.ClientTimeout())
+        self._http = aiohttp.ClientSession(
+            connector=connector, timeout=aiohttp.ClientTimeout(), headers=self._headers
+        )
         return self
 
     async def __aexit__(self, *_: object) -> None:
@@ -83,6 +98,46 @@ class Link:
         async with _within(self.stall_timeout), self._http.post(url, json=body) as reply:
             await reply.read()
             return reply.ok
+
+    async def get(self, route: str) -> Json:
+        async with _within(self.stall_timeout), self._http.get(self._url + route) as reply:
+            if not reply.ok:
+                cause = phrase("The engine does not answer {route}.", route=route)
+                raise EngineError(cause, "Name a llama-server of the pinned revision.")
+            found: Json = await reply.json()
+            return found
+
+    async def stream(self, route: str, body: Json) -> AsyncGenerator[Json, None]:
+        """Server-sent events, to the one that says `stop`. Closing this hangs up."""
+        self._require_open()
+        async with await self._unless_stalled(
+            self._http.post(self._url + route, json=body)
+        ) as reply:
+            if not reply.ok:
+                raise TurnedDownError
+            rest = b""
+            while data := await self._unless_stalled(reply.content.readany()):
+                *lines, rest = (rest + data).split(b"\n")
+                for line in (line for line in lines if line.startswith(b"data:")):
+                    if "error" in (event := json.loads(line[5:].decode(errors="replace"))):
+                        raise TurnedDownError
+                    yield event
+                    if event.get("stop"):
+                        return
+        raise lost()
+
+    async def _unless_stalled(self, step: Awaitable[Result]) -> Result:
+        """Slots take turns at reading long prompts, so news of any stream counts for all."""
+        async with _within(self.stall_timeout) as deadline:
+            self._deadlines.add(deadline)
+            try:
+                result = await step
+            finally:
+                self._deadlines.remove(deadline)
+        for other in self._deadlines:
+            if not other.expired():
+                other.reschedule(loop_time() + self.stall_timeout)
+        return result
 
     async def open(self, init: Json) -> "Socket":
         self._require_open()

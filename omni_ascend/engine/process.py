@@ -92,7 +92,7 @@ async def start_process(launch: Launch, stall_timeout: float) -> AsyncIterator[E
         log = RotatingLog(launch.log)
     port = _free_port()
     with closing(log), _start_lifeline() as lifeline:
-        async with Link(port, stall_timeout) as link:
+        async with Link(port, stall_timeout, launch.key) as link:
             transport, process = await asyncio.get_running_loop().subprocess_exec(
                 lambda: EngineProcess(link, log),
                 *_GATE,

@@ -1,8 +1,9 @@
 """All that the supervisor needs of the machine: processes, files and the disk."""
 
-from collections.abc import AsyncIterator, Awaitable
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 from dataclasses import replace
+from functools import partial
 
 from omni_ascend.engine import growth, watchdog
 from omni_ascend.engine.driver import Driver
@@ -10,6 +11,7 @@ from omni_ascend.engine.launch import Launch
 from omni_ascend.engine.process import EngineProcess, start_process
 from omni_ascend.engine.readiness import Findings, Readiness
 from omni_ascend.engine.scratch import Scratch
+from omni_ascend.engine.text.driver import TextDriver
 from omni_ascend.engine.voice_folder import cache_for
 from omni_ascend.errors import EngineError, OmniError
 from omni_ascend.host.limits import read_limits
@@ -17,26 +19,33 @@ from omni_ascend.protocol.voices import Profile
 from omni_ascend.settings import Settings
 from omni_ascend.support import disk
 
+AnyDriver = Driver | TextDriver
+
 
 class Run:
     """One process of an engine."""
 
-    def __init__(self, launch: Launch, process: EngineProcess, readiness: Readiness) -> None:
+    def __init__(
+        self,
+        process: EngineProcess,
+        driver: AnyDriver,
+        warm_up: Callable[[Profile], Awaitable[Findings]],
+        excuse: Callable[[], None] = lambda: None,
+    ) -> None:
         self.pid = process.pid
-        scratch = Scratch(launch.scratch)
-        self.driver = Driver(process.link, scratch, process.output, launch.capabilities)
+        self.driver = driver
         self._process = process
-        self._readiness = readiness
+        self._warm_up = warm_up
+        self._excuse = excuse
 
     async def load(self, profile: Profile) -> Findings:
         """May be cancelled, if the process is then ended."""
-        warming_up = self._readiness.warm_up(self.driver, self._process, profile.mode)
         try:
-            findings = await watchdog.watch_load(self._process, warming_up)
+            findings = await watchdog.watch_load(self._process, self._warm_up(profile))
         except BaseException as error:
             # Otherwise two abandoned loads, or two of a bad voice, would leave the engine mute.
             if profile.voice or not isinstance(error, Exception):
-                self._readiness.excuse()
+                self._excuse()
             raise
         self._fresh = growth.measure(self._process)
         return findings
@@ -72,4 +81,9 @@ class Program:
     async def start(self, profile: Profile) -> AsyncIterator[Run]:
         launch = replace(self._launch, voice_cache=cache_for(self._settings, profile.voice))
         async with start_process(launch, self._settings.stall_timeout) as process:
-            yield Run(launch, process, self._readiness)
+            yield self._run_of(launch, process)
+
+    def _run_of(self, launch: Launch, process: EngineProcess) -> Run:
+        driver = Driver(process.link, Scratch(launch.scratch), process.output, launch.capabilities)
+        warm_up = partial(self._readiness.warm_up, driver, process)
+        return Run(process, driver, lambda profile: warm_up(profile.mode), self._readiness.excuse)

@@ -1,14 +1,15 @@
 """Bring a started engine to the point where it can be trusted, or say why it cannot."""
 
 import asyncio
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager
 from dataclasses import dataclass, field, replace
 
 from omni_ascend.engine import warmup
 from omni_ascend.engine.diagnosis import DEVICE_RULES, SPEECH_RULES, diagnose
 from omni_ascend.engine.driver import Driver
 from omni_ascend.engine.launch import Launch, flag_value
+from omni_ascend.engine.link import Link
 from omni_ascend.engine.placement import CPU, UNKNOWN, read_placement
 from omni_ascend.engine.process import EngineProcess
 from omni_ascend.errors import EngineError, UnavailableError
@@ -18,6 +19,7 @@ from omni_ascend.protocol.turn import Mode
 from omni_ascend.reasons import Reason
 
 _CRASHES_ALLOWED = 2
+_NOT_SHOWN = "The log does not show where the language model runs."
 _SPEECH_CRASHES = (
     "The engine failed twice when it was asked to speak a word. See `omni-ascend logs`, check the "
     "engine's revision with `omni-ascend doctor`, then restart the server."
@@ -80,28 +82,15 @@ class Readiness:
         if self._speech_test.given_up:
             driver.capabilities = driver.capabilities.without_speech(_SPEECH_CRASHES)
             driver.use_tts = False
-        stall_timeout, driver.link.stall_timeout = driver.link.stall_timeout, self._start_timeout
-        try:
-            async with asyncio.timeout(self._start_timeout):
-                warnings = await self._load(driver, mode)
-        except TimeoutError:
-            raise EngineError(
-                phrase(
-                    "The engine did not load within {start_timeout:g} s.",
-                    start_timeout=self._start_timeout,
-                ),
-                "Raise --start-timeout if the disk is slow.",
-                reason=Reason.ENGINE_STALLED,
-            ) from None
-        driver.link.stall_timeout = stall_timeout
+        async with time_to_load(driver.link, self._start_timeout):
+            warnings = await self._load(driver, mode)
         log = process.output.text()
         placement = read_placement(log)
-        if self._launch.needs_npu:
-            warnings += _judge_placement(placement, log, self._launch.allow_cpu_fallback)
+        warnings += judge_placement(self._launch, placement, log)
         if driver.use_tts and (mute := diagnose(log, SPEECH_RULES)):
             driver.capabilities = driver.capabilities.without_speech(str(mute))
         if mode == "turn_based":
-            await driver.ask_test_question(_likely_cause(self._launch))
+            await driver.ask_test_question(likely_cause(self._launch))
             if driver.capabilities.speech:
                 await self._test_speech(driver)
         if speech_problem := driver.capabilities.speech_problem:
@@ -147,7 +136,24 @@ class Readiness:
                 driver.skips_speech_wait = await warmup.can_skip_speech_wait(driver)
 
 
-def _likely_cause(launch: Launch) -> str:
+@asynccontextmanager
+async def time_to_load(link: Link, start_timeout: float) -> AsyncIterator[None]:
+    stall_timeout, link.stall_timeout = link.stall_timeout, start_timeout
+    try:
+        async with asyncio.timeout(start_timeout):
+            yield
+    except TimeoutError:
+        raise EngineError(
+            phrase(
+                "The engine did not load within {start_timeout:g} s.", start_timeout=start_timeout
+            ),
+            "Raise --start-timeout if the disk is slow.",
+            reason=Reason.ENGINE_STALLED,
+        ) from None
+    link.stall_timeout = stall_timeout
+
+
+def likely_cause(launch: Launch) -> str:
     """Of an engine that loads and then gives damaged answers."""
     if launch.variables()["GGML_CANN_WEIGHT_NZ"].lower() not in ("off", "0", "no", "false"):
         return "The likely cause is GGML_CANN_WEIGHT_NZ: set it to off."
@@ -159,8 +165,16 @@ def _likely_cause(launch: Launch) -> str:
     )
 
 
-def _judge_placement(placement: dict[str, str], log: str, allow_cpu: bool) -> list[str]:
-    if placement["llm"] == CPU and not allow_cpu:
+def judge_placement(
+    launch: Launch, placement: dict[str, str], log: str, *, needs_proof: bool = False
+) -> list[str]:
+    """Returns warnings. An engine that we can do without `needs_proof` of being on the NPU."""
+    if not launch.needs_npu:
+        return []
+    if placement["llm"] == UNKNOWN and needs_proof and not launch.allow_cpu_fallback:
+        fix = "Pass --allow-cpu-fallback to run it anyway."
+        raise EngineError(_NOT_SHOWN, fix, reason=Reason.CPU_FALLBACK)
+    if placement["llm"] == CPU and not launch.allow_cpu_fallback:
         cause = diagnose(log, DEVICE_RULES) or (
             "Either this build has no CANN backend (run `omni-ascend build`), or the NPU has no "
             "kernels for this variant (use F16)."
@@ -172,7 +186,7 @@ def _judge_placement(placement: dict[str, str], log: str, allow_cpu: bool) -> li
         )
     warnings = []
     if placement["llm"] == UNKNOWN:
-        warnings.append("The log does not show where the language model runs.")
+        warnings.append(_NOT_SHOWN)
     if slow := [part for part, device in placement.items() if device == CPU]:
         warnings.append(
             phrase("These parts run on the CPU, which is slower: {slow}.", slow=", ".join(slow))

@@ -8,10 +8,9 @@ from contextlib import contextmanager, suppress
 from dataclasses import replace
 from typing import Any
 
-from omni_ascend.engine.driver import Driver
 from omni_ascend.engine.launch import Launch
 from omni_ascend.engine.link import RETRY_ADVICE, lost
-from omni_ascend.engine.program import Program, Run
+from omni_ascend.engine.program import AnyDriver, Program, Run
 from omni_ascend.engine.readiness import Findings
 from omni_ascend.engine.states import LOADED, TRANSITIONS, State, Trigger
 from omni_ascend.engine.voice_folder import voice_gone
@@ -58,7 +57,7 @@ class Engine:
         self.first_text_seconds: deque[float] = deque(maxlen=20)
         self.on_change: Callable[[], None] = lambda: None
         self._state = State.STARTING
-        self._driver: Driver | None = None
+        self._driver: AnyDriver | None = None
         self._settings = settings
         self._program = program or Program(launch, settings)
         self._must_end = asyncio.Event()
@@ -75,13 +74,17 @@ class Engine:
         return self._state
 
     @property
-    def driver(self) -> Driver | None:
+    def driver(self) -> AnyDriver | None:
         """Each process has a driver of its own, so an old one shows that a lease was lost."""
         return self._driver if self._state in LOADED else None
 
     @property
     def holder(self) -> Caller | None:
         return self._driver.caller if self._driver and self._state is State.LEASED else None
+
+    @property
+    def is_unused(self) -> bool:
+        return self._state is State.IDLE
 
     @property
     def can_change_its_load(self) -> bool:
@@ -111,14 +114,14 @@ class Engine:
                 await asyncio.sleep(_FIRST_BACKOFF_SECONDS * 2 ** (failures - 1))
             self.restarts += 1
 
-    def lease(self, caller: Caller) -> Driver:
+    def lease(self, caller: Caller) -> AnyDriver:
         assert self._driver
         self._driver.caller = caller
         self._start_succeeded = True
         self._transition(Trigger.LEASE)
         return self._driver
 
-    def release(self, driver: Driver, work: asyncio.Future[Any] | None = None) -> None:
+    def release(self, driver: AnyDriver, work: asyncio.Future[Any] | None = None) -> None:
         """Instant. The engine becomes idle once `work` has wound down and it is really free."""
         if driver is self.driver:
             self.used_at = loop_time()
@@ -143,7 +146,7 @@ class Engine:
         logger.info("Engine %s loads to serve %s sessions%s.", self.name, mode, voice)
         self._end_process(Trigger.RELOAD)
 
-    async def guard(self, driver: Driver, work: Awaitable[Result]) -> Result:
+    async def guard(self, driver: AnyDriver, work: Awaitable[Result]) -> Result:
         """Anything but a refusal leaves the engine in an unknown state, so it is restarted."""
         try:
             return await work
@@ -159,7 +162,7 @@ class Engine:
             )
             raise await self._restart(driver, failure) from error
 
-    async def _wind_down(self, driver: Driver, work: asyncio.Future[Any] | None) -> None:
+    async def _wind_down(self, driver: AnyDriver, work: asyncio.Future[Any] | None) -> None:
         with self._as_a_fault_of(driver):
             if work:
                 await asyncio.wait([work])
@@ -170,7 +173,7 @@ class Engine:
                 self._transition(Trigger.WOUND_DOWN)
 
     @contextmanager
-    def _as_a_fault_of(self, driver: Driver) -> Iterator[None]:
+    def _as_a_fault_of(self, driver: AnyDriver) -> Iterator[None]:
         """For a task that nobody awaits: were it to die, the engine would be stuck or unwatched."""
         try:
             yield
@@ -194,7 +197,7 @@ class Engine:
             phrase("Supervising the engine failed inside the gateway: {error!r}.", error=error)
         )
 
-    async def _restart(self, driver: Driver, error: OmniError) -> OmniError:
+    async def _restart(self, driver: AnyDriver, error: OmniError) -> OmniError:
         """Return the best account of the fault: after a crash, the one from the exit and log."""
         if driver is self.driver:
             self._end_process(Trigger.FAULT, error)
@@ -258,7 +261,7 @@ class Engine:
         self.load_seconds = loop_time() - began
         return True
 
-    def _note_findings(self, findings: Findings, driver: Driver) -> None:
+    def _note_findings(self, findings: Findings, driver: AnyDriver) -> None:
         if findings.speech_problem and self.capabilities.speech and self.profile.voice:
             # It can still write, which spares others a second load. Speech needs another profile.
             cause = phrase(
@@ -302,7 +305,7 @@ class Engine:
                     raise frozen
                 self._start_succeeded |= loop_time() - born > _STABLE_SECONDS
                 self._leak = run.reason_to_recycle()
-                if self._state is State.IDLE and not self._recycle():
+                if self.is_unused and not self._recycle():
                     self._check_idle(loop_time() - max(born, self.used_at))
 
     def _check_idle(self, seconds: float) -> None:
@@ -336,6 +339,9 @@ class Engine:
 
     def _transition(self, trigger: Trigger) -> None:
         self._state = TRANSITIONS[trigger][self._state]
+        self._announce()
+
+    def _announce(self) -> None:
         try:
             self.on_change()
         except Exception:

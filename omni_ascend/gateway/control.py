@@ -9,7 +9,7 @@ from omni_ascend.gateway.backend.requests import prepare_input
 from omni_ascend.gateway.state import GATEWAY, visit_of
 from omni_ascend.gateway.transport.access import DEMO_PREFIX, HEALTH_PATHS
 from omni_ascend.gateway.transport.request_body import read_json
-from omni_ascend.protocol.prompt import render
+from omni_ascend.protocol.prompt import NO_THOUGHT, labelled, render
 from omni_ascend.protocol.turn import Turn
 from omni_ascend.reasons import Reason
 from omni_ascend.version import VERSION
@@ -40,7 +40,7 @@ async def _status(request: web.Request) -> web.Response:
         {
             "node": gateway.node,
             "key": visit_of(request).caller.key_name,
-            "queue": len(gateway.pool.queue),
+            "queue": gateway.pool.waiting,
             "waiting": gateway.pool.describe_waiting(),
             "calls": not gateway.settings.no_calls,
             "engines": gateway.pool.describe(),
@@ -75,6 +75,10 @@ async def _prompt(request: web.Request) -> web.Response:
     visit = visit_of(request)
     capabilities = visit.gateway.pool.capabilities
     prepared = await prepare_input(visit, await read_json(request), Turn(()))
-    text, trimmed = render(prepared.turn, capabilities.vocabulary), prepared.trimmed
-    found = {"prompt": text, "tokens": prepared.prompt_tokens, "context": capabilities.context}
+    if plan := prepared.text_plan:
+        text, tokens = labelled([*plan.pieces, NO_THOUGHT]), plan.prompt_tokens
+    else:
+        text, tokens = render(prepared.turn, capabilities.vocabulary), prepared.prompt_tokens
+    trimmed = prepared.trimmed
+    found = {"prompt": text, "tokens": tokens, "context": capabilities.context}
     return web.json_response(found | {"trimmed": asdict(trimmed)} if trimmed.exchanges else found)

@@ -18,6 +18,7 @@ class ModelSet:
     speech: bool
     size_bytes: int
     warnings: tuple[str, ...]
+    vision_file: Path | None = None
 
 
 def inspect_folder(
@@ -78,6 +79,7 @@ def inspect_folder(
         speech=not missing["speech"],
         size_bytes=sum((folder / path).stat().st_size for path in present),
         warnings=tuple(warnings),
+        vision_file=next((folder / path for path in present if roles[path] == "vision"), None),
     )
 
 

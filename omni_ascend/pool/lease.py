@@ -6,13 +6,16 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, TypeVar
 
-from omni_ascend.engine.driver import Driver
 from omni_ascend.engine.duplex import hold_call
+from omni_ascend.engine.link import TurnedDownError
+from omni_ascend.engine.program import AnyDriver
 from omni_ascend.engine.supervisor import Engine
+from omni_ascend.engine.text.driver import TextDriver
 from omni_ascend.errors import EngineError
 from omni_ascend.pool.observer import Timing
 from omni_ascend.pool.quarantine import Quarantine
 from omni_ascend.pool.queue import Demand, EngineQueue, Grant, OnWait
+from omni_ascend.pool.slot_queue import SlotQueue, SlotsDownError
 from omni_ascend.protocol.duplex import Call, Chunk
 from omni_ascend.protocol.events import AudioDelta, Done, Emit, Event, Metrics, TextDelta
 from omni_ascend.protocol.preparing import Prepared
@@ -32,12 +35,21 @@ class Lease:
     """Its methods may be cancelled at any moment: the engine's work is then wound down safely."""
 
     _demand: Demand
-    _queue: EngineQueue
+    _omni_queue: EngineQueue
     _quarantine: Quarantine
     _on_wait: OnWait | None = None
+    _slots: SlotQueue | None = None
     _grant: Grant | None = None
     _granted_at: float = 0
     _work: asyncio.Task[Any] | None = None
+
+    def __post_init__(self) -> None:
+        self._queue = self._queue_for(self._demand)
+
+    async def begin(self) -> None:
+        """A session that may never need an omni engine waits for none until it does."""
+        if self._slots is None or not self._slots.may_take(self._demand):
+            await self.ready()
 
     async def ready(self, *, suspect: bool = False) -> Grant:
         """Wait for a working engine: anew if we gave ours up, and first in line if it has gone."""
@@ -56,6 +68,8 @@ class Lease:
 
     async def yield_to_waiters(self, after: float) -> None:
         """Between turns: give the engine up once it has been ours that long and is wanted."""
+        if not self._grant:
+            return
         if self._held_seconds < after:
             await asyncio.sleep(after - self._held_seconds)
         await self._queue.until_somebody_waits()
@@ -76,8 +90,15 @@ class Lease:
         self._quarantine.check(turn)  # before it can cost a reload
         await self._move_for(prepared.profile, prepared)
         engine, driver = await self.ready()
-        began = loop_time()
-        for last_try in (False, True):
+        began, done = loop_time(), None
+        if isinstance(driver, TextDriver):
+            done = await self._try_slot(engine, driver, prepared, relay, lambda: bool(timed))
+            if not done:
+                self._queue = self._omni_queue
+                await self._acquire(returning=True)
+                engine, driver = await self.ready()
+        for last_try in () if done else (False, True):
+            assert not isinstance(driver, TextDriver)
             self._quarantine.check(turn)  # another's copy may have crashed during the wait
             try:
                 done = await self._run(engine, driver, partial(driver.answer, turn), relay)
@@ -93,6 +114,27 @@ class Lease:
         self._demand.observer.answered(done)
         return done
 
+    async def _try_slot(
+        self,
+        slot: Engine,
+        driver: TextDriver,
+        prepared: Prepared,
+        relay: Emit,
+        has_begun: Callable[[], bool],
+    ) -> Done | None:
+        """None if an omni engine must answer. A slot keeps its context, so no session keeps it."""
+        assert self._slots is not None and prepared.text_plan
+        try:
+            return await self._run(slot, driver, partial(driver.answer, prepared.text_plan), relay)
+        except (EngineError, TurnedDownError) as error:
+            if error.reason in _CRASHES:
+                self._slots.quarantine.note_crash(prepared.turn)
+            if has_begun():
+                raise
+            return None
+        finally:
+            self.release()
+
     async def converse(
         self,
         call: Call,
@@ -103,6 +145,7 @@ class Lease:
         """Hold a full-duplex conversation until cancelled."""
         await self._move_for(speaking_profile("full_duplex", call.voice))
         engine, driver = await self.ready()
+        assert not isinstance(driver, TextDriver)
         # The model may listen for minutes, so its delay counts from the chunk that it answers.
         heard_at = loop_time()
         has_answered = False
@@ -130,11 +173,22 @@ class Lease:
 
     async def _acquire(self, *, returning: bool, suspect: bool = False) -> None:
         asked = loop_time()
-        self._grant = engine, _ = await self._queue.acquire(
-            self._demand, self._on_wait, returning=returning, suspect=suspect
-        )
+        try:
+            self._grant = engine, _ = await self._queue.acquire(
+                self._demand, self._on_wait, returning=returning, suspect=suspect
+            )
+        except SlotsDownError:
+            self._queue = self._omni_queue
+            self._grant = engine, _ = await self._queue.acquire(self._demand, self._on_wait)
         self._granted_at = loop_time()
         self._note_time(engine, "queue_wait", asked)
+
+    def _queue_for(self, demand: Demand) -> EngineQueue:
+        return (
+            self._slots
+            if self._slots is not None and self._slots.takes(demand)
+            else self._omni_queue
+        )
 
     def _note_time(self, engine: Engine, timing: Timing, since: float) -> None:
         seconds = loop_time() - since
@@ -145,6 +199,9 @@ class Lease:
     async def _move_for(self, profile: Profile, prepared: Prepared | None = None) -> None:
         """A session gets its engine before its work is known, and another may suit that better."""
         self._demand = demand = replace(self._demand, profile=profile, prepared=prepared)
+        if (queue := self._queue_for(demand)) is not self._queue:
+            self.release()
+            self._queue = queue
         if not self._grant:
             return
         engine, _ = self._grant
@@ -154,7 +211,9 @@ class Lease:
             self.release()
             await self._acquire(returning=True)
 
-    async def _run(self, engine: Engine, driver: Driver, job: _Job[Result], relay: Emit) -> Result:
+    async def _run(
+        self, engine: Engine, driver: AnyDriver, job: _Job[Result], relay: Emit
+    ) -> Result:
         leave = asyncio.Event()
 
         def emit(event: Event) -> None:

@@ -8,10 +8,13 @@ from typing import Any
 
 from omni_ascend.engine.states import LOADED, PUBLIC_NAMES, State
 from omni_ascend.engine.supervisor import Engine
+from omni_ascend.engine.text.slots import Slot, TextEngine
 from omni_ascend.errors import EngineError, RefusedError
 from omni_ascend.pool.lease import Lease
+from omni_ascend.pool.policy import Waiter
 from omni_ascend.pool.quarantine import Quarantine
 from omni_ascend.pool.queue import Demand, EngineQueue, OnWait
+from omni_ascend.pool.slot_queue import SlotQueue
 from omni_ascend.protocol.caller import Caller
 from omni_ascend.protocol.plan import Capabilities
 from omni_ascend.protocol.waiting import Wait, Why
@@ -21,33 +24,62 @@ from omni_ascend.support.clock import loop_time
 
 
 class Pool:
-    def __init__(self, engines: Sequence[Engine], settings: Settings) -> None:
+    def __init__(
+        self, engines: Sequence[Engine], settings: Settings, text: TextEngine | None = None
+    ) -> None:
         self._all_engines = engines
         self._settings = settings
         self.queue = EngineQueue(engines, settings)
+        self.text_engine = text
+        self._slots = SlotQueue(text, settings) if text else None
+        self._queues = [queue for queue in (self.queue, self._slots) if queue is not None]
         self.quarantine = Quarantine(loop_time)
         self.has_been_warm = False
         self._changed = asyncio.Event()
-        for engine in engines:
+        for engine in (*engines, *([text, *text.slots] if text else ())):
             engine.on_change = self._engine_changed
 
     async def run(self) -> None:
         """Supervise the engines until cancelled. Raises when the last has failed for good."""
         async with asyncio.TaskGroup() as group:
             tasks = {engine: group.create_task(engine.run()) for engine in self._all_engines}
-            await asyncio.wait([task for engine, task in tasks.items() if not engine.is_spare])
+            needed = [task for engine, task in tasks.items() if not engine.is_spare]
+            if self.text_engine:
+                tasks[self.text_engine] = group.create_task(self.text_engine.run())
+            await asyncio.wait(needed)
             for task in tasks.values():
                 task.cancel()
         raise self.engines[0].last_error or EngineError("Every engine has failed.")
 
     @property
     def engines(self) -> list[Engine]:
-        """Without the spare ones that do not run."""
+        """The omni engines, without the spare ones that do not run."""
         return [e for e in self._all_engines if e.state not in (State.SPARE, State.RESTING)]
 
     @property
     def has_text_engine(self) -> bool:
-        return any(engine.capabilities.kind == "text" for engine in self._all_engines)
+        return bool(self.text_engine)
+
+    @property
+    def slots(self) -> list[Slot]:
+        return self.text_engine.slots if self.text_engine else []
+
+    @property
+    def text_capabilities(self) -> Capabilities | None:
+        """While the text engine takes turns."""
+        text = self.text_engine
+        return text.capabilities if text and text.driver else None
+
+    @property
+    def has_started(self) -> bool:
+        """The text engine gets one try, so that the first users find what later ones will."""
+        text = self.text_engine
+        is_trying = text and text.state is State.STARTING and not text.last_error
+        return self.warm and not self.has(State.STARTING) and not is_trying
+
+    @property
+    def waiting(self) -> int:
+        return sum(map(len, self._queues))
 
     @property
     def engine_capabilities(self) -> list[Capabilities]:
@@ -75,7 +107,8 @@ class Pool:
 
     @property
     def idle(self) -> bool:
-        return not self.has(State.LEASED, State.RELEASING) and not self.queue.waits()
+        states = {engine.state for engine in (*self.engines, *self.slots)}
+        return not states & {State.LEASED, State.RELEASING} and not self._waits()
 
     def others_wait(self, caller: Caller) -> bool:
         """Whether another caller is queued, with no load under way for it."""
@@ -97,9 +130,9 @@ class Pool:
                 "Use turns, or another server.",
                 reason=Reason.CALLS_DISABLED,
             )
-        lease = Lease(demand, self.queue, self.quarantine, on_wait)
+        lease = Lease(demand, self.queue, self.quarantine, on_wait, self._slots)
         try:
-            await lease.ready()
+            await lease.begin()
             yield lease
         finally:
             lease.release()
@@ -111,10 +144,10 @@ class Pool:
             self._describe(engine)
             for engine in self._all_engines
             if engine in running or (engine.state is State.RESTING and engine.last_error)
-        ]
+        ] + [self._describe(slot) for slot in self.slots]
 
     def describe_waiting(self) -> list[dict[str, Any]]:
-        waits = {waiter: wait or Wait("busy") for waiter, wait in self.queue.waits().items()}
+        waits = {waiter: wait or Wait("busy") for waiter, wait in self._waits().items()}
         return [
             {
                 "caller": waiter.caller.name,
@@ -127,12 +160,17 @@ class Pool:
             for waiter, wait in waits.items()
         ]
 
+    def _waits(self) -> dict[Waiter, Wait | None]:
+        return {waiter: wait for queue in self._queues for waiter, wait in queue.waits().items()}
+
     def _describe(self, engine: Engine) -> dict[str, Any]:
+        is_omni = engine.capabilities.kind == "omni"
         recent = engine.first_text_seconds
         # Beside a planned reload, an old fault would read as its cause.
         error = None if engine.state is State.RELOADING else engine.last_error
         return {
             "name": engine.name,
+            "kind": engine.capabilities.kind,
             "state": PUBLIC_NAMES[engine.state],
             "device": engine.launch.device,
             "pid": engine.pid,
@@ -142,7 +180,7 @@ class Pool:
             "mode": engine.profile.mode,
             "voice": engine.profile.voice_name,
             "caller": engine.holder and engine.holder.name,
-            "recipe": engine.capabilities.recipe if engine.driver else None,
+            "recipe": engine.capabilities.recipe if is_omni and engine.driver else None,
             "skips_speech_wait": engine.driver.skips_speech_wait if engine.driver else None,
             "cache": engine.driver.cache_totals.describe() if engine.driver else None,
             "placement": engine.findings.placement,
@@ -153,6 +191,7 @@ class Pool:
 
     def _engine_changed(self) -> None:
         self.has_been_warm |= self.warm
-        self.queue.dispatch()
+        for queue in self._queues:
+            queue.dispatch()
         self._changed.set()
         self._changed = asyncio.Event()

@@ -5,7 +5,7 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from omni_ascend.engine.driver import Driver
+from omni_ascend.engine.program import AnyDriver
 from omni_ascend.engine.states import LOADED, LOADING, State
 from omni_ascend.engine.supervisor import Engine
 from omni_ascend.errors import BusyError, OmniError, UnavailableError
@@ -30,7 +30,7 @@ from omni_ascend.settings import Settings
 from omni_ascend.support.clock import loop_time
 
 OnWait = Callable[[Wait], None]
-Grant = tuple[Engine, Driver]
+Grant = tuple[Engine, AnyDriver]
 # The policy's preferences run out with time alone.
 _REVIEW_SECONDS = 0.25
 # A load goes on for this long after its caller has left, who may be trying again.

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from omni_ascend.errors import RefusedError
+from omni_ascend.phrases import phrase
 from omni_ascend.protocol.events import Done, Trimmed
 from omni_ascend.protocol.history import fit_context, fit_tiles, starts_of, without_oldest
 from omni_ascend.protocol.plan import (
@@ -16,6 +17,7 @@ from omni_ascend.protocol.plan import (
     reserve_for,
 )
 from omni_ascend.protocol.prompt import Header
+from omni_ascend.protocol.text_plan import TextPlan, plan_text
 from omni_ascend.protocol.tiling import leanest
 from omni_ascend.protocol.tools.offers import ReplyRules, with_rules
 from omni_ascend.protocol.turn import Notice, Turn
@@ -41,6 +43,8 @@ class Prepared:
     trimmed: Trimmed = field(default_factory=Trimmed)
     # The recipes under which it does not fit the context.
     unfit: frozenset[Recipe] = frozenset()
+    # Set if it is for the text engine. An omni engine can still take it.
+    text_plan: TextPlan | None = None
 
     @property
     def profile(self) -> Profile:
@@ -53,14 +57,22 @@ class Prepared:
     @property
     def ignored(self) -> list[str]:
         """The request's fields that will have no effect, as far as is known before the answer."""
-        return [*(["tools"] if self.left_out_tools else []), *self.turn.sampling.asked_as]
+        sampling = () if self.text_plan else self.turn.sampling.asked_as
+        return [*(["tools"] if self.left_out_tools else []), *sampling]
 
     def completed(self, done: Done) -> Done:
         """With what the turn lost on its way, and what its engine could not do."""
         done = done.with_warnings_of(self.turn)
         if done.engine == "text":
             return done
-        return replace(done, engine="omni", ignored=self.turn.sampling.asked_as)
+        ignored, warnings = self.turn.sampling.asked_as, done.warnings
+        if self.text_plan and ignored:  # it is too late for a header
+            message = phrase(
+                "The omni engine answered in place of the text engine, and ignored {names}.",
+                names=", ".join(ignored),
+            )
+            warnings += (Notice(Reason.IGNORED_PARAMETER, message),)
+        return replace(done, engine="omni", ignored=ignored, warnings=warnings)
 
     def suits(self, engine: Capabilities) -> bool:
         return engine.recipe not in self.unfit and (engine.speech or not self.turn.speak)
@@ -76,11 +88,21 @@ def prepare_turn(
     rules: ReplyRules | None = None,
     *,
     fit_history: bool = False,
+    text_engine: Capabilities | None = None,
 ) -> Prepared:
     """Refuses by name what none of the `engines` can take.
 
     With `fit_history`, the oldest exchanges give way rather than the whole being refused.
     """
+    prepared = _prepare_for_any(engines, turn, rules, fit_history)
+    if not text_engine:
+        return prepared
+    return replace(prepared, text_plan=plan_text(prepared.turn, text_engine, prepared.rules))
+
+
+def _prepare_for_any(
+    engines: Sequence[Capabilities], turn: Turn, rules: ReplyRules | None, fit_history: bool
+) -> Prepared:
     speaks = turn.speak and (not rules or rules.allows_prose)
     able = [each for each in engines if each.speech or not speaks] or engines
     # Recipe B needs more context, so what fits there can go to any engine.

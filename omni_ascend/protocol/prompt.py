@@ -22,7 +22,9 @@ END = "<|im_end|>\n"
 SYSTEM = "<|im_start|>system\n"
 USER = "<|im_start|>user\n"
 AUDIO_START, AUDIO_END = "<|audio_start|>", "<|audio_end|>"
-_REPLY = END + "<|im_start|>assistant\n<think>\n\n</think>\n\n"
+NO_THOUGHT = "<think>\n\n</think>\n\n"
+_ASSISTANT = END + "<|im_start|>assistant\n"
+_REPLY = _ASSISTANT + NO_THOUGHT
 
 # For an empty system text the engine writes an order of its own, but it stops reading at a NUL.
 _NOTHING = "\0"
@@ -104,6 +106,18 @@ def body_of(
     return joined(segments)
 
 
+def as_the_template_has_it(turn: Turn, vocabulary: Vocabulary) -> list[PromptPiece]:
+    """A written turn as far as its opened reply, without the omni engine's departures."""
+    system = header_of(turn, vocabulary).system
+    body = [
+        piece.replace(_REPLY, _ASSISTANT).replace(reply_end(False) + END, END)
+        if isinstance(piece, str)
+        else piece
+        for piece in body_of(turn.messages, vocabulary)
+    ]
+    return joined([SYSTEM + system + END if system else "", USER, *body, _ASSISTANT])
+
+
 def _is_numbered(part: Part) -> bool:
     return isinstance(part, Picture) and part.numbered
 
@@ -176,9 +190,12 @@ def render(turn: Turn, vocabulary: Vocabulary) -> str:
     header = header_of(turn, vocabulary)
     voice = f"[voice {header.voice.seconds:.1f} s]" if header.voice else "[default voice]"
     pieces = without_engine_breaks(body_of(turn.messages, vocabulary, speak=turn.speak))
-    body = "".join(map(_label, pieces))
     system = SYSTEM + header.lead + (voice if header.speak else "") + header.rest
-    return system + body + reply_opening(turn.speak)
+    return system + labelled(pieces) + reply_opening(turn.speak)
+
+
+def labelled(pieces: Iterable[PromptPiece]) -> str:
+    return "".join(map(_label, pieces))
 
 
 def _label(segment: PromptPiece) -> str:

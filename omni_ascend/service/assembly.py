@@ -9,6 +9,7 @@ from typing import Any
 from omni_ascend.engine.launch import Launch
 from omni_ascend.engine.spare import SpareEngine
 from omni_ascend.engine.supervisor import Engine
+from omni_ascend.engine.text.slots import TextEngine
 from omni_ascend.host.limits import read_limits
 from omni_ascend.host.npu.chips import Device
 from omni_ascend.host.npu.claims import claim
@@ -29,6 +30,7 @@ from omni_ascend.service.assignment import (
 )
 from omni_ascend.service.description import describe_environment, other_device
 from omni_ascend.service.installation import Installation
+from omni_ascend.service.text_assembly import choose_text_engine, text_engine
 from omni_ascend.service.tuning import Tuning, find_tuning, key_of, set_by_user
 from omni_ascend.settings import Settings
 
@@ -40,6 +42,7 @@ class Assembly:
     engines: list[Engine]
     warnings: tuple[str, ...]
     environment: dict[str, Any]
+    text_engine: TextEngine | None = None
 
 
 def assemble(
@@ -59,12 +62,20 @@ def assemble(
         models.vision,
         chat_template=load_chat_template(models.llm),
     )
+    fixed = set_by_user(settings, installation, flags)
+    text_tuning = find_tuning(settings.home, key_of(installation, groups[0]), fixed)
+    text = choose_text_engine(settings, installation, groups, megabytes, text_tuning)
+    if problem := text.place.problem:
+        warnings.append(phrase("The text engine does not run. {problem}", problem=problem))
+    elif text.place.is_alone:
+        groups = [dies for dies in groups if text.place.die not in dies]
     for dies in groups:
         check_engines_fit(dies, settings.engines_per_device or 1, megabytes)
     groups *= settings.engines_per_device or 1
-    fixed = set_by_user(settings, installation, flags)
     # A second engine for each die that has the memory.
-    spares = [dies for dies in groups if (engines_that_fit(dies, megabytes) or 0) > 1]
+    spares = [
+        dies for dies in groups if (engines_that_fit(dies, megabytes, text.takes_of(dies)) or 0) > 1
+    ]
     engines, tunings = [], []
     for index, dies in enumerate(groups if settings.engines_per_device else groups + spares):
         tuning = find_tuning(settings.home, key_of(installation, dies), fixed)
@@ -100,7 +111,12 @@ def assemble(
     facts = describe_environment(settings, installation, survey, groups[0], engines[0].launch)
     facts |= {"tuning": tunings[0].applied, "tuning_overridden": tunings[0].overridden}
     warnings += dict.fromkeys(warning for tuning in tunings for warning in tuning.warnings)
-    return Assembly(engines, (*installation.warnings, *warnings), facts)
+    return Assembly(
+        engines,
+        (*installation.warnings, *warnings),
+        facts,
+        text_engine(settings, text, engines[0].launch, text_tuning),
+    )
 
 
 def _claim_dies(

@@ -9,6 +9,7 @@ from omni_ascend.host.npu.chips import Device
 from omni_ascend.host.npu.choice import USUAL_ENGINE_MB, Obtain, choose_dies
 from omni_ascend.host.npu.driver import cpus_near
 from omni_ascend.host.npu.survey import Survey, survey_npus
+from omni_ascend.models.folder import ModelSet
 from omni_ascend.phrases import phrase
 from omni_ascend.settings import Settings
 from omni_ascend.toolchain.presets import FAMILY_PRESETS
@@ -18,6 +19,7 @@ _MOST_THREADS = 16
 # Keys and values of 36 layers with 8 heads of 128 halves.
 _CACHE_BYTES_PER_TOKEN = 2 * 36 * 8 * 128 * 2
 WORKING_MB = 2000
+USUAL_TEXT_SLOTS = 4
 SPLIT_RISK = "Others have seen that crash or garble text, and none a gain."
 
 
@@ -30,6 +32,13 @@ class Assignment:
     @property
     def dies(self) -> list[Device]:
         return [die for dies in self.engines for die in dies]
+
+
+@dataclass(frozen=True)
+class TextPlace:
+    die: Device | None = None  # none on the CPU
+    is_alone: bool = False  # then no omni engine runs on that die
+    problem: str = ""  # why the text engine does not run
 
 
 def built_for_npu(survey: Survey, preset: str | None) -> bool:
@@ -82,11 +91,46 @@ def engine_megabytes(model_bytes: int, context: int) -> int:
     return (model_bytes + context * _CACHE_BYTES_PER_TOKEN) // 2**20 + WORKING_MB
 
 
-def engines_that_fit(dies: Sequence[Device], megabytes: int) -> int | None:
+def text_engine_megabytes(models: ModelSet, context: int, slots: int) -> int:
+    weights = sum(path.stat().st_size for path in (models.llm, models.vision_file) if path)
+    return engine_megabytes(weights, context * slots)
+
+
+def place_text_engine(
+    settings: Settings, engines: Sequence[list[Device]], omni_mb: int, text_mb: int
+) -> TextPlace:
+    """`engines` has the dies that the omni engines would get, and `omni_mb` what one takes."""
+    if not engines[0]:
+        return TextPlace()
+    if settings.split_mode:
+        return TextPlace(problem="It cannot go with --split-mode.")
+    dies = [die for (die,) in engines]
+    if settings.devices and len(dies) > 1:
+        for die in reversed(dies):
+            if engines_that_fit([die], text_mb) != 0:
+                return TextPlace(die, is_alone=True)
+    die = max(reversed(dies), key=lambda each: each.memory_free_mb)
+    if not die.memory_total_mb:
+        return TextPlace(problem="The die's memory is unknown. Name a second die with --devices.")
+    left = die.memory_free_mb - omni_mb * (settings.engines_per_device or 1)
+    if left >= text_mb:
+        return TextPlace(die)
+    return TextPlace(
+        problem=phrase(
+            "It needs about {needed} MB, and the omni engine leaves {left} MB of die {die}. "
+            "Name a second die with --devices, or lower --text-slots or --context.",
+            needed=text_mb,
+            left=max(left, 0),
+            die=die.logical_id,
+        )
+    )
+
+
+def engines_that_fit(dies: Sequence[Device], megabytes: int, taken_mb: int = 0) -> int | None:
     """None if there is no die, or it does not tell its memory."""
     if not dies or not all(die.memory_total_mb for die in dies):
         return None
-    return sum(die.memory_free_mb for die in dies) // megabytes
+    return max(sum(die.memory_free_mb for die in dies) - taken_mb, 0) // megabytes
 
 
 def check_engines_fit(dies: Sequence[Device], count: int, megabytes: int) -> None:
@@ -94,12 +138,11 @@ def check_engines_fit(dies: Sequence[Device], count: int, megabytes: int) -> Non
     if count > 1 and fit is not None and fit < count:
         raise OmniError(
             phrase(
-                "{count} engines need about {count2} MB, and {memory_free_mb} MB is free on die "
-                "{logical_id}.",
+                "{count} engines need about {needed} MB, and {free} MB is free on die {die}.",
                 count=count,
-                count2=count * megabytes,
-                memory_free_mb=dies[0].memory_free_mb,
-                logical_id=dies[0].logical_id,
+                needed=count * megabytes,
+                free=dies[0].memory_free_mb,
+                die=dies[0].logical_id,
             ),
             "Lower --engines-per-device or --context, or choose a smaller --variant.",
         )

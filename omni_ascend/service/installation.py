@@ -16,6 +16,7 @@ from omni_ascend.models.lockfile import load_lock
 from omni_ascend.phrases import phrase
 from omni_ascend.settings import Settings
 from omni_ascend.toolchain.presets import FAMILY_PRESETS
+from omni_ascend.toolchain.projects import TEXT_ENGINE
 from omni_ascend.toolchain.record import BuildRecord, current_build
 from omni_ascend.toolchain.revisions import known_faults
 
@@ -39,6 +40,19 @@ class Installation:
 
 def find_installation(settings: Settings, *, simulate: bool) -> Installation:
     return _simulator(settings) if simulate else _real_engine(settings)
+
+
+def find_text_engine(settings: Settings, omni: Installation) -> Installation | None:
+    """On the omni engine's weights. The simulator has none that a built one could load."""
+    if settings.no_text_engine or (omni.simulated and not settings.text_engine):
+        return None
+    build = None if settings.text_engine else current_build(settings.home, TEXT_ENGINE)
+    if not (binary := settings.text_engine or (build.binary if build else None)):
+        return None
+    programs.check_executable(binary, TEXT_ENGINE.engine_flag, TEXT_ENGINE.server)
+    binary = binary.absolute()
+    environment = programs.engine_environment(binary, toolkit_for(settings, build))
+    return Installation((str(binary),), omni.models, None, environment, build=build)
 
 
 def _simulator(settings: Settings) -> Installation:

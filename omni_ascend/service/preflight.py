@@ -9,6 +9,7 @@ from omni_ascend.errors import UsageError
 from omni_ascend.gateway.listener import check_can_listen, check_exposure, tls_context
 from omni_ascend.host.npu.choice import check_device_flags, choose_dies, named_ids
 from omni_ascend.host.npu.survey import survey_npus
+from omni_ascend.host.programs import check_executable
 from omni_ascend.models.vocabulary import load_vocabulary
 from omni_ascend.phrases import phrase
 from omni_ascend.protocol.voices import means_default
@@ -16,6 +17,7 @@ from omni_ascend.service.installation import find_installation
 from omni_ascend.settings import Settings
 from omni_ascend.support import disk
 from omni_ascend.support.addresses import NODE_NAME, NODE_NAME_RULE
+from omni_ascend.toolchain.projects import TEXT_ENGINE
 from omni_ascend.voices.store import VoiceStore
 
 _OUR_FLAGS = {
@@ -34,6 +36,8 @@ def check_settings(settings: Settings, flags: Sequence[str]) -> None:
     check_device_flags(settings)
     check_flags(flags)
     node_name(settings)
+    if settings.text_engine and not settings.no_text_engine:
+        check_executable(settings.text_engine, TEXT_ENGINE.engine_flag, TEXT_ENGINE.server)
     if settings.voice and not means_default(settings.voice):
         VoiceStore(settings.home).get(settings.voice)
 

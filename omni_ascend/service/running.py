@@ -14,7 +14,6 @@ from typing import Any
 import filelock
 
 from omni_ascend.engine.log import RotatingLog
-from omni_ascend.engine.states import State
 from omni_ascend.errors import OmniError
 from omni_ascend.gateway.listener import Listener
 from omni_ascend.gateway.state import Gateway
@@ -54,11 +53,13 @@ def serve(
                     record, files=[*installation.program, str(installation.models.llm)]
                 )
             assembly = assemble(settings, installation, flags, held)
+            if text := assembly.text_engine:
+                record = replace(record, files=[*record.files, *text.launch.program])
             for warning in assembly.warnings:
                 logger.warning("%s", warning)
             gateway = Gateway(
                 settings,
-                Pool(assembly.engines, settings),
+                Pool(assembly.engines, settings, text),
                 node_name(settings),
                 simulate,
                 installation.assets,
@@ -89,7 +90,7 @@ async def _run(
         logger.info("Listening on %s. Loading the model on: %s.", listener.url, devices)
 
         async def announce() -> None:
-            await pool.until(lambda: pool.warm and not pool.has(State.STARTING))
+            await pool.until(lambda: pool.has_started)
             _tell_systemd("READY=1")
             on_ready(listener.url)
 

@@ -69,6 +69,9 @@ def write_vision(out: Sheet, percepts: Percepts) -> None:
     out.meta.add_float32("clip.vision.attention.layer_norm_epsilon", 1e-6)
     out.meta.add_array("clip.vision.image_mean", [0.5] * 3)
     out.meta.add_array("clip.vision.image_std", [0.5] * 3)
+    # Only llama-server asks for these two.
+    out.meta.add_bool("clip.has_vision_encoder", True)
+    out.meta.add_string("clip.projector_type", "resampler")
     out.meta.add_int32("clip.minicpmv_version", 100045)
     out.meta.add_uint32("clip.minicpmv_query_num", queries)
 

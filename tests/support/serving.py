@@ -78,6 +78,11 @@ class Served:
         assert wire.created["type"] == "session.created", wire.created
         return wire
 
+    def session_from(self, address):
+        wire = Wire(self.url, socket=self.socket_from(address))
+        assert wire.init()["type"] == "session.created"
+        return wire
+
     def turn(self, content, **options):
         """The events of one turn in a session of its own."""
         with self.session() as wire:

@@ -1,3 +1,4 @@
+import glob
 import json
 import time
 from collections import deque
@@ -25,9 +26,9 @@ _REQUESTS = "requests.jsonl"
     help="Lines of each log.",
 )
 @click.option("-f", "--follow", is_flag=True, help="Go on printing what is added.")
-@click.option("--engine", type=click.IntRange(0), help="Only this engine's log.")
+@click.option("--engine", metavar="NUMBER|text", help="Only this engine's log.")
 @click.option("--request", metavar="ID", help="Only the line of this request, as JSON.")
-def command(lines: int, follow: bool, engine: int | None, request: str | None) -> None:
+def command(lines: int, follow: bool, engine: str | None, request: str | None) -> None:
     """Show the logs of the engines, the server and its requests. They can hold users' words."""
     folder = load_settings().home / "logs"
     if request is not None:
@@ -36,7 +37,7 @@ def command(lines: int, follow: bool, engine: int | None, request: str | None) -
         _show_request(folder, request.strip())
         return
     every_log = ("engine-*.log", "serve.log", _REQUESTS)
-    names = every_log if engine is None else (f"engine-{engine}.log",)
+    names = every_log if engine is None else (glob.escape(f"engine-{engine}.log"),)
     paths = [path for name in names for path in sorted(folder.glob(name))]
     if not paths:
         raise OmniError(

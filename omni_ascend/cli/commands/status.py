@@ -11,7 +11,6 @@ from omni_ascend.settings import Settings, load_settings
 from omni_ascend.translation import is_chinese, translate
 
 _ANSWER_SECONDS = 10
-_RECIPES = {"A": "input kept in order (recipe A)", "B": "text before media (recipe B)"}
 
 
 @click.command("status")
@@ -35,8 +34,12 @@ def command(as_json: bool, **flags: Any) -> None:
     )
     for warning in status["warnings"]:
         say(phrase("Warning: {warning}", warning=warning))
+    slots = [engine for engine in status["engines"] if engine.get("kind") == "text"]
     for engine in status["engines"]:
-        say("\n".join(_engine_lines(engine)))
+        if engine not in slots:
+            say("\n".join(_engine_lines(engine)))
+    if slots:
+        say("\n".join(_text_engine_lines(slots)))
     if waiting := status.get("waiting"):
         say("Waiting, in turn:")
         for place, each in enumerate(waiting, 1):
@@ -101,8 +104,8 @@ def _engine_lines(engine: dict[str, Any]) -> list[str]:
     if "reloads" in engine:  # older servers do not tell them apart
         facts.append(phrase("{reloads} reloads", reloads=engine["reloads"]))
     facts.append(engine["mode"])
-    if recipe := engine["recipe"]:
-        facts.append(_RECIPES.get(recipe, phrase("recipe {recipe}", recipe=recipe)))
+    if engine["recipe"] == "B":
+        facts.append("text before media (recipe B)")
     if hit_rate := (engine.get("cache") or {}).get("hit_rate"):
         facts.append(phrase("{hit_rate:.0%} of prompt tokens reused", hit_rate=hit_rate))
     holder = phrase(", held by {caller}", caller=engine["caller"]) if engine.get("caller") else ""
@@ -115,7 +118,28 @@ def _engine_lines(engine: dict[str, Any]) -> list[str]:
             holder=holder,
         )
     ]
-    lines.append("  " + _listed(facts))
+    return [*lines, "  " + _listed(facts), *_findings(engine)]
+
+
+def _text_engine_lines(slots: list[dict[str, Any]]) -> list[str]:
+    first = slots[0]
+    busy = [slot for slot in slots if slot["state"] == "busy"]
+    state = "ready" if busy else first["state"]
+    lines = [phrase("Text engine: {state} on {device}", state=state, device=first["device"])]
+    if state == "ready":
+        facts = [
+            f"pid {first['pid']}",
+            phrase("{restarts} restarts", restarts=first["restarts"]),
+            phrase("{busy} of {slots} slots busy", busy=len(busy), slots=len(slots)),
+        ]
+        lines.append("  " + _listed(facts))
+    else:
+        lines.append("  Its turns go to the omni engine.")
+    return lines + _findings(first)
+
+
+def _findings(engine: dict[str, Any]) -> list[str]:
+    lines = []
     if placement := engine["placement"]:
         lines.append("  " + _listed([f"{part}: {translate(at)}" for part, at in placement.items()]))
     lines += [phrase("  Warning: {warning}", warning=warning) for warning in engine["warnings"]]

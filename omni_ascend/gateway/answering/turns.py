@@ -23,7 +23,12 @@ async def prepare(
     if turn.speak and not turn.voice:
         turn = replace(turn, voice=visit.gateway.voices.default)
     prepared = await asyncio.to_thread(
-        prepare_turn, turn, pool.engine_capabilities, rules, fit_history=fit_history
+        prepare_turn,
+        turn,
+        pool.engine_capabilities,
+        rules,
+        fit_history=fit_history,
+        text_engine=pool.text_capabilities,
     )
     pool.quarantine.check(prepared.turn)
     return prepared

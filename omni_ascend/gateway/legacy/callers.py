@@ -67,7 +67,7 @@ class Callers:
                 if not session_id:
                     await self._take_over(_fingerprint(request), conversation)
                 lease = await conversation.lease()
-                if live:
+                if live or opening.speak:
                     await lease.ready()  # callers allow for a load here, and not later
         except BaseException:
             conversation.end()

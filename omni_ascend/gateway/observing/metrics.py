@@ -67,7 +67,7 @@ class PrometheusMetrics(Collector):
             self._tokens.labels(*labels, "completion").inc(record.completion_tokens)
 
     def collect(self) -> Iterator[Metric]:
-        waiting = len(self._pool.queue)
+        waiting = self._pool.waiting
         yield GaugeMetricFamily("omni_ascend_queue_depth", "Clients waiting.", value=waiting)
         states = GaugeMetricFamily(
             "omni_ascend_engine_state", "1 for the state it is in.", labels=["engine", "state"]
