@@ -125,7 +125,7 @@ def _prepare_for(
         if _crowds_out_tools(leanest(staying), rules, engine):
             rules = replace(rules, tools=())
             turn = replace(turn, notices=(*turn.notices, _TOOLS_LEFT_OUT))
-        turn = with_rules(turn, rules)
+        turn = with_rules(turn, rules, engine.chat_template)
     turn, trimmed = fit_context(turn, engine) if fit_history else (turn, Trimmed())
     turn = fit_tiles(turn, engine)
     plan = plan_turn(turn, engine)
@@ -137,7 +137,7 @@ def _crowds_out_tools(turn: Turn, rules: ReplyRules, engine: Capabilities) -> bo
     if not rules.tools or rules.must_call:
         return False
     try:
-        plan = plan_turn(with_rules(turn, rules), engine)
+        plan = plan_turn(with_rules(turn, rules, engine.chat_template), engine)
     except RefusedError as error:
         return error.reason == Reason.CONTEXT_EXCEEDED
     room = engine.context - plan.prompt_tokens - reserve_for(1)
