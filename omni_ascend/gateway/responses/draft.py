@@ -63,15 +63,17 @@ class ResponseDraft:
         return self._event(f"response.{self.response['status']}", response=self.response)
 
     def fail(self, error: OmniError) -> Iterator[Json]:
-        """Clients raise on the first of these, and only on its `error`, or else on the second."""
+        """Some clients heed only the first of these events, by its `error`, and some the second."""
         body = error_body(error)
         yield self._event("error", code=error.reason, message=str(error), param=None, **body)
         if self._open:
             self._open["status"] = "incomplete"
-        # Only OpenAI's own codes are allowed here.
-        failure = {"code": "server_error", "message": str(error)}
-        self.response |= {"status": "failed", "error": failure, "store": False}
+        self._note_failure(str(error))
         yield self.last_event()
+
+    def _note_failure(self, message: str) -> None:
+        error = {"code": "server_error", "message": message}  # only OpenAI's codes are allowed
+        self.response |= {"status": "failed", "error": error, "store": False}
 
     def _write(self, kind: str, text: str) -> Iterator[Json]:
         if not self._open or self._open["type"] != kind:
@@ -128,9 +130,11 @@ class ResponseDraft:
             yield from self._begin("message")
         yield from self._close(status, write_logprobs(done.logprobs))
         self.response |= {"status": status, "usage": _usage(done)}
-        if status == "completed":
+        if loop := done.degeneration:
+            self._note_failure(loop.message)
+        elif status == "completed":
             self.response["completed_at"] = int(time.time())
-        elif not done.degeneration:  # for a loop OpenAI has no reason, so only a warning names it
+        else:
             self.response["incomplete_details"] = {"reason": "max_output_tokens"}
         self.warn(done.warnings)
 

@@ -34,7 +34,6 @@ class ResponsesRequest:
     # Whether old exchanges give way when the context is full.
     truncates: bool
     stream: bool
-    store: bool
     # The settings, as the response repeats them.
     echo: Json
     ignored: tuple[str, ...]
@@ -43,7 +42,7 @@ class ResponsesRequest:
 async def read_request(visit: Visit, store: ResponseStore, body: Fields) -> ResponsesRequest:
     refuse_unsupported(body, _UNSUPPORTED)
     body.text("model")
-    stream, is_stored = body.flag("stream"), body.flag("store", True)
+    stream = body.flag("stream")
     truncation = body.choice("truncation", ("auto", "disabled"), "disabled")
     instructions, limit = body.text("instructions"), body.integer("max_output_tokens", 1)
     metadata, sampling = read_metadata(body), _sampling(body)
@@ -67,16 +66,14 @@ async def read_request(visit: Visit, store: ResponseStore, body: Fields) -> Resp
         "metadata": metadata or {},
         "parallel_tool_calls": body.flag("parallel_tool_calls", True),
         "previous_response_id": body.text("previous_response_id") or None,
-        "store": is_stored,
+        "store": body.flag("store", True),
         "temperature": sampling.temperature,
         "text": {"format": _describe_format(form)},
         "top_p": sampling.top_p,
         "truncation": truncation,
     }
     ignored = (*left_out, *body.unread())
-    return ResponsesRequest(
-        turn, rules, items, truncation == "auto", stream, is_stored, echo, ignored
-    )
+    return ResponsesRequest(turn, rules, items, truncation == "auto", stream, echo, ignored)
 
 
 def _sampling(body: Fields) -> Sampling:

@@ -99,9 +99,9 @@ class ResponsesApi:
             message = phrase("Earlier exchanges were left out: {count}.", count=items.lost)
             draft.warn([Notice(Reason.HISTORY_TRIMMED, message)])
         # Before the last event, upon which a client may go on at once.
-        read = [*items.system, *items.dialogue]
-        if asked.store and not self._store.keep(visit.caller, draft.response, read, draft.entries):
-            draft.response["store"] = False
+        read, response = [*items.system, *items.dialogue], draft.response
+        if response["store"] and not self._store.keep(visit.caller, response, read, draft.entries):
+            response["store"] = False
             draft.warn([_NO_ROOM])
         yield draft.last_event()
 
