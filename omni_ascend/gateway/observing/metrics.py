@@ -14,6 +14,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from prometheus_client.registry import Collector
 
 from omni_ascend.engine.states import PUBLIC_NAMES
+from omni_ascend.gateway.observing.die_metrics import DieMetrics
 from omni_ascend.gateway.observing.request_record import RequestRecord
 from omni_ascend.pool.observer import Timing
 from omni_ascend.pool.pool import Pool
@@ -35,7 +36,9 @@ class PrometheusMetrics(Collector):
     def __init__(self, pool: Pool) -> None:
         self._pool = pool
         self._registry = registry = CollectorRegistry()
+        self._dies = DieMetrics()
         registry.register(self)
+        registry.register(self._dies)
         self._histograms = {
             kind: Histogram(
                 f"omni_ascend_{kind}_seconds", text, buckets=_BUCKETS, registry=registry
@@ -88,5 +91,6 @@ class PrometheusMetrics(Collector):
         yield from (*cache.values(), states, restarts)
 
     async def serve(self, _: web.Request) -> web.Response:
+        await self._dies.refresh()
         body = generate_latest(self._registry)
         return web.Response(body=body, headers={"Content-Type": CONTENT_TYPE_LATEST})
