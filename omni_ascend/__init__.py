@@ -24,14 +24,14 @@ if TYPE_CHECKING:
     from omni_ascend.client.asynchronous.api import AsyncClient, AsyncConversation
     from omni_ascend.client.asynchronous.streams import AsyncReplyStream, AsyncTalk
     from omni_ascend.client.chat.conversation import Conversation
-    from omni_ascend.client.chat.inputs import Audio, Image, Video
+    from omni_ascend.client.chat.inputs import Audio, Document, Image, Video
     from omni_ascend.client.chat.replies import Reply, ReplyStream, Usage
     from omni_ascend.client.jobs.reading import Reading
     from omni_ascend.client.jobs.results import CaseResult
     from omni_ascend.client.jobs.transcript import Transcript
     from omni_ascend.client.talk.call import Talk
     from omni_ascend.client.transports.base import Prompt
-    from omni_ascend.protocol.events import AudioDelta, TextDelta
+    from omni_ascend.protocol.events import AudioDelta, Logprob, TextDelta, ThoughtDelta
     from omni_ascend.protocol.turn import Notice
     from omni_ascend.speech.reading import Passage
     from omni_ascend.speech.subtitles import Segment
@@ -50,9 +50,11 @@ __all__ = [
     "Client",
     "Conversation",
     "Difference",
+    "Document",
     "EngineError",
     "Image",
     "LoadingError",
+    "Logprob",
     "MediaError",
     "Moment",
     "Notice",
@@ -66,6 +68,7 @@ __all__ = [
     "Segment",
     "Talk",
     "TextDelta",
+    "ThoughtDelta",
     "Transcript",
     "UnavailableError",
     "UnreachableError",
@@ -82,7 +85,7 @@ _HOMES = {
     "client.asynchronous.streams": ("AsyncReplyStream", "AsyncTalk"),
     "client.chat.conversation": ("Conversation",),
     "client.transports.base": ("Prompt",),
-    "client.chat.inputs": ("Audio", "Image", "Video"),
+    "client.chat.inputs": ("Audio", "Document", "Image", "Video"),
     "client.chat.replies": ("Reply", "ReplyStream", "Usage"),
     "client.jobs.results": ("CaseResult",),
     "client.jobs.reading": ("Reading",),
@@ -91,7 +94,7 @@ _HOMES = {
     "client.talk.call": ("Talk",),
     "client.jobs.transcript": ("Transcript",),
     "speech.text_diff": ("Difference",),
-    "protocol.events": ("AudioDelta", "TextDelta"),
+    "protocol.events": ("AudioDelta", "Logprob", "TextDelta", "ThoughtDelta"),
     "protocol.turn": ("Notice",),
     "speech.subtitles": ("Segment",),
 }

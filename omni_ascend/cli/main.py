@@ -10,6 +10,7 @@ from pathlib import Path
 
 import click
 
+from omni_ascend.cli.flag_checks import check_flags
 from omni_ascend.cli.output import note, show_error, warn
 from omni_ascend.errors import OmniError, UsageError
 from omni_ascend.phrases import joined, phrase
@@ -57,6 +58,14 @@ class _Commands(click.Group):
         ).command
         _accept_debug(command)
         return command
+
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        name, command, rest = super().resolve_command(ctx, args)
+        if command and not ctx.resilient_parsing:
+            check_flags(ctx, command, rest)
+        return name, command, rest
 
 
 @click.group(

@@ -32,15 +32,18 @@ def print_line_of_json(value: object) -> None:
 class GrowingLine:
     """Text that is printed as it arrives. After `close`, the next begins a new line."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, aside: bool = False) -> None:
+        """An `aside` goes to stderr, dimmed."""
+        self._aside = aside
         self._is_open = False
 
     def write(self, text: str) -> None:
         if text:
             self._is_open = True
-            click.echo(harmless(text), nl=False)
+            shown = click.style(harmless(text), dim=True) if self._aside else harmless(text)
+            click.echo(shown, nl=False, err=self._aside)
 
     def close(self) -> None:
         if self._is_open:
             self._is_open = False
-            click.echo()
+            click.echo(err=self._aside)

@@ -6,7 +6,7 @@ import warnings
 from collections.abc import Callable, Generator, Iterable, Mapping
 from contextlib import closing
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, Self
+from typing import TYPE_CHECKING, Any, Literal, Self, Unpack
 from weakref import WeakSet
 
 from omni_ascend.client.cancellation import Closable, Item
@@ -14,6 +14,7 @@ from omni_ascend.client.chat.conversation import MAX_TOKENS, Conversation, Excha
 from omni_ascend.client.chat.inputs import Audio, File, Input, Video, storable_voice, to_voice
 from omni_ascend.client.chat.record import Record
 from omni_ascend.client.chat.replies import Reply, ReplyStream
+from omni_ascend.client.chat.sampling import SamplingOptions
 from omni_ascend.client.transports.server import BARE_CONTEXT, Protocol, Server
 from omni_ascend.errors import OmniError, UsageError
 from omni_ascend.phrases import phrase
@@ -114,12 +115,13 @@ class Client:
         voice: Audio | File | None = None,
         detail: bool = False,
         max_tokens: int | None = MAX_TOKENS,
+        **sampling: Unpack[SamplingOptions],
     ) -> ReplyStream:
         """Ask one question with text and media, in the order given."""
         if voice is not None and not speak:
             raise UsageError("A voice has no effect on a written reply.", "Add speak=True.")
         conversation = self.conversation(system=system, voice=voice, detail=detail)
-        return conversation.stream(*inputs, speak=speak, max_tokens=max_tokens)
+        return conversation.stream(*inputs, speak=speak, max_tokens=max_tokens, **sampling)
 
     def chat(
         self,
@@ -129,10 +131,17 @@ class Client:
         voice: Audio | File | None = None,
         detail: bool = False,
         max_tokens: int | None = MAX_TOKENS,
+        **sampling: Unpack[SamplingOptions],
     ) -> Reply:
         """As `stream`, but wait for the whole reply."""
         with self.stream(
-            *inputs, system=system, speak=speak, voice=voice, detail=detail, max_tokens=max_tokens
+            *inputs,
+            system=system,
+            speak=speak,
+            voice=voice,
+            detail=detail,
+            max_tokens=max_tokens,
+            **sampling,
         ) as stream:
             return stream.reply
 

@@ -76,6 +76,8 @@ class Gateway:
         self.decoder = Decoder(_DECODERS)
         # However many ask who spoke, they share one core and take no decoder from the others.
         self.speaker_thread = Decoder(1)
+        # Apart from other media, since a PDF can take seconds.
+        self.document_decoder = Decoder(_DECODERS)
         self._call_decoders = ThreadPoolExecutor(_CALL_DECODERS, thread_name_prefix="call")
         self.media = TimedCache[DecodedMedium](
             self.settings.media_cache_mb * 2**20, _MEDIA_CACHE_SECONDS

@@ -8,7 +8,14 @@ import numpy as np
 from omni_ascend.errors import MediaError
 from omni_ascend.media.mixing import Samples
 from omni_ascend.media.pauses import cut_at_pauses
-from omni_ascend.media.sources import DEFAULT_MAX_PIXELS, MediaSource, can_peek, checked
+from omni_ascend.media.sources import (
+    DEFAULT_MAX_PIXELS,
+    WHOLE_VIDEO,
+    MediaSource,
+    VideoSpan,
+    can_peek,
+    checked,
+)
 from omni_ascend.phrases import phrase
 from omni_ascend.protocol.turn import (
     INPUT_RATE,
@@ -77,8 +84,9 @@ def video_seconds(
     max_pixels: int | None = None,
     detail: bool = False,
     check_length: Callable[[int], object] = lambda _: None,
+    span: VideoSpan = WHOLE_VIDEO,
 ) -> Iterator[tuple[Picture, Samples | None]]:
-    """Each second's frame and sound. The last sound may be short; None means there is none.
+    """Each frame, and the sound until the next. The last sound may be short; None means there is none.
 
     Before any is decoded, `check_length` gets the least number of frames that the header promises.
     """
@@ -91,6 +99,7 @@ def video_seconds(
         max_pixels or DEFAULT_MAX_PIXELS,
         frame_pixels,
         check_length,
+        span,
     )
 
 
@@ -102,6 +111,7 @@ def video_parts(
     max_pixels: int | None = None,
     detail: bool = False,
     check_length: Callable[[int], object] = lambda _: None,
+    span: VideoSpan = WHOLE_VIDEO,
 ) -> list[Part]:
     """Frame, sound, frame, sound."""
     parts: list[Part] = []
@@ -112,6 +122,7 @@ def video_parts(
         max_pixels=max_pixels,
         detail=detail,
         check_length=check_length,
+        span=span,
     ):
         parts += [frame] if sound is None else [frame, *audio_parts(sound)]
     return parts

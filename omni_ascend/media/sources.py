@@ -1,10 +1,12 @@
 """A file or bytes from a user: how to open it, what it really is, and how to refuse it."""
 
 import io
+import math
 import os
 import re
 import stat
 from dataclasses import dataclass, field
+from numbers import Real
 from pathlib import Path
 from typing import BinaryIO, NoReturn
 
@@ -52,6 +54,36 @@ _SIGNATURES = {
 _HEAD_BYTES = 16
 # Lossy encoders pad a recording, and some headers count the padding.
 _HEADER_SLACK_SECONDS = 0.5
+LEAST_FPS = 0.01
+
+
+@dataclass(frozen=True)
+class VideoSpan:
+    """The seconds of a video to read, and how many frames to take from each."""
+
+    start: float = 0
+    end: float | None = None
+    fps: float = 1
+
+    def __post_init__(self) -> None:
+        start, end, fps = self.start, math.inf if self.end is None else self.end, self.fps
+        if not (isinstance(start, Real) and isinstance(end, Real) and 0 <= start < end):
+            raise RefusedError(
+                phrase("From {start!r} to {end!r} is no range of time.", start=start, end=self.end),
+                "Give seconds from 0, with the end after the start.",
+            )
+        if not (isinstance(fps, Real) and LEAST_FPS <= fps <= 1):
+            raise RefusedError(
+                phrase("The frame rate is {fps!r}.", fps=fps),
+                phrase("It must be from {least} to 1 frame a second.", least=LEAST_FPS),
+            )
+
+    def length_in(self, seconds: float) -> float:
+        """How much of a video of that length it takes."""
+        return min(seconds, self.end or math.inf) - self.start
+
+
+WHOLE_VIDEO = VideoSpan()
 
 
 @dataclass(frozen=True)

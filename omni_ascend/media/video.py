@@ -1,10 +1,11 @@
-"""A video as one picture a second, each with that second's sound."""
+"""A video as one picture a second, or fewer, each with the sound until the next."""
 
+import math
 import struct
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, suppress
 from dataclasses import replace
-from itertools import zip_longest
+from itertools import chain, islice, zip_longest
 
 import av
 import PIL.Image
@@ -14,12 +15,20 @@ from omni_ascend.errors import MediaError
 from omni_ascend.media import containers, sound_tracks
 from omni_ascend.media.mixing import Samples, in_blocks
 from omni_ascend.media.pictures import encoded, fitted
-from omni_ascend.media.sources import MediaInput, check_pixels, check_seconds, check_stated_seconds
+from omni_ascend.media.sources import (
+    MediaInput,
+    VideoSpan,
+    check_pixels,
+    check_seconds,
+    check_stated_seconds,
+)
 from omni_ascend.phrases import phrase
 from omni_ascend.protocol.turn import INPUT_RATE, Picture
 
 # A last second shorter than this is the encoder's padding, and not worth a picture.
 _PADDING_SECONDS = 0.1
+# These have an index of their key frames. Others are decoded from their start.
+_SEEKABLE = ("mov", "matroska")
 
 
 def has_video_track(media: MediaInput) -> bool:
@@ -34,6 +43,7 @@ def seconds(
     max_pixels: int,
     frame_pixels: int,
     check_length: Callable[[int], object],
+    span: VideoSpan,
 ) -> Iterator[tuple[Picture, Samples | None]]:
     with ExitStack() as stack:
         container = stack.enter_context(containers.opened(video, "video", max_pixels))
@@ -43,54 +53,88 @@ def seconds(
                 phrase("{name} has no video track.", name=video.name), "Send it as audio."
             )
         stated = containers.stated_seconds(container)
-        check_stated_seconds(video.name, stated, max_seconds)
+        check_stated_seconds(video.name, stated and span.length_in(stated), max_seconds)
         # Some headers count from zero, although the recording starts later.
-        check_length(max(0, int((stated or 0) - containers.start_seconds(container) - 0.5)))
+        promised = span.length_in((stated or 0) - containers.start_seconds(container))
+        check_length(max(0, int((promised - 0.5) * span.fps)))
         sounds: Iterator[Samples] = iter(())
         if container.streams.audio:
             # A reader of its own keeps memory flat however the tracks are interleaved.
             again = stack.enter_context(containers.opened(video, "video", max_pixels, on_cut=None))
             heard = sound_tracks.choose(video, again)
-            sounds = in_blocks(sound_tracks.blocks(again, heard, video.name), INPUT_RATE)
-        pictures = _pictures(container, track, video.name, max_pixels, frame_pixels)
+            blocks = _within(span, sound_tracks.blocks(again, heard, video.name))
+            sounds = in_blocks(blocks, round(INPUT_RATE / span.fps))
+        opening = list(islice(sounds, 1))
+        frames = _frames(container, track, video.name, max_pixels, span, has_sound=bool(opening))
+        pictures = (_upright(frame, track, frame_pixels, mirrored) for frame, mirrored in frames)
         shown = None
-        for second, (picture, sound) in enumerate(zip_longest(pictures, sounds)):
+        for index, (picture, sound) in enumerate(zip_longest(pictures, chain(opening, sounds))):
             if picture is None and len(sound) < _PADDING_SECONDS * INPUT_RATE:
                 continue
-            check_seconds(video.name, second + _PADDING_SECONDS, max_seconds, so_far=True)
+            check_seconds(video.name, index / span.fps + _PADDING_SECONDS, max_seconds, so_far=True)
             # Sound that outlasts the pictures goes with the last of them.
             shown = picture or shown
-            assert shown, "_pictures yields at least once"
+            assert shown, "_frames yields at least once"
             yield shown, sound
 
 
-def _pictures(
-    container: InputContainer, track: av.VideoStream, name: str, max_pixels: int, frame_pixels: int
-) -> Iterator[Picture]:
-    """What is on the screen in the middle of each second."""
+def _within(span: VideoSpan, blocks: Iterator[Samples]) -> Iterator[Samples]:
+    first, last = round(span.start * INPUT_RATE), (span.end or math.inf) * INPUT_RATE
+    at = 0
+    for block in blocks:
+        if len(kept := block[max(0, first - at) : round(min(last - at, len(block)))]):
+            yield kept
+        if (at := at + len(block)) >= last:
+            return
+
+
+def _frames(
+    container: InputContainer,
+    track: av.VideoStream,
+    name: str,
+    max_pixels: int,
+    span: VideoSpan,
+    *,
+    has_sound: bool,
+) -> Iterator[tuple[av.VideoFrame, bool]]:
+    """What is on the screen in the middle of each step, and whether it is to be mirrored."""
     if track.codec_context:
         check_pixels(name, track.codec_context.width, track.codec_context.height, max_pixels)
         track.codec_context.options = containers.decoder_options(max_pixels)
-    start = containers.start_seconds(container)
-    step = 1 / float(track.guessed_rate or 25)
-    second, end = 0, 0.0
+    zero = containers.start_seconds(container)
+    if span.start and container.format.name.startswith(_SEEKABLE):
+        container.seek(round((zero + min(span.start, 1e9)) * av.time_base))
+    gap = 1 / float(track.guessed_rate or 25)
+    step, stop = 1 / span.fps, span.end or math.inf
+    at, end = span.start, 0.0
     shown: av.VideoFrame | None = None
     mirrored = False
+
+    def is_due(before: float) -> bool:
+        return at == span.start or at + _PADDING_SECONDS < before
+
     for frame in containers.frames(container, track, name):
         check_pixels(name, frame.width, frame.height, max_pixels)
         if shown is None:
             mirrored = _is_mirrored(frame)
-        time = end if frame.time is None else frame.time - start
-        while second + 0.5 < time:
-            yield _upright(shown or frame, track, frame_pixels, mirrored)
-            second += 1
+        time = end if frame.time is None else frame.time - zero
+        while is_due(stop) and (at + min(at + step, stop)) / 2 < time:
+            yield shown or frame, mirrored
+            at += step
+        if not is_due(stop):
+            return
         shown = frame
-        end = time + (float(frame.duration * (frame.time_base or 0)) or step)
+        end = time + (float(frame.duration * (frame.time_base or 0)) or gap)
+    if span.start and span.start >= end and not has_sound:
+        raise MediaError(
+            phrase("{name} ends before {start:g} s.", name=name, start=span.start),
+            "Choose an earlier start.",
+        )
     if shown is None:
         raise MediaError(phrase("{name} holds no frames.", name=name), "Record it again.")
-    while second == 0 or second + _PADDING_SECONDS < end:
-        yield _upright(shown, track, frame_pixels, mirrored)
-        second += 1
+    while is_due(min(end, stop)):
+        yield shown, mirrored
+        at += step
 
 
 def _is_mirrored(frame: av.VideoFrame) -> bool:

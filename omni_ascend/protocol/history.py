@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from omni_ascend.errors import RefusedError
-from omni_ascend.phrases import phrase
+from omni_ascend.phrases import joined, phrase
 from omni_ascend.protocol import prompt, wire
 from omni_ascend.protocol.events import Trimmed
 from omni_ascend.protocol.media_ids import named_input
@@ -20,8 +20,8 @@ from omni_ascend.reasons import Reason
 _REPLY_ROOM = 1000
 # The room that a suggested length leaves, and that is enough to keep a conversation's subject.
 _SHORT_REPLY = 256
-# A frame, a second of sound, and their markers.
-_VIDEO_SECOND = 80
+# With the markers and line breaks of a frame and of its sound.
+_VIDEO_FRAME, _SOUND_SECOND = 70, 10
 # The most slices for earlier pictures and for the last message's, from the best to the cheapest.
 _TILINGS = [(most, MAX_SLICES) for most in (MAX_SLICES, 6, 4, 2, 0)]
 _TILINGS += [(0, most) for most in (6, 4, 2, 0)]
@@ -143,7 +143,6 @@ def fit_message(turn: Turn, max_bytes: int) -> tuple[Turn, Trimmed]:
 
 def too_many_pictures(name: str, tokens: int, context: int) -> RefusedError:
     """For a reader that stops early, and so knows only a lower bound."""
-    room = max(context - reserve_for(2), context // 2)
     return RefusedError(
         phrase(
             "With {name} the prompt takes more than {tokens} tokens, but the context holds "
@@ -152,13 +151,27 @@ def too_many_pictures(name: str, tokens: int, context: int) -> RefusedError:
             tokens=tokens,
             context=context,
         ),
-        phrase(
-            "About {room} s of video or as many pictures would fit; or start the server with "
-            "a larger --context.",
-            room=room // _VIDEO_SECOND,
+        joined(
+            " ",
+            [
+                phrase("Send at most {count} pictures.", count=_room_in(context) // _VIDEO_FRAME),
+                video_advice(context),
+            ],
         ),
         reason=Reason.CONTEXT_EXCEEDED,
     )
+
+
+def video_advice(context: int, fps: float = 1) -> str:
+    return phrase(
+        "About {seconds} s of video would fit, and more at a lower frame rate (--fps). Choose a "
+        "part with --start and --end; or start the server with a larger --context.",
+        seconds=int(_room_in(context) / (_VIDEO_FRAME * fps + _SOUND_SECOND)),
+    )
+
+
+def _room_in(context: int) -> int:
+    return max(context - reserve_for(2), context // 2)
 
 
 def _too_large(turn: Turn, capabilities: Capabilities) -> RefusedError:

@@ -154,7 +154,7 @@ def test_resume_adds_to_the_file_and_save_never_replaces_one(served):
 def test_show_prompt_asks_nothing(served):
     turns = len(served.journal())
     shown = chat("Why?", "--image", "photo.png", "--show-prompt").stdout
-    assert "user\nWhy?\n<image>[image 64x48]</image><|im_end|>" in shown
+    assert "user\nWhy?\n<image_id>0</image_id><image>[image 64x48]</image><|im_end|>" in shown
     assert len(served.journal()) == turns
     chat("Why?", "--image", "photo.png")
     assert f"Context: {served.journal()[-1]['positions']} of 8192 tokens (" in shown

@@ -10,13 +10,13 @@ import click
 from omni_ascend.cli.model_text import GrowingLine, harmless, print_line_of_json
 from omni_ascend.cli.output import note, say, warn
 from omni_ascend.client.chat.conversation import Conversation
-from omni_ascend.client.chat.inputs import Audio, Image, Input, Video
+from omni_ascend.client.chat.inputs import Input
 from omni_ascend.client.chat.replies import Reply
+from omni_ascend.client.chat.sampling import SamplingOptions
 from omni_ascend.phrases import phrase
-from omni_ascend.protocol.events import TextDelta
+from omni_ascend.protocol.events import AudioDelta, TextDelta
+from omni_ascend.protocol.wire import write_logprobs
 from omni_ascend.reasons import Reason
-
-MEDIA: dict[str, type[Image | Audio | Video]] = {"image": Image, "audio": Audio, "video": Video}
 
 
 @dataclass
@@ -29,6 +29,7 @@ class Answerer:
     speech_file: Path | None
     # Written again after each answer.
     conversation_file: Path | None
+    sampling: SamplingOptions
 
     def answer(self, inputs: Sequence[Input], *, numbered: bool = False) -> None:
         path = self._speech_path(numbered)
@@ -75,21 +76,26 @@ class Answerer:
                 speech = stack.enter_context(audio_file(speech_path))
             stream = stack.enter_context(
                 self.conversation.stream(
-                    *inputs, speak=bool(speech_path), max_tokens=self.max_tokens
+                    *inputs, speak=bool(speech_path), max_tokens=self.max_tokens, **self.sampling
                 )
             )
             line = stack.enter_context(closing(GrowingLine()))
+            thought = stack.enter_context(closing(GrowingLine(aside=True)))
             for delta in stream:
-                if not isinstance(delta, TextDelta):
+                if isinstance(delta, AudioDelta):
                     speech.write(delta.pcm)
-                elif not self.as_json:
+                elif self.as_json:
+                    continue
+                elif isinstance(delta, TextDelta):
+                    thought.close()
                     line.write(delta.text)
+                else:
+                    thought.write(delta.text)
             return stream.reply
 
     def _conclude(self, reply: Reply, speech_path: Path | None) -> None:
         if self.as_json:
-            fields = {name: getattr(reply, name) for name in ("text", "finish_reason", "metrics")}
-            print_line_of_json(fields | {"warnings": list(map(asdict, reply.warnings))})
+            print_line_of_json(_as_json(reply))
         looped = any(notice.reason == Reason.DEGENERATE_OUTPUT for notice in reply.warnings)
         if reply.finish_reason == "length" and not looped:
             what = "The reply and its speech were" if speech_path else "The reply was"
@@ -106,3 +112,11 @@ class Answerer:
             warn(harmless(notice.message))
         if speech_path:
             note(phrase("Saved the speech to {speech_path}.", speech_path=speech_path))
+
+
+def _as_json(reply: Reply) -> dict[str, object]:
+    fields = {name: getattr(reply, name) for name in ("text", "finish_reason", "metrics", "engine")}
+    fields["warnings"] = list(map(asdict, reply.warnings))
+    logprobs = write_logprobs(reply.logprobs)
+    if_any = {"thought": reply.thought, "logprobs": logprobs, "ignored": reply.ignored}
+    return fields | {name: value for name, value in if_any.items() if value}

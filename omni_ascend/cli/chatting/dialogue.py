@@ -6,17 +6,19 @@ from contextlib import suppress
 from os.path import expanduser, lexists
 from pathlib import Path
 
-from omni_ascend.cli.chatting.answering import MEDIA, Answerer
-from omni_ascend.cli.output import note
-from omni_ascend.client.chat.inputs import Audio, Decoded, Image, Input, Video, describe
+from omni_ascend.cli.chatting.answering import Answerer
+from omni_ascend.cli.chatting.named_files import KINDS, FileOptions, unsent_files
+from omni_ascend.cli.output import note, warn
+from omni_ascend.client.chat.inputs import Decoded, Document, Input, describe
 from omni_ascend.errors import RefusedError, UsageError
-from omni_ascend.phrases import phrase
+from omni_ascend.phrases import joined, phrase
+from omni_ascend.protocol.turn import Text
 
-COMMANDS = ("/image", "/audio", "/video", "/save", "/reset", "/help", "/exit", "/quit")
+COMMANDS = ("/image", "/audio", "/video", "/file", "/save", "/reset", "/help", "/exit", "/quit")
 # A path such as /etc/hosts is no command.
 _COMMAND = re.compile(r"(/[A-Za-z]+)(?:[^\S\n]+(.*))?")
 _HELP = """\
-/image FILE   Attach a picture to the next message. /audio and /video do likewise.
+/image FILE   Attach a picture to the next message. /audio, /video and /file do likewise.
               An empty line sends attachments without text.
 /save FILE    Save the conversation with its media. Continue it with --resume FILE.
 /reset        Start afresh, with the same system prompt.
@@ -44,11 +46,21 @@ def _paths_in(argument: str) -> list[str]:
     return [whole]
 
 
+def _summary(item: Input, decoded: Decoded) -> str:
+    if not isinstance(item, Document):
+        return describe(decoded.parts)
+    count = sum(len(part.text) for part in decoded.parts if isinstance(part, Text))
+    scans = describe([part for part in decoded.parts if not isinstance(part, Text)])
+    return joined(" ", filter(None, [phrase("[{count} characters]", count=count), scans]))
+
+
 class ChatLoop:
-    def __init__(self, answerer: Answerer, *, show_prompt: bool) -> None:
+    def __init__(self, answerer: Answerer, files: FileOptions, *, show_prompt: bool) -> None:
         self._answerer = answerer
         self._conversation = answerer.conversation
+        self._files = files
         self._show_prompt = show_prompt
+        self._attached_paths: set[str] = set()
         self.attached: list[Decoded] = []
         self.ended = False
 
@@ -72,7 +84,7 @@ class ChatLoop:
                 phrase("There is no command {name}.", name=name),
                 "See /help, or begin the line with a space to send it as text.",
             )
-        takes_file = name == "/save" or name[1:] in MEDIA
+        takes_file = name == "/save" or name[1:] in KINDS
         if takes_file != bool(argument):
             raise UsageError(
                 phrase(
@@ -91,16 +103,18 @@ class ChatLoop:
             case "/exit" | "/quit":
                 self.ended = True
             case _:
-                self._attach(MEDIA[name[1:]], _paths_in(argument))
+                self._attach(name[1:], _paths_in(argument))
 
-    def _attach(self, kind: type[Image | Audio | Video], paths: list[str]) -> None:
+    def _attach(self, kind: str, paths: list[str]) -> None:
         for path in paths:
-            self.attached.append(decoded := self._conversation.decode(kind(path)))
+            item = self._files.input_for(kind, path)
+            self.attached.append(decoded := self._conversation.decode(item))
+            self._attached_paths.add(path)
             note(
                 phrase(
                     "Attached {path} {parts} to the next message.",
                     path=path,
-                    parts=describe(decoded.parts),
+                    parts=_summary(item, decoded),
                 )
             )
 
@@ -127,6 +141,8 @@ class ChatLoop:
 
     def _ask(self, text: str) -> None:
         inputs: list[Input] = [*self.attached, text]
+        for warning in unsent_files(text, self._attached_paths, flag="/file"):
+            warn(warning)
         before = len(self._conversation.history)
         try:
             if self._show_prompt:

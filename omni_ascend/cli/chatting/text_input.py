@@ -7,11 +7,14 @@ from collections.abc import Iterable
 from contextlib import suppress
 
 from omni_ascend.cli.output import note
+from omni_ascend.errors import UsageError
+from omni_ascend.media.sources import kind_of
 from omni_ascend.support.text_files import decode_text
 
 # How long an empty pipe is given: one made for us, and one that the parent has as its own input.
 _PIPE_SECONDS = 2
 _INHERITED_SECONDS = 0.1
+_HEAD_BYTES = 1024
 
 
 def as_typed(text: str, name: str) -> str:
@@ -29,6 +32,11 @@ def on_terminal() -> bool:
 
 def all_piped() -> str:
     data = sys.stdin.buffer.read() if sys.stdin else b""
+    if data.startswith(b"%PDF-") or (b"\0" in data[:_HEAD_BYTES] and kind_of(data[:_HEAD_BYTES])):
+        raise UsageError(
+            "Standard input is a PDF or a media file, and only text is read from it.",
+            "Name the file with --file.",
+        )
     return decode_text(data, "Standard input").lstrip("\n").rstrip() if data else ""
 
 

@@ -1,32 +1,97 @@
+import re
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from omni_ascend.cli.options import server_options, typed_text
+from omni_ascend.cli.options import server_options, together, typed_text
 from omni_ascend.cli.output import note, warn
 from omni_ascend.errors import UsageError
 from omni_ascend.phrases import phrase
 
 if TYPE_CHECKING:
     from omni_ascend.cli.chatting.answering import Answerer
+    from omni_ascend.cli.chatting.named_files import FileOptions
     from omni_ascend.client.api import Client
 
-_MEDIA_FLAGS = ("audio", "image", "video")
+_MEDIA_FLAGS = ("audio", "image", "video", "file")
 # For the shell to complete. The readers judge the files, with better messages.
 _NAME, _PATH = click.Path(readable=False), click.Path(readable=False, path_type=Path)
 _VOICE_EFFECT = "can change the style of speaking; this engine keeps its own timbre."
 
 
+_TIME = re.compile(r"(?:(?:(\d{1,9}):)?(\d{1,9}):)?(\d{1,9}(?:\.\d*)?)s?")
+
+
+class _Argument(str):
+    """Can be told from an equal one after click has sorted them into words and values."""
+
+    __slots__ = ()
+
+
 class _MediaInOrder(click.Command):
-    """Hands the three media flags over as one list, since click groups values by flag."""
+    """Hands the files over as one list, since click groups values by flag."""
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        if not ctx.resilient_parsing:
+            args = self._with_flags_for_files(ctx, args)
         _, _, order = self.make_parser(ctx).parse_args(list(args))
         rest = super().parse_args(ctx, args)
         files = {kind: iter(ctx.params.pop(kind) or ()) for kind in _MEDIA_FLAGS}
         ctx.params["media"] = [(f.name, next(files[f.name])) for f in order if f.name in files]
         return rest
+
+    def _with_flags_for_files(self, ctx: click.Context, given: list[str]) -> list[str]:
+        """`--image a.jpg b.jpg` becomes `--image a.jpg --image b.jpg`. After `--`, words stay."""
+        args: list[str] = list(map(_Argument, given))
+        values, _, order = self.make_parser(ctx).parse_args(list(args))
+        if not isinstance(words := values.get("words"), tuple) or not words:
+            return given
+        from omni_ascend.cli.chatting.named_files import kind_of_word
+
+        word_ids, flags = set(map(id, words)), {each.name or "" for each in order}
+        end = args.index("--") if "--" in args else len(args)
+        flagged: list[str] = []
+        flag = None
+        for argument in args[:end]:
+            if id(argument) not in word_ids:
+                if argument.startswith("-"):
+                    name = argument.partition("=")[0].removeprefix("--")
+                    flag = name if name in _MEDIA_FLAGS else None
+                flagged.append(str(argument))
+            elif kind := kind_of_word(argument, flag, flags):
+                flagged += [f"--{kind}", str(argument)]
+            else:
+                flagged.append(str(argument))
+                flag = None
+        return flagged + given[end:]
+
+
+def _seconds(_: click.Context, __: click.Parameter, text: str | None) -> float | None:
+    if text is None:
+        return None
+    if not (found := _TIME.fullmatch(text.strip().replace("\uff1a", ":"))):
+        raise click.BadParameter("Write a time as 90, 1:30 or 0:01:30.")
+    hours, minutes, seconds = map(float, found.groups("0"))
+    return 3600 * hours + 60 * minutes + seconds
+
+
+_sampling_options = together(
+    click.option("--think", is_flag=True, help="Let the model think first. Thoughts go to stderr."),
+    click.option("--temperature", type=float, help="0 to 2; 0 always takes the likeliest token."),
+    click.option("--top-p", type=float, help="Choose among tokens of this total probability."),
+    click.option("--top-k", type=int, help="Choose among this many tokens."),
+    click.option("--seed", type=int, help="Repeat the random choices."),
+    click.option("--presence-penalty", type=float, help="-2 to 2, for any token used before."),
+    click.option("--frequency-penalty", type=float, help="-2 to 2, for each earlier use."),
+    click.option("--repeat-penalty", type=float, help="Above 1 works against repeats."),
+    click.option(
+        "--logprobs",
+        metavar="N",
+        type=int,
+        help="With --json, each token's probability and its N likeliest rivals.",
+    ),
+)
 
 
 @click.command("chat", cls=_MediaInOrder)
@@ -40,7 +105,18 @@ class _MediaInOrder(click.Command):
     type=_NAME,
     help="A video: a frame a second, and sound.",
 )
-@click.option("--detail", is_flag=True, help="Slice pictures, for small print. Costs more context.")
+@click.option("--file", multiple=True, metavar="FILE", type=_NAME, help="A text file or a PDF.")
+@click.option("--pages", metavar="LIST", help="Only these pages of a PDF, as in 1-3,7,10-.")
+@click.option("--start", metavar="TIME", callback=_seconds, help="Read a video from here: 1:30.")
+@click.option("--end", metavar="TIME", callback=_seconds, help="Read a video up to here.")
+@click.option(
+    "--fps",
+    type=click.FloatRange(0.01, 1),
+    help="Fewer frames a second, so that a longer video fits: 0.2 is one in 5 s.",
+)
+@click.option(
+    "--detail", is_flag=True, help="Slice a video's frames as pictures are. Costs more context."
+)
 @click.option("--system", callback=typed_text, help="The system prompt.")
 @click.option("--speak", metavar="OUT.wav", type=_PATH, help="Also save the reply as speech.")
 @click.option(
@@ -61,6 +137,7 @@ class _MediaInOrder(click.Command):
     "In a conversation, show it before each answer.",
 )
 @click.option("--json", "as_json", is_flag=True, help="Print one object with text and metrics.")
+@_sampling_options
 @server_options
 @click.option(
     "--protocol",
@@ -88,21 +165,28 @@ def command(
     resume: Path | None,
     show_prompt: bool,
     as_json: bool,
-    **connection: Any,
+    **options: Any,
 ) -> None:
-    """Ask the model, with text, recordings, pictures or video.
+    """Ask the model, with text, recordings, pictures, video or documents.
 
-    Without TEXT or media it opens a conversation. Media flags repeat and keep their order. Piped
-    text follows TEXT; add - to wait for a slow pipe.
+    Without TEXT or files it opens a conversation. Files keep their order, and a word that names a
+    media file or a PDF is attached. Piped text follows TEXT; add - to wait for a slow pipe.
+    --think and the sampling flags need the server's text engine.
     """
     from omni_ascend.cli.chatting import text_input
-    from omni_ascend.cli.chatting.answering import MEDIA, Answerer
+    from omni_ascend.cli.chatting.answering import Answerer
+    from omni_ascend.cli.chatting.named_files import FileOptions, unsent_files
     from omni_ascend.client.api import Client
     from omni_ascend.client.chat.inputs import names_a_voice
+    from omni_ascend.client.chat.sampling import SamplingOptions, sampling_of
 
     if voice and not speak:
         raise UsageError("--voice has no effect on a written reply.", "Add --speak OUT.wav.")
-    client = Client(on_wait=note, **connection)
+    sampling: Any = {name: options.pop(name) for name in SamplingOptions.__annotations__}
+    if sampling_of(sampling).logprobs is not None and not as_json:
+        raise UsageError("--logprobs has no effect on a plain reply.", "Add --json.")
+    wanted = FileOptions(*(options.pop(name) for name in ("pages", "start", "end", "fps")))
+    client = Client(on_wait=note, **options)
     conversation = client.conversation(
         resume=resume,
         system=system,
@@ -117,17 +201,22 @@ def command(
                 voice_effect=_VOICE_EFFECT,
             )
         )
-    answerer = Answerer(conversation, max_tokens, as_json, speak, _destination(save, resume))
+    answerer = Answerer(
+        conversation, max_tokens, as_json, speak, _destination(save, resume), sampling
+    )
     if not words and not media:
-        _without_question(client, answerer, show_prompt)
+        _without_question(client, answerer, wanted, show_prompt)
         return
     typed = text_input.as_typed(" ".join(word for word in words if word != "-"), "TEXT")
     files = [file for _, file in media] + [voice or "", str(resume or "")]
     piped = text_input.all_piped() if "-" in words else text_input.offered_by_pipe(files)
     text = "\n\n".join(filter(str.strip, (typed, piped)))
-    inputs: list[Any] = [text, *(MEDIA[kind](file) for kind, file in media)]
+    inputs: list[Any] = [text, *(wanted.input_for(kind, file) for kind, file in media)]
     if not text and not media:
         raise _nothing_to_ask()
+    wanted.check_used(inputs)
+    for warning in unsent_files(typed, files):
+        warn(warning)
     (answerer.show_prompt if show_prompt else answerer.answer)(inputs)
 
 
@@ -145,11 +234,13 @@ def _destination(save: Path | None, resume: Path | None) -> Path | None:
     return path
 
 
-def _without_question(client: "Client", answerer: "Answerer", show_prompt: bool) -> None:
+def _without_question(
+    client: "Client", answerer: "Answerer", wanted: "FileOptions", show_prompt: bool
+) -> None:
     from omni_ascend.cli.chatting import text_input
     from omni_ascend.cli.chatting.dialogue import ChatLoop, is_script
 
-    dialogue = ChatLoop(answerer, show_prompt=show_prompt)
+    dialogue = ChatLoop(answerer, wanted, show_prompt=show_prompt)
     if text_input.on_terminal():
         from omni_ascend.cli.chatting.terminal import converse
 
@@ -161,6 +252,7 @@ def _without_question(client: "Client", answerer: "Answerer", show_prompt: bool)
     elif is_script(piped):
         dialogue.run_script(piped)
     else:
+        wanted.check_used([])
         (answerer.show_prompt if show_prompt else answerer.answer)([piped])
 
 

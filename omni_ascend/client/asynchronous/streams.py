@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar
 from omni_ascend.client.asynchronous.runner import Runner, in_thread
 from omni_ascend.client.chat.replies import Reply, ReplyStream
 from omni_ascend.errors import UsageError
-from omni_ascend.protocol.events import AudioDelta, TextDelta
+from omni_ascend.protocol.events import AudioDelta, TextDelta, ThoughtDelta
 
 if TYPE_CHECKING:
     from omni_ascend.client.talk.call import Talk
@@ -51,7 +51,7 @@ class AsyncStream(Generic[Source, Item]):
         await self._runner.close()
 
 
-class AsyncReplyStream(AsyncStream[ReplyStream, TextDelta | AudioDelta]):
+class AsyncReplyStream(AsyncStream[ReplyStream, TextDelta | ThoughtDelta | AudioDelta]):
     """As `ReplyStream`; `await stream.reply` is the whole."""
 
     @property

@@ -4,15 +4,17 @@ import os
 from collections.abc import Callable, Generator, Iterable, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
+from functools import cache
 from numbers import Real
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Unpack
 from weakref import WeakSet
 
 from omni_ascend.client.cancellation import Cancelled, check
-from omni_ascend.client.chat.inputs import Decoded, Input, describe, notices_of, storable, to_parts
+from omni_ascend.client.chat.inputs import Decoded, Input, decode_inputs, describe, storable
 from omni_ascend.client.chat.record import Record
 from omni_ascend.client.chat.replies import Reply, ReplyStream
+from omni_ascend.client.chat.sampling import SamplingOptions, sampling_of, with_ignored_named
 from omni_ascend.client.transports.base import Prompt
 from omni_ascend.client.transports.choice import answer_question, transport_of
 from omni_ascend.client.transports.server import Server
@@ -21,7 +23,6 @@ from omni_ascend.phrases import phrase
 from omni_ascend.protocol.events import AudioDelta, Done, Event, TextDelta, Trimmed
 from omni_ascend.protocol.turn import (
     OUTPUT_RATE,
-    POSITIONS_PER_TILE,
     SAMPLE_BYTES,
     Message,
     Text,
@@ -33,7 +34,7 @@ if TYPE_CHECKING:
     from omni_ascend.client.chat.saved_copies import SavedCopies
 
 MAX_TOKENS = 2048
-# No server has a smaller context, so a video that fits this is read without asking.
+# No server has a smaller context, so a file that fits this is read without asking.
 _LEAST_CONTEXT = 2048
 # A question, of one input or several, and its answer.
 Exchange = tuple[Input | Sequence[Input], str]
@@ -99,7 +100,11 @@ class Conversation:
         return self._record.detail
 
     def stream(
-        self, *inputs: Input, speak: bool = False, max_tokens: int | None = MAX_TOKENS
+        self,
+        *inputs: Input,
+        speak: bool = False,
+        max_tokens: int | None = MAX_TOKENS,
+        **sampling: Unpack[SamplingOptions],
     ) -> ReplyStream:
         """Ask with text and media, in the order given. This stops an answer still under way."""
         if max_tokens is not None and (not isinstance(max_tokens, int) or max_tokens < 1):
@@ -107,8 +112,10 @@ class Conversation:
                 phrase("max_tokens is {max_tokens!r}.", max_tokens=max_tokens),
                 "It must be at least 1, or None.",
             )
+        chosen = sampling_of(sampling)
         self._stop()
-        stream = ReplyStream(self._answer(self._next_turn(inputs, speak, max_tokens)))
+        turn = replace(self._next_turn(inputs, speak, max_tokens), sampling=chosen)
+        stream = ReplyStream(self._answer(turn))
         check()  # cancelled while decoding: by now a later question may have been answered
         self._last = None
         self._streams.add(stream)
@@ -116,10 +123,14 @@ class Conversation:
         return stream
 
     def chat(
-        self, *inputs: Input, speak: bool = False, max_tokens: int | None = MAX_TOKENS
+        self,
+        *inputs: Input,
+        speak: bool = False,
+        max_tokens: int | None = MAX_TOKENS,
+        **sampling: Unpack[SamplingOptions],
     ) -> Reply:
         """As `stream`, but wait for the whole reply."""
-        with self.stream(*inputs, speak=speak, max_tokens=max_tokens) as stream:
+        with self.stream(*inputs, speak=speak, max_tokens=max_tokens, **sampling) as stream:
             return stream.reply
 
     def preview(self, *inputs: Input, speak: bool = False) -> Prompt:
@@ -128,8 +139,13 @@ class Conversation:
 
     def decode(self, *inputs: Input) -> Decoded:
         """Read files now, so that a bad one is refused at once. The result is an input itself."""
-        parts = to_parts(inputs, detail=self.detail, check_video=self._check_video)
-        return Decoded(tuple(map(storable, parts)), notices_of(inputs))
+        context = cache(self._context)
+
+        def short_context(tokens: int) -> int | None:
+            return context() if tokens > _LEAST_CONTEXT and tokens > context() else None
+
+        decoded = decode_inputs(inputs, detail=self.detail, short_context=short_context)
+        return replace(decoded, parts=tuple(map(storable, decoded.parts)))
 
     def truncate(self, heard: float | str) -> str:
         """Stop the last answer, and keep only the seconds or the text that were `heard` of it."""
@@ -168,29 +184,9 @@ class Conversation:
         for stream in list(self._streams):
             stream.close()
 
-    def _check_video(self, name: str, frames: int) -> None:
-        """By its header, since decoding an hour of video only to be refused takes minutes."""
-        if (tokens := frames * POSITIONS_PER_TILE) <= _LEAST_CONTEXT:
-            return
-        context = (transport_of(self._server).status() or {}).get(
-            "context", self._server.bare_context
-        )
-        if tokens > context:
-            raise RefusedError(
-                phrase(
-                    "{name} lasts over {frames} s, and its pictures alone take {tokens} tokens, "
-                    "but the context holds {context}.",
-                    name=name,
-                    frames=frames,
-                    tokens=tokens,
-                    context=context,
-                ),
-                phrase(
-                    "Less than {context} s would fit; or start the server with a larger --context.",
-                    context=context // POSITIONS_PER_TILE,
-                ),
-                reason=Reason.CONTEXT_EXCEEDED,
-            )
+    def _context(self) -> int:
+        status = transport_of(self._server).status() or {}
+        return int(status.get("context", self._server.bare_context))
 
     def _messages_of(self, exchange: Exchange) -> tuple[Message, Message]:
         match exchange:
@@ -246,7 +242,7 @@ class Conversation:
         self._keep(
             turn, replace(said, text=done.text, whole=done.finish_reason == "stop"), forgotten
         )
-        yield done.with_warnings_of(turn)
+        yield with_ignored_named(done.with_warnings_of(turn), turn.sampling)
 
     def _keep(self, turn: Turn, answer: _Answer, forgotten: int) -> None:
         exchange = (turn.messages[-1], _assistant(answer.text))

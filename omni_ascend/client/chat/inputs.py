@@ -2,15 +2,17 @@
 
 import os
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
-from omni_ascend.errors import MediaError, UsageError
+from omni_ascend.errors import MediaError, RefusedError, UsageError
+from omni_ascend.media.sources import WHOLE_VIDEO, VideoSpan, checked
 from omni_ascend.phrases import phrase
 from omni_ascend.protocol import turn
 from omni_ascend.protocol.voices import as_name, means_default
+from omni_ascend.reasons import Reason
 from omni_ascend.settings import load_settings
 
 if TYPE_CHECKING:
@@ -50,9 +52,33 @@ class Image:
 
 @dataclass(frozen=True)
 class Video:
-    """A video, of which the model gets one frame a second and the sound."""
+    """A video, of which the model gets `fps` frames a second, at most one, and the sound.
+
+    `start` and `end` are in seconds.
+    """
 
     source: File
+    _: KW_ONLY
+    start: float = 0
+    end: float | None = None
+    fps: float = 1
+
+    @property
+    def span(self) -> VideoSpan:
+        return VideoSpan(self.start, self.end, self.fps)
+
+
+@dataclass(frozen=True)
+class Document:
+    """A text file or a PDF: a path, or the bytes of a file with the `name` that the model is told.
+
+    `pages` chooses among a PDF's, as in "1-3,7,10-". A scanned page goes as a picture.
+    """
+
+    source: File
+    _: KW_ONLY
+    pages: str = ""
+    name: str | None = None
 
 
 @dataclass(frozen=True)
@@ -63,30 +89,23 @@ class Decoded:
     notices: tuple[turn.Notice, ...] = ()
 
 
-Input = str | Audio | Image | Video | Decoded
+Input = str | Audio | Image | Video | Document | Decoded
 AnyPart = TypeVar("AnyPart", bound=turn.Part)
-# Gets a video's name and the least number of its frames, before any is decoded.
-CheckVideo = Callable[[str, int], None]
+# The context that would be too small for so many tokens, or None. It lets a reader stop early.
+ShortContext = Callable[[int], int | None]
 
 
-def to_parts(
-    inputs: Iterable[Input], *, detail: bool = False, check_video: CheckVideo = lambda *_: None
-) -> tuple[turn.Part, ...]:
-    return tuple(part for item in inputs for part in _parts(item, detail, check_video))
+def decode_inputs(
+    inputs: Iterable[Input], *, detail: bool = False, short_context: ShortContext = lambda _: None
+) -> Decoded:
+    """Their parts, and what the model will miss of them."""
+    each = [_decoded(item, detail, short_context) for item in inputs]
+    parts = tuple(part for decoded in each for part in decoded.parts)
+    return Decoded(parts, tuple(notice for decoded in each for notice in decoded.notices))
 
 
-def notices_of(inputs: Iterable[Input]) -> tuple[turn.Notice, ...]:
-    """What the model will miss of these files."""
-    found: list[turn.Notice] = []
-    for item in inputs:
-        if isinstance(item, Decoded):
-            found += item.notices
-        elif isinstance(item, Video) or (isinstance(item, Audio) and not item.track):
-            from omni_ascend.media.parts import track_notices
-
-            if isinstance(item.source, _FILE_TYPES):
-                found += track_notices(as_source(item.source))
-    return tuple(found)
+def to_parts(inputs: Iterable[Input]) -> tuple[turn.Part, ...]:
+    return decode_inputs(inputs).parts
 
 
 def storable(part: AnyPart) -> AnyPart:
@@ -105,6 +124,8 @@ def as_audio(given: Audio | Video | File) -> Audio:
     if isinstance(given, Image):
         raise UsageError("A picture has no sound.", "Give a recording.")
     if isinstance(given, Video):
+        if given.span != WHOLE_VIDEO:
+            raise UsageError("Only a chat takes a part of a video.", "Give the whole, or cut it.")
         return Audio(as_source(given.source))
     return Audio(given)
 
@@ -199,26 +220,65 @@ def describe(parts: Sequence[turn.Part]) -> str:
     return " ".join(words)
 
 
-def _parts(item: Input, detail: bool, check_video: CheckVideo) -> Sequence[turn.Part]:
+def _decoded(item: Input, detail: bool, short_context: ShortContext) -> Decoded:
     if isinstance(item, str):
-        return [turn.Text(item)] if item else []
+        return Decoded((turn.Text(item),) if item else ())
     if isinstance(item, Decoded):
-        return item.parts
+        return item
+    if isinstance(item, Document):
+        return _document(item, short_context)
     from omni_ascend.media import parts
 
     if isinstance(item, Audio):
-        return _clips(item)
+        clips = tuple(_clips(item))
+        if item.track or not isinstance(item.source, _FILE_TYPES):
+            return Decoded(clips)
+        return Decoded(clips, parts.track_notices(as_source(item.source)))
     if isinstance(item, Image):
-        return [parts.image_part(as_source(item.source), max_pixels=pixel_limit())]
+        return Decoded((parts.image_part(as_source(item.source), max_pixels=pixel_limit()),))
     if isinstance(item, Video):
         source = as_source(item.source)
-        check_length = partial(
-            check_video, str(source) if isinstance(source, Path) else "The video"
+        check = partial(_check_video, item, short_context)
+        frames = parts.video_parts(
+            source, max_pixels=pixel_limit(), detail=detail, check_length=check, span=item.span
         )
-        return parts.video_parts(
-            source, max_pixels=pixel_limit(), detail=detail, check_length=check_length
+        return Decoded(tuple(frames), parts.track_notices(source))
+    raise _unwrapped(item, "Audio, Image, Video or Document")
+
+
+def _document(item: Document, short_context: ShortContext) -> Decoded:
+    from omni_ascend.media.documents import left_out_notices, read_document
+
+    source = as_source(item.source)
+    file = checked(source, item.name or ("document" if isinstance(source, bytes) else None))
+    pages = read_document(
+        file.source,
+        name=file.name,
+        pages=str(item.pages),
+        fits=lambda tokens: not short_context(tokens),
+    )
+    parts = tuple(part for page in pages for part in page.parts(file.name))
+    return Decoded(parts, left_out_notices(pages, file.name))
+
+
+def _check_video(video: Video, short_context: ShortContext, frames: int) -> None:
+    """By its header, since decoding an hour of video only to be refused takes minutes."""
+    if context := short_context(tokens := frames * turn.POSITIONS_PER_TILE):
+        from omni_ascend.protocol.history import video_advice
+
+        source = as_source(video.source)
+        raise RefusedError(
+            phrase(
+                "{name} lasts over {seconds} s, and its pictures alone take {tokens} tokens, "
+                "but the context holds {context}.",
+                name=str(source) if isinstance(source, Path) else "The video",
+                seconds=int(frames / video.fps),
+                tokens=tokens,
+                context=context,
+            ),
+            video_advice(context, video.fps),
+            reason=Reason.CONTEXT_EXCEEDED,
         )
-    raise _unwrapped(item, "Audio, Image or Video")
 
 
 def _unwrapped(item: object, wrappers: str) -> UsageError:

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
 from omni_ascend.client.cancellation import Closable, closed_early
 from omni_ascend.errors import UsageError
-from omni_ascend.protocol.events import AudioDelta, Done, Event, TextDelta
-from omni_ascend.protocol.turn import OUTPUT_RATE, Notice
+from omni_ascend.protocol.events import AudioDelta, Done, Event, Logprob, TextDelta, ThoughtDelta
+from omni_ascend.protocol.turn import OUTPUT_RATE, EngineKind, Notice
 
 if TYPE_CHECKING:
     from omni_ascend.media.mixing import Samples
@@ -43,6 +43,13 @@ class Reply:
     warnings: tuple[Notice, ...] = ()
     # None from a bare engine or over the legacy protocol, which do not count tokens.
     usage: Usage | None = None
+    # The kind of engine that answered. None where the server does not tell.
+    engine: EngineKind | None = None
+    # What the model thought before it answered, with `think=True`.
+    thought: str = ""
+    logprobs: tuple[Logprob, ...] = ()
+    # The options that had no effect.
+    ignored: tuple[str, ...] = ()
     rate: ClassVar[int] = OUTPUT_RATE
 
     @property
@@ -69,14 +76,23 @@ class ReplyStream:
         self._pcm = bytearray()
         self._reply: Reply | None = None
 
-    def __iter__(self) -> Iterator[TextDelta | AudioDelta]:
+    def __iter__(self) -> Iterator[TextDelta | ThoughtDelta | AudioDelta]:
         for event in self._events:
             if isinstance(event, Done):
                 pcm, metrics = bytes(self._pcm), dict(event.metrics)
                 self._reply = Reply(
-                    event.text, pcm, event.finish_reason, metrics, event.warnings, Usage.of(event)
+                    event.text,
+                    pcm,
+                    event.finish_reason,
+                    metrics,
+                    event.warnings,
+                    Usage.of(event),
+                    event.engine,
+                    event.thought,
+                    event.logprobs,
+                    event.ignored,
                 )
-            elif isinstance(event, TextDelta | AudioDelta):
+            elif isinstance(event, TextDelta | ThoughtDelta | AudioDelta):
                 self._pcm += event.pcm if isinstance(event, AudioDelta) else b""
                 yield event
         if not self._reply:

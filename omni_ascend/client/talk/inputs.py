@@ -7,6 +7,7 @@ import numpy as np
 
 from omni_ascend.client.chat.inputs import Audio, File, Video, as_source, pixel_limit
 from omni_ascend.client.jobs.recordings import Recording
+from omni_ascend.errors import UsageError
 from omni_ascend.media.mixing import Samples, in_blocks
 from omni_ascend.media.parts import has_video, video_seconds
 from omni_ascend.protocol import turn
@@ -24,7 +25,10 @@ def file_chunks(source: Audio | Video | File) -> Iterator[Chunk]:
         source = Video(source)
     chunks: Iterator[Chunk]
     if isinstance(source, Video):
-        seconds = video_seconds(as_source(source.source), max_pixels=pixel_limit())
+        if source.fps != 1:
+            raise UsageError("A call takes one frame a second.", "Leave `fps` out.")
+        file = as_source(source.source)
+        seconds = video_seconds(file, max_pixels=pixel_limit(), span=source.span)
         chunks = (_chunk(sound, frame) for frame, sound in seconds)
     else:
         chunks = sound_chunks(Recording(source).blocks())

@@ -11,8 +11,9 @@ from dataclasses import dataclass, replace
 
 from omni_ascend.errors import MediaError, RefusedError
 from omni_ascend.gateway.parsing.fields import Fields
-from omni_ascend.media import audio, parts
+from omni_ascend.media import audio, documents, parts
 from omni_ascend.media.mixing import Samples
+from omni_ascend.media.sources import VideoSpan
 from omni_ascend.phrases import phrase
 from omni_ascend.protocol.history import too_many_pictures
 from omni_ascend.protocol.turn import (
@@ -30,6 +31,8 @@ from omni_ascend.reasons import Reason
 from omni_ascend.settings import Settings
 
 _LEAST_POSITIONS_PER_CLIP = 4
+# Of processor time, for all the pages of a PDF.
+_DOCUMENT_SECONDS = 60
 _FLAGS = {
     Reason.AUDIO_TOO_LONG: "--max-audio-seconds",
     Reason.IMAGE_TOO_LARGE: "--max-image-pixels",
@@ -106,8 +109,10 @@ class MediaReader:
         self.count(POSITIONS_PER_TILE, 0, name)
         return parts.image_part(data, name=name, max_pixels=self.settings.max_image_pixels)
 
-    def video(self, data: bytes, name: str, *, detail: bool = False) -> Iterator[list[Part]]:
-        """Each second's frame and sound."""
+    def video(
+        self, data: bytes, name: str, span: VideoSpan, *, detail: bool = False
+    ) -> Iterator[list[Part]]:
+        """Each frame, and the sound until the next."""
         settings, so_far = self.settings, replace(self)
         self.notices += parts.track_notices(data, name)
         with _errors_name_the_flag():
@@ -117,10 +122,34 @@ class MediaReader:
                 max_seconds=settings.max_audio_seconds,
                 max_pixels=settings.max_image_pixels,
                 detail=detail,
-                check_length=lambda frames: so_far.count(frames * POSITIONS_PER_TILE, frames, name),
+                check_length=lambda frames: so_far.count(
+                    frames * POSITIONS_PER_TILE, frames / span.fps, name
+                ),
+                span=span,
             ):
-                self.count(POSITIONS_PER_TILE, 1, name)
+                # Each frame counts for a second, however little sound it has.
+                self.count(
+                    POSITIONS_PER_TILE,
+                    max(1, len(sound if sound is not None else ()) / INPUT_RATE),
+                    name,
+                )
                 yield [frame] if sound is None else [frame, *parts.audio_parts(sound)]
+
+    def document(self, data: bytes, name: str, filename: str, pages: str) -> DecodedMedium:
+        """It is read only as far as the turn still has room, and is not counted yet."""
+        room = self.settings.context - self.positions
+        read = documents.read_document(
+            data,
+            name=filename or name,
+            pages=pages,
+            fits=lambda tokens: tokens <= room,
+            total_seconds=_DOCUMENT_SECONDS,
+        )
+        return DecodedMedium(
+            tuple(part for page in read for part in page.parts(filename or "document")),
+            sum(page.least_tokens for page in read),
+            notices=documents.left_out_notices(read, filename or name),
+        )
 
     @_errors_name_the_flag()
     def add(self, medium: DecodedMedium, name: str) -> list[Part]:

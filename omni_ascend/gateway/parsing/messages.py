@@ -6,8 +6,9 @@ from itertools import takewhile
 
 from omni_ascend.errors import RefusedError
 from omni_ascend.gateway.parsing.fields import Fields
-from omni_ascend.gateway.parsing.part_reader import Kind, PartReader
+from omni_ascend.gateway.parsing.part_reader import Kind, PartReader, Selection
 from omni_ascend.gateway.state import Visit
+from omni_ascend.media.sources import LEAST_FPS, VideoSpan
 from omni_ascend.phrases import phrase
 from omni_ascend.protocol.events import Trimmed
 from omni_ascend.protocol.history import LIMITS, exchange_starts
@@ -25,7 +26,10 @@ from omni_ascend.protocol.turn import (
 )
 from omni_ascend.reasons import Reason
 
-_PART_TYPES = "text, audio, input_audio, image, video, media, image_url, audio_url and video_url"
+_PART_TYPES = (
+    "text, audio, input_audio, image, video, file, media, image_url, audio_url and video_url"
+)
+_LONGEST_FILENAME, _LONGEST_PAGES = 1000, 1000
 DETAILS = ("auto", "low", "high", "original")
 _URL_PARTS: dict[str, Kind] = {"image": "picture", "audio": "sound_file", "video": "video"}
 
@@ -60,6 +64,34 @@ async def read_dialogue(
 def listed_parts(message: Fields) -> list[Fields]:
     """Empty if the content is a plain string."""
     return message.children("content") if isinstance(message.values.get("content"), list) else []
+
+
+async def read_file(holder: Fields, reader: PartReader) -> list[Part]:
+    """A document, from the object that has its data and `filename`."""
+    key = holder.first("data", "file_data")
+    for elsewhere in ("file_id", "file_url"):
+        if key not in holder and elsewhere in holder:
+            raise holder.refuse(
+                elsewhere,
+                "names a file, and this server neither keeps nor fetches any.",
+                "Send its content as `file_data`.",
+                Reason.UNSUPPORTED_PARAMETER,
+            )
+    if key not in holder and "media_id" not in holder:
+        raise holder.refuse("file_data", "is missing or empty.")
+    filename = " ".join(holder.text("filename", longest=_LONGEST_FILENAME).split())
+    selection = Selection(filename=filename, pages=holder.text("pages", longest=_LONGEST_PAGES))
+    return await reader.medium("document", holder, key, holder.path, selection)
+
+
+def _video_selection(item: Fields) -> Selection:
+    start, end = item.number("start", 0) or 0, item.number("end", 0)
+    if end is not None and end <= start:
+        raise item.refuse("end", "must be after `start`.")
+    # Clients of other servers ask for more frames than this model takes.
+    if (fps := item.number("fps", LEAST_FPS) or 1) > 1:
+        item.ignore("fps")
+    return Selection(VideoSpan(start, end, min(fps, 1)))
 
 
 async def _read(request: Fields, reader: PartReader, fit: bool) -> ParsedMessages:
@@ -154,7 +186,10 @@ async def _parts(item: Fields, reader: PartReader) -> list[Part]:
         case "media":
             return await reader.medium("any_file", item, "data", item.path)
         case "video":
-            return await reader.medium("video", item, item.first("data", "base64"), item.path)
+            key = item.first("data", "base64")
+            return await reader.medium("video", item, key, item.path, _video_selection(item))
+        case "file":
+            return await read_file(item.child(kind) if kind in item else item, reader)
     raise item.refuse(
         "type",
         phrase("is {kind!r}.", kind=kind),
@@ -172,5 +207,6 @@ async def _from_url(item: Fields, kind: str, reader: PartReader) -> list[Part]:
         declared = str(holder.values.get(key))[:10].lower().removeprefix("data:")
         medium = _URL_PARTS.get(declared, medium)
     is_low = kind == "image_url" and holder.choice("detail", DETAILS, "auto") == "low"
-    parts = await reader.medium(medium, holder, key, item.path)
+    selection = _video_selection(item) if kind == "video_url" else Selection()
+    parts = await reader.medium(medium, holder, key, item.path, selection)
     return with_most_slices(parts, 0) if is_low else parts

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Hashable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Literal
 
@@ -11,16 +11,29 @@ from omni_ascend.gateway.parsing.fields import Fields
 from omni_ascend.gateway.parsing.media_reader import DecodedMedium, MediaReader, read_base64
 from omni_ascend.gateway.state import Visit
 from omni_ascend.gateway.transport.request_body import too_large
+from omni_ascend.media.documents import is_pdf, medium_kind
 from omni_ascend.media.parts import has_video
-from omni_ascend.media.sources import PICTURE_KINDS, kind_of
+from omni_ascend.media.sources import PICTURE_KINDS, WHOLE_VIDEO, VideoSpan, kind_of
 from omni_ascend.phrases import phrase
 from omni_ascend.protocol import wire
 from omni_ascend.protocol.tiling import with_most_slices
 from omni_ascend.protocol.turn import Notice, Part, Text
 from omni_ascend.reasons import Reason
 
-Kind = Literal["pcm", "sound_file", "picture", "video", "any_file"]
+Kind = Literal["pcm", "sound_file", "picture", "video", "document", "any_file"]
 _ID_LENGTHS = range(16, 129)
+
+
+@dataclass(frozen=True)
+class Selection:
+    """What is wanted of a file. The same bytes with another selection are another medium."""
+
+    span: VideoSpan = WHOLE_VIDEO
+    filename: str = ""
+    pages: str = ""
+
+
+_ALL = Selection()
 
 
 class MediaMissingError(RefusedError):
@@ -57,15 +70,19 @@ class PartReader:
             raise too_large(self._settings)
         return parts
 
-    async def medium(self, kind: Kind, holder: Fields, key: str, name: str) -> list[Part]:
+    async def medium(
+        self, kind: Kind, holder: Fields, key: str, name: str, selection: Selection = _ALL
+    ) -> list[Part]:
         """What the base64 in `holder[key]` holds, or what `holder.media_id` stands for."""
         media_id = _media_id(holder)
-        form = kind, self._detail and kind in ("video", "any_file")
+        form = kind, selection, self._detail and kind in ("video", "document", "any_file")
         if media_id and key not in holder:
             return self._named((form, media_id), media_id, name)
         data, digest = await asyncio.to_thread(_read_with_digest, holder, key)
         _check_digest(holder, digest)
-        medium = self._visit.find_medium((form, digest)) or await self._decode(kind, data, name)
+        medium = self._visit.find_medium((form, digest)) or await self._decode(
+            kind, data, name, selection
+        )
         # Bare samples cost little to read again, and a transcription sends hours of them.
         if media_id or kind != "pcm":
             self._visit.keep_medium((form, media_id or digest), medium)
@@ -103,25 +120,30 @@ class PartReader:
         parts = self._totals.add(medium, name)
         return parts if self._max_slices is None else with_most_slices(parts, self._max_slices)
 
-    async def _decode(self, kind: Kind, data: bytes, name: str) -> DecodedMedium:
+    async def _decode(
+        self, kind: Kind, data: bytes, name: str, selection: Selection
+    ) -> DecodedMedium:
         decode, alone = self._visit.decode, MediaReader(self._settings)
         parts: list[Part] = []
-        if kind == "any_file":
+        if kind == "any_file" or (kind == "document" and data and medium_kind(data)):
             kind = await decode(partial(_kind_of_file, data))
+        if kind == "document":
+            read = partial(self._totals.document, data, name, selection.filename, selection.pages)
+            return await self._visit.gateway.document_decoder.run(self._visit.caller, read)
         if kind == "picture":
             parts.append(await decode(partial(alone.picture, data, name)))
         elif kind == "video":
-            return await self._decode_video(data, name)
+            return await self._decode_video(data, name, selection.span)
         else:
             parts += await decode(
                 partial(alone.pcm if kind == "pcm" else alone.sound_file, data, name)
             )
         return DecodedMedium(tuple(parts), alone.positions, alone.seconds, alone.notices)
 
-    async def _decode_video(self, data: bytes, name: str) -> DecodedMedium:
-        """A second at a time, and only as far as the turn still has room."""
+    async def _decode_video(self, data: bytes, name: str, span: VideoSpan) -> DecodedMedium:
+        """A frame at a time, and only as far as the turn still has room."""
         before, after = self._totals, replace(self._totals, notices=())
-        seconds = after.video(data, name, detail=self._detail)
+        seconds = after.video(data, name, span, detail=self._detail)
         parts: list[Part] = []
         while second := await self._visit.decode(lambda: next(seconds, None)):
             parts += second
@@ -136,6 +158,8 @@ class PartReader:
 def _kind_of_file(data: bytes) -> Kind:
     if kind_of(data) in PICTURE_KINDS:
         return "picture"
+    if data and is_pdf(data):
+        return "document"
     return "video" if has_video(data) else "sound_file"
 
 

@@ -41,7 +41,8 @@ def part(**fields):
         ("messages", {"messages": "Hi"}),
         ("messages[0].role", {"messages": [{"role": "function", "content": "1"}, USER]}),
         ("messages[0].audio", {"messages": [{"role": "assistant", "audio": {"id": "a"}}, USER]}),
-        ("messages[0].content[0].type", part(type="file", file={"file_id": "f"})),
+        ("messages[0].content[0].type", part(type="hologram")),
+        ("messages[0].content[0].file.file_id", part(type="file", file={"file_id": "f"})),
         (
             "messages[0].content[0].image_url.url",
             part(type="image_url", image_url={"url": "http://127.0.0.1/cat.png"}),
