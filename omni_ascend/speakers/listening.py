@@ -24,6 +24,8 @@ _STEP = _WINDOW - 2 * _MARGIN
 _FRAME, _FIRST_FRAME = 270, 360
 # Less gives no usable vector, and more costs time without changing it.
 _LEAST_ALONE, _MOST_EMBEDDED = INPUT_RATE // 4, 6 * INPUT_RATE
+_SHORTEST_PHRASE = INPUT_RATE
+_SAME_VOICE = 0.45
 
 _SHORTEST_REFERENCE_SECONDS, LONGEST_REFERENCE_SECONDS = 1, 30
 
@@ -74,14 +76,40 @@ def _listen_to(window: Samples, start: int, end: int, models: DiarizationModels)
     voices = frames.T[:, frame_of_sample.clip(0, len(frames) - 1)]
     alone, first = voices.sum(axis=0) == 1, _MARGIN if start else 0
     found = []
-    for speaks in voices:
-        spans = _spans(speaks[first:end], start + first)
-        speech = window[speaks & alone][:_MOST_EMBEDDED]
-        if spans and len(speech) >= _LEAST_ALONE and speech.any():
-            found.append(Voiceprint(spans, models.vector(speech), len(speech) / INPUT_RATE))
+    for voice in voices:
+        own: list[Voiceprint] = []
+        for speaks in _phrases(voice, alone):
+            edges = (start + first + _runs(speaks[first:end])) / INPUT_RATE
+            speech = window[speaks & alone][:_MOST_EMBEDDED]
+            if len(edges) and len(speech) >= _LEAST_ALONE and speech.any():
+                spans = [(begins, ends) for begins, ends in edges.tolist()]
+                _pool(own, Voiceprint(spans, models.vector(speech), len(speech) / INPUT_RATE))
+        found += own
     return Listened(found, (start + end) / INPUT_RATE)
 
 
-def _spans(speaks: NDArray[np.bool_], start: int) -> list[Span]:
-    edges = start + np.flatnonzero(np.diff(speaks, prepend=False, append=False))
-    return [(first, last) for first, last in (edges / INPUT_RATE).reshape(-1, 2).tolist()]
+def _phrases(speaks: NDArray[np.bool_], alone: NDArray[np.bool_]) -> Iterator[NDArray[np.bool_]]:
+    """A voice's speech, parted at pauses, since the model can take two people for one voice."""
+    rest = speaks.copy()
+    for _, pause in _runs(speaks):
+        usable = rest & alone
+        if min(usable[:pause].sum(), usable[pause:].sum()) >= _SHORTEST_PHRASE:
+            yield rest & (np.arange(len(rest)) < pause)
+            rest[:pause] = False
+    yield rest
+
+
+def _pool(own: list[Voiceprint], new: Voiceprint) -> None:
+    """Phrases that do sound alike make one vector, which is surer than each alone."""
+    for at, one in enumerate(own):
+        if one.vector @ new.vector >= _SAME_VOICE:
+            total = one.seconds * one.vector + new.seconds * new.vector
+            vector = np.asarray(total / np.linalg.norm(total), np.float32)
+            own[at] = Voiceprint(one.spans + new.spans, vector, one.seconds + new.seconds)
+            return
+    own.append(new)
+
+
+def _runs(speaks: NDArray[np.bool_]) -> NDArray[np.intp]:
+    """The start and end of each."""
+    return np.flatnonzero(np.diff(speaks, prepend=False, append=False)).reshape(-1, 2)
