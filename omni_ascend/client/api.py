@@ -185,8 +185,16 @@ class Client:
         jobs: int | None = None,
         resume_folder: str | os.PathLike[str] | None = None,
         on_segment: Callable[["Segment"], object] = lambda _: None,
+        speakers: int | Literal["auto"] | None = None,
+        known_speakers: Mapping[str, Audio | File] | None = None,
+        speaker_models: str | os.PathLike[str] | None = None,
+        on_listening: Callable[[float], object] = lambda _: None,
     ) -> "Transcript":
-        """Write down a recording of any length. `on_segment` gets each piece, in order."""
+        """Write down a recording of any length. `on_segment` gets each piece, in order.
+
+        With `speakers` or `known_speakers`, this machine first listens for who spoke, and
+        `on_listening` gets the seconds that it has covered.
+        """
         (result,) = self.transcribe_each(
             [audio],
             language=language,
@@ -195,6 +203,10 @@ class Client:
             jobs=jobs,
             resume_folder=resume_folder,
             on_segment=on_segment,
+            speakers=speakers,
+            known_speakers=known_speakers,
+            speaker_models=speaker_models,
+            on_listening=on_listening,
         )
         if isinstance(result, OmniError):
             raise result
@@ -210,6 +222,10 @@ class Client:
         jobs: int | None = None,
         resume_folder: str | os.PathLike[str] | None = None,
         on_segment: Callable[["Segment"], object] = lambda _: None,
+        speakers: int | Literal["auto"] | None = None,
+        known_speakers: Mapping[str, Audio | File] | None = None,
+        speaker_models: str | os.PathLike[str] | None = None,
+        on_listening: Callable[[float], object] = lambda _: None,
     ) -> Generator["Transcript | OmniError", None, None]:
         """Each recording's transcript, or its own error. An error that all would meet is raised."""
         from omni_ascend.client.jobs.runner import JobRunner
@@ -217,9 +233,17 @@ class Client:
         from omni_ascend.speech.prompts import Question, language_code
 
         runner = JobRunner(self._server_for("transcribe"), jobs)
-        question = Question(language_code(language), translate, hint)
+        question = Question(language and (language_code(language) or "auto"), translate, hint)
         folder = None if resume_folder is None else Path(resume_folder)
-        return self._add_job(Transcriber(runner, question, folder, on_segment).run(recordings))
+        search = None
+        if speakers is not None or known_speakers:
+            from omni_ascend.client.jobs.speaker_search import SpeakerSearch
+
+            search = SpeakerSearch(
+                speakers, known_speakers or {}, speaker_models, runner.server.on_wait
+            )
+        transcriber = Transcriber(runner, question, folder, on_segment, search, on_listening)
+        return self._add_job(transcriber.run(recordings))
 
     def speak(
         self,

@@ -24,12 +24,12 @@ from omni_ascend.support.validation import FieldError, validate
 class SpeakerSearch:
     def __init__(
         self,
-        speakers: int | Literal["auto"],
+        speakers: int | Literal["auto"] | None,
         known: Mapping[str, Audio | File],
         folder: str | os.PathLike[str] | None,
         tell: Callable[[str], None],
     ) -> None:
-        self._people = count_of(speakers)
+        self._people = None if speakers is None else count_of(speakers)
         clips = dict(zip(check_names(list(known)), map(_clip, known.values()), strict=True))
         settings = load_settings({"speaker_models": folder and os.fspath(folder)})
         fetch_unless_given(settings, _DownloadNotes(tell))
