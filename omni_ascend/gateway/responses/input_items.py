@@ -8,7 +8,7 @@ from omni_ascend.errors import RefusedError
 from omni_ascend.gateway.openai.parameters import cannot_honour
 from omni_ascend.gateway.openai.tool_messages import ToolUse, from_items
 from omni_ascend.gateway.parsing.fields import Fields
-from omni_ascend.gateway.parsing.messages import DETAILS
+from omni_ascend.gateway.parsing.messages import DETAILS, read_file
 from omni_ascend.gateway.parsing.part_reader import PartReader
 from omni_ascend.gateway.responses.store import WHY_NOT_KEPT, Entry, ResponseStore
 from omni_ascend.gateway.state import Visit
@@ -26,7 +26,7 @@ _LONGEST_ID = 256
 _ITEM_TYPES = ("message", "function_call", "function_call_output", "reasoning", "item_reference")
 _ROLES = ("user", "assistant", "system", "developer")
 _TEXT_TYPES = ("input_text", "output_text", "text", "refusal")
-_PART_TYPES = (*_TEXT_TYPES, "input_image", "input_audio")
+_PART_TYPES = (*_TEXT_TYPES, "input_image", "input_audio", "input_file")
 
 
 class NotKeptError(FieldError):
@@ -178,9 +178,10 @@ class InputReader:
             sound = part.child(kind)
             sound.accept("format")  # the file's own bytes tell
             return await self._parts.medium("sound_file", sound, "data", part.path)
-        for key in ("file_id", "file_url"):
-            if key in part:
-                raise cannot_honour(part, key, "this server stores and fetches no files")
+        if kind == "input_file":
+            return await read_file(part, self._parts)
+        if "file_id" in part:
+            raise cannot_honour(part, "file_id", "this server stores no files")
         is_low = part.choice("detail", DETAILS, "auto") == "low"
         picture = await self._parts.medium("picture", part, "image_url", part.path)
         return with_most_slices(picture, 0) if is_low else picture
