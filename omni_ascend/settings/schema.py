@@ -104,7 +104,7 @@ class Settings:
         str, None, "Split one engine over all of --devices (risky).", choices=("layer", "row")
     )
     allow_cpu_fallback: bool = _setting(bool, False, "Go on if the model lands on the CPU.")
-    context: int = _setting(int, 8192, "Context length in tokens.", minimum=2048)
+    context: int = _setting(int, 8192, "Context length in tokens; the model takes up to 40960.", minimum=2048)
     no_tools: bool = _setting(bool, False, "Leave out the tools that clients offer to the model.")
     threads: int | None = _count(None, "CPU threads per engine [default: its share, at most 16].")
     voice: str | None = _setting(str, None, "Stored voice to speak in when none is asked for.")

@@ -29,7 +29,7 @@ _PUBLISHED = Section(
         ["Real-time factor 1.63", "910B4", "hujinnvshi/minicpm-ascend-challenge"],
     ],
     note="Not measured by omni-ascend, and not comparable with the figures above: their real-time "
-    "factor sums the engine's own compute times in full duplex, without the network and without "
+    "factor sums the engine's own compute times in a video call, without the network and without "
     "each turn's first and last frame.",
     page_only=True,
 )
