@@ -86,7 +86,7 @@ def video_seconds(
     check_length: Callable[[int], object] = lambda _: None,
     span: VideoSpan = WHOLE_VIDEO,
 ) -> Iterator[tuple[Picture, Samples | None]]:
-    """Each frame, and the sound until the next. The last sound may be short; None means there is none.
+    """Each frame, and the sound until the next, if there is any. The last sound may be short.
 
     Before any is decoded, `check_length` gets the least number of frames that the header promises.
     """

@@ -22,6 +22,8 @@ _REPLY_ROOM = 1000
 _SHORT_REPLY = 256
 # With the markers and line breaks of a frame and of its sound.
 _VIDEO_FRAME, _SOUND_SECOND = 70, 10
+# More sound than this would meet the default limit on the size of a message.
+_SENDABLE_SECONDS = 300
 # The most slices for earlier pictures and for the last message's, from the best to the cheapest.
 _TILINGS = [(most, MAX_SLICES) for most in (MAX_SLICES, 6, 4, 2, 0)]
 _TILINGS += [(0, most) for most in (6, 4, 2, 0)]
@@ -166,7 +168,9 @@ def video_advice(context: int, fps: float = 1) -> str:
     return phrase(
         "About {seconds} s of video would fit, and more at a lower frame rate (--fps). Choose a "
         "part with --start and --end; or start the server with a larger --context.",
-        seconds=int(_room_in(context) / (_VIDEO_FRAME * fps + _SOUND_SECOND)),
+        seconds=min(
+            int(_room_in(context) / (_VIDEO_FRAME * fps + _SOUND_SECOND)), _SENDABLE_SECONDS
+        ),
     )
 
 

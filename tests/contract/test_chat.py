@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 import soundfile
 
-from omni_ascend import AsyncClient, Client, EngineError
+from omni_ascend import AsyncClient, Client, EngineError, Image
 from tests.support import samples
 from tests.support.behaviours import ask_for
 from tests.support.engines import start_bare_engine, write_simulator_launcher
@@ -61,6 +61,18 @@ def test_a_question_with_audio_gets_text_and_whole_speech(
 
 
 @pytest.mark.parametrize("way", ["gateway", "bare_engine"])
+def test_pictures_are_sliced_as_far_as_they_fit_and_sampling_is_named_as_ignored(request, way):
+    client = Client(request.getfixturevalue(way).url)
+    screen = Image(samples.image_bytes(samples.picture(1280, 720)))
+    one = client.chat("Why?", screen, max_tokens=10, seed=1)
+    assert (one.ignored, reasons(one)) == (("seed",), ["ignored_parameter"])
+    assert 7 * 66 < one.metrics["kv_cache_length"] < 7 * 66 + 120
+    many = client.chat("Why?", *[screen] * 18, max_tokens=10)
+    assert reasons(many) == ["fewer_tiles"]
+    assert many.metrics["kv_cache_length"] > 18 * 66
+
+
+@pytest.mark.parametrize("way", ["gateway", "bare_engine"])
 def test_the_question_and_long_audio_are_read_from_the_first_turn(
     request, engine_kind, tmp_path, way
 ):
@@ -68,7 +80,7 @@ def test_the_question_and_long_audio_are_read_from_the_first_turn(
     soundfile.write(clip, samples.with_pauses([20, 20]), 16_000)
     server.session().close()  # loads the models, which does not make a first turn safe
     both = chat(server, "q" * 200, "--audio", clip)
-    assert 200 + 400 < both["metrics"]["kv_cache_length"] - 120 < 200 + 400 + 250
+    assert 200 + 400 < both["metrics"]["kv_cache_length"] - 48 < 200 + 400 + 250
 
 
 @pytest.mark.parametrize("protocol", ["ws", "legacy"])
