@@ -50,6 +50,7 @@ def test_a_slip_with_one_reading_is_mended_unless_the_reply_was_cut(written):
         '{"a": tru}', '{"a": Oslo}', '{"a": 1,000}', '{"a": [1, ...]}', '{"a": 1 + 2}',
         '{"a": 1}, "b": 2}', '{"a": 1} b: 2}', '{"a": 1} or {"a": 2}', '{"a": 1, "a": 2,}',
         '{"a": "he said "no" twice"}', r'{"a": "C:\dir\new"}', '{"a": [1, "b": 2]}',
+        '{"a", "b"}', '{"a": [1,, 2]}', '{"a":, "b"}', "{:}",
     ],
 )  # fmt: skip
 def test_nothing_is_guessed(written):

@@ -20,6 +20,7 @@ from omni_ascend.client.jobs.runner import JobRunner
 from omni_ascend.errors import OmniError, RefusedError, UsageError
 from omni_ascend.phrases import phrase
 from omni_ascend.protocol.events import Done
+from omni_ascend.protocol.tools.offers import schema_problem
 from omni_ascend.protocol.turn import Message, Turn
 from omni_ascend.reasons import Reason
 from omni_ascend.speech.expectations import Expectation
@@ -177,8 +178,6 @@ class Batch:
 
 
 def _schema_text(schema: Mapping[str, Any]) -> str:
-    from omni_ascend.protocol.tools.schemas import schema_problem
-
     is_object = isinstance(schema, Mapping)
     if problem := schema_problem(dict(schema)) if is_object else "must be a JSON object.":
         raise RefusedError(

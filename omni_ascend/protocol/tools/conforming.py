@@ -79,7 +79,7 @@ def _readings(error: ValidationError) -> list[str]:
         return [json.dumps(str(given))]
     if isinstance(given, str):
         with suppress(ValueError):
-            value = read_json(given.lower() if given in ("True", "False") else given)
+            value: Any = read_json(given.lower() if given in ("True", "False") else given)
             if validator_of({"type": types}).is_valid(value):
                 return [json.dumps(value)]
     return []

@@ -115,7 +115,7 @@ class _Rewriter:
     def _place(self, parts: Iterable[_Subschema], readings: int) -> Json:
         """Where the schema for a value that fits all `parts` will stand."""
         try:
-            alternatives = self._all_of(parts, ()) if self._depth < _DEEPEST else [()]
+            alternatives = self._all_of(parts if self._depth < _DEEPEST else (), ())
         except _TooLargeError:
             return _anything()
         identities = (tuple(id(part.schema) for part in each) for each in alternatives)

@@ -50,7 +50,8 @@ def _repaired(text: str) -> tuple[object, int]:
 
     skeleton, values, end = _skeleton(text)
     repaired = loads(" ".join(skeleton), skip_json_loads=True)
-    written = "".join(token for token in skeleton if token not in ",:")
+    # Only commas after a value, and the last brackets, may come and go.
+    written = re.sub(r'(?<=["\]}]),(?!:)', "", "".join(skeleton))
     if "".join(_outline(repaired)).rstrip("]}") != written.rstrip("]}"):
         raise ValueError("the repair added, lost or moved something")
     return _filled(repaired, values), end
@@ -100,7 +101,7 @@ def _outline(value: object) -> Iterator[str]:
     if isinstance(value, dict):
         yield "{"
         for key, inner in value.items():
-            yield json.dumps(key)
+            yield f"{json.dumps(key)}:"
             yield from _outline(inner)
         yield "}"
     elif isinstance(value, list):

@@ -62,7 +62,7 @@ class ReplyRules:
 def schema_problem(schema: Json) -> str | None:
     """Why `schema` cannot be shown to the model, as the rest of a sentence that names it."""
     level: list[object] = [schema]
-    values = 0
+    values = characters = 0
     for _ in range(_DEEPEST_SCHEMA):
         holders = [each for each in level if isinstance(each, dict | list)]
         if (values := values + sum(map(len, holders))) > _MOST_SCHEMA_VALUES:
@@ -70,22 +70,23 @@ def schema_problem(schema: Json) -> str | None:
                 "has more than {max_schema_values} values, which is the limit.",
                 max_schema_values=_MOST_SCHEMA_VALUES,
             )
-        level = [v for each in holders for v in (each.values() if isinstance(each, dict) else each)]
+        level = [part for each in holders for part in _keys_and_values(each)]
+        characters += sum(len(each) for each in level if isinstance(each, str))
         if not level:
             break
     else:
         return phrase("is nested more than {levels} levels deep.", levels=_DEEPEST_SCHEMA)
     try:
-        size = len(json.dumps(schema, ensure_ascii=False).encode())
+        # Megabytes of text are not even written out.
+        if characters <= _MOST_SCHEMA_BYTES and len(_dump(schema).encode()) <= _MOST_SCHEMA_BYTES:
+            return None
     except UnicodeEncodeError:
         return "holds half of a surrogate pair, which is not text."
-    if size > _MOST_SCHEMA_BYTES:
-        return phrase(
-            "takes {size} bytes; the limit is {max_schema_bytes}.",
-            size=size,
-            max_schema_bytes=_MOST_SCHEMA_BYTES,
-        )
-    return None
+    return phrase("takes more than {limit} bytes, which is the limit.", limit=_MOST_SCHEMA_BYTES)
+
+
+def _keys_and_values(holder: Json | list[object]) -> list[object]:
+    return [*holder, *holder.values()] if isinstance(holder, dict) else holder
 
 
 def with_rules(turn: Turn, rules: ReplyRules, chat_template: str = "") -> Turn:

@@ -229,10 +229,10 @@ def test_half_a_surrogate_pair_in_a_format_is_refused(served):
     )
 
 
-def test_the_log_says_why_a_tool_was_left_out(served):
+def test_the_log_says_why_a_tool_was_left_out(served, client):
     served.script(says("Fine."))
     request = offering(tools=[tool(), tool(description="secret"), {"type": "custom"}])
-    served.post(ROUTE, request, headers={"X-Request-Id": "left-out"})
+    client.chat.completions.create(**request, extra_headers={"X-Request-Id": "left-out"})
 
     def lines():
         log = (served.home / "logs/requests.jsonl").read_text()
