@@ -61,7 +61,9 @@ def test_a_question_with_audio_gets_text_and_whole_speech(
 
 
 @pytest.mark.parametrize("way", ["gateway", "bare_engine"])
-def test_pictures_are_sliced_as_far_as_they_fit_and_sampling_is_named_as_ignored(request, way):
+def test_pictures_are_sliced_as_far_as_they_fit_and_sampling_is_named_as_ignored(
+    request, engine_kind, way
+):
     client = Client(request.getfixturevalue(way).url)
     screen = Image(samples.image_bytes(samples.picture(1280, 720)))
     one = client.chat("Why?", screen, max_tokens=10, seed=1)
