@@ -20,7 +20,8 @@ if TYPE_CHECKING:
 
 _SETTINGS = (
     "host port engine model_dir variant lock toolkit devices replicas split_mode "
-    "allow_cpu_fallback context no_tools threads voice node_name media_root no_auth allow_host "
+    "allow_cpu_fallback context no_tools threads voice transcription_language "
+    "node_name media_root no_auth allow_host "
     "trusted_proxy allow_origin tls_cert tls_key max_message_mb max_upload_mb max_json_depth "
     "max_audio_seconds max_image_pixels max_queue max_waiting_mb max_realtime_sessions max_wait "
     "max_session idle_timeout legacy_idle media_cache_mb send_timeout stall_timeout start_timeout "

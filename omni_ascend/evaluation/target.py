@@ -56,6 +56,10 @@ class Target:
             return "The server has no vision file."
         return None
 
+    def refuses_calls(self) -> str | None:
+        takes_calls = (self.status or {}).get("calls", True)
+        return None if takes_calls else "The server runs with --no-calls."
+
     def failures(self) -> tuple[int, str] | None:
         """Restarts after a failure so far, and the last cause: the gateway's retries hide them."""
         with suppress(OmniError):

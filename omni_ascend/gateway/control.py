@@ -8,6 +8,7 @@ from omni_ascend.errors import RefusedError
 from omni_ascend.gateway.backend.requests import prepare_input
 from omni_ascend.gateway.state import GATEWAY, visit_of
 from omni_ascend.gateway.transport.access import DEMO_PREFIX, HEALTH_PATHS
+from omni_ascend.gateway.transport.keyring import KEYRING
 from omni_ascend.gateway.transport.request_body import read_json
 from omni_ascend.protocol.prompt import NO_THOUGHT, labelled, render
 from omni_ascend.protocol.turn import Turn
@@ -53,9 +54,11 @@ async def _status(request: web.Request) -> web.Response:
             "speech_problem": capabilities.speech_problem or None,
             "voices": [voice.name for voice in gateway.voices.listing()],
             "default_voice": gateway.voices.default and gateway.voices.default.name,
+            "transcription_language": gateway.settings.transcription_language,
+            "max_audio_seconds": gateway.settings.max_audio_seconds,
             "vision": capabilities.vision,
             "media_root": str(gateway.media_folder),
-            "warnings": gateway.warnings,
+            "warnings": (*gateway.warnings, *request.app[KEYRING].warnings),
             "environment": gateway.environment,
         }
     )

@@ -24,7 +24,9 @@ from omni_ascend.service.installation import find_installation
 from omni_ascend.service.preflight import check_settings, node_name
 from omni_ascend.settings import Settings
 from omni_ascend.settings.keys import new_key
+from omni_ascend.settings.language import chosen_language
 from omni_ascend.settings.serve_record import ServeRecord, last_record, lock_path, save_record
+from omni_ascend.speech.prompts import default_language
 from omni_ascend.support import disk
 
 # Commands that ask whether a server runs hold the lock for an instant.
@@ -37,6 +39,8 @@ def serve(
 ) -> signal.Signals:
     """Run until a signal asks us to stop, and return which. `on_ready` gets the server's URL."""
     check_settings(settings, flags)
+    language = default_language(settings.transcription_language, chosen_language())
+    settings = replace(settings, transcription_language=language)
     # The usual 1,024 descriptors would let idle connections crowd out the engines' own.
     most_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
     with suppress(ValueError, OSError):

@@ -4,6 +4,7 @@
 Writing that record is the one step that adds or replaces a voice, so none is ever seen half made.
 """
 
+import math
 import os
 import re
 import shutil
@@ -70,10 +71,11 @@ class VoiceStore:
     def get(self, text: str) -> StoredVoice:
         name = self._known(text)
         record = read_record(self._record(name), VOICE_VERSION, "voice")
-        with suppress(KeyError, TypeError, ValueError):
-            if re.fullmatch("[0-9a-f]+", record["edition"]):
+        with suppress(KeyError, TypeError, ValueError, OverflowError):
+            seconds, created = float(record["seconds"]), str(record["created"])
+            usable = math.isfinite(seconds) and created.isprintable()
+            if usable and re.fullmatch("[0-9a-f]+", record["edition"]):
                 folder = self.folder / name / record["edition"]
-                seconds, created = float(record["seconds"]), str(record["created"])
                 return StoredVoice(name, folder, seconds, created, bool(record["simulated"]))
         raise OmniError(
             phrase("The record of the voice {name} is damaged.", name=name),

@@ -106,3 +106,11 @@ def test_a_bare_engine_is_measured_too(tmp_path, monkeypatch):
     assert (report["errors"], report["simulated"]) == ([], True)
     assert report["measures"].keys() == MEASURES
     assert [level["clients"] for level in report["throughput"]] == [1]
+
+
+def test_a_server_without_calls_passes_and_is_told_what_was_left_out(served):
+    target = Target.reach(Server(served.url))
+    target.status["calls"] = False
+    report = bench(target, Method(["duplex"], 1, 1), lambda _: None)
+    assert (report["passed"], report["measures"]) == (True, {})
+    assert report["warnings"] == ["Full duplex was not measured. The server runs with --no-calls."]

@@ -53,6 +53,16 @@ def test_a_running_server_follows_the_keys(home):
     assert keys_path(home).stat().st_mode & 0o077 == 0
 
 
+def test_status_names_a_damaged_key_file_until_it_is_restored(home):
+    add_key(home, "alice")
+    whole = keys_path(home).read_text()
+    with start_serve(home) as served:
+        keys_path(home).write_text("{")
+        assert "Warning: keys.json is lost or damaged" in served.cli("status").stdout
+        keys_path(home).write_text(whole)
+        assert "keys.json" not in served.cli("status").stdout
+
+
 def test_a_revoked_key_ends_its_open_sessions_although_they_are_silent(home):
     keys = {name: add_key(home, name) for name in ("alice", "bob")}
     with start_serve(home, "--yield-after", 0.05) as served:
@@ -222,6 +232,7 @@ def test_a_lost_or_damaged_file_lets_only_the_other_keys_in(home, text):
             check_exposure(load_settings())
     keyring.refresh()
     assert keyring.required and not keyring.permit([key, b""], local=True)
+    assert "keys.json is lost or damaged" in keyring.warnings[0]
     assert keyring.permit([b"own"], local=True) and not keyring.permit([b"own"], local=False)
 
 

@@ -174,6 +174,29 @@ def test_a_damaged_voice_is_refused_without_the_hosts_paths(served):
     assert str(served.home) not in reply.text
 
 
+@pytest.mark.parametrize(
+    "damage",
+    [
+        "{",
+        "[]",
+        {"edition": 7},
+        {"seconds": None},
+        {"seconds": 10**400},
+        {"seconds": float("nan")},
+        {"created": "\ud800"},
+    ],
+    ids=lambda damage: ascii(damage)[:20],
+)
+def test_a_damaged_record_costs_only_its_own_voice(served, damage):
+    record = store_voice(served.home, "torn").folder.with_name("voice.json")
+    whole = json.loads(record.read_text())
+    record.write_text(damage if isinstance(damage, str) else json.dumps(whole | damage))
+    assert speak(served, "torn").json()["error"]["code"] == "voice_unusable"
+    assert "torn" not in served.status()["voices"]
+    assert "anna" in served.get("/v1/audio/voices").text
+    VoiceStore(served.home).remove("torn")
+
+
 def test_a_voice_that_the_engine_rejects_silences_nobody_else(served):
     cache = store_voice(served.home, "odd").folder / "prompt_cache.gguf"
     cache.write_bytes(cache.read_bytes().replace(b"GGUF\3", b"GGUF\1"))

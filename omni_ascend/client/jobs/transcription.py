@@ -1,9 +1,9 @@
 """Recordings of any length to text: cut at pauses, a fresh session a piece, on every engine."""
 
 from collections.abc import Callable, Generator, Iterable, Iterator
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cached_property, partial
 from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -15,10 +15,11 @@ from omni_ascend.client.jobs.runner import JobRunner
 from omni_ascend.client.jobs.transcript import Transcript
 from omni_ascend.client.jobs.transcript_journal import PieceJournal
 from omni_ascend.client.transports.choice import transport_of
-from omni_ascend.errors import MediaError, OmniError
+from omni_ascend.errors import MediaError, OmniError, UnreachableError
 from omni_ascend.media.pauses import Piece, split_at_pauses
 from omni_ascend.reasons import Reason
-from omni_ascend.speech.prompts import Question
+from omni_ascend.settings.language import chosen_language
+from omni_ascend.speech.prompts import Question, default_language
 from omni_ascend.speech.speaker_turns import SpeakerTurns
 from omni_ascend.speech.subtitles import Segment
 from omni_ascend.speech.transcription import (
@@ -83,6 +84,18 @@ class Transcriber:
         for journal in complete:
             journal.discard()
 
+    @cached_property
+    def _asked(self) -> Question:
+        """A bare engine or an older gateway has no default language, so ours stands in."""
+        status = transport_of(self.runner.server).status() or {}
+        default = status.get("transcription_language") or default_language(None, chosen_language())
+        return self.question.or_in(default)
+
+    def _journal_key(self) -> str:
+        with suppress(UnreachableError):  # a bad file is named even if the server is down
+            return self._asked.prompt
+        return self.question.prompt
+
     def _collect(self, job: _Job, heard: list[Heard]) -> None:
         job.heard += heard
         for one in heard:
@@ -95,7 +108,7 @@ class Transcriber:
         try:
             recording = Recording(given)
             if folder := self.resume_folder:
-                path = journal_path(folder, recording.digest(), self.question.prompt)
+                path = journal_path(folder, recording.digest(), self._journal_key())
                 job.journal = PieceJournal(path, tell)
             if job.journal.times():
                 tell("Resuming: the pieces that an earlier run finished are kept.")
@@ -127,7 +140,7 @@ class Transcriber:
         return partial(self._hear, job, piece)
 
     def _hear(self, job: _Job, piece: Piece) -> _Outcome:
-        work = PieceTranscription(piece, self.question)
+        work = PieceTranscription(piece, self._asked)
         try:
             while not job.error and (turn := work.next_turn()):
                 work.take(self.runner.answer(turn, not_retried=_NOT_RETRIED))

@@ -127,6 +127,8 @@ class _Calls:
         turn, server = self._turn, self._server
         limit = -1 if turn.max_tokens is None else turn.max_tokens
         body = {"stream": True, "round_idx": 0, "n_predict": limit, **self.session}
+        if turn.length_penalty is not None:
+            body["length_penalty"] = turn.length_penalty
         speech = SpeechFolder(self._folder) if turn.speak else None
         done = Done("")
         with server.request("/v1/stream/decode", body, stream=True) as response:

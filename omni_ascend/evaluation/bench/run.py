@@ -147,7 +147,7 @@ class _Run:
             self.levels.append(level)
 
     def duplex(self) -> None:
-        if reason := self._target.lacks(probes.SPEECH):
+        if reason := self._target.lacks(probes.SPEECH) or self._target.refuses_calls():
             self.warnings.append(f"Full duplex was not measured. {reason}")
             return
         self._progress("full duplex, for which an engine loads the model twice")

@@ -72,13 +72,13 @@ async def transcribe(request: web.Request, *, translate: bool) -> web.StreamResp
     )
 
 
-def _read_question(form: Fields, translate: bool) -> Question:
+def _read_question(form: Fields, translate: bool, default_language: str | None) -> Question:
     try:
-        language = language_code(form.text("language"))
+        language_code(language := form.text("language"))
     except RefusedError as error:
         raise form.refuse("language", "is not known.", error.fix, error.reason) from None
     hint = " ".join(filter(None, [form.text("prompt"), ", ".join(form.items("keywords"))]))
-    return Question(language, translate, hint)
+    return Question(language, translate, hint).or_in(default_language)
 
 
 def _read_track(form: Fields) -> int | None:
@@ -98,7 +98,9 @@ class _Transcription:
         self.stream = form.choice("stream", _BOOLEANS, "false").lower() == "true"
         if self.stream and self.format not in ("json", "text", DIARIZED):
             raise cannot_honour(form, "stream", f"{self.format} is sent whole")
-        self.question = _read_question(form, translate)
+        self.question = _read_question(
+            form, translate, visit.gateway.settings.transcription_language
+        )
         self.seconds = 0.0
         self._track = _read_track(form)
         self._diarization = Diarization(visit, form) if self.format == DIARIZED else None

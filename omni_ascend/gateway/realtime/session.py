@@ -214,6 +214,7 @@ class RealtimeSession(VoiceSession):
     def _announce(self, item: Item, **extras: object) -> None:
         self._items.announce(item, "added", "done", **extras)
         if question := self._options.question:
+            question = question.or_in(self.visit.gateway.settings.transcription_language)
             self._transcripts.want(item, question, is_caption=self._options.only_transcribes)
 
     async def _create_item(self, event: Fields) -> None:

@@ -5,6 +5,8 @@ import secrets
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
+from aiohttp import web
+
 from omni_ascend.errors import OmniError
 from omni_ascend.protocol.caller import Caller
 from omni_ascend.settings import Settings
@@ -29,6 +31,7 @@ class Keyring:
         self._by_digest: dict[str, Permit] = {}
         # Why the file cannot be used, if it cannot.
         self._problem = ""
+        self._had_file = False
         # Never turns false again: losing the file must not open a running server.
         self.required = bool(settings.api_key)
         self.refresh()
@@ -43,7 +46,8 @@ class Keyring:
         stamp = (status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
         if stamp == self._stamp:
             return False
-        self.required, self._stamp, self._by_digest = True, stamp, {}
+        self.required = self._had_file = True
+        self._stamp, self._by_digest = stamp, {}
         try:
             keys = read_keys(self._settings.home)
         except OmniError as error:
@@ -56,6 +60,13 @@ class Keyring:
         self._by_digest = {key.sha256: Permit(key.name, key.read_only, key.sha256) for key in keys}
         self._problem = ""
         return True
+
+    @property
+    def warnings(self) -> tuple[str, ...]:
+        """For `/status`, whose reader need not learn the host's paths."""
+        if not self._problem or not self._had_file:
+            return ()
+        return ("keys.json is lost or damaged, so no named key is accepted. Restore it.",)
 
     def has_revoked(self, caller: Caller) -> bool:
         """A file that is lost, damaged or half copied revokes nothing."""
@@ -71,3 +82,6 @@ class Keyring:
             if any(key and secrets.compare_digest(candidate, key.encode()) for key in unnamed):
                 return Permit()
         return None
+
+
+KEYRING = web.AppKey("keyring", Keyring)
