@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from omni_ascend.client.asynchronous.streams import AsyncReplyStream, AsyncTalk
     from omni_ascend.client.chat.conversation import Conversation
     from omni_ascend.client.chat.inputs import Audio, Document, Image, Video
-    from omni_ascend.client.chat.replies import Reply, ReplyStream, Usage
+    from omni_ascend.client.chat.replies import Reply, ReplyInParts, ReplyStream, Usage
     from omni_ascend.client.jobs.reading import Reading
     from omni_ascend.client.jobs.results import CaseResult
     from omni_ascend.client.jobs.transcript import Transcript
@@ -64,6 +64,7 @@ __all__ = [
     "Reading",
     "RefusedError",
     "Reply",
+    "ReplyInParts",
     "ReplyStream",
     "Segment",
     "Talk",
@@ -86,7 +87,7 @@ _HOMES = {
     "client.chat.conversation": ("Conversation",),
     "client.transports.base": ("Prompt",),
     "client.chat.inputs": ("Audio", "Document", "Image", "Video"),
-    "client.chat.replies": ("Reply", "ReplyStream", "Usage"),
+    "client.chat.replies": ("Reply", "ReplyInParts", "ReplyStream", "Usage"),
     "client.jobs.results": ("CaseResult",),
     "client.jobs.reading": ("Reading",),
     "speech.reading": ("Passage",),

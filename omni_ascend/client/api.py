@@ -10,15 +10,21 @@ from typing import TYPE_CHECKING, Any, Literal, Self, Unpack
 from weakref import WeakSet
 
 from omni_ascend.client.cancellation import Closable, Item
-from omni_ascend.client.chat.conversation import MAX_TOKENS, Conversation, Exchange
+from omni_ascend.client.chat.conversation import (
+    MAX_TOKENS,
+    Conversation,
+    Exchange,
+    check_max_tokens,
+)
 from omni_ascend.client.chat.inputs import Audio, File, Input, Video, storable_voice, to_voice
 from omni_ascend.client.chat.record import Record
-from omni_ascend.client.chat.replies import Reply, ReplyStream
-from omni_ascend.client.chat.sampling import SamplingOptions
+from omni_ascend.client.chat.replies import Reply, ReplyInParts, ReplyStream
+from omni_ascend.client.chat.sampling import SamplingOptions, sampling_of
 from omni_ascend.client.transports.server import BARE_CONTEXT, Protocol, Server
 from omni_ascend.errors import OmniError, UsageError
 from omni_ascend.phrases import phrase
 from omni_ascend.protocol.events import AudioDelta
+from omni_ascend.protocol.turn import Turn
 from omni_ascend.settings import load_settings
 from omni_ascend.settings.location import locate
 from omni_ascend.support.addresses import base_url
@@ -144,6 +150,43 @@ class Client:
             **sampling,
         ) as stream:
             return stream.reply
+
+    def chat_in_parts(
+        self,
+        question: str,
+        *inputs: Input,
+        system: str = "",
+        detail: bool = False,
+        max_tokens: int | None = MAX_TOKENS,
+        jobs: int | None = None,
+        resume_folder: str | os.PathLike[str] | None = None,
+        on_part: Callable[[int, str, str], object] = lambda *_: None,
+        **sampling: Unpack[SamplingOptions],
+    ) -> ReplyInParts:
+        """Ask about each part of `inputs` of any length, and then about the answers.
+
+        `on_part` gets the round, the pages or times, and the answer of each part, in order.
+        """
+        from omni_ascend.client.jobs.in_parts import QuestionInParts
+        from omni_ascend.client.jobs.runner import JobRunner
+        from omni_ascend.client.jobs.stretches import long_input
+
+        if not isinstance(question, str) or not question.strip() or not inputs:
+            raise UsageError(
+                "An answer in parts needs a question, and then the input that it is about.",
+                'Write chat_in_parts("Summarise this.", Document("report.pdf")).',
+            )
+        check_max_tokens(max_tokens)
+        job = QuestionInParts(
+            JobRunner(self._server_for("answer in parts"), jobs),
+            question,
+            [long_input(item, detail=detail) for item in inputs],
+            Turn((), system, max_tokens, asks_for_slices=detail, sampling=sampling_of(sampling)),
+            None if resume_folder is None else Path(resume_folder),
+            on_part,
+        )
+        (reply,) = self._add_job(job.run())
+        return reply
 
     def batch(
         self,

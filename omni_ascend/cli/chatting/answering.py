@@ -1,22 +1,26 @@
 """Ask one question, and show the answer."""
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import asdict, dataclass
 from pathlib import Path
+from typing import Any
 
 import click
 
 from omni_ascend.cli.model_text import GrowingLine, harmless, print_line_of_json
 from omni_ascend.cli.output import note, say, warn
+from omni_ascend.client.api import Client
 from omni_ascend.client.chat.conversation import Conversation
 from omni_ascend.client.chat.inputs import Input
-from omni_ascend.client.chat.replies import Reply
+from omni_ascend.client.chat.replies import Reply, ReplyInParts
 from omni_ascend.client.chat.sampling import SamplingOptions
 from omni_ascend.phrases import phrase
 from omni_ascend.protocol.events import AudioDelta, TextDelta
 from omni_ascend.protocol.wire import write_logprobs
 from omni_ascend.reasons import Reason
+from omni_ascend.settings import load_settings
 
 
 @dataclass
@@ -40,6 +44,45 @@ class Answerer:
         finally:
             if self.conversation_file and len(self.conversation.history) > before:
                 self.conversation.save(self.conversation_file)
+
+    def answer_in_parts(
+        self, connection: Mapping[str, Any], question: str, inputs: Sequence[Input], system: str
+    ) -> None:
+        from omni_ascend.cli.progress import job_display
+
+        counts: Counter[int] = Counter()
+        with job_display(resumable=True) as display:
+
+            def show_progress(round: int, place: str, _: str) -> None:
+                if round > 1 and not counts[round]:
+                    display.start(phrase("Combining, round {round}", round=round), None)
+                counts[round] += 1
+                done = phrase("part {count}: {place}", count=counts[round], place=harmless(place))
+                display.advance_to(counts[round], done)
+
+            display.start("Asking", None)
+            reply = Client(on_wait=display.note_once, **connection).chat_in_parts(
+                question,
+                *inputs,
+                system=system,
+                detail=self.conversation.detail,
+                max_tokens=self.max_tokens,
+                resume_folder=load_settings().home / "jobs",
+                on_part=show_progress,
+                **self.sampling,
+            )
+        if not self.as_json:
+            click.echo(harmless(reply.text))
+        self._conclude(reply, None)
+        note(
+            phrase(
+                "Answered from {parts} parts, in {rounds} rounds.",
+                parts=reply.parts,
+                rounds=reply.rounds,
+            )
+            if reply.parts > 1
+            else "Answered from 1 part: the input fitted whole."
+        )
 
     def show_prompt(self, inputs: Sequence[Input], *, aside: bool = False) -> None:
         prompt = self.conversation.preview(*inputs, speak=bool(self.speech_file))
@@ -117,6 +160,8 @@ class Answerer:
 def _as_json(reply: Reply) -> dict[str, object]:
     fields = {name: getattr(reply, name) for name in ("text", "finish_reason", "metrics", "engine")}
     fields["warnings"] = list(map(asdict, reply.warnings))
+    if isinstance(reply, ReplyInParts):
+        fields |= {"parts": reply.parts, "rounds": reply.rounds}
     logprobs = write_logprobs(reply.logprobs)
     if_any = {"thought": reply.thought, "logprobs": logprobs, "ignored": reply.ignored}
     return fields | {name: value for name, value in if_any.items() if value}

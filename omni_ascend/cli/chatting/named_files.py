@@ -1,22 +1,16 @@
 """The files of a question: those behind a flag, and those that were given as words."""
 
-import mimetypes
-import os
 from collections.abc import Collection, Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from omni_ascend.client.chat.file_kinds import is_file, kind_by_ending, medium_in
 from omni_ascend.client.chat.inputs import Audio, Document, Image, Input, Video
-from omni_ascend.errors import MediaError, UsageError
+from omni_ascend.errors import UsageError
 from omni_ascend.phrases import phrase
 
 # The names of the flags, and of the commands in a conversation.
 KINDS = ("image", "audio", "video", "file")
-# Never text, so such a word is meant as a file. Those that cannot be read are refused by name.
-_DOCUMENT_ENDINGS = (".pdf", ".doc", ".docx", ".xls", ".xlsx", ".ppt", ".pptx", ".odt", ".wps")
-# Their types say video and picture, but they are mostly text.
-_TEXT_ENDINGS = (".ts", ".mts", ".svg", ".m3u", ".m3u8")
 _MOST_WORDS = 200
 
 
@@ -31,7 +25,7 @@ class FileOptions:
 
     def input_for(self, kind: str, path: str) -> Input:
         if kind == "file":
-            kind = _medium_in(path) or kind
+            kind = medium_in(path) or kind
         if kind == "video":
             return Video(path, start=self.start or 0, end=self.end, fps=self.fps or 1)
         if kind == "file":
@@ -53,11 +47,11 @@ def kind_of_word(word: str, flag_before: str | None, flags: Collection[str]) -> 
 
     `flag_before` attached the argument just before it, as in `--image *.jpg`.
     """
-    by_ending = _kind_by_ending(word)
-    if not _is_file(word):
+    by_ending = kind_by_ending(word)
+    if not is_file(word):
         # A slip in the second name after a flag, which is then refused as the first would be.
         return flag_before if by_ending and not _is_sentence(word) else None
-    kind = _medium_in(word) or by_ending
+    kind = medium_in(word) or by_ending
     is_animation = flag_before == "video" and word.lower().endswith(".gif")
     if is_animation or (flag_before, kind) == ("audio", "video"):
         return flag_before
@@ -72,52 +66,19 @@ def unsent_files(text: str, attached: Collection[str], flag: str = "--file") -> 
         word = word.strip("\"'“”‘’,;:?!，。；：？！").rstrip(".")
         if Path(word).name in names or not Path(word).suffix:
             continue
-        if _is_file(word):
+        if is_file(word):
             yield phrase(
                 "The model gets only the name {word}. To send the file, use {flag} {word}.",
                 word=word,
                 flag=flag,
             )
-        elif _kind_by_ending(word) and word == text.split()[-1] and not names:
+        elif kind_by_ending(word) and word == text.split()[-1] and not names:
             yield phrase("There is no file {word}, so the model gets only that name.", word=word)
-
-
-def _is_file(word: str) -> bool:
-    return os.path.isfile(word)  # noqa: PTH113 - Path's raises for a name that is too long
 
 
 def _is_sentence(word: str) -> bool:
     return len(word.split()) > 1 or not word.isascii()
 
 
-def _kind_by_ending(word: str) -> str | None:
-    ending = Path(word).suffix.lower()
-    if ending in _DOCUMENT_ENDINGS:
-        return "file"
-    if not ending or ending in _TEXT_ENDINGS:
-        return None
-    family = (mimetypes.guess_type("file" + ending, strict=False)[0] or "").partition("/")[0]
-    return family if family in KINDS else None
-
-
-def _medium_in(path: str) -> str | None:
-    """By its content. A file that is bad is refused later, by its reader."""
-    from omni_ascend.media.documents import is_pdf, medium_kind
-    from omni_ascend.media.sources import PICTURE_KINDS
-
-    with suppress(MediaError):
-        if not _is_file(path):  # a pipe can be read only once
-            return None
-        if is_pdf(Path(path)):
-            return "file"
-        if (kind := medium_kind(Path(path))) in PICTURE_KINDS:
-            return "image"
-        if kind or _kind_by_ending(path) in ("audio", "video"):
-            from omni_ascend.media.parts import has_video
-
-            return "video" if has_video(Path(path)) else "audio"
-    return None
-
-
 def _may_be_pdf(path: str) -> bool:
-    return not _is_file(path) or _medium_in(path) == "file"
+    return not is_file(path) or medium_in(path) == "file"

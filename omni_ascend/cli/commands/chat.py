@@ -6,8 +6,8 @@ import click
 
 from omni_ascend.cli.options import server_options, together, typed_text
 from omni_ascend.cli.output import note, warn
-from omni_ascend.errors import UsageError
-from omni_ascend.phrases import phrase
+from omni_ascend.errors import RefusedError, UsageError
+from omni_ascend.phrases import joined, phrase
 
 if TYPE_CHECKING:
     from omni_ascend.cli.chatting.answering import Answerer
@@ -131,6 +131,11 @@ _sampling_options = together(
 @click.option("--save", metavar="FILE", type=_PATH, help="Keep the conversation in a new file.")
 @click.option("--resume", metavar="FILE", type=_PATH, help="Continue a saved one, and add to it.")
 @click.option(
+    "--in-parts",
+    is_flag=True,
+    help="For input that does not fit: ask about each part, and then about the answers.",
+)
+@click.option(
     "--show-prompt",
     is_flag=True,
     help="Show what the model would see and its share of the context, instead of asking. "
@@ -163,6 +168,7 @@ def command(
     max_tokens: int,
     save: Path | None,
     resume: Path | None,
+    in_parts: bool,
     show_prompt: bool,
     as_json: bool,
     **options: Any,
@@ -182,6 +188,11 @@ def command(
 
     if voice and not speak:
         raise UsageError("--voice has no effect on a written reply.", "Add --speak OUT.wav.")
+    if in_parts:
+        _check_in_parts(
+            words,
+            {"--speak": speak, "--save": save, "--resume": resume, "--show-prompt": show_prompt},
+        )
     sampling: Any = {name: options.pop(name) for name in SamplingOptions.__annotations__}
     if sampling_of(sampling).logprobs is not None and not as_json:
         raise UsageError("--logprobs has no effect on a plain reply.", "Add --json.")
@@ -217,7 +228,37 @@ def command(
     wanted.check_used(inputs)
     for warning in unsent_files(typed, files):
         warn(warning)
-    (answerer.show_prompt if show_prompt else answerer.answer)(inputs)
+    if not in_parts:
+        _ask_once(answerer, inputs, show_prompt)
+    elif piped or media:
+        answerer.answer_in_parts(options, typed, [piped, *inputs[1:]], system or "")
+    else:
+        raise UsageError("--in-parts has no input to cut.", "Add a file, or pipe text in.")
+
+
+def _check_in_parts(words: tuple[str, ...], others: dict[str, object]) -> None:
+    if not any(word.strip() for word in words if word != "-"):
+        raise UsageError(
+            "--in-parts needs a question.", 'Give it as TEXT, such as "Summarise this."'
+        )
+    if flag := next((flag for flag, value in others.items() if value), None):
+        raise UsageError(
+            phrase("--in-parts cannot go with {flag}.", flag=flag),
+            "It gives one written answer, and resumes by itself.",
+        )
+
+
+def _ask_once(answerer: "Answerer", inputs: list[Any], show_prompt: bool) -> None:
+    try:
+        (answerer.show_prompt if show_prompt else answerer.answer)(inputs)
+    except RefusedError as error:
+        from omni_ascend.protocol.history import LIMITS
+
+        if error.reason in LIMITS:
+            error.fix = joined(
+                " ", [error.fix, "To ask about it a part at a time, add --in-parts."]
+            )
+        raise
 
 
 def _destination(save: Path | None, resume: Path | None) -> Path | None:
@@ -253,7 +294,7 @@ def _without_question(
         dialogue.run_script(piped)
     else:
         wanted.check_used([])
-        (answerer.show_prompt if show_prompt else answerer.answer)([piped])
+        _ask_once(answerer, [piped], show_prompt)
 
 
 def _nothing_to_ask() -> UsageError:

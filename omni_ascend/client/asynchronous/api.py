@@ -108,6 +108,7 @@ class AsyncClient:
     conversation = _awaited_as(AsyncConversation, Client.conversation)
     stream = _streamed_as(AsyncReplyStream, Client.stream)
     chat = _awaited(Client.chat)
+    chat_in_parts = _awaited(Client.chat_in_parts)
     batch = _streamed_as(AsyncStream[Any, "CaseResult"], Client.batch)
     transcribe = _awaited(Client.transcribe)
     transcribe_each = _streamed_as(

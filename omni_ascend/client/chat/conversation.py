@@ -107,11 +107,7 @@ class Conversation:
         **sampling: Unpack[SamplingOptions],
     ) -> ReplyStream:
         """Ask with text and media, in the order given. This stops an answer still under way."""
-        if max_tokens is not None and (not isinstance(max_tokens, int) or max_tokens < 1):
-            raise UsageError(
-                phrase("max_tokens is {max_tokens!r}.", max_tokens=max_tokens),
-                "It must be at least 1, or None.",
-            )
+        check_max_tokens(max_tokens)
         chosen = sampling_of(sampling)
         self._stop()
         turn = replace(self._next_turn(inputs, speak, max_tokens), sampling=chosen)
@@ -248,6 +244,14 @@ class Conversation:
         exchange = (turn.messages[-1], _assistant(answer.text))
         self._record = self._record._replace(messages=self._record.messages + exchange)
         self._forgotten, self._last = forgotten, answer
+
+
+def check_max_tokens(max_tokens: int | None) -> None:
+    if max_tokens is not None and (not isinstance(max_tokens, int) or max_tokens < 1):
+        raise UsageError(
+            phrase("max_tokens is {max_tokens!r}.", max_tokens=max_tokens),
+            "It must be at least 1, or None.",
+        )
 
 
 def _assistant(text: str) -> Message:

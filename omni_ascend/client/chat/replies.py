@@ -52,6 +52,21 @@ class Reply:
     ignored: tuple[str, ...] = ()
     rate: ClassVar[int] = OUTPUT_RATE
 
+    @staticmethod
+    def of(done: Done, pcm: bytes = b"") -> "Reply":
+        return Reply(
+            done.text,
+            pcm,
+            done.finish_reason,
+            dict(done.metrics),
+            done.warnings,
+            Usage.of(done),
+            done.engine,
+            done.thought,
+            done.logprobs,
+            done.ignored,
+        )
+
     @property
     def samples(self) -> "Samples":
         import numpy as np
@@ -68,6 +83,15 @@ class Reply:
             file.write(self.pcm)
 
 
+@dataclass(frozen=True, kw_only=True)
+class ReplyInParts(Reply):
+    """About input that was cut into `parts`. Its `usage` and `warnings` are of all its turns."""
+
+    parts: int
+    # Of questions, the last included.
+    rounds: int
+
+
 class ReplyStream:
     """Iterate for the deltas as they come; `reply` is the whole. Leaving `with` stops the model."""
 
@@ -79,19 +103,7 @@ class ReplyStream:
     def __iter__(self) -> Iterator[TextDelta | ThoughtDelta | AudioDelta]:
         for event in self._events:
             if isinstance(event, Done):
-                pcm, metrics = bytes(self._pcm), dict(event.metrics)
-                self._reply = Reply(
-                    event.text,
-                    pcm,
-                    event.finish_reason,
-                    metrics,
-                    event.warnings,
-                    Usage.of(event),
-                    event.engine,
-                    event.thought,
-                    event.logprobs,
-                    event.ignored,
-                )
+                self._reply = Reply.of(event, bytes(self._pcm))
             elif isinstance(event, TextDelta | ThoughtDelta | AudioDelta):
                 self._pcm += event.pcm if isinstance(event, AudioDelta) else b""
                 yield event

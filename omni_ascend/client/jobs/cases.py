@@ -2,7 +2,6 @@
 
 import difflib
 import json
-import mimetypes
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
@@ -12,9 +11,10 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, BeforeValidator, Field, PlainValidator, StrictBool
 
-from omni_ascend.client.chat.inputs import Audio, Image, Input, Video
+from omni_ascend.client.chat.file_kinds import kind_by_ending, medium_in
+from omni_ascend.client.chat.inputs import Audio, Document, Image, Input, Video
 from omni_ascend.errors import MediaError, OmniError, RefusedError
-from omni_ascend.media.sources import PICTURE_KINDS, can_peek, checked
+from omni_ascend.media.sources import can_peek, checked
 from omni_ascend.phrases import joined, phrase
 from omni_ascend.speech.error_rates import words
 from omni_ascend.speech.expectations import Expectation, MatchRule, RightAnswer
@@ -23,6 +23,13 @@ from omni_ascend.support.validation import validate
 
 _PROBLEMS_SHOWN = 20
 _MOST_BYTES = 256 * 2**20
+# In the order that a case gives them to the model.
+_INPUTS: dict[str, Callable[[Path], Input]] = {
+    "file": Document,
+    "image": Image,
+    "video": Video,
+    "audio": Audio,
+}
 
 
 def _listed(value: object) -> list[object]:
@@ -176,9 +183,7 @@ class Cases:
     def _case(self, line: int, record: object) -> UserCase:
         case: _WrittenCase = validate(_WrittenCase, self._defaults | self._fields(record))
         files = tuple(
-            (field, self._located(written))
-            for field in ("file", "image", "video", "audio")
-            for written in getattr(case, field)
+            (field, self._located(written)) for field in _INPUTS for written in getattr(case, field)
         )
         if not case.prompt and not files:
             raise ValueError(phrase("the case has no prompt and no media. {form}", form=_FORM))
@@ -262,14 +267,6 @@ def _check_file(path: Path) -> None:
 
 
 def _input(field: str, path: Path) -> Input:
-    if field != "file":
-        return {"image": Image, "video": Video, "audio": Audio}[field](path)
-    from omni_ascend.media.parts import has_video
-
-    kind = checked(path, None).kind
-    if kind in PICTURE_KINDS:
-        return Image(path)
-    # A bare MP3 or a transport stream has no signature.
-    if not kind and not (mimetypes.guess_type(path)[0] or "").startswith(("audio", "video")):
-        return read_text(path)
-    return Video(path) if has_video(path) else Audio(path)
+    if field == "file":
+        field = medium_in(str(path)) or kind_by_ending(path.name) or field
+    return _INPUTS[field](path)
