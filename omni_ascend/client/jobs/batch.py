@@ -178,8 +178,14 @@ class Batch:
 
 
 def _schema_text(schema: Mapping[str, Any]) -> str:
+    from omni_ascend.protocol.tools.schemas import skipped_keywords
+
     is_object = isinstance(schema, Mapping)
-    if problem := schema_problem(dict(schema)) if is_object else "must be a JSON object.":
+    problem = schema_problem(dict(schema)) if is_object else "must be a JSON object."
+    # A server would skip them, and the whole batch would run less checked than was meant.
+    if not problem and (skipped := skipped_keywords(dict(schema))):
+        problem = phrase("is not a valid JSON Schema at {keywords}.", keywords=", ".join(skipped))
+    if problem:
         raise RefusedError(
             phrase("The schema {problem}", problem=problem), reason=Reason.INVALID_SCHEMA
         )
