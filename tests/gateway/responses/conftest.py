@@ -1,0 +1,1 @@
+from tests.gateway.openai.conftest import client, served, shared_server  # noqa: F401
