@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from typing import Literal
 
 from omni_ascend.errors import RefusedError
 from omni_ascend.gateway.openai.parameters import cannot_honour
@@ -17,14 +18,19 @@ from omni_ascend.protocol.history import LIMITS, exchange_starts
 from omni_ascend.protocol.plan import check_characters, too_long
 from omni_ascend.protocol.tiling import with_most_slices
 from omni_ascend.protocol.tools.offers import ToolCall
-from omni_ascend.protocol.turn import Message, Notice, Part, Text
+from omni_ascend.protocol.turn import Message, Notice, Part, Role, Text
 from omni_ascend.reasons import Reason
 from omni_ascend.support.validation import FieldError
 
 _MOST_ITEMS = 10_000
 _LONGEST_ID = 256
 _ITEM_TYPES = ("message", "function_call", "function_call_output", "reasoning", "item_reference")
-_ROLES = ("user", "assistant", "system", "developer")
+_ROLES: tuple[Role | Literal["system", "developer"], ...] = (
+    "user",
+    "assistant",
+    "system",
+    "developer",
+)
 _TEXT_TYPES = ("input_text", "output_text", "text", "refusal")
 _PART_TYPES = (*_TEXT_TYPES, "input_image", "input_audio", "input_file")
 
@@ -138,7 +144,7 @@ class InputReader:
                 answers = ToolUse(answers=_id(item, "call_id"))
                 return _Unread(Entry("user", use=answers), item, "output")
         role = item.choice("role", _ROLES)
-        return _Unread(Entry(role if role in ("user", "assistant") else "system"), item)
+        return _Unread(Entry("system" if role == "developer" else role), item)
 
     async def _entry(self, item: _Unread) -> Entry:
         await asyncio.sleep(0)
