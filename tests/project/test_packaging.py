@@ -3,7 +3,10 @@
 import os
 import subprocess
 import sys
+import tomllib
 import zipfile
+
+from packaging.requirements import Requirement
 
 from tests.support.environment import REPO, run_cli
 
@@ -32,3 +35,17 @@ def test_help_imports_nothing_heavy():
     assert "click" in imported
     assert not imported & {"aiohttp", "asyncio", "av", "numpy", "PIL", "psutil", "requests", "rich"}
     assert "pydantic" not in imported
+
+
+def test_versions_that_are_known_to_fail_are_shut_out():
+    failing = {
+        "av": "17.1",  # refuses a FLAC with a tag; older ones crash on FLV
+        "filelock": "3.15.0",  # withdrawn as broken
+        "gguf": "0.17.1",
+        "pillow": "11.2.1",  # its wheels lack AVIF
+        "psutil": "5.9.8",
+        "requests": "2.32.5",
+    }
+    listed = tomllib.loads((REPO / "pyproject.toml").read_text())["project"]["dependencies"]
+    allowed = {each.name: each.specifier for each in map(Requirement, listed)}
+    assert not [name for name, version in failing.items() if version in allowed[name]]
