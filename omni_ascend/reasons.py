@@ -101,6 +101,7 @@ class Reason(StrEnum):
     UNREACHABLE = auto(), 503, RETRY, "Nothing answers at the address."
     SHUTTING_DOWN = auto(), 503, RETRY, "The server is stopping."
     NO_ENGINE = auto(), 503, RETRY, "No engine is running; see `status`."
+    NPU_MEMORY_TAKEN = auto(), 503, RETRY, "Another job took the die while the engine slept."
     NO_HOST = auto(), 503, RETRY, "The load balancer has no ready host."
     DISK_FULL = auto(), 503, RETRY, "The disk of the server's home folder is full."
     SPOOL_FAILED = auto(), 503, RETRY, "The server cannot store an upload."

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import math
 from collections.abc import Callable
 
 from omni_ascend.engine.launch import Launch
@@ -62,6 +63,6 @@ class SpareEngine(Engine):
         return False
 
     def _check_idle(self, seconds: float) -> None:
-        if seconds > self._settings.spare_idle:
+        if seconds > min(self._settings.spare_idle, self._settings.unload_after or math.inf):
             logger.info("Engine %s stops after %.0f idle seconds.", self.name, seconds)
             self._end_process(Trigger.DISMISS)

@@ -19,6 +19,9 @@ class State(Enum):
     SPARE = auto()
     # A spare one that has just failed to start, or found no memory.
     RESTING = auto()
+    # Stopped for being idle (--unload-after), until a request wants it.
+    ASLEEP = auto()
+    WAKING = auto()
     FAILED = auto()
     STOPPED = auto()
 
@@ -36,11 +39,13 @@ class Trigger(Enum):
     DISMISS = auto()
     RETIRE = auto()
     RESTED = auto()
+    # It has long been idle, or has failed to wake.
+    SLEEP = auto()
     GIVE_UP = auto()
     STOP = auto()
 
 
-LOADING = (State.STARTING, State.RELOADING, State.RESTARTING)
+LOADING = (State.STARTING, State.RELOADING, State.RESTARTING, State.WAKING)
 LOADED = (State.IDLE, State.LEASED, State.RELEASING)
 
 TRANSITIONS: dict[Trigger, dict[State, State]] = {
@@ -50,15 +55,17 @@ TRANSITIONS: dict[Trigger, dict[State, State]] = {
     Trigger.WOUND_DOWN: {State.RELEASING: State.IDLE},
     Trigger.RELOAD: dict.fromkeys(
         (State.IDLE, State.SPARE, State.RELOADING, State.RESTARTING), State.RELOADING
-    ),
+    )
+    | dict.fromkeys((State.ASLEEP, State.WAKING), State.WAKING),
     Trigger.FAULT: dict.fromkeys(LOADED + LOADING, State.RESTARTING)
-    | {State.STARTING: State.STARTING},
+    | {State.STARTING: State.STARTING, State.WAKING: State.WAKING},
     Trigger.RECYCLE: dict.fromkeys((State.IDLE, State.RELEASING), State.RESTARTING),
     Trigger.DISMISS: dict.fromkeys((State.IDLE, State.RELOADING), State.STOPPING),
     Trigger.RETIRE: dict.fromkeys(
         (State.RELOADING, State.RESTARTING, State.STOPPING), State.RESTING
     ),
     Trigger.RESTED: {State.RESTING: State.SPARE},
+    Trigger.SLEEP: dict.fromkeys((State.IDLE, State.WAKING), State.ASLEEP),
     Trigger.GIVE_UP: {State.STARTING: State.FAILED, State.RESTARTING: State.FAILED},
     Trigger.STOP: dict.fromkeys(State, State.STOPPED) | {State.FAILED: State.FAILED},
 }
@@ -74,6 +81,8 @@ PUBLIC_NAMES = {
     State.STOPPING: "stopped",
     State.SPARE: "stopped",
     State.RESTING: "stopped",
+    State.ASLEEP: "asleep",
+    State.WAKING: "starting",
     State.FAILED: "failed",
     State.STOPPED: "stopped",
 }

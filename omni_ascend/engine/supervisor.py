@@ -89,7 +89,7 @@ class Engine:
     @property
     def can_change_its_load(self) -> bool:
         """Whether `reload` and `abandon_load` may cut short the load under way."""
-        return self._is_warming_up and self._state in (State.RELOADING, State.RESTARTING)
+        return self._is_warming_up and self._state is not State.STARTING
 
     async def run(self) -> None:
         """Until cancelled, or until the engine has failed for good."""
@@ -139,7 +139,7 @@ class Engine:
 
     def reload(self, wanted: Profile) -> None:
         self.profile = wanted.loaded
-        if self._state is not State.SPARE:
+        if self._state not in (State.SPARE, State.ASLEEP):
             self.reloads += 1
         mode, name = self.profile.mode, self.profile.voice_name
         voice = phrase(" in the voice {name}", name=name) if name else ""

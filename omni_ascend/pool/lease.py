@@ -20,6 +20,7 @@ from omni_ascend.protocol.duplex import Call, Chunk
 from omni_ascend.protocol.events import AudioDelta, Done, Emit, Event, Metrics, TextDelta
 from omni_ascend.protocol.preparing import Prepared
 from omni_ascend.protocol.voices import Profile, speaking_profile
+from omni_ascend.protocol.waiting import Wait
 from omni_ascend.reasons import Reason
 from omni_ascend.support.clock import loop_time
 
@@ -173,15 +174,25 @@ class Lease:
 
     async def _acquire(self, *, returning: bool, suspect: bool = False) -> None:
         asked = loop_time()
+        has_slept = False
+
+        def on_wait(wait: Wait) -> None:
+            nonlocal has_slept
+            has_slept |= wait.why == "waking"
+            if self._on_wait:
+                self._on_wait(wait)
+
         try:
             self._grant = engine, _ = await self._queue.acquire(
-                self._demand, self._on_wait, returning=returning, suspect=suspect
+                self._demand, on_wait, returning=returning, suspect=suspect
             )
         except SlotsDownError:
             self._queue = self._omni_queue
-            self._grant = engine, _ = await self._queue.acquire(self._demand, self._on_wait)
+            self._grant = engine, _ = await self._queue.acquire(self._demand, on_wait)
         self._granted_at = loop_time()
         self._note_time(engine, "queue_wait", asked)
+        if has_slept:
+            self._note_time(engine, "waking", asked)
 
     def _queue_for(self, demand: Demand) -> EngineQueue:
         return (

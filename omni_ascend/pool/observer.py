@@ -5,7 +5,7 @@ from typing import Literal, Protocol
 from omni_ascend.protocol.events import Done
 
 # A turn's timings count from its start, and a call's from the last chunk of input.
-Timing = Literal["queue_wait", "first_text", "first_audio", "first_in_call", "turn"]
+Timing = Literal["queue_wait", "waking", "first_text", "first_audio", "first_in_call", "turn"]
 
 
 class Observer(Protocol):

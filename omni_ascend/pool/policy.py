@@ -1,9 +1,9 @@
 """Which waiter gets which engine. No I/O and no clock: the queue carries it out.
 
 Callers take turns, and each one's requests keep their order. Among the engines that can do its
-work, a request prefers the one that holds its context, then one with its profile, then a spare one,
-and reloads an engine last. Each preference gives way after a bounded time or number of turns, so
-nobody starves.
+work, a request prefers the one that holds its context, then one with its profile, then one that
+sleeps, then a spare one, and reloads an engine last. Each preference gives way after a bounded time
+or number of turns, so nobody starves.
 """
 
 import math
@@ -34,6 +34,7 @@ _WHY_LOADING: dict[State, Why] = {
     State.STARTING: "loading",
     State.RELOADING: "reloading",
     State.RESTARTING: "restarting",
+    State.WAKING: "waking",
 }
 
 
@@ -64,6 +65,8 @@ class EngineView:
     # Who holds it, or waits for its load.
     caller: Caller | None = None
     can_change_its_load: bool = False
+    # It sleeps, and has not just failed to wake.
+    can_wake: bool = False
 
     @property
     def is_alive(self) -> bool:
@@ -178,7 +181,8 @@ class Policy:
         waiter = line[place]
         spare = [engine for engine in engines if engine.state is State.SPARE]
         free = [engine for engine in engines if engine.is_free and not engine.fits(waiter)]
-        if not (spare or free):
+        asleep = [engine for engine in engines if engine.can_wake]
+        if not (spare or free or asleep):
             return None
         load, waited = _usual_load(engines), now - waiter.since
         fitting = [engine for engine in engines if engine.fits(waiter)]
@@ -186,6 +190,8 @@ class Policy:
             return None
         if fitting and self._waiting_is_quicker(line[: place + 1], fitting, load, waited):
             return None
+        if asleep:
+            return asleep[0]
         if spare and not (fitting and waiter.profile.mode == "turn_based"):
             return spare[0]
         if self._held_until(waiter, line, engines, now) > now:
@@ -233,7 +239,7 @@ class Policy:
 def able_engines(waiter: Waiter, engines: Sequence[EngineView]) -> Sequence[EngineView]:
     """If none that runs can do its work, any may tell it so by name."""
     able = [engine for engine in engines if waiter.suits(engine.capabilities)]
-    return able if any(engine.is_alive for engine in able) else engines
+    return able if any(engine.is_alive or engine.can_wake for engine in able) else engines
 
 
 def wait_for_load(state: State, engines: Sequence[EngineView], position: int = 1) -> Wait:

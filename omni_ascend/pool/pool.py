@@ -31,7 +31,7 @@ class Pool:
         self._settings = settings
         self.queue = EngineQueue(engines, settings)
         self.text_engine = text
-        self._slots = SlotQueue(text, settings) if text else None
+        self._slots = SlotQueue(text, settings, lambda: self.warm) if text else None
         self._queues = [queue for queue in (self.queue, self._slots) if queue is not None]
         self.quarantine = Quarantine(loop_time)
         self.has_been_warm = False
@@ -67,15 +67,15 @@ class Pool:
     @property
     def text_capabilities(self) -> Capabilities | None:
         """While the text engine takes turns."""
-        text = self.text_engine
-        return text.capabilities if text and text.driver else None
+        is_open = self._slots is not None and self._slots.is_open
+        return self.slots[0].capabilities if is_open else None
 
     @property
     def has_started(self) -> bool:
         """The text engine gets one try, so that the first users find what later ones will."""
         text = self.text_engine
         is_trying = text and text.state is State.STARTING and not text.last_error
-        return self.warm and not self.has(State.STARTING) and not is_trying
+        return self.has_been_warm and not self.has(State.STARTING) and not is_trying
 
     @property
     def waiting(self) -> int:
@@ -96,6 +96,11 @@ class Pool:
     def warm(self) -> bool:
         """Whether a client could be served without a wait for a load."""
         return self.has(*LOADED)
+
+    @property
+    def healthy(self) -> bool:
+        """A server that sleeps must stay in its balancer, or nobody would wake it."""
+        return self.warm or self.has(State.ASLEEP, State.WAKING)
 
     @property
     def reason_to_wait(self) -> Why:

@@ -35,6 +35,8 @@ Grant = tuple[Engine, AnyDriver]
 _REVIEW_SECONDS = 0.25
 # A load goes on for this long after its caller has left, who may be trying again.
 ABANDON_SECONDS = 2
+_WANTED_LOADS = (State.RELOADING, State.WAKING)
+_ALIVE = (*LOADED, *LOADING, State.ASLEEP)
 
 
 @dataclass(frozen=True)
@@ -119,9 +121,9 @@ class EngineQueue:
         """Why each one waits: those whose load is under way, and then the queue in turn."""
         views = list(self._views())
         loading: dict[Waiter, Wait | None] = {
-            load.waiter: wait_for_load(State.RELOADING, views)
-            for load in self._loads.values()
-            if not load.ticket.granted.done()
+            load.waiter: wait_for_load(engine.state, views)
+            for engine, load in self._loads.items()
+            if not load.ticket.granted.done() and engine.state in LOADING
         }
         return loading | self.policy.explain(list(self._tickets), views, loop_time())
 
@@ -140,7 +142,7 @@ class EngineQueue:
         if error := self._refusal():
             raise error
         places = self._settings.max_queue + self._count(State.RELEASING)
-        if len(self) < places or (self._count(State.IDLE) and not self):
+        if len(self) < places or (self._count(State.IDLE, State.ASLEEP) and not self):
             return None
         if displaced := displaced_by(caller, list(self._tickets)):
             return displaced
@@ -213,19 +215,23 @@ class EngineQueue:
                 self._somebody_waits.clear()
 
     def _finish_loads(self) -> None:
-        for engine in [each for each in self._loads if each.state is not State.RELOADING]:
+        for engine in [each for each in self._loads if each.state not in _WANTED_LOADS]:
             load = self._loads.pop(engine)
             waiter, ticket, error = load.waiter, load.ticket, engine.last_error
             loaded = engine.state is State.IDLE and engine.profile.serves(waiter.profile)
             if loaded:
                 self._bad_voices.note_success(waiter.profile)
-            elif error:
+            elif error and error.reason != Reason.NPU_MEMORY_TAKEN:
                 self._bad_voices.note_failure(waiter.profile, error)
             if ticket.granted.done():
                 continue
             if loaded and waiter.suits(engine.capabilities):
                 ticket.granted.set_result((engine, engine.lease(waiter.caller)))
-            elif loaded or (engine.is_spare and engine.state is not State.IDLE):
+            elif (
+                loaded
+                or engine.state is State.ASLEEP
+                or (engine.is_spare and engine.state is not State.IDLE)
+            ):
                 self._tickets[waiter] = ticket  # another engine may do better
                 ticket.set_deadline(self._settings.max_wait)
             else:
@@ -241,7 +247,7 @@ class EngineQueue:
 
     def _serve_waiters(self) -> None:
         while self._still_waiting() and any(
-            engine.state in (State.IDLE, State.SPARE) or engine.can_change_its_load
+            engine.state in (State.IDLE, State.SPARE, State.ASLEEP) or engine.can_change_its_load
             for engine in self._engines
         ):
             views = self._views(with_contexts=True)
@@ -301,6 +307,7 @@ class EngineQueue:
                 frozenset(waiter for waiter, ticket in tickets if ticket.continues_on(engine)),
                 self._caller_of(engine),
                 engine.can_change_its_load,
+                engine.state is State.ASLEEP and not engine.blocked_by,
             ): engine
             for engine in self._engines
         }
@@ -315,8 +322,8 @@ class EngineQueue:
             if wait:
                 tickets[waiter].tell(wait)
 
-    def _count(self, state: State) -> int:
-        return sum(engine.state is state for engine in self._engines)
+    def _count(self, *states: State) -> int:
+        return sum(engine.state in states for engine in self._engines)
 
     def full_error(self) -> BusyError:
         return BusyError(
@@ -329,7 +336,7 @@ class EngineQueue:
         )
 
     def _refusal(self) -> OmniError | None:
-        if alive := [engine for engine in self._engines if engine.state in LOADED + LOADING]:
+        if alive := [engine for engine in self._engines if engine.state in _ALIVE]:
             return alive[0].blocked_by if all(engine.blocked_by for engine in alive) else None
         return _no_engine()
 

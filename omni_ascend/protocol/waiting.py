@@ -9,13 +9,15 @@ from omni_ascend.phrases import phrase
 # loading     the server's first load
 # reloading   an engine loads another mode or voice, as planned
 # restarting  an engine failed, or was recycled
+# waking      an engine that slept (--unload-after) loads again
 # held        the load that it needs is put off, for the sake of others
-Why = Literal["busy", "loading", "reloading", "restarting", "held"]
+Why = Literal["busy", "loading", "reloading", "restarting", "waking", "held"]
 _REASONS = {
     "busy": "The server is busy.",
     "loading": "The server is loading the model.",
     "reloading": "An engine is loading another mode or voice.",
     "restarting": "An engine is restarting.",
+    "waking": "The model was unloaded while nobody used it, and is being loaded.",
 }
 
 

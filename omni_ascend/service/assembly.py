@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any
 
 from omni_ascend.engine.launch import Launch
+from omni_ascend.engine.sleeping import SleepingEngine
 from omni_ascend.engine.spare import SpareEngine
 from omni_ascend.engine.supervisor import Engine
 from omni_ascend.engine.text.slots import TextEngine
@@ -26,6 +27,7 @@ from omni_ascend.service.assignment import (
     engines_that_fit,
     has_room_now,
     may_use_cpu_instead,
+    memory_taken,
     thread_count,
 )
 from omni_ascend.service.description import describe_environment, other_device
@@ -76,7 +78,8 @@ def assemble(
     spares = [
         dies for dies in groups if (engines_that_fit(dies, megabytes, text.takes_of(dies)) or 0) > 1
     ]
-    engines, tunings = [], []
+    engines: list[Engine] = []
+    tunings = []
     for index, dies in enumerate(groups if settings.engines_per_device else groups + spares):
         tuning = find_tuning(settings.home, key_of(installation, dies), fixed)
         tunings.append(tuning)
@@ -104,7 +107,8 @@ def assemble(
             allow_cpu_fallback=settings.allow_cpu_fallback,
         )
         if index < len(groups):
-            engines.append(Engine(str(index), launch, settings))
+            taken = partial(memory_taken, dies, megabytes)
+            engines.append(SleepingEngine(str(index), launch, settings, lack_of_memory=taken))
         else:
             has_memory = partial(has_room_now, dies, megabytes)
             engines.append(SpareEngine(str(index), launch, settings, has_memory))

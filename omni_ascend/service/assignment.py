@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from omni_ascend.errors import OmniError
+from omni_ascend.errors import OmniError, UnavailableError
 from omni_ascend.host.limits import Limits
 from omni_ascend.host.npu.chips import Device
 from omni_ascend.host.npu.choice import USUAL_ENGINE_MB, Obtain, choose_dies
@@ -11,6 +11,7 @@ from omni_ascend.host.npu.driver import cpus_near
 from omni_ascend.host.npu.survey import Survey, survey_npus
 from omni_ascend.models.folder import ModelSet
 from omni_ascend.phrases import phrase
+from omni_ascend.reasons import Reason
 from omni_ascend.settings import Settings
 from omni_ascend.toolchain.presets import FAMILY_PRESETS
 
@@ -150,6 +151,28 @@ def check_engines_fit(dies: Sequence[Device], count: int, megabytes: int) -> Non
 
 def has_room_now(dies: Sequence[Device], megabytes: int) -> bool:
     """Others may have taken the memory since the server started."""
+    return bool(engines_that_fit(_as_they_are_now(dies), megabytes))
+
+
+def memory_taken(dies: Sequence[Device], megabytes: int) -> OmniError | None:
+    """For an engine that has run on `dies`, and so needs no more than they had free then."""
+    needed = min(megabytes, sum(die.memory_free_mb for die in dies) - WORKING_MB // 2)
+    now = _as_they_are_now(dies) if needed > 0 else []
+    if engines_that_fit(now, needed) != 0:
+        return None
+    return UnavailableError(
+        phrase(
+            "The model was unloaded while nobody used it, and another job has taken its memory: "
+            "it needs about {needed} MB, and {free} MB is free on die {die}.",
+            needed=needed,
+            free=sum(die.memory_free_mb for die in now),
+            die=dies[0].logical_id,
+        ),
+        "Try again when that job has ended. `npu-smi info` on the server shows it.",
+        reason=Reason.NPU_MEMORY_TAKEN,
+    )
+
+
+def _as_they_are_now(dies: Sequence[Device]) -> list[Device]:
     ours = {die.logical_id for die in dies}
-    now = [die for die in survey_npus().devices if die.logical_id in ours]
-    return bool(engines_that_fit(now, megabytes))
+    return [die for die in survey_npus().devices if die.logical_id in ours]

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 from omni_ascend.engine.launch import Launch, flag_value
 from omni_ascend.engine.text.launch import TextLaunch
@@ -14,6 +15,7 @@ from omni_ascend.service.assignment import (
     USUAL_TEXT_SLOTS,
     TextPlace,
     assign_cpus,
+    memory_taken,
     place_text_engine,
     text_engine_megabytes,
 )
@@ -88,4 +90,5 @@ def text_engine(
         slots=choice.slots,
         vision=installation.models.vision_file,
     )
-    return TextEngine(launch, settings)
+    taken = partial(memory_taken, [die] if die else [], choice.megabytes)
+    return TextEngine(launch, settings, lack_of_memory=taken)

@@ -104,7 +104,9 @@ class Settings:
         str, None, "Split one engine over all of --devices (risky).", choices=("layer", "row")
     )
     allow_cpu_fallback: bool = _setting(bool, False, "Go on if the model lands on the CPU.")
-    context: int = _setting(int, 8192, "Context length in tokens; the model takes up to 40960.", minimum=2048)
+    context: int = _setting(
+        int, 8192, "Context length in tokens; the model takes up to 40960.", minimum=2048
+    )
     no_tools: bool = _setting(bool, False, "Leave out the tools that clients offer to the model.")
     threads: int | None = _count(None, "CPU threads per engine [default: its share, at most 16].")
     voice: str | None = _setting(str, None, "Stored voice to speak in when none is asked for.")
@@ -148,6 +150,9 @@ class Settings:
     idle_timeout: float = _seconds(120, "Seconds of silence that end a session.")
     yield_after: float = _seconds(2, "Seconds for which a session may keep others waiting.")
     spare_idle: float = _seconds(600, "Idle seconds after which a die's second engine stops.")
+    unload_after: float | None = _setting(
+        float, None, "Idle seconds after which an engine stops until it is wanted.", minimum=1
+    )
     legacy_idle: float = _seconds(10, "Seconds of silence after which a legacy caller yields.")
     send_timeout: float = _seconds(30, "Seconds that a client may leave output unread.")
     stall_timeout: float = _seconds(120, "Seconds without progress that mean a hung engine.")

@@ -9,9 +9,9 @@ from pathlib import Path
 
 from omni_ascend.engine.launch import Launch
 from omni_ascend.engine.readiness import Findings
+from omni_ascend.engine.sleeping import SleepingEngine
 from omni_ascend.engine.spare import SpareEngine
-from omni_ascend.engine.supervisor import Engine
-from omni_ascend.errors import EngineError, OmniError
+from omni_ascend.errors import EngineError, OmniError, UnavailableError
 from omni_ascend.pool.pool import Pool
 from omni_ascend.pool.queue import Demand
 from omni_ascend.protocol.caller import Caller
@@ -68,6 +68,7 @@ class FakeProgram:
     def __init__(self, capabilities=SOUND):
         self.capabilities = capabilities
         self.disk_is_full = False
+        self.memory_is_taken = False
         self.run = None
         self.loads = []
         # For each step of a run, an exception that it raises once.
@@ -80,6 +81,11 @@ class FakeProgram:
     def lack_of_room(self):
         self.reach("room")
         return disk.disk_full(Path("home")) if self.disk_is_full else None
+
+    def lack_of_memory(self):
+        if self.memory_is_taken:
+            return UnavailableError("Taken.", reason=Reason.NPU_MEMORY_TAKEN)
+        return None
 
     def has_files_for(self, profile):
         return profile.voice != "removed"
@@ -284,7 +290,8 @@ class Day:
         settings = _settings(**settings)
         self.programs = [FakeProgram(each) for each in engines]
         self.engines = [
-            Engine(str(at), LAUNCH, settings, each) for at, each in enumerate(self.programs)
+            SleepingEngine(str(at), LAUNCH, settings, each, each.lack_of_memory)
+            for at, each in enumerate(self.programs)
         ]
         if spare:
             self.programs.append(program := FakeProgram())

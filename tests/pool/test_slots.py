@@ -77,8 +77,8 @@ class Written(Request):
             self.done = prepared.completed(await lease.answer(prepared, lambda _: None))
 
 
-def day_with(slots=2):
-    day, settings = Day(), load_settings()
+def day_with(slots=2, **flags):
+    day, settings = Day(**flags), load_settings(flags)
     launch = TextLaunch(**vars(LAUNCH) | {"capabilities": TEXT}, slots=slots)
     day.server = FakeServer()
     day.text = TextEngine(launch, settings, day.server)
@@ -90,7 +90,7 @@ def crash(day):
     return lambda: day.server.run.crash()
 
 
-def test_chat_during_a_call_waits_for_nothing_and_reloads_nothing():
+def test_chat_during_a_call_waits_for_nothing_and_reloads_nothing(fake_calls):
     day = day_with()
     turns = Written(30, "B"), Written(31, "C", is_session=True)
     day.run(call(1, "A", 100), *turns)
@@ -192,3 +192,25 @@ def test_one_that_never_starts_is_given_up_and_the_server_goes_on(monkeypatch):
     started = day.at(0.5, lambda: day.pool.has_started)
     (turn,) = day.run(Written(60, "A"))
     assert started == [True] and turn.done.engine == "omni" and day.text.state is State.FAILED
+
+
+def test_when_both_kinds_sleep_a_written_turn_wakes_only_the_text_engine():
+    day = day_with(unload_after=50)
+    seen = day.at(90, day.pool.describe)
+    (turn,) = day.run(Written(100, "A", is_session=True))
+    assert {each["state"] for each in seen[0]} == {"asleep"}
+    assert (turn.done.engine, turn.reasons, round(turn.wait)) == ("text", ["waking"], 20)
+    assert not day.loads()
+
+
+def test_a_warm_omni_engine_answers_while_the_text_engine_wakes():
+    day = day_with(unload_after=50)
+    spoken = [chat(at, "A", voice="") for at in (30, 60, 90)]
+    *_, first, second = day.run(*spoken, Written(100, "B"), Written(125, "B"))
+    assert (first.done.engine, first.wait, second.done.engine) == ("omni", 0, "text")
+
+
+def test_slots_in_use_keep_the_text_engine_awake():
+    day = day_with(unload_after=1)
+    day.run(*(Written(0.2 + 1.2 * step, "A") for step in range(20)))
+    assert len(day.server.loads) == 1

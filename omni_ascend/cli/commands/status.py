@@ -133,7 +133,7 @@ def _text_engine_lines(slots: list[dict[str, Any]]) -> list[str]:
             phrase("{busy} of {slots} slots busy", busy=len(busy), slots=len(slots)),
         ]
         lines.append("  " + _listed(facts))
-    else:
+    elif state != "asleep":
         lines.append("  Its turns go to the omni engine.")
     return lines + _findings(first)
 

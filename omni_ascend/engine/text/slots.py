@@ -1,6 +1,11 @@
 """One supervised process, which the queue sees as an engine for each of its slots."""
 
+import asyncio
+from collections.abc import Callable
+from typing import Any
+
 from omni_ascend.engine.program import AnyDriver, Program
+from omni_ascend.engine.sleeping import SleepingEngine
 from omni_ascend.engine.states import State, Trigger
 from omni_ascend.engine.supervisor import Engine
 from omni_ascend.engine.text.driver import TextDriver
@@ -11,13 +16,19 @@ from omni_ascend.protocol.caller import Caller
 from omni_ascend.settings import Settings
 
 
-class TextEngine(Engine):
+class TextEngine(SleepingEngine):
     """Supervised like any other. Only its slots are lent."""
 
     def __init__(
-        self, launch: TextLaunch, settings: Settings, program: Program | None = None
+        self,
+        launch: TextLaunch,
+        settings: Settings,
+        program: Program | None = None,
+        lack_of_memory: Callable[[], OmniError | None] = lambda: None,
     ) -> None:
-        super().__init__("text", launch, settings, program or TextProgram(launch, settings))
+        super().__init__(
+            "text", launch, settings, program or TextProgram(launch, settings), lack_of_memory
+        )
         self.slots = [Slot(self, number) for number in range(launch.slots)]
 
     @property
@@ -53,6 +64,10 @@ class Slot(Engine):
     def lease(self, caller: Caller) -> AnyDriver:
         self._engine._start_succeeded = True
         return super().lease(caller)
+
+    def release(self, driver: AnyDriver, work: asyncio.Future[Any] | None = None) -> None:
+        super().release(driver, work)
+        self._engine.used_at = max(self._engine.used_at, self.used_at)
 
     async def _restart(self, driver: AnyDriver, error: OmniError) -> OmniError:
         if driver is not self._driver or not self._of_process:

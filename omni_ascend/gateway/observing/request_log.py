@@ -84,4 +84,6 @@ def _begin(request: web.Request) -> RequestRecord:
 async def _label(_: web.Request, response: web.StreamResponse) -> None:
     if record := REQUEST.get(None):
         response.headers[_HEADER] = record.id
+        if record.waking_ms:
+            response.headers["X-Omni-Ascend-Waking-Ms"] = f"{record.waking_ms:.0f}"
         record.status = response.status

@@ -24,6 +24,8 @@ class RequestRecord:
     reason: str | None = None
     engine: str | None = None
     wait_ms: float | None = None
+    # Of that, the wait for an engine that slept.
+    waking_ms: float | None = None
     first_output_ms: float | None = None
     duration_ms: float = 0
     turns: int = 0
@@ -58,6 +60,8 @@ class LeaseRecorder:
         record.engine = engine
         if timing == "queue_wait":
             record.wait_ms = milliseconds((record.wait_ms or 0) / 1000 + seconds)
+        elif timing == "waking":
+            record.waking_ms = milliseconds(seconds)
         elif timing != "turn" and record.first_output_ms is None:
             record.first_output_ms = milliseconds(seconds)
 

@@ -72,6 +72,7 @@ export default {
   unavailable: "服务暂时不可用，请稍后重试。",
   unreachable: "无法连接服务器。请确认服务正在运行，然后重试。",
   shutting_down: "服务正在关闭。",
+  npu_memory_taken: "引擎休眠期间，其他任务占用了 NPU 显存。请稍后再试。",
   no_engine: "没有正在运行的引擎。",
   no_host: "负载均衡器后面没有就绪的主机。",
   disk_full: "服务器的磁盘已满。",
