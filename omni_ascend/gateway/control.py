@@ -55,7 +55,6 @@ async def _status(request: web.Request) -> web.Response:
             "voices": [voice.name for voice in gateway.voices.listing()],
             "default_voice": gateway.voices.default and gateway.voices.default.name,
             "transcription_language": gateway.settings.transcription_language,
-            "max_audio_seconds": gateway.settings.max_audio_seconds,
             "vision": capabilities.vision,
             "media_root": str(gateway.media_folder),
             "warnings": (*gateway.warnings, *request.app[KEYRING].warnings),

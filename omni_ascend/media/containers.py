@@ -1,5 +1,6 @@
 """Everything that FFmpeg reads, confined to the one file that it was given."""
 
+import mimetypes
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, NoReturn
@@ -48,7 +49,7 @@ def opened(
     *,
     on_cut: Callable[[MediaError], None] | None = refuse,
 ) -> Iterator[InputContainer]:
-    """`wanted` is "audio" or "video". Without `on_cut`, nothing looks for a missing end."""
+    """`wanted` is "audio", "video" or "any". Without `on_cut`, nothing looks for a missing end."""
     kind = media.kind
     _refuse_other_kinds(media.name, kind, wanted)
     with media.open() as stored:
@@ -118,6 +119,11 @@ def _no_index(name: str) -> MediaError:
 
 
 def _unknown_format(name: str, wanted: str) -> MediaError:
+    if wanted == "any" or (mimetypes.guess_type(name)[0] or "").startswith("image"):
+        return MediaError(
+            phrase("{name} is not a picture, sound or video in a supported format.", name=name),
+            "Its start may be damaged. Copy it again, or export it as JPEG, MP3 or MP4.",
+        )
     examples = "WAV, FLAC, MP3, M4A or OGG" if wanted == "audio" else "MP4, MOV, WebM or MKV"
     return MediaError(
         phrase("{name} is not {wanted} in a supported format.", name=name, wanted=wanted),

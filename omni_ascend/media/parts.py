@@ -128,6 +128,15 @@ def video_parts(
     return parts
 
 
+def check_is_medium(source: MediaSource, name: str) -> None:
+    """For a file of unstated kind. The reader of sound would advise WAV for a damaged picture."""
+    if not (media := checked(source, name)).kind:
+        from omni_ascend.media import containers
+
+        with containers.opened(media, "any", on_cut=None):
+            pass
+
+
 def has_video(source: MediaSource) -> bool:
     """False for cover art, and for a file that is bad: reading it will give the reason."""
     with suppress(MediaError):

@@ -20,8 +20,8 @@ from omni_ascend.reasons import Reason
 _REPLY_ROOM = 1000
 # The room that a suggested length leaves, and that is enough to keep a conversation's subject.
 _SHORT_REPLY = 256
-# With the markers and line breaks of a frame and of its sound.
-_VIDEO_FRAME, _SOUND_SECOND = 70, 10
+# With the markers of a frame and of its sound, and the empty reply that recipe B adds to them.
+_VIDEO_FRAME, _SOUND_SECOND = 86, 10
 # More sound than this would meet the default limit on the size of a message.
 _SENDABLE_SECONDS = 300
 # The most slices for earlier pictures and for the last message's, from the best to the cheapest.
@@ -175,7 +175,8 @@ def video_advice(context: int, fps: float = 1) -> str:
 
 
 def _room_in(context: int) -> int:
-    return max(context - reserve_for(2), context // 2)
+    """Under either recipe and beside a question, so that what is advised is never refused."""
+    return context - reserve_for(2) - _SHORT_REPLY
 
 
 def _too_large(turn: Turn, capabilities: Capabilities) -> RefusedError:

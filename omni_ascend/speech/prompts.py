@@ -17,9 +17,6 @@ _TRANSLATE = "Please listen to the audio snippet carefully and translate the con
 _READER = "请用这种声音风格来为用户提供帮助。 直接作答，不要有冗余内容"
 # The documentation asks so for English too.
 _READ = "请朗读以下内容。 "
-# The engine always writes a system turn, and its own orders the model to answer questions.
-_NO_ORDER_CHINESE = "你是一个有用的助手。"
-_NO_ORDER = "You are a helpful assistant."
 _CUE_CHINESE = "（现在请按照你的设定开口说话。）"
 _CUE = "(It is your turn to speak. Follow your instructions.)"
 
@@ -107,12 +104,7 @@ class Question:
         return f"The recording may mention: {hint}\n{prompt}" if hint else prompt
 
     def about(self, audio: Clip) -> Turn:
-        in_chinese = without_script(language_code(self.language) or "") == "zh"
-        return Turn(
-            (Message("user", (Text(self.prompt), audio)),),
-            system=_NO_ORDER_CHINESE if in_chinese and not self.translate else _NO_ORDER,
-            max_tokens=_TRANSCRIPT_TOKENS,
-        )
+        return Turn((Message("user", (Text(self.prompt), audio)),), max_tokens=_TRANSCRIPT_TOKENS)
 
     def or_in(self, default: str | None) -> "Question":
         """In a server's default language, unless it names its own, `auto` too, or translates."""

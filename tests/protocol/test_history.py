@@ -7,7 +7,13 @@ import pytest
 
 from omni_ascend.errors import RefusedError
 from omni_ascend.protocol import wire
-from omni_ascend.protocol.history import fit_context, fit_message, starts_of, without_oldest
+from omni_ascend.protocol.history import (
+    fit_context,
+    fit_message,
+    starts_of,
+    video_advice,
+    without_oldest,
+)
 from omni_ascend.protocol.plan import Capabilities, plan_turn
 from omni_ascend.protocol.tokens import Vocabulary
 from omni_ascend.protocol.tools.offers import ToolCall, calling_message, results_message
@@ -120,3 +126,13 @@ def test_the_sender_keeps_what_the_gateway_will_read(parts, reason):
     fitted, trimmed = fit_message(conversation(*[parts] * 5), limit)
     assert (trimmed.exchanges, trimmed.reason) == (2, reason)
     assert len(json.dumps(wire.gateway_input(fitted))) < limit
+
+
+@pytest.mark.parametrize("recipe", ["A", "B"])
+@pytest.mark.parametrize("fps", [0.25, 1, 2])
+@pytest.mark.parametrize("context", [2048, 4096, 8192, 16384])
+def test_a_video_as_long_as_advised_is_taken(recipe, fps, context):
+    seconds = int(re.search(r"About (\d+) s", video_advice(context, fps))[1])
+    step = (Picture(b"", 448, 252), Clip(bytes(round(len(SILENT_SECOND.pcm) / fps))))
+    turn = Turn((Message("user", (*step * int(seconds * fps), Text("What happens here?"))),))
+    assert plan_turn(turn, Capabilities(Vocabulary(), context, recipe)).reply_limit >= 256

@@ -46,13 +46,9 @@ def test_a_translation_is_asked_for_in_english():
     assert "into English. The speech is in Chinese." in prompt("zh", translate=True)
 
 
-@pytest.mark.parametrize(
-    ("language", "system"),
-    [("zh-TW", "你是一个有用的助手。"), (None, "You are a helpful assistant.")],
-)
-def test_a_transcription_has_no_order_to_answer_questions(language, system):
-    rendered = render(Question(language).about(CLIP), Vocabulary())
-    assert rendered.startswith(f"<|im_start|>system\n{system}<|im_end|>")
+def test_a_transcription_has_no_order_to_answer_questions():
+    rendered = render(Question("zh").about(CLIP), Vocabulary())
+    assert rendered.startswith(f"<|im_start|>system\n<|im_end|>\n<|im_start|>user\n{CHINESE}")
 
 
 @pytest.mark.parametrize(

@@ -12,7 +12,7 @@ from omni_ascend.gateway.parsing.media_reader import DecodedMedium, MediaReader,
 from omni_ascend.gateway.state import Visit
 from omni_ascend.gateway.transport.request_body import too_large
 from omni_ascend.media.documents import is_pdf, medium_kind
-from omni_ascend.media.parts import has_video
+from omni_ascend.media.parts import check_is_medium, has_video
 from omni_ascend.media.sources import PICTURE_KINDS, WHOLE_VIDEO, VideoSpan, kind_of
 from omni_ascend.phrases import phrase
 from omni_ascend.protocol import wire
@@ -126,7 +126,7 @@ class PartReader:
         decode, alone = self._visit.decode, MediaReader(self._settings)
         parts: list[Part] = []
         if kind == "any_file" or (kind == "document" and data and medium_kind(data)):
-            kind = await decode(partial(_kind_of_file, data))
+            kind = await decode(partial(_kind_of_file, data, name))
         if kind == "document":
             read = partial(self._totals.document, data, name, selection.filename, selection.pages)
             return await self._visit.gateway.document_decoder.run(self._visit.caller, read)
@@ -155,11 +155,12 @@ class PartReader:
         )
 
 
-def _kind_of_file(data: bytes) -> Kind:
+def _kind_of_file(data: bytes, name: str) -> Kind:
     if kind_of(data) in PICTURE_KINDS:
         return "picture"
     if data and is_pdf(data):
         return "document"
+    check_is_medium(data, name)
     return "video" if has_video(data) else "sound_file"
 
 

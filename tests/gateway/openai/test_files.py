@@ -2,6 +2,8 @@
 
 import pytest
 
+from omni_ascend.errors import MediaError
+from omni_ascend.media.audio import load_audio
 from tests.gateway.openai.calls import IGNORED, ask, b64, refused
 from tests.support import samples
 from tests.support.pdfs import FIGURE, PASSWORD, SCAN, pdf, words
@@ -72,3 +74,13 @@ def test_a_video_takes_a_range_and_a_lower_frame_rate(served, client):
     assert faster.headers[IGNORED] == "messages[].content[].fps"
     assert heard(served).count("image") == 6
     assert refused(create, **ask([video | {"start": 2, "end": 1}])).param.endswith("end")
+
+
+@pytest.mark.parametrize("lost", [1, 3, 200])
+def test_a_damaged_jpeg_is_not_told_to_be_sound(served, lost):
+    data = bytes(lost) + samples.image_bytes(format="JPEG")[lost:]
+    with served.session() as wire:
+        events = wire.turn([{"type": "media", "data": b64(data)}])
+    assert "not a picture, sound or video" in str(events) and "WAV" not in str(events)
+    with pytest.raises(MediaError, match="export it as JPEG"):
+        load_audio(data, name="photo.jpg")

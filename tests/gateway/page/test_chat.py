@@ -181,7 +181,7 @@ def test_the_server_judges_what_a_file_is(tab):
 def test_a_video_too_long_is_uploaded_once_and_one_that_fits_stays(tab, served):
     served.script({"say": "Yes."})
     tab.attach("long.mp4", video_bytes(70, fps=1))
-    expect(tab["#problem"]).to_contain_text(re.compile(r"long.mp4.*About 38 s of video"))
+    expect(tab["#problem"]).to_contain_text(re.compile(r"long.mp4.*About 29 s of video"))
     assert len(tab.uploads()) == 1
     tab.page.get_by_role("button", name="Remove long.mp4").click()
     tab["#speak"].click()
