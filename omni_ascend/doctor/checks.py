@@ -30,6 +30,7 @@ _CHECKS: dict[str, Callable[[Facts], Iterator[Finding]]] = {
     "hbm": weights.check_hbm,
     "text source": text_engine.check_source,
     "text engine": text_engine.check_program,
+    "text memory": text_engine.check_memory,
     "disk": resources.check_disk,
     "memory": resources.check_memory,
     "cpus": resources.check_cpus,

@@ -16,11 +16,15 @@ from omni_ascend.models.download.run import size_fault
 from omni_ascend.models.folder import ModelSet, inspect_folder
 from omni_ascend.models.lockfile import Lock, LockedFile, load_lock
 from omni_ascend.service.assignment import (
+    USUAL_TEXT_SLOTS,
     Assignment,
+    TextPlace,
     assign_dies,
     built_for_npu,
     engine_megabytes,
     may_use_cpu_instead,
+    place_text_engine,
+    text_engine_megabytes,
     wants_dies,
 )
 from omni_ascend.service.installation import toolkit_for
@@ -136,6 +140,27 @@ class Facts:
         except OmniError:  # the check of the weights tells that
             needed = USUAL_ENGINE_MB
         return assign_dies(self.settings, self.idle_survey, self.preset, self.is_available, needed)
+
+    @cached_property
+    def text_megabytes(self) -> int:
+        if self.models and not self.to_fetch:
+            weights = self.models.text_bytes
+        else:
+            weights = sum(file.size for file in self.pinned if file.role in ("llm", "vision"))
+        slots = self.settings.text_slots or USUAL_TEXT_SLOTS
+        return text_engine_megabytes(weights, self.settings.context, slots)
+
+    @cached_property
+    def text_place(self) -> TextPlace:
+        if not self.text:
+            return TextPlace()
+        omni = engine_megabytes(self.model_bytes, self.settings.context)
+        return place_text_engine(self.settings, self.assignment.engines, omni, self.text_megabytes)
+
+    @property
+    def omni_dies(self) -> list[Device]:
+        place = self.text_place
+        return [die for die in self.assignment.dies if not (place.is_alone and die == place.die)]
 
     @property
     def engines(self) -> int:

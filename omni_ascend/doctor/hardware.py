@@ -159,7 +159,7 @@ def check_placement(facts: Facts) -> Iterator[Finding]:
         yield Finding("placement", "warning", warning, "Choose the dies with --devices.")
     if not assignment.dies:
         return
-    ids = ", ".join(str(die.logical_id) for die in assignment.dies)
+    ids = ", ".join(str(die.logical_id) for die in facts.omni_dies)
     if settings.split_mode:
         message = phrase(
             "One engine would be split over the dies {ids}. {split_risk}",
@@ -167,7 +167,7 @@ def check_placement(facts: Facts) -> Iterator[Finding]:
             split_risk=SPLIT_RISK,
         )
         yield Finding("placement", "warning", message, "Leave out --split-mode if the model fits.")
-    elif len(assignment.dies) == 1:
+    elif len(facts.omni_dies) == 1:
         yield Finding("placement", "ok", phrase("One engine, on die {ids}.", ids=ids))
     else:
         yield Finding("placement", "ok", phrase("One engine on each of the dies {ids}.", ids=ids))

@@ -7,6 +7,7 @@ from omni_ascend.doctor import engine, tools
 from omni_ascend.doctor.facts import Facts
 from omni_ascend.doctor.findings import Finding
 from omni_ascend.errors import OmniError
+from omni_ascend.phrases import phrase
 
 _CHECK = "text engine"
 
@@ -28,3 +29,20 @@ def check_program(facts: Facts) -> Iterator[Finding]:
         for finding in (*engine.check_engine(text), *engine.check_build(text)):
             status = "warning" if finding.status == "error" else finding.status
             yield replace(finding, check=_CHECK, status=status)
+
+
+def check_memory(facts: Facts) -> Iterator[Finding]:
+    place = facts.text_place
+    if place.problem:
+        message = phrase("The text engine would not run. {problem}", problem=place.problem)
+        yield Finding("text memory", "warning", message, "Or pass --no-text-engine.")
+    elif place.die:
+        values = {"needed": facts.text_megabytes, "die": place.die.logical_id}
+        message = (
+            phrase("It needs about {needed} MB, and would have die {die} to itself.", **values)
+            if place.is_alone
+            else phrase(
+                "It needs about {needed} MB, and fits beside the engine on die {die}.", **values
+            )
+        )
+        yield Finding("text memory", "ok", message)

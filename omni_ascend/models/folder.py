@@ -20,6 +20,11 @@ class ModelSet:
     warnings: tuple[str, ...]
     vision_file: Path | None = None
 
+    @property
+    def text_bytes(self) -> int:
+        """Of the files that the text engine loads."""
+        return sum(path.stat().st_size for path in (self.llm, self.vision_file) if path)
+
 
 def inspect_folder(
     folder: Path, lock: Lock, variant: str, coming: Collection[str] = ()

@@ -9,7 +9,6 @@ from omni_ascend.host.npu.chips import Device
 from omni_ascend.host.npu.choice import USUAL_ENGINE_MB, Obtain, choose_dies
 from omni_ascend.host.npu.driver import cpus_near
 from omni_ascend.host.npu.survey import Survey, survey_npus
-from omni_ascend.models.folder import ModelSet
 from omni_ascend.phrases import phrase
 from omni_ascend.reasons import Reason
 from omni_ascend.settings import Settings
@@ -92,9 +91,8 @@ def engine_megabytes(model_bytes: int, context: int) -> int:
     return (model_bytes + context * _CACHE_BYTES_PER_TOKEN) // 2**20 + WORKING_MB
 
 
-def text_engine_megabytes(models: ModelSet, context: int, slots: int) -> int:
-    weights = sum(path.stat().st_size for path in (models.llm, models.vision_file) if path)
-    return engine_megabytes(weights, context * slots)
+def text_engine_megabytes(weight_bytes: int, context: int, slots: int) -> int:
+    return engine_megabytes(weight_bytes, context * slots)
 
 
 def place_text_engine(

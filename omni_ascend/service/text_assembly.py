@@ -57,7 +57,7 @@ def choose_text_engine(
     if not installation:
         return TextChoice(TextPlace())
     slots = settings.text_slots or tuning.applied.get("text_slots", USUAL_TEXT_SLOTS)
-    megabytes = text_engine_megabytes(omni.models, settings.context, slots)
+    megabytes = text_engine_megabytes(omni.models.text_bytes, settings.context, slots)
     place = place_text_engine(settings, engines, omni_mb, megabytes)
     return TextChoice(place) if place.problem else TextChoice(place, installation, slots, megabytes)
 

@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 
 import pytest
 
@@ -6,6 +7,7 @@ from omni_ascend.toolchain.projects import TEXT_ENGINE
 from omni_ascend.toolchain.record import BuildRecord, save_build
 from tests.doctor.machine import write_engine
 from tests.support.environment import run_cli
+from tests.support.fake_host import dies
 
 
 @pytest.fixture
@@ -65,3 +67,22 @@ def test_the_flag_is_a_switch_or_takes_a_path(host, tmp_path):
 
     assert said("--text-engine") == "next: Run `omni-ascend build --text-engine`."
     assert said("--text-engine", tmp_path / "absent").startswith("error: Give --text-engine")
+
+
+@pytest.mark.parametrize(
+    ("total_mb", "flags", "status", "words", "omni"),
+    [
+        (65536, {}, "ok", "23278 MB, and fits beside the engine on die 0", "on die 0"),
+        (65536, {"text_slots": 32}, "warning", "lower --text-slots", "on die 0"),
+        (32768, {}, "warning", "about 23278 MB, and the omni engine leaves 7223 MB", "on die 0"),
+        (32768, {"devices": "0,1"}, "ok", "die 1 to itself", "One engine, on die 0"),
+    ],
+)
+def test_its_memory_is_judged_before_the_download(
+    doctor, host, total_mb, flags, status, words, omni
+):
+    host.add_npus([replace(die, total_mb=total_mb) for die in dies("Ascend910", 2)])
+    rows = doctor(build_text=True, **flags)
+    assert words in rows.about("text memory", status)
+    assert omni in rows.about("placement", "ok")
+    assert not rows.checks("error")
