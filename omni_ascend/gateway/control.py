@@ -28,7 +28,7 @@ def routes() -> list[web.RouteDef]:
 
 async def _health(request: web.Request) -> web.Response:
     gateway = request.app[GATEWAY]
-    if gateway.pool.warm and not gateway.draining:
+    if gateway.pool.healthy and not gateway.draining:
         return web.json_response({"engine": "comni", "status": "ok"})
     status = "draining" if gateway.draining else gateway.pool.reason_to_wait
     return web.json_response({"engine": "comni", "status": status}, status=503)

@@ -57,7 +57,7 @@ FREE_TEXT = question(
     "Describe how bread is made, step by step, in one long paragraph.", max_tokens=_SENTENCE_TOKENS
 )
 SPEECH = replace(
-    question("Read the following text aloud. Good morning, friends.", max_tokens=_SENTENCE_TOKENS),
+    question("请朗读以下内容。 Good morning, friends.", max_tokens=_SENTENCE_TOKENS),
     speak=True,
 )
 LONG_SPEECH = replace(
