@@ -120,6 +120,7 @@ class Reason(StrEnum):
     SOUND_TRACK_LEFT_OUT = auto(), 400, FINAL, "Of a file's sound tracks, only one was heard."
     FEWER_TILES = auto(), 400, FINAL, "Pictures got fewer tiles, since the context is short."
     FIGURES_LEFT_OUT = auto(), 400, FINAL, "A PDF's pages went as text, without their pictures."
+    ENCODING_GUESSED = auto(), 400, FINAL, "A text file is not Unicode, and may have been misread."
     EMPTY_REPLY = auto(), 502, RETRY, "The model ended its turn without a word."
     EMPTY_ANSWER = auto(), 502, RETRY, "A question of `check` or `bench` got no answer."
     INVALID_TOOL_CALL = auto(), 502, FINAL, "Asked twice, the model made no call that fits a tool."

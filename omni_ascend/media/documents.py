@@ -15,7 +15,7 @@ from omni_ascend.phrases import phrase
 from omni_ascend.protocol.plan import longest_prompt
 from omni_ascend.protocol.turn import POSITIONS_PER_TILE, Notice, Part, Picture, Text
 from omni_ascend.reasons import Reason
-from omni_ascend.support.text_files import decode_text
+from omni_ascend.support.text_files import decode_with_doubt
 
 _MOST_TEXT_MB, _MOST_PDF_MB = 64, 1024
 _MOST_PAGES = 10_000
@@ -45,6 +45,8 @@ class Page:
     picture: Picture | None = None
     # Beside its text, which the model gets without them.
     has_figures: bool = False
+    # Names the encoding of a text file, if that had to be guessed.
+    doubt: str = ""
 
     @property
     def least_tokens(self) -> int:
@@ -106,8 +108,10 @@ def read_document(
 
 
 def left_out_notices(pages: Iterable[Page], name: str) -> tuple[Notice, ...]:
-    if not (numbers := [str(page.number) for page in pages if page.has_figures]):
-        return ()
+    """What the model misses of these pages, or may get wrong."""
+    read = list(pages)
+    if not (numbers := [str(page.number) for page in read if page.has_figures]):
+        return tuple(Notice(Reason.ENCODING_GUESSED, page.doubt) for page in read if page.doubt)
     named = ", ".join(numbers[:_MOST_NAMED_PAGES]) + "…" * (len(numbers) > _MOST_NAMED_PAGES)
     message = phrase(
         "The model got the text of {name}, but not its pictures (page {pages}). To have one "
@@ -174,10 +178,10 @@ def _text_file(
     if not size_fits(_checked_size(document, _MOST_TEXT_MB)):
         raise _too_long(name)
     with document.open() as file:
-        text = decode_text(file.read(), name).strip("\n").rstrip()
-    if not text:
+        text, doubt = decode_with_doubt(file.read(), name)
+    if not (text := text.strip("\n").rstrip()):
         raise MediaError(phrase("{name} holds no text.", name=name), "Check the file.")
-    return Page(0, text)
+    return Page(0, text, doubt=doubt)
 
 
 def _opened(document: MediaInput, total_seconds: int | None = None) -> PdfProcess:
@@ -196,7 +200,7 @@ def _read(pdf: PdfProcess, number: int) -> tuple[Page, bool]:
     if _is_scan(content):
         return Page(number), True
     # PDFium marks a hyphen that ends a line with a control character.
-    text = content.text.replace("\r\n", "\n").replace("\2", "-").strip()
+    text = re.sub(r"\r\n?", "\n", content.text).replace("\2", "-").strip()
     return Page(number, text, has_figures=content.pictured >= _FIGURE_SHARE), False
 
 

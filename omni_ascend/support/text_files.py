@@ -33,6 +33,21 @@ def decode_text(data: bytes, name: str, encodings: tuple[str, ...] = PROSE) -> s
 
     An encoding other than Unicode is a guess, and a `UnicodeWarning` names it.
     """
+    text, doubt = decode_with_doubt(data, name, encodings)
+    if doubt:
+        warnings.warn(doubt, UnicodeWarning, stacklevel=1)
+    return text
+
+
+def decode_with_doubt(
+    data: bytes, name: str, encodings: tuple[str, ...] = PROSE
+) -> tuple[str, str]:
+    """As `decode_text`, with its warning, if any, for a caller who is not at this terminal."""
+    if data.startswith(b"%PDF-"):
+        raise MediaError(
+            phrase("{name} is a PDF, not text.", name=name),
+            "Export its text, or give it to `omni-ascend chat --file`.",
+        )
     import chardet
 
     found = chardet.detect(
@@ -47,18 +62,18 @@ def decode_text(data: bytes, name: str, encodings: tuple[str, ...] = PROSE) -> s
     for encoding in ["gb18030", guess] if guess == "cp1252" and _CHINESE.search(data) else [guess]:
         with suppress(UnicodeDecodeError):
             if "\0" not in (text := data.decode(encoding)):
-                _warn_of_guess(name, encoding)
-                return text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+                text = text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+                return text, _doubt(name, encoding)
     raise MediaError(
         phrase("{name} is not text in a known encoding.", name=name), "Save it as UTF-8."
     )
 
 
-def _warn_of_guess(name: str, encoding: str) -> None:
-    if encoding in _GUESSED:
-        message = phrase(
-            "{name} is not Unicode, and was read as {encoding}. If that is wrong, use UTF-8.",
-            name=name,
-            encoding=_GUESSED[encoding],
-        )
-        warnings.warn(message, UnicodeWarning, stacklevel=1)
+def _doubt(name: str, encoding: str) -> str:
+    if encoding not in _GUESSED:
+        return ""
+    return phrase(
+        "{name} is not Unicode, and was read as {encoding}. If that is wrong, use UTF-8.",
+        name=name,
+        encoding=_GUESSED[encoding],
+    )

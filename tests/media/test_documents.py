@@ -10,6 +10,7 @@ from omni_ascend.errors import RefusedError
 from omni_ascend.media import documents, pdf_process
 from omni_ascend.media.documents import Page, left_out_notices, read_document, read_pages
 from omni_ascend.protocol.turn import Text
+from omni_ascend.support.text_files import decode_text
 from tests.support import pdfs, samples
 from tests.support.pdfs import CHART, FIGURE, LOGO, SCAN, pdf, words
 
@@ -119,9 +120,17 @@ def test_too_many_scans_are_refused_before_any_is_drawn(monkeypatch):
         read_document(pdf(*[SCAN] * 40), fits=lambda tokens: tokens < 2048)
 
 
-@pytest.mark.filterwarnings("ignore::UnicodeWarning")
+@pytest.mark.filterwarnings("error::UnicodeWarning")
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "gb18030"])
 def test_a_text_file_as_users_save_it(encoding):
     text = "The wide 会议纪要\n今天下午三点开会，讨论明年的预算。"
     data = text.replace("\n", "\r\n").encode(encoding)
-    assert read_document(data)[0].parts("a.txt") == [Text(f"[a.txt]\n{text}")]
+    (page,) = read_document(data)
+    assert page.parts("a.txt") == [Text(f"[a.txt]\n{text}")]
+    told = [(each.reason, "GB18030" in each.message) for each in left_out_notices([page], "a.txt")]
+    assert told == [("encoding_guessed", True)] * (encoding == "gb18030")
+
+
+def test_a_pdf_is_not_taken_for_text_by_commands_that_read_only_that():
+    with pytest.raises(RefusedError, match=r"a\.pdf is a PDF"):
+        decode_text(THREE, "a.pdf")

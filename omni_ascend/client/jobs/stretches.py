@@ -98,7 +98,7 @@ def _lines(text: str, name: str, room: Room) -> Iterator[Stretch]:
 
 
 def _pages(file: MediaInput, chosen: str, room: Room) -> Iterator[Stretch]:
-    with_figures = []
+    warned_of = []
     with closing(read_pages(file.source, name=file.name, pages=chosen)) as pages:
         for page in pages:
             section, places = object(), (Place(_name(file), "page", page.number, page.number),)
@@ -109,9 +109,9 @@ def _pages(file: MediaInput, chosen: str, room: Room) -> Iterator[Stretch]:
             else:
                 for piece, seam in cut_text(page.text, room.tokens // _STRETCHES_IN_A_PART):
                     yield Stretch((Text(piece),), places, section, seam)
-            if page.has_figures:
-                with_figures.append(replace(page, text="", picture=None))
-    if notices := left_out_notices(with_figures, file.name):
+            if page.has_figures or page.doubt:
+                warned_of.append(replace(page, text="", picture=None))
+    if notices := left_out_notices(warned_of, file.name):
         yield Stretch((), (), None, notices=notices)
 
 
