@@ -19,7 +19,16 @@ from omni_ascend.support.printable import printable
 from omni_ascend.translation import is_chinese
 from omni_ascend.version import VERSION
 
-_COMMANDS = Path(__file__).with_name("commands")
+_SECTIONS = {
+    "Getting started": ("up", "demo", "doctor"),
+    "Step by step": ("download", "build", "serve", "chat"),
+    "Whole jobs and speech": ("transcribe", "speak", "batch", "talk", "voices"),
+    "Running a server": ("status", "logs", "restart", "stop", "keys", "deploy"),
+    "Measuring": ("check", "bench", "tune"),
+    "Housekeeping": ("clean", "lock", "completion"),
+}
+# What people type who know Ollama, Docker or git.
+_MEANT = {"pull": "download", "run": "chat", "start": "serve", "ps": "status", "help": "--help"}
 
 
 def _remember_debug(context: click.Context, _: click.Parameter, wanted: bool) -> None:
@@ -46,22 +55,42 @@ def _accept_debug(command: click.Command) -> None:
         _accept_debug(subcommand)
 
 
+def _load(name: str) -> click.Command:
+    command: click.Command = importlib.import_module(f"omni_ascend.cli.commands.{name}").command
+    _accept_debug(command)
+    return command
+
+
 class _Commands(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return sorted(path.stem for path in _COMMANDS.glob("[a-z]*.py"))
+        return [name for names in _SECTIONS.values() for name in names]
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        widest = max(map(len, self.list_commands(ctx)))
+        room = formatter.width - widest - 6
+        for title, names in _SECTIONS.items():
+            with formatter.section(title):
+                rows = ((name, _load(name).get_short_help_str(room)) for name in names)
+                formatter.write_dl([(name.ljust(widest), summary) for name, summary in rows])
+
+    def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        self.format_commands(ctx, formatter)
+        click.Command.format_options(self, ctx, formatter)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if cmd_name not in self.list_commands(ctx):
-            return None
-        command: click.Command = importlib.import_module(
-            f"omni_ascend.cli.commands.{cmd_name}"
-        ).command
-        _accept_debug(command)
-        return command
+        return _load(cmd_name) if cmd_name in self.list_commands(ctx) else None
 
     def resolve_command(
         self, ctx: click.Context, args: list[str]
     ) -> tuple[str | None, click.Command | None, list[str]]:
+        if args[0] in _MEANT and not ctx.resilient_parsing:
+            meant = "omni-ascend " + _MEANT[args[0]]
+            if args[0] == "help" and args[1:2] and args[1] in self.list_commands(ctx):
+                meant = f"omni-ascend {args[1]} --help"
+            raise UsageError(
+                phrase("There is no command {name}.", name=args[0]),
+                phrase("Did you mean `{command}`?", command=meant),
+            )
         name, command, rest = super().resolve_command(ctx, args)
         if command and not ctx.resilient_parsing:
             check_flags(ctx, command, rest)

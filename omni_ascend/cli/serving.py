@@ -18,17 +18,40 @@ from omni_ascend.settings import Settings, specs
 if TYPE_CHECKING:
     from logging import LogRecord
 
-_SETTINGS = (
-    "host port engine model_dir variant lock toolkit devices replicas split_mode "
-    "allow_cpu_fallback context no_tools threads voice transcription_language "
-    "node_name media_root no_auth allow_host "
-    "trusted_proxy allow_origin tls_cert tls_key max_message_mb max_upload_mb max_json_depth "
-    "max_audio_seconds max_image_pixels max_queue max_waiting_mb max_realtime_sessions max_wait "
-    "max_session idle_timeout legacy_idle media_cache_mb send_timeout stall_timeout start_timeout "
-    "drain_timeout drain_grace yield_after spare_idle engines_per_device no_calls "
-    "max_realtime_mb max_responses_mb max_calls_per_caller call_silence "
-    "no_text_engine text_slots speaker_models"
-)
+# The help's sections, with the common things first.
+_SETTINGS = {
+    "Common options": "host port api_key devices variant context",
+    "Engines": "engine text_engine no_text_engine text_slots engines_per_device replicas threads "
+    "unload_after spare_idle split_mode allow_cpu_fallback toolkit",
+    "The model": "model_dir lock voice transcription_language speaker_models no_calls no_tools",
+    "Access": "no_auth allow_host allow_origin trusted_proxy tls_cert tls_key media_root node_name",
+    "Sharing": "max_queue max_wait yield_after legacy_idle max_calls_per_caller call_silence "
+    "max_realtime_sessions",
+    "Sizes": "max_message_mb max_upload_mb max_audio_seconds max_image_pixels max_json_depth "
+    "max_waiting_mb media_cache_mb max_realtime_mb max_responses_mb",
+    "Timeouts": "max_session idle_timeout send_timeout stall_timeout start_timeout drain_timeout "
+    "drain_grace",
+}
+_SECTIONS = {title: names.split() for title, names in _SETTINGS.items()}
+# `serve` and `up` each have a flag of their own for the text engine.
+_WRITTEN_OUT = ("api_key", "text_engine")
+
+
+class ServingCommand(click.Command):
+    """Its switches join the first section. Other settings are `up`'s, for its earlier steps."""
+
+    def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        records = {each.name: each.get_help_record(ctx) for each in self.get_params(ctx)}
+        rows = {name: record for name, record in records.items() if name and record}
+        first, *others = ([rows.pop(name) for name in names] for names in _SECTIONS.values())
+        earlier_steps = [rows.pop(name) for name in list(rows) if name in specs()]
+        *switches, help_row = rows.values()
+        common = [*switches, *first, help_row]
+        sections = dict(zip(_SECTIONS, [common, *others], strict=True))
+        for title, listed in (sections | {"Downloading and building": earlier_steps}).items():
+            if listed:
+                with formatter.section(title):
+                    formatter.write_dl(listed)
 
 
 def _one_key(_context: click.Context, _: click.Parameter, keys: tuple[str, ...]) -> str | None:
@@ -42,7 +65,9 @@ def _one_key(_context: click.Context, _: click.Parameter, keys: tuple[str, ...])
 serve_options = together(
     click.option("--detach", is_flag=True, help="Return once it is ready, and leave it running."),
     click.option("--api-key", multiple=True, callback=_one_key, help=specs()["api_key"].help),
-    setting_options(*_SETTINGS.split()),
+    setting_options(
+        *(name for names in _SECTIONS.values() for name in names if name not in _WRITTEN_OUT)
+    ),
     engine_flags_argument,
 )
 

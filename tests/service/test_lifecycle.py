@@ -170,7 +170,7 @@ def test_wrong_usage(arguments, named):
 
 def test_the_demo_plays_a_round_and_leaves_nothing_running(home):
     with socket.create_server(("127.0.0.1", 0)) as taken:
-        result = run_cli("demo", env={"OMNI_ASCEND_PORT": str(taken.getsockname()[1])})
+        result = run_cli("demo", "--legacy", env={"OMNI_ASCEND_PORT": str(taken.getsockname()[1])})
     assert result.returncode == 0, result.stderr
     assert (
         result.stdout.count('[simulated] I received text "What do you hear?", audio 2.0 s at 440')
@@ -178,3 +178,10 @@ def test_the_demo_plays_a_round_and_leaves_nothing_running(home):
     )
     assert "24000 Hz" in result.stdout
     assert list(home.iterdir()) == []
+
+
+def test_the_plain_demo_keeps_to_the_main_job_and_to_the_users_language():
+    result = run_cli("demo", env={"OMNI_ASCEND_LANGUAGE": "zh"})
+    assert result.returncode == 0, result.stderr
+    assert result.stdout.count('I received text "你听到了什么？", audio 2.0 s') == 1
+    assert "legacy" not in result.stdout and "Hello" not in result.stdout

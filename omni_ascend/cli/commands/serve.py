@@ -3,11 +3,11 @@ from typing import Any
 import click
 
 from omni_ascend.cli.options import setting_options, simulate_option
-from omni_ascend.cli.serving import run_serve, serve_options
+from omni_ascend.cli.serving import ServingCommand, run_serve, serve_options
 from omni_ascend.settings import load_settings
 
 
-@click.command("serve")
+@click.command("serve", cls=ServingCommand)
 @simulate_option
 @setting_options("text_engine")
 @serve_options

@@ -6,7 +6,7 @@ import click
 from omni_ascend.cli.doctor_display import print_findings
 from omni_ascend.cli.options import setting_options, text_engine_option
 from omni_ascend.cli.output import note
-from omni_ascend.cli.serving import run_serve, serve_options
+from omni_ascend.cli.serving import ServingCommand, run_serve, serve_options
 from omni_ascend.errors import OmniError
 from omni_ascend.phrases import phrase
 from omni_ascend.settings import load_settings
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 _SHOWN = ("warning", "error")
 
 
-@click.command("up", short_help="Check the host, build, download and serve.")
+@click.command("up", cls=ServingCommand, short_help="Check the host, build, download and serve.")
 @click.option("--no-speech", is_flag=True, help="Do not download the files that speech needs.")
 @text_engine_option
 @setting_options(
