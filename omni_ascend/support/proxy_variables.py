@@ -62,7 +62,8 @@ def proxy_for(url: str) -> OutboundProxy | None:
         return None
     variable = f"{kind}_proxy" if os.environ.get(f"{kind}_proxy") else f"{kind}_proxy".upper()
     try:
-        parts = urllib3.util.parse_url(requests.utils.prepend_scheme_if_needed(written, "http"))
+        whole = requests.utils.prepend_scheme_if_needed(written, "http")  # type: ignore[no-untyped-call]
+        parts = urllib3.util.parse_url(whole)
         scheme, host = parts.scheme or "", parts.host or ""
         if scheme in _PORTS and re.fullmatch(r"[\w.-]+|\[.*\]", host) and parts.path in (None, "/"):
             port = parts.port or _PORTS[scheme]

@@ -63,7 +63,7 @@ def test_its_build_needs_a_compiler_and_its_own_source(doctor, tmp_path, monkeyp
 def test_the_flag_is_a_switch_or_takes_a_path(host, tmp_path):
     def said(*words):
         findings = json.loads(run_cli("doctor", "--json", "--port", "0", *words).stdout)["findings"]
-        return next(f"{row['status']}: {row['fix']}" for row in findings if "text" in row["check"])
+        return next(f"{row['status']}: {row['fix']}" for row in findings if "text" in row["fix"])
 
     assert said("--text-engine") == "next: Run `omni-ascend build --text-engine`."
     assert said("--text-engine", tmp_path / "absent").startswith("error: Give --text-engine")
