@@ -5,6 +5,7 @@ import { statusEvents } from "../server/status.js";
 import { copyButton } from "./copy-button.js";
 import { element } from "./dom.js";
 
+const MATHML = "http://www.w3.org/1998/Math/MathML";
 const PAUSE_MS = 100;
 const PATIENCE_MS = 10000;
 // The last block may yet turn out to belong to the one before it, as "2" does before "2. Next".
@@ -54,7 +55,7 @@ function update(parent, nodes, first = 0) {
     const isText = typeof node === "string";
     let shown = parent.childNodes[first + index];
     if (!shown || shown.markdownTag !== (isText ? "" : node.tag)) {
-      const made = isText ? document.createTextNode("") : build(node.tag);
+      const made = isText ? document.createTextNode("") : build(node);
       made.markdownTag = isText ? "" : node.tag;
       if (shown) shown.replaceWith(made);
       else parent.append(made);
@@ -73,14 +74,18 @@ function updateText(shown, text) {
   if (old !== text) shown.replaceData(same, old.length - same, text.slice(same));
 }
 
-function updateElement(shown, { tag, href, start = 1, align = "", children }) {
-  if (tag === "a") Object.assign(shown, { href, title: href, target: "_blank", rel: "noopener noreferrer" });
+function updateElement(shown, { tag, href, start = 1, align = "", mathml, children }) {
+  if (mathml) {
+    for (const name of shown.getAttributeNames()) if (!(name in mathml)) shown.removeAttribute(name);
+    for (const [name, value] of Object.entries(mathml)) shown.setAttribute(name, value);
+  } else if (tag === "a") Object.assign(shown, { href, title: href, target: "_blank", rel: "noopener noreferrer" });
   else if (tag === "ol") shown.start = start;
   else if (tag === "th" || tag === "td") shown.style.textAlign = align;
   update(shown, children);
 }
 
-function build(tag) {
+function build({ tag, mathml }) {
+  if (mathml) return document.createElementNS(MATHML, tag);
   if (tag === "table") return element("div", "table", element("table"));
   if (tag !== "pre") return element(tag);
   const code = element("pre");
