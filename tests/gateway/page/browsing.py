@@ -107,6 +107,20 @@ class Tab:
     def addresses(self):
         return self.requested + [frame["url"] for frame in self.frames()]
 
+    def button(self, name):
+        return self.page.get_by_role("button", name=name, exact=True)
+
+    def open_again(self):
+        """A second tab, on the newest conversation."""
+        other = self.page.context.new_page()
+        other.on("pageerror", self._note_error)
+        other.goto(self.url)
+        other.locator("#chat-list .title").first.click()
+        return other
+
+    def warns_of_leaving(self):
+        return self.page.evaluate("!dispatchEvent(new Event('beforeunload', {cancelable: true}))")
+
     def check_and_close(self):
         with self.page.context:
             self.page.unroute_all(behavior="ignoreErrors")
@@ -116,3 +130,35 @@ class Tab:
         assert hosts - {""} == {urlsplit(self.url).netloc}, hosts
         assert not violations, violations
         assert not self.errors, self.errors
+
+
+class ScriptedTurns:
+    """Stands in for `/backend`, so that a test decides when each piece arrives."""
+
+    def __init__(self, tab):
+        self.tab, self.sockets = tab, []
+        tab.page.route_web_socket("**/backend", lambda socket: self.sockets.append(socket))
+        tab.reload()
+        tab.hold_speech()
+
+    def begin(self, question):
+        self.after(lambda: self.tab.send(question))
+
+    def after(self, action):
+        """Until the session that `action` opens."""
+        earlier = len(self.sockets)
+        action()
+        self.tab.wait_until(lambda: self.sockets[earlier:], "a session")
+
+    def give(self, *events):
+        for event in events:
+            self.sockets[-1].send(json.dumps(event))
+
+    def say(self, text, *before):
+        self.give(*before, {"kind": "text", "text": text})
+        expect(self.tab[".reply"].last).to_contain_text(text.split()[-1])
+
+    def finish(self, text, **done):
+        self.say(text)
+        self.give({"type": "response.done", **done})
+        expect(self.tab[".reply"].last.locator("footer")).to_be_visible()

@@ -193,3 +193,34 @@ def test_plain_http_from_afar_explains_the_microphone_and_still_chats_and_copies
             tab["#dismiss"].click()
         reply = tab.ask("Hello")
         assert 'text "Hello"' in tab.copied_by(reply.locator(".copy"))
+
+
+@pytest.mark.parametrize(("width", "height"), [(568, 280), (844, 340)])
+def test_a_phone_on_its_side_shows_the_replies_and_hang_up(open_tab, served, width, height):
+    tab = open_tab(served.url, viewport={"width": width, "height": height})
+    call = ScriptedCall(tab)
+    tab["#camera"].click()
+    expect(tab["#camera"]).to_have_attribute("aria-pressed", "true")
+    call.answer({"kind": "text", "text": "In view"})
+    expect(tab[".reply .text"]).to_have_text("In view")
+    assert tab["#scroller"].bounding_box()["height"] > height / 2
+    for part in (".reply .text", "#hang-up", "#mute", "#call-state"):
+        expect(tab[part]).to_be_in_viewport(ratio=1)
+
+
+def test_a_quick_second_key_press_mutes(tab):
+    ScriptedCall(tab)
+    tab.page.evaluate("pace.msBeforeClicks = [1000, 100]")
+    tab["#camera"].press("Enter")
+    tab["#mute"].press("Enter")
+    expect(tab["#mute"]).to_have_attribute("aria-pressed", "true")
+
+
+def test_a_call_says_that_a_new_system_prompt_must_wait(tab):
+    ScriptedCall(tab)
+    tab["#instructions"].fill("Be brief")
+    notice = tab.page.get_by_text("Changes count from the next call")
+    expect(notice).to_be_visible()
+    assert tab.warns_of_leaving()
+    tab["#hang-up"].click()
+    expect(notice).to_be_hidden()

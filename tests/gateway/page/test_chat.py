@@ -178,6 +178,17 @@ def test_the_server_judges_what_a_file_is(tab):
     )
 
 
+def test_a_text_file_and_a_scanned_pdf_reach_the_model_in_every_turn(tab, served):
+    served.script({"say": "Yes."})
+    tab.attach("纪要.txt", "会议定在周五下午，请大家准时参加。".encode("gb18030"), "text/plain")
+    tab.attach("scan.pdf", image_bytes(format="PDF"), "application/pdf")
+    for question in ("Read these", "And?"):
+        tab.ask(question)
+        prompt = served.journal()[-1]["prompt"]
+        for part in ("纪要.txt", "会议定在周五下午", "scan.pdf", "[image]"):
+            assert part in prompt
+
+
 def test_a_video_too_long_is_uploaded_once_and_one_that_fits_stays(tab, served):
     served.script({"say": "Yes."})
     tab.attach("long.mp4", video_bytes(70, fps=1))

@@ -1,17 +1,20 @@
 """Conversations that the browser keeps."""
 
+import base64
 import json
+import re
 from contextlib import suppress
 from pathlib import Path
 
 import pytest
+from markdown_it import MarkdownIt
 from playwright.sync_api import expect
 
-from tests.gateway.page.browsing import ENDLESS
+from tests.gateway.page.browsing import ENDLESS, ScriptedTurns
 from tests.support.environment import wait_until
-from tests.support.samples import image_bytes
+from tests.support.samples import audio_bytes, image_bytes, tone
 
-FIXTURE = Path(__file__).parents[2] / "released/version_1/page-conversation.json"
+RELEASED = Path(__file__).parents[2] / "released"
 _PUT = """async ({record, files}) => {
   const result = (asked) => new Promise((done) => asked.onsuccess = () => done(asked.result));
   const database = await result(indexedDB.open("omni-ascend"));
@@ -90,8 +93,9 @@ def test_leaving_in_mid_reply_keeps_the_text_so_far_and_the_draft(tab, served, w
     expect(tab["#problem"]).to_be_hidden()
 
 
-def test_version_1_opens_whole_and_can_be_exported_and_deleted(tab, served, downloads):
-    stored = json.loads(FIXTURE.read_text("utf-8"))
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_stored_one_opens_whole_and_can_be_exported_and_deleted(tab, served, downloads, version):
+    stored = json.loads((RELEASED / f"version_{version}/page-conversation.json").read_text("utf-8"))
     put(tab, stored)
     expect(tab[".reply strong"]).to_have_text("红色")
     expect(tab[".question img"]).to_have_js_property("naturalWidth", 8)
@@ -102,6 +106,11 @@ def test_version_1_opens_whole_and_can_be_exported_and_deleted(tab, served, down
         assert part in exported
     tab.ask("Go on")
     assert "[image]" in served.journal()[-1]["prompt"]
+    tab.wait_until(lambda: len(tab.stored()[0][0]["exchanges"]) == 2, "the new turn")
+    tab.reload()
+    expect(tab[".reply"]).to_contain_text(["一个红色的方块", "Go on"])
+    expect(tab[".reply"].first).to_contain_text("Cut off at the length limit")
+    expect(tab[".question img"]).to_have_js_property("naturalWidth", 8)
     tab.page.on("dialog", lambda dialog: dialog.accept())
     tab.page.get_by_role("button", name="Delete 这是什么？").click()
     expect(tab["#chat-list li"]).to_have_count(0)
@@ -109,7 +118,7 @@ def test_version_1_opens_whole_and_can_be_exported_and_deleted(tab, served, down
 
 
 def test_a_later_version_is_named_and_left_alone(tab):
-    record = {"version": 2, "id": "later", "updated": 1}
+    record = {"version": 3, "id": "later", "updated": 1}
     put(tab, {"record": record, "files": {}})
     expect(tab["#problem"]).to_contain_text("A newer version")
     tab.ask("Hello")
@@ -118,9 +127,7 @@ def test_a_later_version_is_named_and_left_alone(tab):
 
 def test_two_tabs_that_change_one_conversation_both_keep_their_work(tab):
     tab.ask("Shared")
-    other = tab.page.context.new_page()
-    other.goto(tab.url)
-    other.locator("#chat-list .title").click()
+    other = tab.open_again()
     expect(other.locator(".reply")).to_have_count(1)
     other.locator("#message").fill("Theirs")
     wait_for_draft(tab, "Theirs")
@@ -134,3 +141,95 @@ def test_without_storage_the_page_says_so_and_still_chats(tab):
     tab.reload()
     expect(tab.ask("Hello")).to_contain_text('text "Hello"')
     expect(tab["#problem"]).to_contain_text("cannot store this conversation")
+    assert tab.warns_of_leaving()
+
+
+def test_a_second_tab_follows_the_turns_and_the_model_gets_what_is_shown(tab, served):
+    tab["#speak"].click()
+    numbers = " ".join(map(str, range(100, 220)))
+    served.script({"when": "Count", "say": numbers, "tokens_per_second": 80, "once": True})
+    tab.send("Count")
+    expect(tab[".reply"]).to_contain_text("120")
+    other = tab.open_again()
+    expect(other.locator(".reply")).to_contain_text("219")
+    expect(tab[".reply footer"]).to_be_visible()
+    other.locator("#message").fill("Theirs")
+    other.locator("#message").press("Enter")
+    expect(tab[".reply"].last).to_contain_text('text "Theirs"')
+    expect(tab[".reply footer > span"]).to_have_count(0)
+    expect(tab.ask("Ours")).to_contain_text("2 earlier turns")
+    assert [numbers in entry["prompt"] for entry in served.journal()[-2:]] == [True, True]
+    expect(other.locator(".question p")).to_have_text(["Count", "Theirs", "Ours"])
+    assert len(tab.stored()[0]) == 1
+
+
+def test_a_reply_that_grows_is_never_stored_under_an_earlier_text_s_id(tab):
+    turns = ScriptedTurns(tab)
+    turns.begin("Count")
+    ids = []
+    for piece, so_far in (("One", "One"), (" two", "One two")):
+        turns.say(piece)
+        pattern = rf'"id": "(\w+)", "text": "{so_far}"'
+        found = tab.wait_until(lambda p=pattern: re.search(p, json.dumps(tab.stored())), "a save")
+        ids.append(found[1])
+    assert ids[0] != ids[1]
+
+
+@pytest.mark.parametrize("is_told", [True, False], ids=["awake", "frozen"])
+def test_a_deleted_conversation_stays_deleted_in_a_second_tab(tab, is_told):
+    tab.ask("Secret")
+    other = tab.open_again()
+    expect(other.locator(".reply")).to_have_count(1)
+    if not is_told:
+        tab.page.evaluate("() => { BroadcastChannel.prototype.postMessage = () => {} }")
+    tab.page.on("dialog", lambda dialog: dialog.accept())
+    tab.button("Delete Secret").click()
+    expect(tab["#chat-list li"]).to_have_count(0)
+    other.locator("#message").fill("x")
+    wait_for_draft(tab, "x")
+    assert "Secret" not in json.dumps(tab.stored())
+    expect(other.locator("#problem")).to_contain_text("deleted in another tab")
+    expect(other.locator(".reply")).to_have_count(0)
+
+
+def test_a_block_left_open_ends_with_its_reply_in_the_export(tab, downloads):
+    whole = "1. Run\n   ```py\n   a()\n   ```\n\n$$x$$ end"
+    replies = ["```py\nfirst(", "- ~~~\n  a\n\n````\n```\nb", "<!-- note", whole]
+    turns = ScriptedTurns(tab)
+    for reply in replies:
+        turns.begin("Code")
+        turns.say(reply)
+        tab["#stop"].click()
+    tab.attach("a.png", picture := image_bytes(), "image/png")
+    expect(tab[".chip"]).to_have_attribute("aria-busy", "false")
+    tab["#message"].fill("Last")
+    wait_for_draft(tab, "Last")
+    exported = export(tab, "Code", downloads, ending=base64.b64encode(picture).decode())
+    html = MarkdownIt().render(exported)
+    assert re.findall("<h2>(.*)</h2>", html) == ["You", "MiniCPM-o"] * 4 + ["Draft"]
+    assert '<img src="data:image/png' in html
+    assert '<code class="language-py">first(' in html
+    assert f"\n\n{whole}\n\n" in exported
+
+
+def test_conversations_have_dates_and_titles_and_can_be_renamed_and_searched(tab, served):
+    served.script({"say": "**Rain** is coming", "bare": True, "once": True})
+    tab.attach("recording.wav", audio_bytes(tone(1)), "audio/wav")
+    tab.ask("")
+    tab["#new-chat"].click()
+    expect(tab["#welcome"]).to_be_visible()
+    tab.ask("Trains")
+    titles = tab["#chat-list .title"]
+    expect(titles).to_have_text(["Trains", "Rain is coming"])
+    expect(tab["#chat-list time"]).to_have_text([re.compile(r"^20\d\d-\d\d-\d\d \d\d:\d\d$")] * 2)
+    names = iter(["天气", "Travel"])
+    tab.page.on("dialog", lambda dialog: dialog.accept(next(names)))
+    tab.button("Rename Rain is coming").click()
+    expect(titles).to_have_text(["Trains", "天气"])
+    tab.button("Rename Trains").click()
+    expect(titles).to_have_text(["Travel", "天气"])
+    tab.reload()
+    for query, found in (("COMING .wav", ["天气"]), ("trav", ["Travel"]), ("snow", [])):
+        tab["#search"].fill(query)
+        expect(titles).to_have_text(found)
+    expect(tab["#not-found"]).to_be_visible()

@@ -2,6 +2,8 @@ import re
 
 from playwright.sync_api import expect
 
+from omni_ascend.settings.keys import add_key, revoke_key
+from tests.gateway.page.browsing import ScriptedTurns
 from tests.gateway.page.reasons import GATEWAY_REASONS
 from tests.support.samples import image_bytes
 from tests.support.serving import start_serve
@@ -47,6 +49,17 @@ def test_what_the_server_lacks_is_not_offered(tab, served):
     assert not served.journal()[-1]["speech"]
 
 
+def test_calls_that_are_off_are_said_to_be(tab, served):
+    status = served.status() | {"calls": False}
+    tab.page.route("**/status", lambda route: route.fulfill(json=status))
+    expect(tab["#call-starter"]).to_contain_text("Calls are off on this server (--no-calls)")
+    tab["#message"].fill("Typing does not turn them on")
+    expect(tab["#start-call"]).to_have_text("Calls are off")
+    for button in ("#call-starter", "#start-call"):
+        expect(tab[button]).to_be_visible()
+        expect(tab[button]).to_be_disabled()
+
+
 def test_the_key_is_asked_for_kept_out_of_addresses_and_outlives_a_reload(open_tab, tmp_path):
     with start_serve(tmp_path, "--api-key", KEY) as served:
         tab = open_tab(served.url)
@@ -73,6 +86,37 @@ def test_the_key_is_asked_for_kept_out_of_addresses_and_outlives_a_reload(open_t
     tab["#dismiss"].click()
     tab["#start-call"].click()
     expect(tab["#problem"]).to_contain_text("cannot be reached")
+
+
+def test_a_key_is_named_can_be_changed_and_is_explained_when_it_fails(open_tab, home):
+    anna, bo = (add_key(home, name) for name in ("anna", "bo"))
+    watcher = add_key(home, "watcher", read_only=True)
+    with start_serve(home) as served:
+        tab = open_tab(served.url)
+
+        def enter(key):
+            tab["#key"].fill(key)
+            tab["#key"].press("Enter")
+
+        for title in ("This server needs a key", "此服务需要密钥"):
+            expect(tab["#key-title"]).to_have_text(title)
+            tab["#language"].click()
+        enter(watcher)
+        expect(tab["#key-wrong"]).to_contain_text("read-only")
+        enter(bo)
+        expect(tab["#key-name"]).to_have_text("In use: bo")
+        tab.button("Change key").click()
+        enter(anna)
+        expect(tab["#key-name"]).to_have_text("In use: anna")
+        tab["#message"].fill("Half a")
+        revoke_key(home, "anna")
+        expect(tab["#locked"]).to_contain_text("key anna, which may have been revoked")
+        tab.page.keyboard.type(" thought")
+        expect(tab["#message"]).to_have_value("Half a thought")
+        tab.button("Enter a key").click()
+        enter(bo)
+        expect(tab["#locked"]).to_be_hidden()
+        expect(tab.ask("Back")).to_contain_text('text "Back"')
 
 
 def test_an_error_goes_when_its_cause_has_gone(tab):
@@ -142,3 +186,17 @@ def test_it_fits_a_small_phone(open_tab, served):
     expect(tab["#engines"]).to_be_hidden()
     tab["#health"].click()
     expect(tab["#engines"]).to_be_in_viewport(ratio=1)
+
+
+def test_the_settings_have_a_name_take_the_focus_and_close_on_escape(open_tab, served):
+    tab = open_tab(served.url, viewport={"width": 390, "height": 700})
+    turns = ScriptedTurns(tab)
+    turns.begin("Talk")
+    turns.say("Going")
+    for name, drawer in (("Settings", "#panel"), ("Conversations", "#chats")):
+        tab.button(name).click()
+        expect(tab[drawer]).to_be_focused()
+        tab.page.keyboard.press("Escape")
+        expect(tab[drawer]).to_be_hidden()
+        expect(tab.button(name)).to_be_focused()
+    turns.say(" onward")

@@ -1,10 +1,11 @@
 """What a reply looks like, and what can be done with it."""
 
 import base64
-import json
+import re
 
 from playwright.sync_api import expect
 
+from tests.gateway.page.browsing import ScriptedTurns
 from tests.support.samples import tone
 
 RICH = (
@@ -12,29 +13,6 @@ RICH = (
     "3. Run\n   ```py\n   if a:\n       b()\n   ```\n\n![cat](https://example.com/cat.png)"
 )
 SPEECH = {"kind": "audio", "audio": base64.b64encode(tone(1, 300, 24000).tobytes()).decode()}
-
-
-class ScriptedTurns:
-    """Stands in for `/backend`, so that a test decides when each piece arrives."""
-
-    def __init__(self, tab):
-        self.tab, self.sockets = tab, []
-        tab.page.route_web_socket("**/backend", lambda socket: self.sockets.append(socket))
-        tab.reload()
-        tab.hold_speech()
-
-    def begin(self, question):
-        earlier = len(self.sockets)
-        self.tab.send(question)
-        self.tab.wait_until(lambda: self.sockets[earlier:], "a session")
-
-    def give(self, *events):
-        for event in events:
-            self.sockets[-1].send(json.dumps(event))
-
-    def say(self, text, *before):
-        self.give(*before, {"kind": "text", "text": text})
-        expect(self.tab[".reply"].last).to_contain_text(text.split()[-1])
 
 
 def test_markdown_is_drawn_and_copied_as_written(tab, served):
@@ -47,6 +25,17 @@ def test_markdown_is_drawn_and_copied_as_written(tab, served):
     expect(reply.locator("a")).to_have_text("cat")
     assert tab.copied_by(reply.locator(".code .copy")) == "if a:\n    b()"
     assert tab.copied_by(reply.locator("footer .copy")) == f"[simulated] {RICH}"
+
+
+def test_formulas_are_typeset_or_left_as_written(tab, served):
+    said = "2*3*4 = 24\n\\[\n\\frac{a}{b}\n=\n- c\n\\]\nand \\(\\odd{x}_1*y*z\\)"
+    served.script({"say": said.replace("\\", "\\\\")})
+    text = tab.ask("Sums").locator(".text")
+    expect(text).to_contain_text("2*3*4 = 24")
+    expect(text).to_contain_text(r"\(\odd{x}_1*y*z\)")
+    expect(text.locator("h1, li, em")).to_have_count(0)
+    above, below = (each.bounding_box() for each in text.locator("mfrac mi").all())
+    assert above["y"] + above["height"] <= below["y"]
 
 
 def test_markdown_has_a_limit(served):
@@ -97,6 +86,7 @@ def test_retry_and_edit_replace_the_last_exchange_and_copy_an_earlier_one(tab, s
         expect(tab[".reply"].last).to_contain_text(f'text "{text}"')
         assert "Second" not in served.journal()[-1]["prompt"]
     expect(tab["#chat-list .title"]).to_have_text(["1st", "First"])
+    expect(tab["#chat-list small"]).to_have_text([re.compile(r"\dCopy$"), re.compile(r"\d$")])
 
 
 def test_a_retry_that_fails_keeps_the_old_reply(tab):

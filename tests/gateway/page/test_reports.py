@@ -33,3 +33,14 @@ def test_a_report_fits_a_phone_with_whole_names_and_a_legend(
         expect(page.locator(".bar").get_by_text(label, exact=True)).to_be_visible()
         expect(page.locator(".legend").first).to_contain_text(legend)
         assert page.locator("html, td, .bar span").evaluate_all(_CUT_OFF) == 0
+
+
+def test_bench_names_both_numbers_of_a_bar_and_has_a_verdict(browser, tmp_path):
+    report = json.loads((REPORTS / "bench.json").read_text("utf-8"))
+    report["measures"]["first_text_ms"] |= {"median": 120, "p95": 480}
+    saved = save_report(tmp_path / "report.json", report, bench_view(report))
+    with browser.new_context() as context:
+        page = context.new_page()
+        page.goto(saved.as_uri())
+        expect(page.locator(".bar", has_text="First text")).to_contain_text("median 120p95 480")
+        expect(page.locator(".box.good")).to_contain_text("Passed")

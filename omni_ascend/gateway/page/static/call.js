@@ -77,7 +77,7 @@ class Call {
   }
 
   #handle(event) {
-    if (event.type === "session.queued") this.#panel.showState(`queued.${event.state}`, event);
+    if (event.type === "session.queued") this.#panel.showState("queued", event);
     else if (event.type === "session.created") {
       this.#append = event.append;
       addNote("callBegan");

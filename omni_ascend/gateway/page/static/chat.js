@@ -1,14 +1,20 @@
 // The open conversation: sending, retrying and editing its turns, and keeping it stored.
 
-import { newConversation, newQuestion } from "./conversations/conversation.js";
-import { deleteConversation, loadConversation, saveConversation } from "./conversations/store.js";
-import { decodePcm } from "./media/encoding.js";
+import { receiveAnswer } from "./answer.js";
+import { chosenOf, historyOf, isBroken, isWhole, newConversation, newQuestion } from "./conversations/conversation.js";
+import {
+  deleteConversation,
+  loadConversation,
+  otherTabs,
+  saveConversation,
+  takeNewerTurns,
+  wasStored,
+} from "./conversations/store.js";
+import { Failure } from "./failure.js";
 import { player } from "./media/player.js";
 import { newId } from "./server/media-ids.js";
-import { server, statusEvents } from "./server/status.js";
-import { turnEvents } from "./server/turn.js";
 import { thisTab } from "./storage.js";
-import { hasText, words } from "./text/language.js";
+import { words } from "./text/language.js";
 import { Composer } from "./views/composer.js";
 import { ConversationList } from "./views/conversation-list.js";
 import { byId } from "./views/dom.js";
@@ -27,22 +33,33 @@ let composer;
 let list;
 // The turn that is being answered: how to stop it, and the promise of its end.
 let running = null;
+let saveFailed = false;
 
 export async function startChat() {
   composer = new Composer({ onSend: send, onStop: stopChat, onChange: keepDraft });
-  list = new ConversationList({ onOpen: reopen, onDelete: remove });
+  list = new ConversationList({ onOpen: (id) => mayLeave() && reopen(id), onRename: rename, onDelete: remove });
   player.addEventListener("change", showActivity);
-  // Firefox closes the socket while the page still runs, which would count as a broken reply.
-  addEventListener("beforeunload", stopChat);
-  byId("new-chat").onclick = () => open(newConversation());
+  addEventListener("beforeunload", (event) => {
+    if (saveFailed || isEditing() || document.body.matches(".recording, .calling")) event.preventDefault();
+    // Firefox closes the socket while the page still runs, which would count as a broken reply.
+    else stopChat();
+  });
+  otherTabs.onmessage = ({ data: id }) => (id === conversation.id ? catchUp() : list.refresh(conversation.id));
+  // A tab in the background may have been frozen, and then heard nothing.
+  addEventListener("focus", catchUp);
+  byId("new-chat").onclick = () => mayLeave() && open(newConversation());
   const id = thisTab.get("conversation");
   await (id ? reopen(id) : open(conversation));
 }
 
 export function stopChat() {
+  composer.cancelSending();
   running?.stopping.abort();
   player.stop();
 }
+
+const isEditing = () => [...views.values()].some((view) => view.hasUnsentEdit);
+const mayLeave = () => !isEditing() || confirm(words("confirmDropEdit"));
 
 // Whatever is under way ends in the conversation where it began.
 async function settle() {
@@ -54,12 +71,12 @@ async function settle() {
 async function open(next) {
   await settle();
   conversation = next;
+  saveFailed = false;
   thisTab.set("conversation", next.id);
   clearProblem();
   clearTranscript();
   views.clear();
-  for (const exchange of next.exchanges) addView(exchange).finish();
-  showActivity();
+  showExchanges();
   composer.show(next.draft);
   composer.focus();
   list.refresh(next.id);
@@ -75,6 +92,12 @@ async function reopen(id) {
   }
 }
 
+async function rename(id, title) {
+  const named = id === conversation.id ? conversation : await loadConversation(id);
+  if (named) await saveConversation(Object.assign(named, { title }));
+  list.refresh(conversation.id);
+}
+
 async function remove(id) {
   if (id === conversation.id) await open(newConversation());
   await deleteConversation(id).catch(showProblem);
@@ -82,14 +105,42 @@ async function remove(id) {
 }
 
 async function save() {
+  const saved = conversation;
   try {
-    await saveConversation(conversation);
+    await saveConversation(saved);
+    saveFailed = false;
     clearProblem("not_stored");
     thisTab.set("conversation", conversation.id);
     list.refresh(conversation.id);
   } catch (error) {
+    if (error.reason === "deleted_elsewhere") return leaveDeleted(saved);
+    saveFailed = true;
     showProblem(error, { once: true });
   }
+}
+
+// Shows what another tab has done to the open conversation.
+async function catchUp() {
+  const { id } = conversation;
+  list.refresh(id);
+  if (!wasStored(conversation)) return;
+  const stored = await loadConversation(id).catch(() => undefined);
+  if (id !== conversation.id) return;
+  if (stored === null) leaveDeleted(conversation);
+  else if (stored && !running && !isEditing()) {
+    takeNewerTurns(conversation, stored);
+    showExchanges();
+  }
+}
+
+// What is being written here was not the other tab's to delete, and moves to a new conversation.
+function leaveDeleted(deleted) {
+  if (deleted !== conversation || !wasStored(deleted)) return;
+  stopChat();
+  conversation = newConversation({ draft: deleted.draft });
+  showExchanges();
+  if (deleted.exchanges.length) showProblem(new Failure("deleted_elsewhere"));
+  save();
 }
 
 function keepDraft(draft) {
@@ -97,13 +148,33 @@ function keepDraft(draft) {
   save();
 }
 
+// Brings the screen into line with the conversation, and leaves alone what has not changed.
+function showExchanges() {
+  const { exchanges } = conversation;
+  const changed = [...views.keys()].findIndex((exchange, index) => exchange !== exchanges[index]);
+  for (const exchange of changed < 0 ? [] : [...views.keys()].slice(changed)) {
+    const view = views.get(exchange);
+    if (view.hasUnsentEdit) composer.restore(view.edit);
+    view.remove();
+    views.delete(exchange);
+  }
+  for (const exchange of exchanges) if (!views.has(exchange)) addView(exchange).showChosen();
+  showActivity();
+}
+
 function addView(exchange) {
   const view = new ExchangeView(exchange, {
-    onEdit: (text) => askAgain(exchange, newQuestion(text, exchange.question.attachments)),
-    onRetry: () => askAgain(exchange, exchange.question),
-    onContinue: () => {
-      const ending = [...exchange.reply.text.trim()].slice(-QUOTED_ENDING).join("");
+    onEdit: (question) => askAgain(exchange, question),
+    onRetry: ({ question }) => askAgain(exchange, question),
+    onContinue: ({ reply }) => {
+      const ending = [...reply.text.trim()].slice(-QUOTED_ENDING).join("");
       send(newQuestion(words("continuePrompt", { ending })));
+    },
+    onChoose: (chosen) => {
+      exchange.chosen = chosen;
+      view.showChosen();
+      showActivity();
+      save();
     },
   });
   views.set(exchange, view);
@@ -112,114 +183,81 @@ function addView(exchange) {
 
 function showActivity() {
   composer.showActivity({ answering: Boolean(running), playing: player.playing });
+  document.body.classList.toggle("answering", Boolean(running));
   const { exchanges } = conversation;
-  const leftOut = exchanges.at(-1)?.reply.leftOut;
-  exchanges.forEach((exchange, index) => {
-    views.get(exchange).showPlace({ last: index === exchanges.length - 1, leftOut: index < leftOut });
-  });
+  const history = historyOf(exchanges);
+  const heard = new Set(history.slice(history.at(-1)?.reply.leftOut));
+  for (const [exchange, view] of views) {
+    const last = exchange === exchanges.at(-1);
+    view.showPlace({ last, leftOut: !last && !heard.has(chosenOf(exchange)) });
+  }
 }
 
 // An earlier question is changed in a copy, so that what followed it is not lost.
 async function askAgain(exchange, question) {
+  const asked = chosenOf(exchange).question;
   await settle();
+  // If it had no reply, or a broken one, it is back in the input.
+  composer.withdraw(asked);
   const index = conversation.exchanges.indexOf(exchange);
-  if (index < 0) return;
-  if (index === conversation.exchanges.length - 1) return send(question, conversation.exchanges.pop());
-  await open(newConversation(conversation.exchanges.slice(0, index)));
+  if (index < 0) return send(question);
+  if (index === conversation.exchanges.length - 1) return send(question, exchange);
+  if (!mayLeave()) return composer.restore(question);
+  const exchanges = structuredClone(conversation.exchanges.slice(0, index));
+  await open(newConversation({ title: conversation.title, isCopy: true, exchanges }));
   send(question);
 }
 
-function send(question, replaced = null) {
+// As a new exchange, or as another attempt at the last.
+function send(question, exchange = { attempts: [], chosen: 0 }) {
   if (running) return;
   const stopping = new AbortController();
-  const ended = takeTurn(question, replaced, stopping.signal).finally(() => {
+  const ended = takeTurn(question, exchange, stopping.signal).finally(() => {
     running = null;
-    showActivity();
+    showExchanges();
     save();
   });
   running = { stopping, ended };
   showActivity();
 }
 
-async function takeTurn(question, replaced, signal) {
+// At every moment the conversation is what a reload should find: the new reply counts as
+// stopped, and a whole one from before stays chosen until the new one is whole too.
+async function takeTurn(question, exchange, signal) {
   clearProblem();
-  const history = [...conversation.exchanges];
-  // Stored as stopped, which is what a reload makes it.
-  const exchange = { question, reply: { id: newId(), text: "", remarks: ["stopped"], leftOut: 0 } };
-  conversation.exchanges.push(exchange);
-  views.get(replaced)?.hide(true);
-  const view = addView(exchange);
+  const { exchanges } = conversation;
+  const { attempts, chosen } = exchange;
+  const earlier = chosenOf(exchange);
+  const history = historyOf(exchanges.filter((other) => other !== exchange));
+  const reply = { id: newId(), text: "", remarks: ["stopped"], leftOut: 0 };
+  const attempt = { question, reply };
+  const keep = () => {
+    if (!attempts.includes(attempt)) attempts.push(attempt);
+    if (isWhole(attempt) || !earlier || !isWhole(earlier)) exchange.chosen = attempts.length - 1;
+  };
+  const isRetry = question === earlier?.question;
+  if (!isRetry) keep();
+  if (!earlier) exchanges.push(exchange);
+  const view = views.get(exchange) ?? addView(exchange);
+  view.showArriving(attempt);
   save();
+  const saving = setInterval(() => reply.text && save(), SAVE_REPLY_MS);
   try {
     const instructions = byId("instructions").value;
     const turn = { history, question, instructions, speak: composer.wantsSpeech, voice: chosenVoice() };
-    const done = await follow(turn, exchange.reply, view, signal);
-    if (!done && !exchange.reply.text) return takeBack(exchange, replaced);
-    if (done) exchange.reply.remarks = remarksOn(done);
-    view.finish();
-    views.get(replaced)?.remove();
-    views.delete(replaced);
+    if (await receiveAnswer(turn, reply, view.reply, signal, keep)) keep();
   } catch (error) {
+    reply.remarks = ["broken"];
+    if (earlier && !isBroken(earlier)) exchange.chosen = chosen;
     player.stop();
-    takeBack(exchange, replaced);
     showProblem(error);
   }
-}
-
-// Returns `response.done`, or nothing if the user stopped the turn.
-async function follow(turn, reply, view, signal) {
-  player.stop();
-  const play = turn.speak ? player.begin() : null;
-  const showWhyNotBegun = () => view.reply.showWait(whyNotBegun());
-  const stopWatching = () => statusEvents.removeEventListener("status", showWhyNotBegun);
-  statusEvents.addEventListener("status", showWhyNotBegun);
-  showWhyNotBegun();
-  const saving = setInterval(() => reply.text && save(), SAVE_REPLY_MS);
-  try {
-    for await (const event of turnEvents(turn, signal)) {
-      if (event.type === "response.done") return event;
-      if (event.type === "history.trimmed") reply.leftOut = event.exchanges;
-      else if (event.type === "session.queued") {
-        stopWatching();
-        view.reply.showWait(`queued.${event.state}`, event);
-      } else if (event.type === "session.created") {
-        stopWatching();
-        view.reply.showWait("thinking");
-      } else if (event.kind === "text") {
-        reply.text += event.text;
-        view.reply.addText(event.text);
-      } else if (event.kind === "audio") {
-        const samples = decodePcm(event.audio);
-        view.reply.keepSpeech(samples);
-        play(samples);
-      }
-    }
-  } finally {
-    stopWatching();
-    clearInterval(saving);
+  clearInterval(saving);
+  const unanswered = !reply.text && !isWhole(attempt);
+  if (unanswered) {
+    Object.assign(exchange, { chosen, attempts: attempts.filter((other) => other !== attempt) });
+    if (!earlier) exchanges.pop();
   }
-}
-
-// The first in line is given an engine that is still loading, and hears nothing until it is ready.
-function whyNotBegun() {
-  const states = server.engines.map((engine) => engine.state);
-  const loading = states.includes("starting") || states.includes("restarting");
-  return loading && ["busy", "starting", "restarting"].includes(server.health) ? "loading" : "connecting";
-}
-
-function remarksOn(done) {
-  const reasons = (done.warnings ?? []).map(({ reason }) => reason);
-  const remarks = reasons.map((reason) => (hasText(`warning.${reason}`) ? `warning.${reason}` : "warning.other"));
-  const atLimit = done.finish_reason === "length" && !reasons.includes("degenerate_output");
-  return atLimit ? ["cutShort", ...remarks] : remarks;
-}
-
-function takeBack(exchange, replaced) {
-  conversation.exchanges.pop();
-  if (exchange.reply.text && !replaced) views.get(exchange).breakOff();
-  else views.get(exchange).remove();
-  views.delete(exchange);
-  if (replaced) conversation.exchanges.push(replaced);
-  views.get(replaced)?.hide(false);
-  if (exchange.question !== replaced?.question) composer.restore(exchange.question);
+  if (earlier || !unanswered) view.showChosen();
+  if (!isRetry && (unanswered || (isBroken(attempt) && !earlier))) composer.restore(question);
 }

@@ -4,6 +4,7 @@ const PLACE = /(?:input\.)?messages\[\d+\]\.content\[(\d+)\]/g;
 const ABOUT_FILES = [
   "audio_too_long",
   "context_exceeded",
+  "document_too_large",
   "image_too_large",
   "invalid_media",
   "message_too_large",

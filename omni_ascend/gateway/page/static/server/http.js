@@ -5,8 +5,7 @@ import { thisTab } from "../storage.js";
 
 const PATIENCE_MS = 20000;
 
-// Fires "needed" when the server turns the key down.
-export const keyEvents = new EventTarget();
+export const hasKey = () => Boolean(thisTab.get("key"));
 
 export function setKey(key) {
   thisTab.set("key", key);
@@ -17,8 +16,14 @@ export function keyBytes(key = thisTab.get("key") ?? "") {
   return String.fromCharCode(...new TextEncoder().encode(key));
 }
 
-export function get(path, key = keyBytes()) {
-  return request(path, key, { signal: AbortSignal.timeout(PATIENCE_MS) });
+// Fails unless the key may chat. The status would not tell: a read-only key may read that.
+export function checkKey(key) {
+  const options = { method: "POST", body: JSON.stringify({ text: "" }), signal: AbortSignal.timeout(PATIENCE_MS) };
+  return request("page/markdown", keyBytes(key), options);
+}
+
+export function get(path) {
+  return request(path, keyBytes(), { signal: AbortSignal.timeout(PATIENCE_MS) });
 }
 
 export function post(path, body, signal) {
@@ -35,6 +40,5 @@ async function request(path, key, options) {
   }
   const body = await response.json().catch(() => null);
   if (response.ok && body) return body;
-  if (response.status === 401) keyEvents.dispatchEvent(new Event("needed"));
   throw new Failure(body?.error?.code ?? "unreachable", body?.error?.message);
 }

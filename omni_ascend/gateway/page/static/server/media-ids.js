@@ -14,8 +14,8 @@ export function newId() {
 // A question or a reply as a message. A named part has its content only if `inFull(id)`.
 export async function messageOf(role, { id, text, attachments = [] }, inFull) {
   const content = [];
-  for (const { id, file } of attachments) {
-    content.push({ type: "media", media_id: id, data: inFull(id) ? await encodeFile(file) : undefined });
+  for (const { id, name, file } of attachments) {
+    content.push({ type: "file", filename: name, media_id: id, data: inFull(id) ? await encodeFile(file) : undefined });
   }
   if (text.length >= LEAST_NAMED_LENGTH) content.push({ type: "text", media_id: id, text: inFull(id) ? text : undefined });
   else if (text || !content.length) content.push({ type: "text", text });

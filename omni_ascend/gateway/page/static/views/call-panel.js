@@ -2,6 +2,7 @@
 
 import { write } from "../text/language.js";
 import { byId, clock, isPressed, setPressed } from "./dom.js";
+import { writeWait } from "./wait.js";
 
 const NOTICEABLE_LAG_SECONDS = 2;
 // A second or two of speech always waits to be played.
@@ -33,9 +34,10 @@ export class CallPanel {
     byId("start-call").focus();
   }
 
-  showState(key, { position, seconds } = {}) {
+  // While it queues, `queued` is the server's event.
+  showState(key, queued) {
     byId("call").dataset.phase = key;
-    write(byId("call-state"), key, { position, seconds });
+    writeWait(byId("call-state"), queued ?? { key });
   }
 
   showTime(seconds, lag) {

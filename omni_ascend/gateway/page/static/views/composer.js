@@ -1,8 +1,8 @@
 // The message being written: its text, its attachments, and the buttons around it.
 
-import { newQuestion } from "../conversations/conversation.js";
+import { isBlank, newQuestion } from "../conversations/conversation.js";
 import { player } from "../media/player.js";
-import { server } from "../server/status.js";
+import { server, statusEvents } from "../server/status.js";
 import { preferences } from "../storage.js";
 import { byId, isComposing, isPressed, setPressed } from "./dom.js";
 import { onFiles } from "./file-input.js";
@@ -18,8 +18,8 @@ export class Composer {
     if (document.activeElement === document.body) this.focus();
   });
   #recorder = new Recorder((file) => this.#attach([file]), () => this.#refresh());
-  // Aborted when another conversation's draft is shown.
-  #showing = new AbortController();
+  // A message that was sent, and waits for its files to be uploaded: {text}.
+  #sending = null;
   #onSend;
   #onChange;
 
@@ -38,6 +38,7 @@ export class Composer {
       else onStop();
     });
     byId("key-dialog").addEventListener("close", () => this.focus());
+    statusEvents.addEventListener("status", () => this.#showButtons());
     this.#field.oninput = () => this.#changed();
     this.#field.onkeydown = (event) => {
       if (event.key !== "Enter" || event.shiftKey || isComposing(event)) return;
@@ -60,7 +61,7 @@ export class Composer {
 
   // Not on a touch screen, where it would raise the keyboard over the reply.
   focus() {
-    if (matchMedia("(pointer: coarse)").matches) return;
+    if (matchMedia("(pointer: coarse)").matches || byId("key-dialog").open) return;
     this.#field.focus();
   }
 
@@ -75,8 +76,7 @@ export class Composer {
   }
 
   show({ text, attachments }) {
-    this.#showing.abort();
-    this.#showing = new AbortController();
+    this.#sending = null;
     this.#field.value = text;
     this.#tray.clear();
     this.#tray.putBack(attachments);
@@ -90,18 +90,38 @@ export class Composer {
     this.#changed();
   }
 
+  // Takes out a message that was put back, if nothing in it has been changed since.
+  withdraw({ text, attachments }) {
+    const ids = (all) => all.map(({ id }) => id).join();
+    if (this.#field.value !== text || ids(this.#tray.attachments) !== ids(attachments)) return;
+    this.show(newQuestion());
+    this.#changed();
+  }
+
+  cancelSending() {
+    const sending = this.#sending;
+    this.#sending = null;
+    if (sending) this.restore({ text: sending.text, attachments: [] });
+  }
+
+  // What is typed or attached from here on belongs to the next message.
   async #send() {
-    const { signal } = this.#showing;
+    if (this.#activity.answering || this.#sending) return;
     // Now, while the press still counts as the user's.
     if (server.speech) player.wake();
+    const sending = (this.#sending = { text: this.#field.value });
+    this.#field.value = "";
+    this.#refresh();
+    this.focus();
     await this.finishRecording();
-    if (!(await this.#tray.isSendable()) || signal.aborted) return;
-    const question = newQuestion(this.#field.value.trim(), this.#tray.attachments);
-    if (this.#activity.answering || !(question.text || question.attachments.length)) return;
-    this.show(newQuestion());
+    const attachments = await this.#tray.whenJudged();
+    if (this.#sending !== sending) return;
+    const question = attachments && newQuestion(sending.text.trim(), attachments);
+    if (!question || isBlank(question) || this.#activity.answering) return this.cancelSending();
+    this.#sending = null;
+    this.#tray.clear(attachments);
     this.#onSend(question);
     this.#changed();
-    this.focus();
   }
 
   #attach(files) {
@@ -112,17 +132,25 @@ export class Composer {
   #changed() {
     if (this.#tray.isEmpty && !this.#field.value) clearProblemsThat((error) => error.isAboutContent);
     this.#refresh();
-    this.#onChange(newQuestion(this.#field.value, this.#tray.attachments));
+    const text = [this.#sending?.text, this.#field.value].filter(Boolean).join("\n");
+    this.#onChange({ text, attachments: this.#tray.attachments });
   }
 
   #refresh() {
-    const { answering, playing } = this.#activity;
+    this.#showButtons();
+    this.#field.style.height = "auto";
+    if (this.#field.value) this.#field.style.height = `${this.#field.scrollHeight}px`;
+  }
+
+  #showButtons() {
+    const { playing } = this.#activity;
+    const answering = this.#activity.answering || Boolean(this.#sending);
+    byId("sending").hidden = !this.#sending;
+    byId("sending-text").textContent = this.#sending?.text ?? "";
     const hasDraft = this.#field.value.trim() || !this.#tray.isEmpty || this.#recorder.active;
     byId("stop").hidden = !answering && !playing;
     byId("send").hidden = answering || (playing && !hasDraft);
     byId("send").disabled = !hasDraft;
-    byId("start-call").disabled = this.#recorder.active;
-    this.#field.style.height = "auto";
-    if (this.#field.value) this.#field.style.height = `${this.#field.scrollHeight}px`;
+    byId("start-call").disabled = this.#recorder.active || !server.calls;
   }
 }

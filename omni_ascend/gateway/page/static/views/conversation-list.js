@@ -1,4 +1,4 @@
-// The stored conversations, to open, export or delete.
+// The stored conversations, to find, open, rename, export or delete.
 
 import { exportConversation } from "../conversations/export.js";
 import { listConversations, loadConversation } from "../conversations/store.js";
@@ -11,39 +11,53 @@ export class ConversationList {
   #actions;
   #openId;
   #shown = "";
-  #putAway = startDrawer(byId("chats"), byId("show-chats"), "(min-width: 1200px)");
+  #putAway = startDrawer(byId("chats"), [byId("show-chats")], "(min-width: 1200px)");
 
   constructor(actions) {
     this.#actions = actions;
-    // Another tab may have changed the list.
-    addEventListener("focus", () => this.refresh(this.#openId));
+    byId("search").oninput = () => this.refresh(this.#openId);
   }
 
   async refresh(openId) {
     this.#openId = openId;
+    const query = byId("search").value.trim();
     // A failure to store is shown where something is saved.
-    const entries = await listConversations().catch(() => []);
+    const found = await listConversations(query).catch(() => []);
+    const entries = found.map((entry) => ({ ...entry, updated: toTheMinute(entry.updated) }));
     const text = JSON.stringify(entries);
     // Redrawing would lose a press that has begun on a row.
     if (text !== this.#shown) byId("chat-list").replaceChildren(...entries.map((entry) => this.#row(entry)));
     this.#shown = text;
+    byId("not-found").hidden = !query || entries.length > 0;
     byId("chat-list").querySelectorAll(".title").forEach((title, index) => {
       title.ariaCurrent = entries[index].id === this.#openId;
     });
   }
 
-  #row({ id, title }) {
+  #row({ id, title, updated, isCopy }) {
     const open = element("button", "title", title ? element("span", "", title) : translated("span", "newerChat"));
-    const save = label(element("button", "", icon("download")), "export", { title });
-    const remove = label(element("button", "", icon("bin")), "delete", { title });
+    const [rename, save, remove] = [["write", "rename"], ["download", "export"], ["bin", "delete"]].map(([name, key]) =>
+      label(element("button", "", icon(name)), key, { title }),
+    );
     open.onclick = () => {
       this.#putAway();
       if (id !== this.#openId) this.#actions.onOpen(id);
+    };
+    rename.onclick = () => {
+      const name = prompt(words("askTitle"), title);
+      if (name !== null) this.#actions.onRename(id, name.trim()).catch(showProblem);
     };
     save.onclick = () => loadConversation(id).then((found) => found && exportConversation(found)).catch(showProblem);
     remove.onclick = () => {
       if (confirm(words("confirmDelete", { title }))) this.#actions.onDelete(id);
     };
-    return element("li", "", open, save, remove);
+    const facts = element("small", "", element("time", "", updated), ...(isCopy ? [translated("span", "aCopy")] : []));
+    return element("li", "", open, facts, rename, save, remove);
   }
+}
+
+// In local time, as 2026-12-29 14:05, which reads the same in both languages.
+function toTheMinute(time) {
+  const local = new Date(time - new Date(time).getTimezoneOffset() * 60000);
+  return local.toJSON()?.slice(0, 16).replace("T", " ") ?? "";
 }

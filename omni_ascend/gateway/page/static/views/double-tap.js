@@ -8,10 +8,11 @@ export function ignoreDoubleTaps() {
   let last = null;
   const check = (event) => {
     const button = event.target.closest("button");
-    if (!button || !event.isTrusted) return;
+    // A key press counts no clicks and has no place, and paging through attempts is meant to be quick.
+    if (!button || !event.isTrusted || !event.detail || button.closest(".pager")) return;
     const { timeStamp: time, clientX: x, clientY: y } = event;
     const isSecond = last && time - last.time < DOUBLE_TAP_MS && Math.hypot(x - last.x, y - last.y) < NEAR_PIXELS;
-    if (isSecond && button !== last.button) event.stopPropagation();
+    if (isSecond && !last.button.getClientRects().length) event.stopPropagation();
     else last = { button, time, x, y };
   };
   document.addEventListener("click", check, { capture: true });

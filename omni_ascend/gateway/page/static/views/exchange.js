@@ -1,7 +1,9 @@
 // A question and its reply on screen, with what can be done to them.
 
+import { chosenOf, isBroken } from "../conversations/conversation.js";
 import { label, translated } from "../text/language.js";
-import { actionButton, byId, element, isComposing } from "./dom.js";
+import { actionButton, element, icon } from "./dom.js";
+import { Editor } from "./editor.js";
 import { discardPreviews, preview } from "./preview.js";
 import { Reply } from "./reply.js";
 import { addToTranscript } from "./transcript.js";
@@ -9,42 +11,48 @@ import { addToTranscript } from "./transcript.js";
 const CONTINUABLE = ["cutShort", "stopped"];
 
 export class ExchangeView {
-  reply = new Reply();
+  reply;
   #exchange;
   #actions;
-  #text;
-  #edit = actionButton("write", "edit", () => this.#startEditing());
-  #element;
+  // The attempt whose reply is still arriving.
+  #arriving = null;
+  #editor = null;
+  #element = element("div", "exchange");
 
   constructor(exchange, actions) {
-    const { question, reply } = (this.#exchange = exchange);
+    this.#exchange = exchange;
     this.#actions = actions;
-    this.#text = element("p", "", question.text);
-    this.#text.hidden = !question.text;
-    const asked = element("article", "question", ...question.attachments.map(preview), this.#text, this.#edit);
-    this.#element = element("div", "exchange", asked, this.reply.element);
-    if (reply.text) this.reply.addText(reply.text);
     addToTranscript(this.#element, { follow: true });
   }
 
-  finish() {
-    const { text, remarks, leftOut } = this.#exchange.reply;
-    const buttons = [actionButton("retry", "retry", this.#actions.onRetry)];
+  get hasUnsentEdit() {
+    return Boolean(this.#editor?.hasChanges);
+  }
+
+  get edit() {
+    return this.#editor.question;
+  }
+
+  showArriving(attempt) {
+    this.#show(attempt);
+    this.#arriving = attempt;
+  }
+
+  showChosen() {
+    const attempt = chosenOf(this.#exchange);
+    // One that has just arrived keeps its speech, and the user's selection in it.
+    if (attempt !== this.#arriving) this.#show(attempt);
+    this.#arriving = null;
+    const { text, remarks, leftOut } = attempt.reply;
+    const buttons = [...this.#pager(), actionButton("retry", "retry", () => this.#actions.onRetry(attempt))];
     if (text && remarks.some((remark) => CONTINUABLE.includes(remark))) {
-      buttons.push(actionButton("onward", "continue", this.#actions.onContinue));
+      buttons.push(actionButton("onward", "continue", () => this.#actions.onContinue(attempt)));
     }
     for (const button of buttons) button.classList.add("on-last");
     this.reply.finish(remarks, buttons);
-    if (!leftOut) return;
+    if (!leftOut || isBroken(attempt)) return;
     // Below the reply, which is where the user is looking.
     this.#element.appendChild(translated("p", "leftOut", { count: leftOut })).className = "note";
-  }
-
-  // It stays to be read, but is no part of the conversation.
-  breakOff() {
-    this.reply.finish(["broken"]);
-    this.#edit.remove();
-    this.showPlace({ last: false, leftOut: true });
   }
 
   showPlace({ last, leftOut }) {
@@ -52,42 +60,49 @@ export class ExchangeView {
     this.#element.classList.toggle("left-out", leftOut);
   }
 
-  hide(hidden) {
-    this.#element.hidden = hidden;
-  }
-
   remove() {
     discardPreviews(this.#element);
     this.#element.remove();
   }
 
-  #startEditing() {
-    const { text, attachments } = this.#exchange.question;
-    const field = label(element("textarea"), "edit");
-    const [cancel, submit] = ["cancel", "sendEdited"].map((key) => translated("button", key));
-    const editor = element("div", "editor", field, element("div", "tools", cancel, submit));
-    const close = () => {
-      editor.replaceWith(this.#edit);
-      this.#text.hidden = !text;
-      this.#edit.focus();
-    };
-    submit.className = "primary";
-    cancel.onclick = close;
-    submit.onclick = () => {
-      if ((!field.value.trim() && !attachments.length) || !byId("call").hidden) return;
-      close();
-      this.#actions.onEdit(field.value.trim());
-    };
-    field.onkeydown = (event) => {
-      if (isComposing(event) || event.shiftKey || !["Enter", "Escape"].includes(event.key)) return;
-      event.preventDefault();
-      event.stopPropagation();
-      (event.key === "Enter" ? submit : cancel).click();
-    };
-    field.value = text;
-    field.rows = 4;
-    this.#text.hidden = true;
-    this.#edit.replaceWith(editor);
-    field.focus();
+  #show({ question, reply }) {
+    const text = element("p", "", question.text);
+    text.hidden = !question.text;
+    const edit = actionButton("write", "edit", () => this.#startEditing(question, asked, edit));
+    const asked = element("article", "question", ...question.attachments.map(preview), text, edit);
+    this.reply = new Reply();
+    if (reply.text) this.reply.addText(reply.text);
+    // An edit that is under way stays, whatever becomes of the reply.
+    const editor = this.#editor?.element;
+    editor?.remove();
+    discardPreviews(this.#element);
+    this.#element.append(asked, this.reply.element);
+    if (editor) asked.append(editor);
+  }
+
+  #pager() {
+    const { attempts, chosen } = this.#exchange;
+    if (attempts.length < 2) return [];
+    const [back, forth] = [["previous", chosen - 1], ["next", chosen + 1]].map(([way, index]) => {
+      const button = label(element("button", "action", icon(way)), `${way}Attempt`);
+      button.disabled = !attempts[index];
+      button.onclick = async () => {
+        this.#actions.onChoose(index);
+        await this.reply.finished;
+        this.#element.querySelector(".pager button:enabled")?.focus({ preventScroll: true });
+      };
+      return button;
+    });
+    return [element("div", "pager", back, `${chosen + 1}/${attempts.length}`, forth)];
+  }
+
+  #startEditing(question, asked, button) {
+    this.#editor = new Editor(question, (edited) => {
+      this.#editor = null;
+      button.focus();
+      if (edited) this.#actions.onEdit(edited);
+    });
+    asked.append(this.#editor.element);
+    this.#editor.focus();
   }
 }

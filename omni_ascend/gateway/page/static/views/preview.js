@@ -1,5 +1,6 @@
 // An attachment as the user sees it, before and after sending.
 
+import { label } from "../text/language.js";
 import { element, icon } from "./dom.js";
 
 const TAGS = { image: "img", audio: "audio", video: "video" };
@@ -23,6 +24,18 @@ export function preview({ name, file }) {
   media.onerror = showName;
   media.src = URL.createObjectURL(file);
   return figure;
+}
+
+// With a button that takes it away.
+export function removablePreview(attachment, onRemove) {
+  const remove = label(element("button", "", icon("close")), "remove", { name: attachment.name });
+  const chip = element("div", "chip", preview(attachment), remove);
+  remove.onclick = () => {
+    discardPreviews(chip);
+    chip.remove();
+    onRemove();
+  };
+  return chip;
 }
 
 // Empties `parent`, and lets go of the files that it showed.

@@ -2,10 +2,11 @@
 
 import { Failure } from "../failure.js";
 import { isAnswering, server, statusEvents } from "../server/status.js";
+import en from "../text/en.js";
 import { translated } from "../text/language.js";
 import { byId, element } from "./dom.js";
 
-const isServing = () => ["ready", "busy"].includes(server.health);
+const isServing = () => ["ready", "busy", "asleep"].includes(server.health);
 // How the server's status shows that a cause has gone.
 const IS_OVER = {
   unreachable: isAnswering,
@@ -49,9 +50,10 @@ function show(errors) {
   byId("problem").hidden = !errors.length;
 }
 
-// In the page's language by its reason, above the server's own words.
+// In the page's language by its reason, above what more the server's own words say.
 export function describeProblem({ reason, values, message, names = [] }) {
-  const detail = element("p", "detail", message);
+  const ours = en[`problem.${reason}`] ?? "";
+  const detail = element("p", "detail", message.startsWith(ours) ? message.slice(ours.length).trim() : message);
   detail.lang = "en";
   const files = names.length ? [element("strong", "", `${names.join(", ")}: `)] : [];
   return element("div", "", ...files, translated("strong", `problem.${reason}`, values), detail);

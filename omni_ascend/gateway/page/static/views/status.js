@@ -1,7 +1,7 @@
 // Keeps asking for the server's status, and shows the engines and what this server can do.
 
-import { isAnswering, refreshStatus, server, statusEvents } from "../server/status.js";
-import { translated, write } from "../text/language.js";
+import { hasTextEngine, isAnswering, refreshStatus, server, statusEvents } from "../server/status.js";
+import { label, translated, write } from "../text/language.js";
 import { byId, element } from "./dom.js";
 import { describeProblem } from "./problem.js";
 import { showVoices } from "./voice-picker.js";
@@ -31,7 +31,7 @@ function show(status) {
   byId("simulated").hidden = !status.simulated;
   byId("speak").hidden = !status.speech;
   showVoices(status.speech ? status.voices : []);
-  for (const id of ["start-call", "call-starter"]) byId(id).hidden = status.calls === false;
+  showCalls(status.calls);
   byId("camera").hidden = !status.vision;
   byId("engines").replaceChildren(...status.engines.map(engineCard));
   byId("server-facts").replaceChildren(
@@ -49,14 +49,20 @@ function showHealth(state) {
   write(byId("health-text"), `state.${state}`);
 }
 
+function showCalls(allowed) {
+  byId("call-starter").disabled = !allowed;
+  write(byId("call-starter").lastChild, allowed ? "startCallHint" : "callsOffWhy");
+  write(label(byId("start-call"), allowed ? "call" : "callsOffWhy").lastChild, allowed ? "call" : "callsOff");
+}
+
 function engineCard(engine) {
   const state = element("span", "state", element("span", "dot"), translated("span", `state.${engine.state}`));
   const latency = engine.first_text_ms === null ? "–" : `${Math.round(engine.first_text_ms)} ms`;
   const facts = element("dl", "", ...fact("device", engine.device), ...fact("firstText", latency));
   if (engine.restarts) facts.append(...fact("restarts", engine.restarts));
-  const name = translated("span", "engine", { name: engine.name });
+  const name = translated("span", hasTextEngine() ? `engine.${engine.kind}` : "engine", { name: engine.name });
   const card = element("li", "", element("h3", "", name, state), facts);
-  if (engine.last_error && !["ready", "busy"].includes(engine.state)) {
+  if (engine.last_error && !["ready", "busy", "asleep"].includes(engine.state)) {
     card.append(describeProblem(engine.last_error));
   }
   card.dataset.state = engine.state;

@@ -1,9 +1,8 @@
 // The files of the message being written. Each is shown to the server as soon as it is added.
 
 import { newAttachment, refusalOf } from "../media/attachments.js";
-import { label } from "../text/language.js";
-import { byId, element, icon } from "./dom.js";
-import { discardPreviews, preview } from "./preview.js";
+import { byId } from "./dom.js";
+import { discardPreviews, removablePreview } from "./preview.js";
 import { clearProblemsThat, showProblem } from "./problem.js";
 
 export class Tray {
@@ -25,12 +24,15 @@ export class Tray {
     return this.#entries.filter(({ refusal }) => !refusal).map(({ attachment }) => attachment);
   }
 
-  // Resolves, once every file has been judged, to whether all can be sent. Says why not.
-  async isSendable() {
-    for (let awaited; awaited !== this.#checking; ) await (awaited = this.#checking);
-    const refusals = this.#entries.map(({ refusal }) => refusal).filter(Boolean);
+  // Resolves, once the files that are here now have been judged, to their attachments. To nothing
+  // if one was removed meanwhile, or is refused, which it then says.
+  async whenJudged() {
+    const entries = [...this.#entries];
+    await this.#checking;
+    const kept = entries.filter((entry) => this.#entries.includes(entry));
+    const refusals = kept.map(({ refusal }) => refusal).filter(Boolean);
     for (const refusal of refusals) showProblem(refusal);
-    return !refusals.length;
+    return refusals.length || kept.length < entries.length ? null : kept.map(({ attachment }) => attachment);
   }
 
   addFiles(files) {
@@ -50,8 +52,9 @@ export class Tray {
     byId("tray").append(...later.map(({ chip }) => chip));
   }
 
-  clear() {
-    for (const entry of this.#entries) this.#remove(entry);
+  // All of them, or these.
+  clear(attachments) {
+    for (const entry of this.#entries) if (attachments?.includes(entry.attachment) ?? true) this.#remove(entry);
   }
 
   async #check(entry) {
@@ -65,13 +68,12 @@ export class Tray {
   }
 
   #add(attachment) {
-    const remove = label(element("button", "", icon("close")), "remove", { name: attachment.name });
-    const entry = { attachment, chip: element("div", "chip", preview(attachment), remove), upload: new AbortController() };
-    remove.onclick = () => {
+    const chip = removablePreview(attachment, () => {
       this.#remove(entry);
       clearProblemsThat((error) => error.names?.length > 1 && error.names.includes(attachment.name));
       this.#onChange();
-    };
+    });
+    const entry = { attachment, chip, upload: new AbortController() };
     this.#entries.push(entry);
     byId("tray").append(entry.chip);
     return entry;
