@@ -26,7 +26,7 @@ def write_extractors(folder, *, speaker_size=192, frames_a_token=4):
 
     random = np.random.default_rng(0)
     folder.mkdir(parents=True, exist_ok=True)
-    _write_model(
+    write_model(
         folder / TOKENIZER,
         [
             make_node("Conv", ["feats", "kernel"], ["scores"], strides=[frames_a_token]),
@@ -36,7 +36,7 @@ def write_extractors(folder, *, speaker_size=192, frames_a_token=4):
         (TensorProto.INT64, [1, 1, "tokens"]),
         {"kernel": random.normal(size=(16, 128, 1))},
     )
-    _write_model(
+    write_model(
         folder / SPEAKER_MODEL,
         [
             make_node("Abs", ["input"], ["spread"]),
@@ -50,7 +50,7 @@ def write_extractors(folder, *, speaker_size=192, frames_a_token=4):
     return folder
 
 
-def _write_model(path, nodes, inputs, output, weights):
+def write_model(path, nodes, inputs, output, weights):
     from onnx import helper, numpy_helper
 
     graph = helper.make_graph(

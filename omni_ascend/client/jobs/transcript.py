@@ -53,7 +53,7 @@ class Transcript:
                 for one in self.segments
             ],
             "warnings": list(self.warnings),
-            "missing_seconds": round(self.missing_seconds, 3),
+            "missing_seconds": round(float(self.missing_seconds), 3),
             "speech": [list(span) for span in self.speech],
         }
 
