@@ -81,7 +81,8 @@ def test_a_translation_asks_for_english(served, client, format, model):
 
 def test_language_and_hints_reach_the_model(served, transcribe):
     hints = {"prompt": "昇腾", "keywords": ["CANN", "NPU"]}
-    response = transcribe(SHORT, language="zh", temperature=0, chunking_strategy="auto", **hints)
+    chunking = {"type": "server_vad"}
+    response = transcribe(SHORT, language="zh", temperature=0, chunking_strategy=chunking, **hints)
     assert response.headers[IGNORED] == "chunking_strategy, temperature"
     prompt = served.journal()[-1]["prompt"]
     assert "昇腾 CANN, NPU" in prompt and "逐字记录" in prompt
