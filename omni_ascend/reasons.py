@@ -81,7 +81,8 @@ class Reason(StrEnum):
     SLOW_READER = auto(), 400, FINAL, "Output lay unread for `--send-timeout`."
 
     # The caller may not.
-    INVALID_API_KEY = auto(), 401, FINAL, "The key is missing or wrong."
+    INVALID_API_KEY = auto(), 401, FINAL, "The key is missing or wrong, or has expired."
+    DAILY_LIMIT_REACHED = auto(), 429, FINAL, "The key has used its `--tokens-per-day`."
     READ_ONLY_KEY = auto(), 403, FINAL, "The key may only read `/metrics` and `/status`."
     FORBIDDEN_HOST = auto(), 403, FINAL, "The host name needs `--allow-host` or a key."
     FORBIDDEN_ORIGIN = auto(), 403, FINAL, "The page's origin needs `--allow-origin`."

@@ -55,6 +55,7 @@ export default {
   slow_reader: "接收回复太慢，连接已断开。请检查网络。",
 
   invalid_api_key: "需要有效的密钥。",
+  daily_limit_reached: "这个密钥今天的 token 额度已用完，恢复时间见下方。",
   read_only_key: "这个密钥只能查看状态，不能对话。",
   forbidden_host: "不允许通过这个主机名访问。启动服务时请加上 --allow-host 或设置密钥。",
   forbidden_origin: "不允许来自这个网页的请求。启动服务时请加上 --allow-origin。",
