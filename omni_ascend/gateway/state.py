@@ -110,6 +110,10 @@ class Visit:
 
     gateway: Gateway
     caller: Caller
+    # Its turns wait behind people.
+    background: bool = False
+    # For whom an app asks.
+    user: str = ""
 
     def lease(
         self, prepared: Prepared, on_wait: OnWait | None = None
@@ -139,7 +143,7 @@ class Visit:
         self, profile: Profile, prepared: Prepared | None, on_wait: OnWait | None
     ) -> AbstractAsyncContextManager[Lease]:
         recorder = LeaseRecorder(self.gateway.metrics.observe)
-        demand = Demand(self.caller, profile, prepared, recorder)
+        demand = Demand(self.caller, profile, prepared, recorder, self.background, self.user)
         return self.gateway.pool.lease(demand, on_wait)
 
 
@@ -152,7 +156,8 @@ def shutting_down() -> UnavailableError:
 GATEWAY = web.AppKey("gateway", Gateway)
 # Set by the guard.
 CALLER = web.RequestKey("caller", Caller)
+IS_BACKGROUND = web.RequestKey("background", bool)
 
 
 def visit_of(request: web.Request) -> Visit:
-    return Visit(request.app[GATEWAY], request[CALLER])
+    return Visit(request.app[GATEWAY], request[CALLER], request.get(IS_BACKGROUND, False))

@@ -4,12 +4,16 @@ Callers take turns, and each one's requests keep their order. Among the engines 
 work, a request prefers the one that holds its context, then one with its profile, then one that
 sleeps, then a spare one, and reloads an engine last. Each preference gives way after a bounded time
 or number of turns, so nobody starves.
+
+The users of one caller take turns within its share. The turns of jobs wait behind all people, until
+jobs have gone so long without an engine that one of their turns falls due.
 """
 
 import math
-from collections import Counter
-from collections.abc import Callable, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Literal, TypeVar
 
 from omni_ascend.engine.states import LOADED, LOADING, State
 from omni_ascend.protocol.caller import Caller
@@ -28,6 +32,10 @@ MOST_PASSES = 3
 _LOADS_BETWEEN_RELOADS = 5
 # A second call waits this long before it takes the last engine that serves chat.
 _LAST_ENGINE_SECONDS = 30
+# How long people can keep all jobs from the engines.
+_JOBS_WAIT_SECONDS = 30
+# How long jobs leave a conversation's engine alone, if they have another.
+_IN_USE_SECONDS = 30
 _WIND_DOWN_SECONDS = 5
 _FORGET_SECONDS = 3600
 _WHY_LOADING: dict[State, Why] = {
@@ -36,6 +44,15 @@ _WHY_LOADING: dict[State, Why] = {
     State.RESTARTING: "restarting",
     State.WAKING: "waking",
 }
+
+
+# What an engine's latest lease was for. A conversation is a person's turn that has a history.
+Use = Literal["question", "conversation", "job"]
+# Of the context that it has left there.
+_WORTH: dict[Use | None, int] = {None: 0, "job": 0, "question": 1, "conversation": 1}
+# A caller's jobs take turns apart from its people, and so cost them nothing.
+_Share = tuple[Caller, bool]
+Party = TypeVar("Party", bound=Hashable)
 
 
 @dataclass(eq=False)
@@ -51,6 +68,20 @@ class Waiter:
     # False once a load for it has proved impossible: it then waits for an engine that fits.
     may_load: bool = True
     passes: int = 0
+    # A turn of a job.
+    background: bool = False
+    # One of the many people whom its caller, an app, serves.
+    user: str = ""
+    # Since when a job's turn stands in line like a person's.
+    due_since: float | None = None
+
+    @property
+    def gives_way(self) -> bool:
+        return self.background and self.due_since is None and not self.returning
+
+    @property
+    def share(self) -> _Share:
+        return self.caller, self.background
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,6 +98,7 @@ class EngineView:
     can_change_its_load: bool = False
     # It sleeps, and has not just failed to wake.
     can_wake: bool = False
+    use: Use | None = None
 
     @property
     def is_alive(self) -> bool:
@@ -84,22 +116,37 @@ class EngineView:
 class Policy:
     def __init__(self, max_calls_per_caller: int) -> None:
         self._max_calls = max_calls_per_caller
-        self._served_at: dict[Caller, float] = {}
-        self._reloaded_at: dict[Caller, float] = {}
+        self._served_at: dict[_Share, float] = {}
+        self._reloaded_at: dict[_Share, float] = {}
+        # Only of users who are still waiting.
+        self._user_served_at: dict[tuple[_Share, str], float] = {}
+        self._job_in_hand_at = -math.inf
         self._usual_hold: dict[Mode, float] = {"turn_based": 1, "full_duplex": 60}
 
     def note_hold(self, mode: Mode, seconds: float) -> None:
         self._usual_hold[mode] += (seconds - self._usual_hold[mode]) / 4
 
+    def review_jobs(
+        self, waiters: Sequence[Waiter], engines: Sequence[EngineView], now: float
+    ) -> None:
+        """Call it before `choose`, and whenever an engine is released."""
+        if any(e.use == "job" and (e.caller or e.state is State.RELEASING) for e in engines):
+            self._job_in_hand_at = now
+        jobs = [waiter for waiter in waiters if waiter.background]
+        if jobs and all(job.gives_way for job in jobs):
+            stalled_since = max(self._job_in_hand_at, min(job.since for job in jobs))
+            if now - stalled_since >= _JOBS_WAIT_SECONDS:
+                self.in_turn(jobs)[0].due_since = now
+
     def in_turn(self, waiters: Sequence[Waiter]) -> list[Waiter]:
         """Everyone's first request, by how long its caller has gone unserved; then the second."""
-        counts: Counter[Caller] = Counter()
-        places = {}
-        for waiter in sorted(waiters, key=lambda each: (not each.returning, each.since)):
-            unserved_since = max(waiter.since, self._served_at.get(waiter.caller, waiter.since))
-            places[waiter] = (not waiter.returning, counts[waiter.caller], unserved_since)
-            counts[waiter.caller] += 1
-        return sorted(places, key=places.__getitem__)
+        by_arrival = sorted(waiters, key=lambda each: (not each.returning, each.since))
+        line = _by_turns(by_arrival, lambda waiter: waiter.share, self._served_at)
+        # A share keeps its places in the line, and its users take turns in them.
+        shares: dict[_Share, list[Waiter]] = defaultdict(list)
+        for waiter in _by_turns(by_arrival, lambda w: (w.share, w.user), self._user_served_at):
+            shares[waiter.share].append(waiter)
+        return [shares[waiter.share].pop(0) for waiter in line]
 
     def choose(
         self, waiters: Sequence[Waiter], engines: Sequence[EngineView], now: float
@@ -121,12 +168,14 @@ class Policy:
         line = self.in_turn(waiters)
         for other in line[: line.index(waiter)]:
             other.passes += 1
-        self._served_at[waiter.caller] = now
+        self._served_at[waiter.share] = self._user_served_at[waiter.share, waiter.user] = now
+        users = {(other.share, other.user) for other in waiters if other is not waiter}
+        self._user_served_at = {u: then for u, then in self._user_served_at.items() if u in users}
         if engine.is_free and not engine.fits(waiter) and not _wants_default(waiter):
-            self._reloaded_at[waiter.caller] = now
+            self._reloaded_at[waiter.share] = now
         for times in (self._served_at, self._reloaded_at):
-            for caller in [each for each, then in times.items() if then < now - _FORGET_SECONDS]:
-                del times[caller]
+            for share in [each for each, then in times.items() if then < now - _FORGET_SECONDS]:
+                del times[share]
 
     def explain(
         self, waiters: Sequence[Waiter], engines: Sequence[EngineView], now: float
@@ -172,7 +221,7 @@ class Policy:
         modest = [
             w for w in line if w.profile.mode != "full_duplex" or calls[w.caller] < self._max_calls
         ]
-        waiting = {waiter.caller for waiter in modest}
+        waiting = {waiter.caller for waiter in modest if not waiter.gives_way}
         return [w for w in line if w in modest or waiting <= {w.caller}]
 
     def _engine_to_load(
@@ -204,8 +253,10 @@ class Policy:
         return min(free, key=lambda engine: engine.idle_since, default=None)
 
     def _may_pass(self, other: Waiter, waiter: Waiter, load: float, now: float) -> bool:
-        has_had_a_turn = self._served_at.get(other.caller, waiter.since) > waiter.since
-        if has_had_a_turn and other.caller != waiter.caller:
+        if other.background and not waiter.gives_way:
+            return False
+        has_had_a_turn = self._served_at.get(other.share, waiter.since) > waiter.since
+        if has_had_a_turn and other.share != waiter.share:
             return False
         return now - waiter.since < load or waiter.passes < MOST_PASSES
 
@@ -228,12 +279,29 @@ class Policy:
             for_chat = [e for e in engines if e.state in LOADED and e.profile.mode == "turn_based"]
             if len(for_chat) == 1:
                 until = waiter.since + _LAST_ENGINE_SECONDS
-        if waiter.caller in self._reloaded_at and not _wants_default(waiter):
+        if waiter.share in self._reloaded_at and not _wants_default(waiter):
             gap = _LOADS_BETWEEN_RELOADS * _usual_load(engines)
-            active = {caller for caller, served in self._served_at.items() if served > now - gap}
-            if (active | {other.caller for other in line}) - {waiter.caller}:
-                until = max(until, self._reloaded_at[waiter.caller] + gap)
+            active = {share for share, served in self._served_at.items() if served > now - gap}
+            others = (active | {other.share for other in line}) - {waiter.share}
+            # No person is held back for the sake of a job.
+            if any(waiter.background or not is_job for _, is_job in others):
+                until = max(until, self._reloaded_at[waiter.share] + gap)
         return until
+
+
+def _by_turns(
+    by_arrival: Sequence[Waiter], party: Callable[[Waiter], Party], served_at: Mapping[Party, float]
+) -> list[Waiter]:
+    counts: Counter[Party] = Counter()
+    places = {}
+    for waiter in by_arrival:
+        count = counts[party(waiter)]
+        unserved_since = max(waiter.since, served_at.get(party(waiter), waiter.since))
+        if waiter.due_since is not None:
+            count, unserved_since = 0, waiter.due_since
+        places[waiter] = (not waiter.returning, waiter.gives_way, count, unserved_since)
+        counts[party(waiter)] += 1
+    return sorted(places, key=places.__getitem__)
 
 
 def able_engines(waiter: Waiter, engines: Sequence[EngineView]) -> Sequence[EngineView]:
@@ -260,18 +328,39 @@ def _fitting_engine(waiter: Waiter, engines: Sequence[EngineView], now: float) -
     if holders == {State.RELEASING} and now - waiter.since < _CONTEXT_WAIT_SECONDS:
         return None
 
-    def preference(engine: EngineView) -> tuple[bool, bool, float]:
+    def preference(engine: EngineView) -> tuple[bool, bool, int, float]:
         # The context that is given up is the one least likely to be wanted again.
-        return waiter not in engine.continues, bool(engine.continues), engine.idle_since
+        worth = _WORTH[engine.use]
+        return waiter not in engine.continues, bool(engine.continues), worth, engine.idle_since
 
     idle = [engine for engine in fitting if engine.state is State.IDLE]
+    if waiter.gives_way:
+        has_other = any(e.use != "conversation" and e.state in LOADED for e in fitting)
+        respite = _IN_USE_SECONDS if has_other else _CONTEXT_WAIT_SECONDS
+        idle = [e for e in idle if e.use != "conversation" or now - e.idle_since >= respite]
     return min(idle, key=preference, default=None)
 
 
-def displaced_by(caller: Caller, waiters: Sequence[Waiter]) -> Waiter | None:
-    """In a full queue, who gives way: the newest request of a caller far above its share."""
-    counts = Counter(waiter.caller for waiter in waiters)
-    greediest = max(counts, key=counts.__getitem__, default=caller)
-    if counts[greediest] <= counts[caller] + 1:
-        return None
-    return max((w for w in waiters if w.caller == greediest), key=lambda waiter: waiter.since)
+def displaced_by(
+    caller: Caller, waiters: Sequence[Waiter], *, background: bool = False, user: str = ""
+) -> Waiter | None:
+    """In a full queue, who gives way: a job to a person, or else one far above its share."""
+    if not background and (jobs := [waiter for waiter in waiters if waiter.gives_way]):
+        return _newest(_largest_group(jobs, lambda waiter: waiter.caller))
+    equals = [waiter for waiter in waiters if waiter.background == background]
+    own = [waiter for waiter in equals if waiter.caller == caller]
+    greediest = _largest_group(equals, lambda waiter: waiter.caller)
+    if len(greediest) > len(own) + 1:
+        return _newest(_largest_group(greediest, lambda waiter: waiter.user))
+    greediest = _largest_group(own, lambda waiter: waiter.user)
+    return _newest(greediest) if len(greediest) > sum(w.user == user for w in own) + 1 else None
+
+
+def _largest_group(waiters: Sequence[Waiter], party: Callable[[Waiter], Hashable]) -> list[Waiter]:
+    counts = Counter(map(party, waiters))
+    largest = max(counts, key=counts.__getitem__, default=None)
+    return [waiter for waiter in waiters if party(waiter) == largest]
+
+
+def _newest(waiters: Sequence[Waiter]) -> Waiter:
+    return max(waiters, key=lambda waiter: waiter.since)

@@ -14,6 +14,7 @@ from omni_ascend.pool.observer import Observer
 from omni_ascend.pool.policy import (
     EngineView,
     Policy,
+    Use,
     Waiter,
     able_engines,
     displaced_by,
@@ -46,6 +47,20 @@ class Demand:
     # None until a session's first input is known, and for a call.
     prepared: Prepared | None
     observer: Observer
+    background: bool = False
+    user: str = ""
+
+    @property
+    def is_job(self) -> bool:
+        """Somebody is on the line in a call, however it is marked."""
+        return self.background and self.profile.mode == "turn_based"
+
+    @property
+    def use(self) -> Use:
+        if self.is_job:
+            return "job"
+        has_history = self.prepared and len(self.prepared.turn.messages) > 1
+        return "conversation" if has_history else "question"
 
     def suits(self, engine: Capabilities) -> bool:
         if self.prepared:
@@ -109,6 +124,7 @@ class EngineQueue:
         self._tickets: dict[Waiter, _Ticket] = {}
         # Those for whom an engine is being loaded have left the queue.
         self._loads: dict[Engine, _Load] = {}
+        self._uses: dict[Engine, Use] = {}
         self._bad_voices = BadVoices(loop_time)
         self._dispatching = False
         self._review: asyncio.TimerHandle | None = None
@@ -131,20 +147,23 @@ class EngineQueue:
         return any(
             waiter.caller != caller and ticket.wait and ticket.wait.why in ("busy", "held")
             for waiter, ticket in self._tickets.items()
+            if not waiter.gives_way
         )
 
     async def until_somebody_waits(self) -> None:
         while not self:
             await self._somebody_waits.wait()
 
-    def check_room(self, caller: Caller) -> Waiter | None:
+    def check_room(
+        self, caller: Caller, *, background: bool = False, user: str = ""
+    ) -> Waiter | None:
         """Raise at once what a newcomer would be told, or return who would give way to it."""
         if error := self._refusal():
             raise error
         places = self._settings.max_queue + self._count(State.RELEASING)
         if len(self) < places or (self._count(State.IDLE, State.ASLEEP) and not self):
             return None
-        if displaced := displaced_by(caller, list(self._tickets)):
+        if displaced := displaced_by(caller, list(self._tickets), background=background, user=user):
             return displaced
         raise self.full_error()
 
@@ -157,10 +176,20 @@ class EngineQueue:
         suspect: bool = False,
     ) -> Grant:
         self.dispatch()  # drops those who have left
-        if not returning and (displaced := self.check_room(demand.caller)):
+        caller, background, user = demand.caller, demand.is_job, demand.user
+        if not returning and (
+            displaced := self.check_room(caller, background=background, user=user)
+        ):
             self._tickets.pop(displaced).fail(self.full_error())
         waiter = Waiter(
-            demand.caller, demand.profile, loop_time(), suspect, returning, demand.suits
+            caller,
+            demand.profile,
+            loop_time(),
+            suspect,
+            returning,
+            demand.suits,
+            background=background,
+            user=user,
         )
         granted: asyncio.Future[Grant] = asyncio.get_running_loop().create_future()
         try:
@@ -200,6 +229,7 @@ class EngineQueue:
         try:
             self._finish_loads()
             self._refuse_the_hopeless()
+            self.policy.review_jobs(self._still_waiting(), list(self._views()), loop_time())
             self._serve_waiters()
             self._abandon_loads()
             self._tell_waits()
@@ -263,6 +293,7 @@ class EngineQueue:
                 continue
             self.policy.note_served(waiter, view, waiters, loop_time())
             del self._tickets[waiter]
+            self._uses[engine] = ticket.demand.use
             if view.fits(waiter):
                 ticket.granted.set_result((engine, engine.lease(waiter.caller)))
             else:
@@ -308,6 +339,7 @@ class EngineQueue:
                 self._caller_of(engine),
                 engine.can_change_its_load,
                 engine.state is State.ASLEEP and not engine.blocked_by,
+                self._uses.get(engine),
             ): engine
             for engine in self._engines
         }

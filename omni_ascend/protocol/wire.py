@@ -41,6 +41,8 @@ Json = dict[str, Any]
 GATEWAY_HEADER = "X-Omni-Ascend"
 # Names the parameters of a request that had no effect.
 IGNORED_HEADER = "X-Omni-Ascend-Ignored"
+# With the value `BACKGROUND`, a request's turns wait behind people.
+PRIORITY_HEADER, BACKGROUND = "X-Omni-Ascend-Priority", "background"
 # A gateway reads no JSON with more values than this.
 MOST_VALUES = 100_000
 _MOST_DIGITS = 500

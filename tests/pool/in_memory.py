@@ -213,6 +213,9 @@ class Request:
     # It takes an engine before it says what it wants.
     is_session: bool = False
     unfit: frozenset = frozenset()
+    background: bool = False
+    user: str = ""
+    has_history: bool = False
     # What became of it.
     told: list = field(default_factory=list)
     grants: list = field(default_factory=list)
@@ -258,13 +261,15 @@ class Request:
             guide=f"{self.who} {self.at}",
             speak=self.voice is not None,
             voice=voice,
+            messages=_prepared().turn.messages * (1 + self.has_history),
         )
         prepared = replace(_prepared(), turn=turn, unfit=self.unfit)
         if self.is_call:
             wanted = speaking_profile("full_duplex", voice), None
         else:
             wanted = (Profile(), None) if self.is_session else (prepared.profile, prepared)
-        async with pool.lease(Demand(Caller(self.who), *wanted, self), self.on_wait) as lease:
+        demand = Demand(Caller(self.who), *wanted, self, self.background, self.user)
+        async with pool.lease(demand, self.on_wait) as lease:
             if self.is_call:
                 await lease.converse(Call(str(self.seconds), voice), None, None, None)
             else:

@@ -11,7 +11,7 @@ from urllib.parse import urlsplit
 from omni_ascend.errors import EngineError, LoadingError, OmniError, UnreachableError
 from omni_ascend.phrases import phrase
 from omni_ascend.protocol.failures import rebuild
-from omni_ascend.protocol.wire import GATEWAY_HEADER, Json
+from omni_ascend.protocol.wire import BACKGROUND, GATEWAY_HEADER, PRIORITY_HEADER, Json
 from omni_ascend.reasons import Reason
 from omni_ascend.settings.api_key import check_api_key
 from omni_ascend.support.addresses import is_loopback
@@ -72,7 +72,8 @@ class Server:
 
     @property
     def headers(self) -> dict[str, str]:
-        return {"Authorization": f"Bearer {self.api_key}"} if self.api_key else {}
+        key = {"Authorization": f"Bearer {self.api_key}"} if self.api_key else {}
+        return key | ({PRIORITY_HEADER: BACKGROUND} if self.background else {})
 
     def request(self, path: str, body: Json | None = None, **options: Any) -> "requests.Response":
         """POST `body`, or else GET. The status is for the caller to judge."""

@@ -5,6 +5,7 @@ import time
 from collections import deque
 from collections.abc import AsyncGenerator, Callable, Coroutine
 from contextlib import aclosing
+from dataclasses import replace
 from typing import Any, TypeVar
 
 from omni_ascend.engine.states import State
@@ -22,21 +23,27 @@ from omni_ascend.speech.transcription import Heard, PieceTranscription
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 _RETRY_SECONDS = 0.05
+# About a minute of sound. So much is dictation, for which somebody is waiting.
+_FOREGROUND_TURNS = 3
 
 
 class LongJob:
     def __init__(self, visit: Visit) -> None:
         self._visit = visit
-        self._begun = False
+        self._turns = 0
         self._tokens = {"input_tokens": 0, "output_tokens": 0}
 
     async def answer(self, turn: Turn) -> AsyncGenerator[Event, None]:
         """As `answer_plainly`, but only the job's first turn is refused by a full queue."""
-        may_wait, self._begun = self._begun, True
+        visit, may_wait = self._visit, bool(self._turns)
+        self._turns += 1
+        # Speech may be playing as it comes, so only its caller can put it behind people.
+        if self._turns > _FOREGROUND_TURNS and not turn.speak:
+            visit = replace(visit, background=True)
         deadline = time.monotonic() + self._visit.gateway.settings.max_wait
         while True:
             try:
-                async with aclosing(answer_plainly(self._visit, turn)) as events:
+                async with aclosing(answer_plainly(visit, turn)) as events:
                     async for event in events:
                         may_wait = False
                         if isinstance(event, Done):

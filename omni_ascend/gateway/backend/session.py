@@ -122,8 +122,9 @@ class BackendSession(SocketSession):
         room = self.gateway.budgets.waiting_room
 
         async def step_aside() -> None:
-            # A client that sends its input first has not asked to hold an engine.
-            patience = 0 if self._init.input_first else self.gateway.settings.yield_after
+            # A client that sends its input first has not asked to hold an engine. A job may not.
+            holds_none = self._init.input_first or self.visit.background
+            patience = 0 if holds_none else self.gateway.settings.yield_after
             await lease.yield_to_waiters(patience)
             try:
                 room.hold(self, size_of(so_far.parts), self.visit.caller)

@@ -17,6 +17,7 @@ class RequestRecord:
     caller: str = ""
     address: str = ""
     key: str | None = None  # its name
+    user: str | None = None
     method: str = ""
     route: str = ""
     status: int | None = None
@@ -37,6 +38,11 @@ class RequestRecord:
 
 # For the log alone. It is set once for each request, and inherited by the tasks that it starts.
 REQUEST: ContextVar[RequestRecord] = ContextVar("request")
+
+
+def note_user(user: str) -> None:
+    if record := REQUEST.get(None):
+        record.user = user
 
 
 def note_left_out(path: str, why: str) -> None:

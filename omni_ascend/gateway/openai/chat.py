@@ -10,7 +10,11 @@ from aiohttp import web
 from omni_ascend.gateway.answering.turns import answer, prepare
 from omni_ascend.gateway.openai.chat_request import ChatRequest, read_chat
 from omni_ascend.gateway.openai.models import model_id
-from omni_ascend.gateway.openai.parameters import ignored_header, overflow_in_known_words
+from omni_ascend.gateway.openai.parameters import (
+    for_its_user,
+    ignored_header,
+    overflow_in_known_words,
+)
 from omni_ascend.gateway.openai.speech_encoder import SpeechEncoder
 from omni_ascend.gateway.parsing.options import warnings_field
 from omni_ascend.gateway.state import Gateway, Visit, visit_of
@@ -29,7 +33,10 @@ async def complete(request: web.Request) -> web.StreamResponse:
 
 
 async def _complete(visit: Visit, request: web.Request) -> web.StreamResponse:
-    chat = await read_chat(visit, await read_json(request))
+    body = await read_json(request)
+    visit = for_its_user(visit, body)
+    chat = await read_chat(visit, body)
+    del body  # or it would be held through the wait
     prepared = await prepare(visit, chat.turn, chat.rules)
     headers = ignored_header([*chat.ignored, *prepared.ignored])
     completion = _Completion(visit.gateway, chat, answer(visit, prepared))

@@ -1,15 +1,19 @@
 """Each parameter is honoured, refused by name, or accepted and named in a response header."""
 
+import hashlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from urllib.parse import quote
 
 from omni_ascend.errors import RefusedError
+from omni_ascend.gateway.observing.request_record import note_user
 from omni_ascend.gateway.parsing.fields import Fields
+from omni_ascend.gateway.state import Visit
 from omni_ascend.phrases import phrase
 from omni_ascend.protocol.wire import IGNORED_HEADER, Json
 from omni_ascend.reasons import Reason
+from omni_ascend.support.printable import printable
 from omni_ascend.support.validation import FieldError, Unicode
 
 _MOST_NAMES = 32
@@ -17,6 +21,8 @@ _LONGEST_NAME = 48
 _WARNING_HEADER = "X-Omni-Ascend-Warning"
 _MOST_WARNINGS = 16
 _LONGEST_METADATA = 10_000
+_USER_FIELDS = ("safety_identifier", "user")
+_LONGEST_USER = 128
 _EXPOSE_HEADER = "Access-Control-Expose-Headers"
 
 
@@ -64,6 +70,19 @@ def with_warnings(headers: Mapping[str, str], warnings: Sequence[str]) -> dict[s
         shown.append(f"And {more} more, which response_format=json lists.")
     exposed = ", ".join(filter(None, [headers.get(_EXPOSE_HEADER), _WARNING_HEADER]))
     return {**headers, _WARNING_HEADER: " ".join(shown), _EXPOSE_HEADER: exposed}
+
+
+def for_its_user(visit: Visit, body: Fields) -> Visit:
+    """An app's name for a person is never a reason to refuse: an object is only ignored."""
+    names = [key for key in _USER_FIELDS if type(body.values.get(key)) in (str, int)]
+    body.accept(*names)
+    if not (user := next(filter(None, (str(body.values[key]) for key in names)), "")):
+        return visit
+    if len(user) > _LONGEST_USER:  # the digest keeps long names apart
+        digest = hashlib.sha256(user.encode(errors="replace")).hexdigest()[:16]
+        user = f"{user[: _LONGEST_USER - len(digest) - 1]}~{digest}"
+    note_user(user := printable(user))
+    return replace(visit, user=user)
 
 
 def read_metadata(fields: Fields) -> Json | None:

@@ -10,6 +10,7 @@ from omni_ascend.gateway.answering.turns import answer, prepare
 from omni_ascend.gateway.openai.models import model_id
 from omni_ascend.gateway.openai.parameters import (
     cannot_honour,
+    for_its_user,
     ignored_header,
     overflow_in_known_words,
 )
@@ -72,7 +73,10 @@ class ResponsesApi:
         gateway, visit = self._gateway, visit_of(request)
         gateway.admit()
         with overflow_in_known_words(gateway.settings.context):
-            asked = await read_request(visit, self._store, await read_json(request))
+            body = await read_json(request)
+            visit = for_its_user(visit, body)
+            asked = await read_request(visit, self._store, body)
+            del body  # or it would be held through the wait
             prepared = await prepare(visit, asked.turn, asked.rules, fit_history=asked.truncates)
         headers = ignored_header([*asked.ignored, *prepared.ignored])
         draft = ResponseDraft(gateway.node, {"model": model_id(gateway), **asked.echo})

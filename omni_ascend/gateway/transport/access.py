@@ -9,12 +9,13 @@ from aiohttp.typedefs import Handler
 
 from omni_ascend.errors import RefusedError
 from omni_ascend.gateway.observing.request_record import REQUEST
-from omni_ascend.gateway.state import CALLER
+from omni_ascend.gateway.state import CALLER, IS_BACKGROUND
 from omni_ascend.gateway.transport.keyring import Keyring, Permit
 from omni_ascend.gateway.transport.origins import check_host, check_origin
 from omni_ascend.gateway.transport.revocation import REVOCATION
 from omni_ascend.phrases import phrase
 from omni_ascend.protocol.caller import Caller
+from omni_ascend.protocol.wire import BACKGROUND, PRIORITY_HEADER
 from omni_ascend.reasons import Reason
 from omni_ascend.settings import Settings
 from omni_ascend.support.addresses import is_loopback
@@ -62,6 +63,7 @@ class Guard:
             permit = self._permit(request, address)
             _identify(request, address, permit)
             _check_scope(request, permit)
+        request[IS_BACKGROUND] = _is_background(request)
         with revocation.following(request):
             return await handler(request)
 
@@ -86,6 +88,19 @@ def _identify(request: web.Request, address: str, permit: Permit) -> None:
     request[CALLER] = caller = Caller(permit.name or address, permit.digest, address)
     record = REQUEST.get()
     record.caller, record.address, record.key = caller.name, address, permit.name
+
+
+def _is_background(request: web.Request) -> bool:
+    priority = request.headers.get(PRIORITY_HEADER, "").strip().lower()
+    if priority not in ("", "normal", BACKGROUND):
+        raise RefusedError(
+            phrase(
+                "The header {header} is {value!a}.", header=PRIORITY_HEADER, value=priority[:40]
+            ),
+            "Use background or normal.",
+            reason=Reason.UNSUPPORTED_VALUE,
+        )
+    return priority == BACKGROUND
 
 
 def _check_scope(request: web.Request, permit: Permit) -> None:
