@@ -42,7 +42,8 @@ def run_batch(served: Served, folder: Path, count: int) -> tuple[float, list[dic
 
 
 def memory_growth(folder: Path, count: int) -> float:
-    with start_serve(folder / "quick", env={"OMNI_SIMULATOR_JOURNAL": "/dev/null"}) as served:
+    quick = {"OMNI_SIMULATOR_JOURNAL": "/dev/null", "OMNI_SIMULATOR_TCP_NODELAY": 1}
+    with start_serve(folder / "quick", "--replicas", 4, env=quick) as served:
         served.script({"say": "good"})
         peaks = []
         for size, label in ((count // 10, ""), (count, ""), (count, ", resumed")):

@@ -24,6 +24,7 @@ UNPRINTED = (
     "simulator/",
     "translation/",
     "protocol/prompt.py",
+    "speech/in_parts.py",
     "protocol/tools/offers.py",
     "gateway/observing/metrics.py",
     "gateway/openai/",

@@ -157,6 +157,7 @@ def test_after_a_kill_only_what_was_in_flight_is_asked_again(served):
     served.script(ECHO)
     assert [name for name, result in run(served, cases).items() if not result.resumed] == ["slow"]
     assert len(lines()) == 9
+    assert not list(Path().glob(".*.lock"))
 
 
 def test_a_restart_loses_no_case(tmp_path):

@@ -4,7 +4,7 @@ import hashlib
 import json
 from collections import Counter, defaultdict
 from collections.abc import Callable, Generator, Iterator, Mapping
-from contextlib import AbstractContextManager, ExitStack, closing, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -192,9 +192,12 @@ def _schema_text(schema: Mapping[str, Any]) -> str:
     return json.dumps(dict(schema), ensure_ascii=False)
 
 
-def _lock(path: Path) -> AbstractContextManager[object]:
-    return files.lock_or_refuse(
-        path.with_name(f".{path.name}.lock"),
-        phrase("Another batch is writing {path}.", path=path),
-        "Wait for it, or name another file.",
-    )
+@contextmanager
+def _lock(path: Path) -> Iterator[None]:
+    lock = path.with_name(f".{path.name}.lock")
+    cause = phrase("Another batch is writing {path}.", path=path)
+    with files.lock_or_refuse(lock, cause, "Wait for it, or name another file."):
+        try:
+            yield
+        finally:
+            lock.unlink(missing_ok=True)
