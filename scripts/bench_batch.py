@@ -77,7 +77,7 @@ def main() -> int:
     parser.add_argument("--only", choices=["memory", "busy"])
     parser.add_argument("--cases", type=int, default=10_000, help="for memory")
     parser.add_argument("--busy-cases", type=int, default=60)
-    parser.add_argument("--words", type=int, default=40, help="of a paced answer")
+    parser.add_argument("--words", type=int, default=10, help="of a paced answer")
     parser.add_argument("--replicas", type=int, default=2, help="for busy")
     options, missed = parser.parse_args(), False
     with tempfile.TemporaryDirectory() as folder:
