@@ -49,7 +49,10 @@ def _report_repeat(option: click.Option) -> None:
 
 
 def _check_ending(option: click.Option, path: object) -> None:
-    if isinstance(path, str) and (ending := Path(path).suffix.lower()) in _NEVER_TEXT:
+    if not isinstance(path, str) or (ending := Path(path).suffix.lower()) not in _NEVER_TEXT:
+        return
+    # `chat` has better words for a file that is in the way.
+    if option.name != "save" or not Path(path).exists():
         raise UsageError(
             phrase(
                 "{flag} cannot write a {ending} file.",

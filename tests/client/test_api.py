@@ -17,6 +17,7 @@ PUBLIC = {
     *["AsyncClient", "AsyncConversation", "AsyncReplyStream", "AsyncTalk"],
     *["Reply", "ReplyStream", "TextDelta", "AudioDelta", "Notice", "Prompt", "Usage"],
     *["Transcript", "Segment", "Reading", "Passage", "Difference", "Talk", "Moment"],
+    *["Document", "ThoughtDelta", "Logprob", "ReplyInParts", "CaseResult"],
     *["OmniError", "UsageError", "RefusedError", "MediaError", "EngineError"],
     *["UnavailableError", "BusyError", "LoadingError", "UnreachableError"],
 }

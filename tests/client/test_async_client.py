@@ -84,14 +84,18 @@ async def test_jobs_call_back_on_the_loop(served):
 
 @run
 async def test_the_loop_runs_while_a_file_is_decoded(served, monkeypatch):
-    loop, loop_ran, decode = asyncio.get_running_loop(), threading.Event(), conversations.to_parts
+    loop, loop_ran, decode = (
+        asyncio.get_running_loop(),
+        threading.Event(),
+        conversations.decode_inputs,
+    )
 
     def slow_decode(*inputs, **options):
         loop.call_soon_threadsafe(loop_ran.set)
         assert loop_ran.wait(10 * PATIENCE)
         return decode(*inputs, **options)
 
-    monkeypatch.setattr(conversations, "to_parts", slow_decode)
+    monkeypatch.setattr(conversations, "decode_inputs", slow_decode)
     assert "image" in (await AsyncClient().stream(Image("photo.png")).reply).text
 
 

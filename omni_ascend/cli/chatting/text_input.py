@@ -8,7 +8,6 @@ from contextlib import suppress
 
 from omni_ascend.cli.output import note
 from omni_ascend.errors import UsageError
-from omni_ascend.media.sources import kind_of
 from omni_ascend.support.text_files import decode_text
 
 # How long an empty pipe is given: one made for us, and one that the parent has as its own input.
@@ -32,7 +31,7 @@ def on_terminal() -> bool:
 
 def all_piped() -> str:
     data = sys.stdin.buffer.read() if sys.stdin else b""
-    if data.startswith(b"%PDF-") or (b"\0" in data[:_HEAD_BYTES] and kind_of(data[:_HEAD_BYTES])):
+    if _is_no_text(data[:_HEAD_BYTES]):
         raise UsageError(
             "Standard input is a PDF or a media file, and only text is read from it.",
             "Name the file with --file.",
@@ -53,6 +52,14 @@ def offered_by_pipe(files: Iterable[str]) -> str:
         return all_piped()
     except OSError:  # nohup leaves it open for writing only
         return ""
+
+
+def _is_no_text(head: bytes) -> bool:
+    if b"\0" not in head:
+        return head.startswith(b"%PDF-")
+    from omni_ascend.media.sources import kind_of
+
+    return head.startswith(b"%PDF-") or bool(kind_of(head))
 
 
 def _is_stdin(file: str) -> bool:

@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 from omni_ascend.errors import MediaError, RefusedError, UsageError
-from omni_ascend.media.sources import WHOLE_VIDEO, VideoSpan, checked
 from omni_ascend.phrases import phrase
 from omni_ascend.protocol import turn
 from omni_ascend.protocol.voices import as_name, means_default
@@ -23,6 +22,7 @@ if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
     from omni_ascend.media.mixing import Samples
+    from omni_ascend.media.sources import VideoSpan
 
     # Arrays of samples as they happen. Only `AsyncClient` takes the last two.
     Live = Iterator[Any] | Queue[Any] | SimpleQueue[Any] | AsyncIterable[Any] | asyncio.Queue[Any]
@@ -64,7 +64,9 @@ class Video:
     fps: float = 1
 
     @property
-    def span(self) -> VideoSpan:
+    def span(self) -> "VideoSpan":
+        from omni_ascend.media.sources import VideoSpan
+
         return VideoSpan(self.start, self.end, self.fps)
 
 
@@ -124,7 +126,7 @@ def as_audio(given: Audio | Video | File) -> Audio:
     if isinstance(given, Image):
         raise UsageError("A picture has no sound.", "Give a recording.")
     if isinstance(given, Video):
-        if given.span != WHOLE_VIDEO:
+        if given != Video(given.source):
             raise UsageError("Only a chat takes a part of a video.", "Give the whole, or cut it.")
         return Audio(as_source(given.source))
     return Audio(given)
@@ -248,6 +250,7 @@ def _decoded(item: Input, detail: bool, short_context: ShortContext) -> Decoded:
 
 def _document(item: Document, short_context: ShortContext) -> Decoded:
     from omni_ascend.media.documents import left_out_notices, read_document
+    from omni_ascend.media.sources import checked
 
     source = as_source(item.source)
     file = checked(source, item.name or ("document" if isinstance(source, bytes) else None))
