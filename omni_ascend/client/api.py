@@ -178,7 +178,7 @@ class Client:
             )
         check_max_tokens(max_tokens)
         job = QuestionInParts(
-            JobRunner(self._server_for("answer in parts"), jobs),
+            JobRunner(self._server_for("answer in parts"), jobs, written=True),
             question,
             [long_input(item, detail=detail) for item in inputs],
             Turn((), system, max_tokens, asks_for_slices=detail, sampling=sampling_of(sampling)),
@@ -211,7 +211,7 @@ class Client:
         from omni_ascend.client.jobs.cases import Cases
         from omni_ascend.client.jobs.runner import JobRunner
 
-        runner = JobRunner(self._server_for("run a batch"), jobs, spare=True)
+        runner = JobRunner(self._server_for("run a batch"), jobs, spare=True, written=True)
         defaults = {"prompt": prompt, "system": system, "match": match, "max_tokens": max_tokens}
         decode = self.conversation(detail=detail).decode
         path = None if output is None else Path(output)

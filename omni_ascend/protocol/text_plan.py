@@ -34,9 +34,7 @@ class TextPlan:
 def plan_text(turn: Turn, engine: Capabilities, rules: ReplyRules | None = None) -> TextPlan | None:
     """None for a turn that is for the omni engine. `turn` has passed `plan_turn`."""
     pictures = len(turn.pictures)
-    if turn.speak or any(isinstance(part, Clip) for part in turn.parts):
-        return None
-    if pictures and not engine.vision:
+    if turn.needs_omni_engine or (pictures and not engine.vision):
         return None
     vocabulary, rules = engine.vocabulary, rules or ReplyRules()
     pieces = [

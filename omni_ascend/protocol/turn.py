@@ -165,6 +165,8 @@ class Sampling:
     # With each token's probability, this many of the likeliest others.
     logprobs: int | None = None
     think: bool = False
+    # "omni" keeps the turn off the text engine. "text" is only what happens anyway.
+    engine: EngineKind | None = None
     # The client's own names for what it set, to tell it if they are ignored.
     asked_as: tuple[str, ...] = field(default=(), compare=False)
 
@@ -205,6 +207,11 @@ class Turn:
     @property
     def pictures(self) -> list[Picture]:
         return [part for part in self.parts if isinstance(part, Picture)]
+
+    @property
+    def needs_omni_engine(self) -> bool:
+        hears = any(isinstance(part, Clip) for part in self.parts)
+        return hears or self.speak or self.sampling.engine == "omni"
 
 
 def size_of(parts: Iterable[Part]) -> int:

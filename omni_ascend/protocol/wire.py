@@ -154,6 +154,8 @@ def gateway_input(
         generation |= {"logprobs": True, "top_logprobs": turn.sampling.logprobs}
     if turn.sampling.think:
         generation["think"] = True
+    if turn.sampling.engine:
+        generation["engine"] = turn.sampling.engine
     if turn.reply_schema:
         generation["json_schema"] = json.loads(turn.reply_schema)
     return whole

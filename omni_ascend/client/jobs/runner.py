@@ -37,6 +37,7 @@ class JobRunner:
 
     There are `jobs` of them, or else one for each engine, and with `spare` a few more. Its
     turns wait behind people, unless somebody is waiting for each: then it is not `background`.
+    If they may be `written` ones, each slot of a text engine counts as an engine.
     """
 
     def __init__(
@@ -46,6 +47,7 @@ class JobRunner:
         *,
         spare: bool = False,
         background: bool = True,
+        written: bool = False,
     ) -> None:
         if jobs is not None and not 1 <= jobs <= _MOST_JOBS:
             raise UsageError(
@@ -56,7 +58,7 @@ class JobRunner:
         retries = Retries(self.server)
         self.stream, self.persist = retries.answer, retries.persist
         self._jobs = jobs
-        self._spare = spare
+        self._spare, self._written = spare, written
         self._tasks: SimpleQueue[tuple[Callable[[], Any], Future[Any]] | None] = SimpleQueue()
         self._threads: list[threading.Thread] = []
         self._stop = Cancellation()
@@ -107,7 +109,7 @@ class JobRunner:
         return future
 
     def _count_workers(self) -> int:
-        engines = transport_of(self.server).count_engines()
+        engines = transport_of(self.server).count_engines(with_slots=self._written)
         has_spare = self._spare and self.server.is_gateway
         return engines + (min(engines, _MOST_SPARE_WORKERS) if has_spare else 0)
 

@@ -14,7 +14,7 @@ from omni_ascend.errors import RefusedError
 from omni_ascend.phrases import phrase
 from omni_ascend.protocol import wire
 from omni_ascend.protocol.events import Done, Event, Trimmed
-from omni_ascend.protocol.turn import NamedVoice, Picture, Turn, Voice
+from omni_ascend.protocol.turn import EngineKind, NamedVoice, Picture, Turn, Voice
 from omni_ascend.reasons import Reason
 
 if TYPE_CHECKING:
@@ -118,8 +118,10 @@ class Transport(ABC):
                 reason=Reason.UNKNOWN_VOICE,
             )
 
-    def count_engines(self) -> int:
-        engines = (self.status() or {}).get("engines", ())
+    def count_engines(self, *, with_slots: bool = False) -> int:
+        """The text engine's slots are of use only to written turns."""
+        status = self.status() or {}
+        engines = engines_of(status, "omni") + (engines_of(status, "text") if with_slots else [])
         return max(1, sum(engine["state"] != "failed" for engine in engines))
 
     def _fit_tiles(self, turn: Turn) -> Turn:
@@ -143,3 +145,8 @@ def _completed(done: Done, turn: Turn) -> Done:
     """Whatever does not name its kind of engine knows nothing of sampling either."""
     done = done.with_warnings_of(turn)
     return done if done.engine else replace(done, ignored=turn.sampling.asked_as)
+
+
+def engines_of(status: wire.Json, kind: EngineKind) -> list[wire.Json]:
+    """The text engine is listed once for each slot. An older gateway names no kind."""
+    return [each for each in status.get("engines", ()) if each.get("kind", "omni") == kind]

@@ -31,7 +31,8 @@ class GatewayTransport(Transport):
         when_served = partial(send_when_served, fit_history=fit_history)
         headers = _conversation_id(turn) if fit_history else {}
         send: Send = send_first if fit_history else when_served
-        if self.server.background and not turn.voice:
+        # Beside a text engine, only the input tells which engine to wait for.
+        if (self.server.background or turn.sampling.engine) and not turn.voice:
             send = send_once
         try:
             connection = self._submit(send, turn, on_open, headers)

@@ -11,7 +11,7 @@ from pathlib import Path
 import requests
 
 from omni_ascend.client.transports.bare import BareTransport, EngineSession, bare_tracker
-from omni_ascend.client.transports.base import Events
+from omni_ascend.client.transports.base import Events, engines_of
 from omni_ascend.client.transports.gateway import GatewayTransport
 from omni_ascend.client.transports.server import Server
 from omni_ascend.client.transports.speech_folder import SpeechFolder
@@ -46,7 +46,8 @@ class LegacyGateway(GatewayTransport):
         if json.loads(server.probe("/health")[2])["status"] == "loading":
             raise server.loading()
         with _shared_folder(server, turn, status["media_root"]) as folder:
-            if not any(engine["state"] == "ready" for engine in status["engines"]):
+            able = engines_of(status, "omni") if turn.needs_omni_engine else status["engines"]
+            if not any(engine["state"] == "ready" for engine in able):
                 server.on_wait("The server is busy. Waiting for an engine.")
             calls = _Calls(server, turn, folder)
             voice, fields = turn.voice if turn.speak else None, {"system_prompt": turn.system}

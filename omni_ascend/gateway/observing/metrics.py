@@ -53,6 +53,7 @@ class PrometheusMetrics(Collector):
 
         self._requests = counter("requests", "Requests that have ended.")
         self._errors = counter("errors", "Requests that ended in a failure.", "reason")
+        self._turns = counter("turns", "Answered turns, by the kind of engine.", "kind")
         self._tokens = counter("tokens", "Tokens of answered turns.", "kind")
 
     def observe(self, timing: Timing, seconds: float) -> None:
@@ -66,6 +67,8 @@ class PrometheusMetrics(Collector):
         if record.reason:
             self._errors.labels(*labels, record.reason).inc()
         if record.turns:
+            self._turns.labels(*labels, "omni").inc(record.turns - record.text_turns)
+            self._turns.labels(*labels, "text").inc(record.text_turns)
             self._tokens.labels(*labels, "prompt").inc(record.prompt_tokens)
             self._tokens.labels(*labels, "completion").inc(record.completion_tokens)
 

@@ -30,6 +30,8 @@ class RequestRecord:
     first_output_ms: float | None = None
     duration_ms: float = 0
     turns: int = 0
+    # Of those, the ones that the text engine answered.
+    text_turns: int = 0
     prompt_tokens: int = 0
     completion_tokens: int = 0
     # Why, by the path of each tool that the model was not shown.
@@ -74,5 +76,6 @@ class LeaseRecorder:
     def answered(self, done: Done) -> None:
         record = REQUEST.get()
         record.turns += 1
+        record.text_turns += done.engine == "text"
         record.prompt_tokens += done.prompt_tokens
         record.completion_tokens += done.completion_tokens

@@ -1,10 +1,10 @@
 """Sampling, probabilities and thinking, which only the text engine offers."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, get_args
 
 from omni_ascend.gateway.parsing.fields import Fields
-from omni_ascend.protocol.turn import MOST_LOGPROBS, SAMPLING_RANGES, Sampling
+from omni_ascend.protocol.turn import MOST_LOGPROBS, SAMPLING_RANGES, EngineKind, Sampling
 
 _WITHOUT_THOUGHT = ("none", "minimal")
 # vLLM's name for it.
@@ -27,6 +27,8 @@ def read_sampling(fields: Fields, thinking: Mapping[str, bool] | None = None) ->
     if fields.flag("logprobs") or top:
         found["logprobs"] = top or 0
         names += [fields.name(key) for key in ("logprobs", "top_logprobs") if fields.raw(key)]
+    if fields.values.get("engine") in get_args(EngineKind):  # old clients put a model's name there
+        found["engine"] = fields.raw("engine")
     asking = [name for name, wanted in (thinking or {}).items() if wanted]
     return Sampling(**found, think=bool(asking), asked_as=(*names, *asking))
 
