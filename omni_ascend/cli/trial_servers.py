@@ -9,7 +9,7 @@ from pathlib import Path
 from omni_ascend.cli.child_serve import child_serve
 from omni_ascend.client.transports.server import Server
 from omni_ascend.errors import OmniError, UsageError
-from omni_ascend.evaluation.tune.trials import Machine
+from omni_ascend.evaluation.tune.trials import TEXT_CLIENTS, TEXT_SETTINGS, Machine
 from omni_ascend.host.limits import read_limits
 from omni_ascend.host.npu.chips import Device
 from omni_ascend.host.npu.choice import named_ids
@@ -19,12 +19,14 @@ from omni_ascend.phrases import phrase
 from omni_ascend.service.assignment import (
     assign_cpus,
     assign_dies,
+    engine_megabytes,
     may_use_cpu_instead,
     thread_count,
 )
-from omni_ascend.service.installation import find_installation
+from omni_ascend.service.installation import Installation, find_installation
 from omni_ascend.service.preflight import check_flags
-from omni_ascend.service.tuning import key_of, save_tuning, set_by_user
+from omni_ascend.service.text_assembly import TextChoice, choose_text_engine
+from omni_ascend.service.tuning import Tuning, key_of, save_tuning, set_by_user
 from omni_ascend.settings import Settings
 from omni_ascend.settings.serve_record import running_serve
 from omni_ascend.toolchain.record import build_folder
@@ -38,6 +40,8 @@ _PASSED_ON = (
     "threads",
     "allow_cpu_fallback",
     "start_timeout",
+    "text_engine",
+    "text_slots",
 )
 
 
@@ -51,6 +55,11 @@ class TrialServers:
         self.key = key_of(installation, self._dies)
         limits = read_limits()
         near = assign_cpus(self._dies, limits)
+        text = self._text_engine(installation, settings.text_slots)
+        wider = self._text_engine(installation, TEXT_CLIENTS)
+        problems = {"text_slots": wider.place.problem}
+        if text.place.problem:
+            problems = dict.fromkeys(TEXT_SETTINGS, text.place.problem)
         self.machine = Machine(
             npu=bool(self._dies),
             speech=installation.models.speech,
@@ -58,7 +67,15 @@ class TrialServers:
             most_threads=thread_count(limits, near, wanted=limits.cpus),
             pinned=near not in (None, limits.cpu_set),
             fixed=set_by_user(settings, installation, flags),
+            has_text_engine=bool(text.installation),
+            no_room={name: problem for name, problem in problems.items() if problem},
         )
+
+    def _text_engine(self, omni: Installation, slots: int | None) -> TextChoice:
+        """On the one die of the trials."""
+        settings = replace(self._settings, devices=None, split_mode=None, text_slots=slots)
+        megabytes = engine_megabytes(omni.models.size_bytes, settings.context)
+        return choose_text_engine(settings, omni, [self._dies], megabytes, Tuning())
 
     def _free_dies(self, preset: str | None) -> list[Device]:
         """One die that nobody uses, or none for the CPU. Unlike `serve`, it never shares one."""
@@ -85,7 +102,12 @@ class TrialServers:
 
     @contextmanager
     def start(
-        self, choices: Mapping[str, str | int], seconds: float, engines: int = 1
+        self,
+        choices: Mapping[str, str | int],
+        seconds: float,
+        engines: int = 1,
+        *,
+        with_text_engine: bool = False,
     ) -> Iterator[Server]:
         """The choices reach it as a saved tuning, just as they will reach the user's `serve`."""
         with tempfile.TemporaryDirectory(prefix="omni-ascend-tune-") as folder:
@@ -99,6 +121,8 @@ class TrialServers:
             settings["model_dir"] = self._settings.models
             settings["devices"] = self._dies[0].logical_id if self._dies else None
             settings["engines_per_device"] = engines
-            words = [*self._mode, "--no-text-engine", "--", *self._flags, "--temp", "0"]
+            if not with_text_engine:
+                settings |= {"no_text_engine": "true", "text_engine": None}
+            words = [*self._mode, "--", *self._flags, "--temp", "0"]
             with child_serve(home, settings, words, seconds) as child:
                 yield Server(child.url)

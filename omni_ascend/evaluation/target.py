@@ -1,15 +1,24 @@
 """The server under test, and what it says about itself."""
 
+import time
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 from urllib.parse import urlsplit
 
+from omni_ascend.client.transports.base import engines_of
 from omni_ascend.client.transports.choice import transport_of
 from omni_ascend.client.transports.server import Server
-from omni_ascend.errors import OmniError
-from omni_ascend.protocol.turn import Picture, Turn
+from omni_ascend.errors import EngineError, OmniError
+from omni_ascend.phrases import phrase
+from omni_ascend.protocol.turn import EngineKind, Message, Picture, Sampling, Text, Turn
 from omni_ascend.protocol.wire import Json
+
+_POLL_SECONDS = 0.2
+_UP = ("ready", "busy")
+_WAKE_UP = Turn(
+    (Message("user", (Text("Hello"),)),), max_tokens=1, sampling=Sampling(engine="text")
+)
 
 
 @dataclass
@@ -19,13 +28,43 @@ class Target:
     status: Json | None
     # A bare simulator shows what it is only by its replies.
     simulated: bool
+    # Which kind of engine is asked. None if the server has only the omni engine.
+    kind: EngineKind | None = None
 
     @classmethod
     def reach(cls, server: Server) -> "Target":
         status = transport_of(server).status()
-        if status and all(engine["state"] == "starting" for engine in status["engines"]):
+        if not status:
+            return cls(server, None, False)
+        if all(engine["state"] == "starting" for engine in engines_of(status, "omni")):
             raise server.loading()
-        return cls(server, status, bool(status and status["simulated"]))
+        kind: EngineKind | None = "omni" if engines_of(status, "text") else None
+        return cls(server, status, status["simulated"], kind)
+
+    def text_engine(self) -> "Target":
+        """The same server's text engine, once it has loaded. Raises if it is down."""
+        deadline = time.monotonic() + self.server.timeout
+        while time.monotonic() < deadline:
+            slot = self._first_slot()
+            if slot["state"] in _UP:
+                return replace(self, kind="text")
+            if slot["state"] in ("restarting", "failed") and (error := slot["last_error"]):
+                cause = phrase("The text engine is down. {cause}", cause=error["message"])
+                raise EngineError(cause)
+            if slot["state"] == "asleep":
+                list(transport_of(self.server).answer(_WAKE_UP))
+            time.sleep(_POLL_SECONDS)
+        raise self.server.loading()
+
+    def text_engine_is_up(self) -> bool:
+        return self._first_slot()["state"] in _UP
+
+    def _first_slot(self) -> Json:
+        return engines_of(transport_of(self.server).status() or {}, "text")[0]
+
+    @property
+    def has_text_engine(self) -> bool:
+        return self.kind is not None
 
     @property
     def bare(self) -> bool:
@@ -43,7 +82,7 @@ class Target:
 
     @property
     def engines(self) -> int:
-        return len(self.status["engines"]) if self.status else 1
+        return len(engines_of(self.status, "omni")) if self.status else 1
 
     def lacks(self, turn: Turn) -> str | None:
         """Why the server cannot be asked this. A bare engine can only be tried."""
@@ -64,7 +103,9 @@ class Target:
         """Restarts after a failure so far, and the last cause: the gateway's retries hide them."""
         with suppress(OmniError):
             if status := transport_of(self.server).status():
-                engines = status["engines"]
+                engines = engines_of(status, "omni")
+                if self.kind == "text":  # each slot tells of the same process
+                    engines = engines_of(status, "text")[:1]
                 if any(engine["mode"] != "turn_based" for engine in engines):
                     return None  # the next turn may restart it, which is no failure
                 failed = [engine for engine in engines if engine["last_error"]]
@@ -80,6 +121,8 @@ class Target:
                 "placement": self.status["engines"][0]["placement"],
                 "omni_ascend": self.status["version"],
             }
+            if slots := engines_of(self.status, "text"):
+                environment |= {"text_slots": len(slots), "text_device": slots[0]["device"]}
         return {
             "url": self.url,
             "kind": "bare engine" if self.bare else "gateway",

@@ -1,7 +1,7 @@
 """One turn, with the time at which each thing arrived."""
 
 import time
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from omni_ascend.client.transports.choice import transport_of
 from omni_ascend.errors import EngineError
@@ -14,6 +14,11 @@ from omni_ascend.reasons import Reason
 
 _SIMULATOR_MARK = "[simulated]"
 _FAULTS = (Reason.DEGENERATE_OUTPUT, Reason.SPEECH_INCOMPLETE)
+
+
+class PassedOnError(EngineError):
+    def __init__(self) -> None:
+        super().__init__("The omni engine answered in place of the text engine.")
 
 
 @dataclass
@@ -47,6 +52,9 @@ class Timed:
     @property
     def tokens_per_second(self) -> float | None:
         """Over whole batches only: the first also holds the prompt, and the last may be short."""
+        if self.done.engine == "text":  # it sends each token as it comes
+            seconds = self.text_times[-1] - self.text_times[0] if self.text_times else 0
+            return (self.tokens - 1) / seconds if seconds else None
         times = self.text_times[:-1]
         if len(times) < 2 or times[-1] <= times[0]:
             return None
@@ -63,6 +71,7 @@ class Timed:
 
 def ask(target: Target, turn: Turn, *, warm: bool = False) -> Timed:
     """With `warm`, the engine must have been asked something before."""
+    turn = replace(turn, sampling=replace(turn.sampling, engine=target.kind))
     timed, began = Timed(), time.perf_counter()
 
     def opened() -> None:
@@ -78,6 +87,8 @@ def ask(target: Target, turn: Turn, *, warm: bool = False) -> Timed:
             timed.pcm += event.pcm
         elif isinstance(event, Done):
             timed.done = event
+    if target.kind == "text" and timed.done.engine != "text":
+        raise PassedOnError
     target.simulated |= timed.done.text.startswith(_SIMULATOR_MARK)
     return timed
 

@@ -56,10 +56,14 @@ def choose_text_engine(
         return TextChoice(TextPlace(problem=str(error)))
     if not installation:
         return TextChoice(TextPlace())
-    slots = settings.text_slots or tuning.applied.get("text_slots", USUAL_TEXT_SLOTS)
-    megabytes = text_engine_megabytes(omni.models.text_bytes, settings.context, slots)
-    place = place_text_engine(settings, engines, omni_mb, megabytes)
-    return TextChoice(place) if place.problem else TextChoice(place, installation, slots, megabytes)
+    # The tuned number may no longer fit, as with a larger --context.
+    for unless_set in (tuning.applied.get("text_slots", USUAL_TEXT_SLOTS), USUAL_TEXT_SLOTS):
+        slots = settings.text_slots or unless_set
+        megabytes = text_engine_megabytes(omni.models.text_bytes, settings.context, slots)
+        place = place_text_engine(settings, engines, omni_mb, megabytes)
+        if not place.problem:
+            return TextChoice(place, installation, slots, megabytes)
+    return TextChoice(place)
 
 
 def text_engine(

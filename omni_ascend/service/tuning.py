@@ -45,6 +45,8 @@ class _Choices(BaseModel, strict=True):
     operator_fusion: Literal["on"] | None = None
     weight_layout: Literal["nz"] | None = None
     threads: int | None = Field(None, ge=1)
+    text_flash_attention: Literal["on", "off"] | None = None
+    text_slots: int | None = Field(None, ge=1)
 
 
 class _Entry(BaseModel):
@@ -98,6 +100,7 @@ def set_by_user(
     variables = _VARIABLES | {"flash_attention": "LLAMA_ARG_FLASH_ATTN"}
     fixed = {name: word for name, word in variables.items() if word in installation.environment}
     fixed |= {name: words[0] for name, words in _FLAGS.items() if flag_value(flags, *words)}
+    fixed |= {"text_slots": "--text-slots"} if settings.text_slots else {}
     return fixed | ({"threads": "--threads"} if settings.threads else {})
 
 

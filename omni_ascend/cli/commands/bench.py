@@ -51,7 +51,7 @@ def _levels(_: click.Context, __: click.Parameter, written: str | None) -> list[
     "--concurrency",
     metavar="N,N...",
     callback=_levels,
-    help="Clients at once [default: 1,2,4 and on to twice the engines].",
+    help="Clients at once [default: 1,2,4 and on to twice the engines; for a text engine 1,4,8].",
 )
 @click.option(
     "--compare",

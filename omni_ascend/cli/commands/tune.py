@@ -1,4 +1,5 @@
 import time
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -26,9 +27,14 @@ _TUNABLE = (
     "vocoder_threads",
     "operator_fusion",
     "weight_layout",
+    "text_flash_attention",
+    "text_slots",
     "second_engine",
 )
-_SETTINGS = "engine model_dir variant lock toolkit devices context threads allow_cpu_fallback"
+_SETTINGS = (
+    "engine model_dir variant lock toolkit devices context threads allow_cpu_fallback "
+    "text_engine no_text_engine text_slots"
+)
 
 
 @click.command("tune", short_help="Find faster settings for this machine.")
@@ -67,15 +73,19 @@ def command(
     from omni_ascend.cli.trial_servers import TrialServers
     from omni_ascend.evaluation.reports.storage import stamped
     from omni_ascend.evaluation.reports.tune_view import tune_view
-    from omni_ascend.evaluation.tune.run import tune
+    from omni_ascend.evaluation.tune.run import has_settled, tune_both_kinds
     from omni_ascend.evaluation.tune.second_engine import measure_second_engine
-    from omni_ascend.evaluation.tune.trials import plan_trials
-    from omni_ascend.service.tuning import protect_newer_tuning, save_tuning
+    from omni_ascend.evaluation.tune.trials import TEXT_SETTINGS, plan_trials
+    from omni_ascend.service.tuning import find_tuning, protect_newer_tuning, save_tuning
 
     settings = load_settings(flags)
     servers = TrialServers(settings, engine_flags, simulate=simulate)
     trials, skipped = plan_trials(servers.machine)
     trials = [trial for trial in trials if not only or trial.setting in only]
+    if not servers.machine.has_text_engine:
+        skipped = {
+            name: "There is no text engine." for name in only if name in TEXT_SETTINGS
+        } | skipped
     tries_second = not only or "second_engine" in only
     plan = {"key": asdict(servers.key), "skipped": skipped}
     if dry_run:
@@ -99,7 +109,9 @@ def command(
     protect_newer_tuning(settings.home)
     path = prepare_report(settings, output, "tune")
     deadline = time.monotonic() + budget
-    results = tune(servers.start, trials, budget, announce)
+    earlier = find_tuning(settings.home, servers.key, {}).applied
+    with_text = partial(servers.start, with_text_engine=True)
+    results = tune_both_kinds(servers.start, with_text, trials, earlier, budget, announce)
     if tries_second and (left := deadline - time.monotonic()) > 0:
         try:
             with servers.start(results["settings"], left, engines=2) as server:
@@ -108,10 +120,9 @@ def command(
             skipped["second_engine"] = error.cause
     elif tries_second:
         skipped["second_engine"] = "No time was left. Raise --budget, or use --only."
-    # A run that has settled nothing must not wipe out an earlier one's result.
-    verdicts = {trial["verdict"] for trial in results["trials"]}
-    settled = verdicts - {"out of time", "inconclusive"}
-    saved = save_tuning(settings.home, servers.key, results["settings"]) if settled else None
+    saved = None
+    if has_settled(results["trials"]):
+        saved = save_tuning(settings.home, servers.key, results["settings"])
     results["simulated"] |= simulate
     report = stamped("tune", {**results, **plan, "saved": saved and str(saved)})
     publish(path, report, tune_view(report), as_json)

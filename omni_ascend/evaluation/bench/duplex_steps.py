@@ -1,6 +1,8 @@
 """Time each one-second step of a full-duplex call."""
 
+import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -8,8 +10,9 @@ import numpy as np
 from omni_ascend.client.talk.inputs import SILENCE, sound_chunks
 from omni_ascend.client.transports.base import OpenCall
 from omni_ascend.client.transports.choice import transport_of
-from omni_ascend.evaluation.check.probes import spoken_clip
+from omni_ascend.evaluation.check.probes import FREE_TEXT, spoken_clip
 from omni_ascend.evaluation.target import Target
+from omni_ascend.evaluation.timing import ask
 from omni_ascend.protocol.duplex import DEFAULT_CONFIG, Call, Chunk
 from omni_ascend.protocol.events import Done, Listening
 
@@ -26,6 +29,11 @@ class Steps:
     speaking: list[float] = field(default_factory=list)
     unanswered: int = 0
 
+    @property
+    def answered(self) -> list[float]:
+        """Each step is a second of the call, so these are real-time factors too."""
+        return self.listening + self.speaking
+
 
 def time_steps(target: Target) -> Steps:
     """A spoken sentence and a pause, at the pace of a caller. The first step is a warm-up."""
@@ -41,6 +49,24 @@ def time_steps(target: Target) -> Steps:
                 slowest = max(slowest, seconds)
             else:
                 steps.unanswered += 1
+    return steps
+
+
+def time_steps_beside_chat(target: Target, chatting: Target, clients: int) -> Steps:
+    call_ended = threading.Event()
+
+    def chat() -> None:
+        while not call_ended.is_set():
+            ask(chatting, FREE_TEXT)
+
+    with ThreadPoolExecutor(clients) as threads:
+        chats = [threads.submit(chat) for _ in range(clients)]
+        try:
+            steps = time_steps(target)
+        finally:
+            call_ended.set()
+    for each in chats:
+        each.result()
     return steps
 
 

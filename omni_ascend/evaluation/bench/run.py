@@ -1,7 +1,7 @@
 """Measure a server from the client's side."""
 
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from threading import Event
@@ -9,9 +9,9 @@ from threading import Event
 import numpy as np
 
 from omni_ascend.errors import EngineError, OmniError
-from omni_ascend.evaluation.bench.duplex_steps import time_steps
+from omni_ascend.evaluation.bench.duplex_steps import time_steps, time_steps_beside_chat
 from omni_ascend.evaluation.check import probes
-from omni_ascend.evaluation.check.run import OnCase
+from omni_ascend.evaluation.check.run import OnCase, of_text_engine
 from omni_ascend.evaluation.target import Target
 from omni_ascend.evaluation.timing import Timed, ask, measure_reply
 from omni_ascend.phrases import phrase
@@ -19,6 +19,7 @@ from omni_ascend.protocol.turn import Turn
 from omni_ascend.protocol.wire import Json
 
 _MOST_TURNS_PER_CLIENT = 3
+_TEXT_ENGINE_CLIENTS = (1, 4, 8)
 
 
 @dataclass(frozen=True)
@@ -27,7 +28,7 @@ class Method:
     repeats: int
     # No further turn of a part, or of a level of concurrency, starts after this long.
     seconds: float
-    # Empty means 1, 2, 4 and on to twice the number of engines.
+    # Empty means 1, 2, 4 and on to twice the number of engines, and 1, 4, 8 for a text engine.
     concurrency: Sequence[int] = ()
 
 
@@ -97,6 +98,7 @@ def bench(target: Target, method: Method, progress: OnCase) -> Json:
         "warnings": run.warnings,
         "measures": {name: value for name, value in run.measures.items() if value},
         "throughput": run.levels,
+        **({"text_engine": run.text_engine_levels} if run.text_engine_levels else {}),
         "method": {"repeats": method.repeats, "seconds": method.seconds},
         "server": target.describe(),
     }
@@ -107,6 +109,7 @@ class _Run:
         self._target, self._method, self._progress = target, method, progress
         self.measures: dict[str, Json | None] = {}
         self.levels: list[Json] = []
+        self.text_engine_levels: list[Json] = []
         self.warnings: list[str] = []
         self.errors: list[str] = []
 
@@ -140,11 +143,12 @@ class _Run:
         if self._target.bare and levels != [1]:
             self.warnings.append("A bare engine turns a second client away, so only one was run.")
             levels = [1]
-        turns = min(self._method.repeats, _MOST_TURNS_PER_CLIENT)
-        for clients in levels:
-            self._progress(phrase("throughput with {clients} at once", clients=clients))
-            level = measure_throughput(self._target, clients, turns, self._method.seconds)
-            self.levels.append(level)
+        self.levels.extend(self._each_level(self._target, levels, self._progress))
+        if self._target.has_text_engine:
+            text, progress = self._target.text_engine(), of_text_engine(self._progress)
+            ask(text, probes.WARM_UP)
+            levels = sorted({*(self._method.concurrency or _TEXT_ENGINE_CLIENTS)})
+            self.text_engine_levels.extend(self._each_level(text, levels, progress))
 
     def duplex(self) -> None:
         if reason := self._target.lacks(probes.SPEECH) or self._target.refuses_calls():
@@ -153,10 +157,15 @@ class _Run:
         self._progress("full duplex, for which an engine loads the model twice")
         steps = time_steps(self._target)
         self.measures |= {
-            "duplex_step_ms": summary(steps.listening + steps.speaking, 1000),
+            "duplex_step_ms": summary(steps.answered, 1000),
             "duplex_speaking_step_ms": summary(steps.speaking, 1000),
             "switch_to_duplex_s": summary([steps.opening]),
         }
+        for level in self.text_engine_levels:
+            clients = level["clients"]
+            self._progress(phrase("a call beside {clients} at once", clients=clients))
+            beside = time_steps_beside_chat(self._target, self._target.text_engine(), clients)
+            level["call_real_time_factor"] = summary(beside.answered)
         # With more engines, another one would answer and this one would stay as it is.
         if self._target.engines == 1:
             began = time.perf_counter()
@@ -171,6 +180,12 @@ class _Run:
                     unanswered=steps.unanswered,
                 )
             )
+
+    def _each_level(self, target: Target, levels: list[int], progress: OnCase) -> Iterator[Json]:
+        turns = min(self._method.repeats, _MOST_TURNS_PER_CLIENT)
+        for clients in levels:
+            progress(phrase("throughput with {clients} at once", clients=clients))
+            yield measure_throughput(target, clients, turns, self._method.seconds)
 
     def _warm_turns(self, turn: Turn) -> list[Timed]:
         deadline = time.perf_counter() + self._method.seconds

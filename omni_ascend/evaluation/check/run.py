@@ -1,7 +1,8 @@
 """Judge a server by known answers, or by its agreement with another."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
+from functools import partial
 from typing import Any
 
 from omni_ascend.errors import OmniError
@@ -9,7 +10,7 @@ from omni_ascend.evaluation.check import faults, probes, tool_cases
 from omni_ascend.evaluation.check.faults import AnswerFault
 from omni_ascend.evaluation.check.probes import Case
 from omni_ascend.evaluation.target import Target
-from omni_ascend.evaluation.timing import Timed, ask
+from omni_ascend.evaluation.timing import PassedOnError, Timed, ask
 from omni_ascend.host.npu.chips import family_of
 from omni_ascend.phrases import phrase
 from omni_ascend.protocol.turn import Turn
@@ -20,6 +21,7 @@ OnCase = Callable[[str], None]
 # A 910 is reported at about 50 tokens a second. CPUs and the 310P are slow when healthy.
 _LEAST_SPEED, _LEAST_SPEED_ON_SLOW_CHIPS = 10.0, 1.0
 _LEAST_LONG_REPLY = 96  # tokens
+_PASSED_ON = "passed on"
 
 
 @dataclass(frozen=True)
@@ -33,6 +35,9 @@ def attempt(target: Target, turn: Turn) -> Attempt:
     before = target.failures()
     try:
         timed = ask(target, turn)
+    except PassedOnError as error:
+        is_well = target.text_engine_is_up() and target.failures() == before
+        return Attempt(fault=AnswerFault(_PASSED_ON if is_well else "crash", error.cause))
     except OmniError as error:
         return Attempt(fault=faults.of_error(error))
     if before and (after := target.failures()) and after[0] > before[0]:
@@ -50,19 +55,31 @@ def check(
     target: Target, cases: Sequence[Case] | None, least_speed: float | None, progress: OnCase
 ) -> Json:
     """Without `cases`, the built-in probes."""
-    results = _judge_each(cases, lambda case: _known(target, case), progress, target)
-    if cases:
-        return outcome_of(results, [], target)
-    progress("speed")
-    results.append(_speed(target, _least_speed(target) if least_speed is None else least_speed))
-    progress("speech")
-    results.append(_speech(target, "speech", probes.SPEECH))
-    progress("long-speech")
-    results.append(_speech(target, "long-speech", probes.LONG_SPEECH, _LEAST_LONG_REPLY))
-    outcome = outcome_of(results, [], target)
+    least = _least_speed(target) if least_speed is None else least_speed
+
+    def probe(each: Target, progress: OnCase) -> list[Json]:
+        found = _judge_each(cases, lambda case: _known(each, case), progress, each)
+        if not cases:
+            progress("speed")
+            found.append(_speed(each, least))
+        return found
+
+    results = probe(target, progress)
+    if not cases:
+        progress("speech")
+        results.append(_speech(target, "speech", probes.SPEECH))
+        progress("long-speech")
+        results.append(_speech(target, "long-speech", probes.LONG_SPEECH, _LEAST_LONG_REPLY))
+    written = _on_text_engines(partial(probe, progress=of_text_engine(progress)), cases, target)
+    outcome = outcome_of(results + written, [], target)
+    if written:
+        outcome["kinds"] = _compare_kinds(results, written)
     # On a damaged server a rate would say nothing, and each question could cost a reload.
-    if outcome["passed"]:
+    if outcome["passed"] and not cases:
         outcome["tools_and_json"] = tool_cases.measure(target, progress)
+        if written:
+            text = replace(target, kind="text")
+            outcome["text_tools_and_json"] = tool_cases.measure(text, of_text_engine(progress))
     return outcome
 
 
@@ -71,12 +88,55 @@ def check_against(
 ) -> Json:
     """Only agreement counts here: the two may well agree on a wrong answer."""
 
-    def judge(case: Case) -> Json:
-        return agreement(case, attempt(target, case.turn), attempt(reference, case.turn))
+    def compare(ours: Target, theirs: Target, progress: OnCase) -> list[Json]:
+        def judge(case: Case) -> Json:
+            return agreement(case, attempt(ours, case.turn), attempt(theirs, case.turn))
 
-    results = _judge_each(cases, judge, progress, target, reference)
+        return _judge_each(cases, judge, progress, ours, theirs)
+
+    results = compare(target, reference, progress)
+    written = partial(compare, progress=of_text_engine(progress))
+    results += _on_text_engines(written, cases, target, reference)
     outcome = outcome_of(results, comparison_warnings(target, reference), target, reference)
     return outcome | {"reference": reference.describe(), "pass_mark": PASS_MARK}
+
+
+def of_text_engine(progress: OnCase) -> OnCase:
+    return lambda step: progress(phrase("text engine: {step}", step=step))
+
+
+def _on_text_engines(
+    judge: Callable[..., list[Json]], own_cases: Sequence[Case] | None, *targets: Target
+) -> list[Json]:
+    """`judge` gets the text engine of each target. Empty unless they all have one."""
+    if not all(target.has_text_engine for target in targets):
+        return []
+    try:
+        engines = [target.text_engine() for target in targets]
+    except OmniError as error:
+        results = [case_result("start", Timed(), AnswerFault("down", str(error)))]
+    else:
+        results = judge(*engines)
+    # A user's case may rightly go to the omni engine, as one with many large pictures does.
+    results = [
+        skipped(each["name"], each["detail"])
+        if own_cases and each["damage"] == _PASSED_ON
+        else each
+        for each in results
+    ]
+    return [each | {"engine": "text"} for each in results]
+
+
+def _compare_kinds(omni: list[Json], text: list[Json]) -> list[Json]:
+    """A difference fails nothing: two programs may word a right answer differently."""
+    answers = {each["name"]: each["answer"] for each in omni if each.get("expected")}
+    compared = []
+    for each in text:
+        if (theirs := answers.get(each["name"])) and each["answer"]:
+            alike = not faults.in_agreement(error_rates(theirs, each["answer"]))
+            pair = {"omni": theirs, "text": each["answer"]}
+            compared.append({"name": each["name"], "alike": alike, **pair})
+    return compared
 
 
 def agreement(case: Case, ours: Attempt, theirs: Attempt) -> Json:
@@ -133,6 +193,8 @@ def _judge_each(
             attempt(target, probes.WARM_UP)
     results = []
     for case in cases or probes.known_answers() + probes.hard_listening():
+        if targets[0].kind == "text" and case.turn.needs_omni_engine:
+            continue
         progress(case.name)
         lack = next(filter(None, (target.lacks(case.turn) for target in targets)), None)
         results.append(skipped(case.name, lack) if lack and not cases else judge(case))

@@ -135,6 +135,7 @@ def measure(target: Target, progress: Callable[[str], None]) -> list[Json]:
 def _judge(target: Target, case: _Case) -> tuple[str, str]:
     messages = [{"role": "user", "content": case.question}, *case.following]
     body = {"messages": messages, "max_tokens": _MOST_TOKENS, **case.request}
+    body |= {"engine": target.kind} if target.kind else {}
     try:
         response = target.server.request("/v1/chat/completions", body)
         if not response.ok:

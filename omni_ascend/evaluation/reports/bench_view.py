@@ -37,6 +37,8 @@ _PUBLISHED = Section(
 
 def bench_view(report: Json) -> View:
     sections = [_latency(report["measures"]), _throughput(report["throughput"])]
+    if levels := report.get("text_engine"):
+        sections.append(_text_engine(levels))
     sections.append(environments({"server": report["server"]}))
     chip = report["server"]["environment"].get("chip")
     if not report["simulated"] and (not chip or family_of(chip) in SUPPORTED_FAMILIES):
@@ -99,6 +101,11 @@ def _figures(report: Json) -> dict[str, float]:
         figures[f"tokens_a_second_with_{level['clients']}_at_once"] = float(
             level["tokens_per_second"]
         )
+    for level in report.get("text_engine", ()):
+        at_once = f"{level['clients']}_at_once"
+        figures[f"text_engine_tokens_a_second_with_{at_once}"] = float(level["tokens_per_second"])
+        if factor := level.get("call_real_time_factor"):
+            figures[f"call_real_time_factor_beside_{at_once}"] = float(factor["median"])
     return figures
 
 
@@ -121,7 +128,7 @@ def _throughput(levels: list[Json]) -> Section:
     waits = ("queue_wait_ms", "first_text_ms")
     rows, rates, queues = [], [], []
     for level in levels:
-        spreads = (f"{number(level[key]['median'])} / {number(level[key]['p95'])}" for key in waits)
+        spreads = (_spread(level[key]) for key in waits)
         clients, rate, queue = level["clients"], level["tokens_per_second"], level["queue_wait_ms"]
         rows.append([str(clients), str(level["turns"]), number(rate), *spreads])
         rates.append(Bar(phrase("{clients} at once", clients=clients), rate))
@@ -140,3 +147,20 @@ def _throughput(levels: list[Json]) -> Section:
         ],
         "Waits are median / p95.",
     )
+
+
+def _text_engine(levels: list[Json]) -> Section:
+    plain = _throughput(levels)
+    factors = (_spread(level.get("call_real_time_factor")) for level in levels)
+    return Section(
+        "Throughput of the text engine",
+        [*plain.header, "a call's real-time factor"],
+        [[*row, factor] for row, factor in zip(plain.rows, factors, strict=True)],
+        plain.charts,
+        "Median / p95. A call beside this load keeps up if its factor is below 1. First text is "
+        "one token here. All other figures are the omni engine's.",
+    )
+
+
+def _spread(summary: Json | None) -> str:
+    return f"{number(summary['median'])} / {number(summary['p95'])}" if summary else "-"

@@ -10,16 +10,20 @@ _MOST_BARS = 40
 
 
 def check_view(report: Json) -> View:
-    cases, compared = report["cases"], "reference" in report
+    cases, compared = list(map(_named_by_kind, report["cases"])), "reference" in report
     servers = {"server": report["server"]}
     texts = {"answer": "answer", "expected": "expected"}
     if compared:
         servers["reference"] = report["reference"]
         texts = {"answer": "answer", "reference_answer": "reference"}
-    answers = [[case["name"], *(case.get(key) or "" for key in texts)] for case in cases]
+    answers = [[case["name"], *(str(case.get(key) or "") for key in texts)] for case in cases]
     sections = [
         _agreement(cases, report["pass_mark"]) if compared else _known_answers(cases),
-        *_tools_and_json(report.get("tools_and_json", [])),
+        *_kinds(report.get("kinds", [])),
+        *_tools_and_json("Tools and JSON", report.get("tools_and_json", [])),
+        *_tools_and_json(
+            "Tools and JSON on the text engine", report.get("text_tools_and_json", [])
+        ),
         Section("Answers", ["case", *texts.values()], answers, page_only=True),
         environments(servers),
     ]
@@ -42,7 +46,28 @@ def _known_answers(cases: list[Json]) -> Section:
     return Section("Known answers", ["case", "result", "detail"], rows, charts)
 
 
-def _tools_and_json(cases: list[Json]) -> list[Section]:
+def _named_by_kind(case: Json) -> Json:
+    if case.get("engine") != "text":
+        return case
+    return case | {"name": phrase("text engine: {step}", step=case["name"])}
+
+
+def _kinds(compared: list[Json]) -> list[Section]:
+    rows = [
+        [each["name"], "alike" if each["alike"] else "differs", each["omni"], each["text"]]
+        for each in compared
+    ]
+    note = phrase(
+        "{alike} of {count} answers are alike. A difference does not fail the check, and can be "
+        "chance unless the server runs with `-- --temp 0`.",
+        alike=sum(each["alike"] for each in compared),
+        count=len(compared),
+    )
+    header = ["case", "result", "omni engine", "text engine"]
+    return [Section("The two kinds of engine", header, rows, [], note)] if rows else []
+
+
+def _tools_and_json(title: str, cases: list[Json]) -> list[Section]:
     if not cases:
         return []
     columns = ["kind", "name", "status", "detail"]
@@ -56,7 +81,7 @@ def _tools_and_json(cases: list[Json]) -> list[Section]:
         "Right: {rates}. A miss here does not fail the check.", rates=rates or "not measured"
     )
     rows = [[case[column] for column in columns] for case in cases]
-    return [Section("Tools and JSON", ["kind", "case", "result", "detail"], rows, [], note)]
+    return [Section(title, ["kind", "case", "result", "detail"], rows, [], note)]
 
 
 def _agreement(cases: list[Json], pass_mark: float) -> Section:

@@ -8,11 +8,12 @@ from statistics import median
 
 from omni_ascend.client.transports.server import Server
 from omni_ascend.errors import EngineError, OmniError
+from omni_ascend.evaluation.bench.run import measure_throughput
 from omni_ascend.evaluation.check import faults, probes
 from omni_ascend.evaluation.check.run import Attempt, OnCase, agreement, attempt
 from omni_ascend.evaluation.target import Target
-from omni_ascend.evaluation.tune.trials import Trial
-from omni_ascend.phrases import phrase
+from omni_ascend.evaluation.tune.trials import TEXT_CLIENTS, TEXT_SETTINGS, Trial
+from omni_ascend.phrases import joined, phrase
 from omni_ascend.protocol.turn import Turn
 from omni_ascend.protocol.wire import Json
 
@@ -27,6 +28,7 @@ LEAST_GAIN = 0.03
 _SUMS_FOR_LAYOUT = 30
 # Free text and speech vary in length, so their cost is scaled to these.
 _TOKENS, _SPEECH_SECONDS = 100, 5
+_TURNS_EACH = 2
 
 
 class _OutOfTimeError(Exception):
@@ -60,7 +62,10 @@ class TrialTimes:
 
 
 def tune(start: Start, trials: Sequence[Trial], budget: float, progress: OnCase) -> Json:
-    """A kept setting joins the baseline of later trials, so what is saved has run together."""
+    """A kept setting joins the baseline of later trials, so what is saved has run together.
+
+    The `trials` are all for the same kind of engine.
+    """
     tuner = _Tuner(start, trials, budget, progress)
     results = [tuner.decide(trial) for trial in trials]
     return {
@@ -70,6 +75,49 @@ def tune(start: Start, trials: Sequence[Trial], budget: float, progress: OnCase)
         "warnings": tuner.warnings,
         "server": tuner.described,
     }
+
+
+def tune_both_kinds(
+    start: Start,
+    start_with_text: Start,
+    trials: Sequence[Trial],
+    earlier: Choices,
+    budget: float,
+    progress: OnCase,
+) -> Json:
+    """A kind for which nothing is settled keeps its `earlier` settings."""
+    deadline = time.monotonic() + budget
+
+    def settings(results: Json, *, of_text: bool) -> dict[str, str | int]:
+        chosen = results["settings"] if has_settled(results["trials"]) else earlier
+        return {name: chosen[name] for name in chosen if (name in TEXT_SETTINGS) == of_text}
+
+    omni = tune(start, [each for each in trials if not each.is_for_text_engine], budget, progress)
+    kept = settings(omni, of_text=False)
+    try:
+        text = tune(
+            lambda choices, seconds: start_with_text({**kept, **choices}, seconds),
+            [each for each in trials if each.is_for_text_engine],
+            deadline - time.monotonic(),
+            progress,
+        )
+    except OmniError as error:
+        if not omni["trials"]:
+            raise
+        text = tune(start_with_text, [], 0, progress)
+        text["warnings"].append(phrase("The text engine was not tuned. {error}", error=error))
+    return {
+        "simulated": omni["simulated"] or text["simulated"],
+        "settings": kept | settings(text, of_text=True),
+        "trials": omni["trials"] + text["trials"],
+        "warnings": omni["warnings"] + text["warnings"],
+        "server": omni["server"] or text["server"],
+    }
+
+
+def has_settled(trials: Sequence[Json]) -> bool:
+    """A run that has settled nothing must not wipe out an earlier one's result."""
+    return any(trial["verdict"] not in ("out of time", "inconclusive") for trial in trials)
 
 
 class _Tuner:
@@ -153,17 +201,25 @@ class _Tuner:
         self._progress(label)
         with self._start(choices, self._time_left()) as server:
             target = Target.reach(server)
+            if trial.is_for_text_engine:
+                target = _text_engine_of(target)
             self._attempt(target, probes.WARM_UP)
             self.described = self.described or target.describe()
             seconds = self._answer_cases(target)
-            text = self._faultless_attempt(target, probes.FREE_TEXT).timed
-            seconds += _TOKENS * text.total / text.tokens
+            seconds += self._time_free_text(target)
             if trial.times_speech:
                 speech = self._faultless_attempt(target, probes.SPEECH).timed
                 seconds += _SPEECH_SECONDS * speech.real_time_factor
         took = time.monotonic() - began
         self._quickest_start = min(took, self._quickest_start or took)
         return seconds
+
+    def _time_free_text(self, target: Target) -> float:
+        text = self._faultless_attempt(target, probes.FREE_TEXT).timed
+        if target.kind != "text":
+            return _TOKENS * text.total / text.tokens
+        crowd = measure_throughput(target, TEXT_CLIENTS, _TURNS_EACH, self._time_left())
+        return TEXT_CLIENTS * _TOKENS / float(crowd["tokens_per_second"])
 
     def _answer_cases(self, target: Target) -> float:
         if not self._default_answers:
@@ -185,6 +241,8 @@ class _Tuner:
 
     def _learn_default(self, target: Target) -> float:
         self._cases = [case for case in self._cases if not target.lacks(case.turn)]
+        if target.kind == "text":
+            self._cases = [case for case in self._cases if not case.turn.needs_omni_engine]
         self._default_answers = [self._faultless_attempt(target, case.turn) for case in self._cases]
         pairs = zip(self._cases, self._default_answers, strict=True)
         if missed := sum(bool(faults.in_answer(case, tried.timed)) for case, tried in pairs):
@@ -219,3 +277,9 @@ class _Tuner:
         if (left := self._deadline - time.monotonic()) <= 0:
             raise _OutOfTimeError
         return left
+
+
+def _text_engine_of(target: Target) -> Target:
+    if not target.has_text_engine:
+        raise EngineError(joined(" ", (target.status or {}).get("warnings", [])))
+    return target.text_engine()

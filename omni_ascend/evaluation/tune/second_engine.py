@@ -1,16 +1,12 @@
 """Measure whether a second engine on the die pays, and whether a call keeps up beside it."""
 
 import math
-import threading
-from concurrent.futures import ThreadPoolExecutor
 
 from omni_ascend.client.transports.server import Server
-from omni_ascend.evaluation.bench.duplex_steps import time_steps
+from omni_ascend.evaluation.bench.duplex_steps import time_steps, time_steps_beside_chat
 from omni_ascend.evaluation.bench.run import measure_throughput
-from omni_ascend.evaluation.check import probes
 from omni_ascend.evaluation.check.run import OnCase
 from omni_ascend.evaluation.target import Target
-from omni_ascend.evaluation.timing import ask
 from omni_ascend.protocol.wire import Json
 
 _TURNS_EACH = 3
@@ -26,7 +22,8 @@ def measure_second_engine(server: Server, progress: OnCase) -> Json:
     _tokens_per_second(target, clients=2)  # so that neither engine is cold
     one, two = (_tokens_per_second(target, clients) for clients in (1, 2))
     progress("second_engine: a call alone, then beside chat")
-    alone, beside = _slowest_step(target), _slowest_step_beside_chat(target)
+    alone = max(time_steps(target).answered)
+    beside = max(time_steps_beside_chat(target, target, clients=1).answered)
     return {
         "tokens_per_second": {"one": round(one, 1), "two": round(two, 1)},
         "slowest_call_step": {"alone": round(alone, 3), "beside_chat": round(beside, 3)},
@@ -37,25 +34,3 @@ def measure_second_engine(server: Server, progress: OnCase) -> Json:
 
 def _tokens_per_second(target: Target, clients: int) -> float:
     return float(measure_throughput(target, clients, _TURNS_EACH, math.inf)["tokens_per_second"])
-
-
-def _slowest_step(target: Target) -> float:
-    steps = time_steps(target)
-    return max(steps.listening + steps.speaking)
-
-
-def _slowest_step_beside_chat(target: Target) -> float:
-    call_ended = threading.Event()
-
-    def chat() -> None:
-        while not call_ended.is_set():
-            ask(target, probes.FREE_TEXT)
-
-    with ThreadPoolExecutor(1) as threads:
-        chatting = threads.submit(chat)
-        try:
-            slowest = _slowest_step(target)
-        finally:
-            call_ended.set()
-    chatting.result()
-    return slowest

@@ -1,12 +1,15 @@
 """Which settings are worth trying on this machine, and why the others are not."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from omni_ascend.phrases import phrase
 
 # What others found best. `serve` gives the vocoder at most half as many.
 _VOCODER_THREADS = 16
+# The text engine is timed with this many clients, so more slots could show no gain.
+TEXT_CLIENTS = 8
+TEXT_SETTINGS = ("text_flash_attention", "text_slots")
 
 
 @dataclass(frozen=True)
@@ -20,6 +23,9 @@ class Machine:
     pinned: bool
     # The settings that the user has fixed, each with its flag or variable.
     fixed: Mapping[str, str]
+    has_text_engine: bool = False
+    # Why the die has no room for a setting of the text engine.
+    no_room: Mapping[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -27,6 +33,10 @@ class Trial:
     setting: str
     value: str | int
     times_speech: bool = False
+
+    @property
+    def is_for_text_engine(self) -> bool:
+        return self.setting in TEXT_SETTINGS
 
 
 def plan_trials(machine: Machine) -> tuple[list[Trial], dict[str, str]]:
@@ -43,7 +53,12 @@ def plan_trials(machine: Machine) -> tuple[list[Trial], dict[str, str]]:
         Trial("operator_fusion", "on"),
         Trial("weight_layout", "nz"),
     ]
-    skipped = {}
+    if machine.has_text_engine:
+        trials += [
+            Trial("text_flash_attention", "on" if machine.npu else "off"),
+            Trial("text_slots", TEXT_CLIENTS),
+        ]
+    skipped = dict(machine.no_room)
     if not threads:
         skipped["threads"] = "Only one CPU is available."
     if not machine.pinned:
