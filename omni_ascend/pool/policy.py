@@ -127,13 +127,12 @@ class Policy:
         self._usual_hold[mode] += (seconds - self._usual_hold[mode]) / 4
 
     def review_jobs(
-        self, waiters: Sequence[Waiter], engines: Sequence[EngineView], now: float
+        self, jobs: Sequence[Waiter], engines: Sequence[EngineView], now: float
     ) -> None:
-        """Call it before `choose`, and whenever an engine is released."""
+        """While `jobs` wait, call it before `choose` and whenever an engine is released."""
         if any(e.use == "job" and (e.caller or e.state is State.RELEASING) for e in engines):
             self._job_in_hand_at = now
-        jobs = [waiter for waiter in waiters if waiter.background]
-        if jobs and all(job.gives_way for job in jobs):
+        if all(job.gives_way for job in jobs):
             stalled_since = max(self._job_in_hand_at, min(job.since for job in jobs))
             if now - stalled_since >= _JOBS_WAIT_SECONDS:
                 self.in_turn(jobs)[0].due_since = now
@@ -142,6 +141,8 @@ class Policy:
         """Everyone's first request, by how long its caller has gone unserved; then the second."""
         by_arrival = sorted(waiters, key=lambda each: (not each.returning, each.since))
         line = _by_turns(by_arrival, lambda waiter: waiter.share, self._served_at)
+        if not any(waiter.user for waiter in line):
+            return line
         # A share keeps its places in the line, and its users take turns in them.
         shares: dict[_Share, list[Waiter]] = defaultdict(list)
         for waiter in _by_turns(by_arrival, lambda w: (w.share, w.user), self._user_served_at):

@@ -229,7 +229,8 @@ class EngineQueue:
         try:
             self._finish_loads()
             self._refuse_the_hopeless()
-            self.policy.review_jobs(self._still_waiting(), list(self._views()), loop_time())
+            if jobs := [waiter for waiter in self._still_waiting() if waiter.background]:
+                self.policy.review_jobs(jobs, list(self._views()), loop_time())
             self._serve_waiters()
             self._abandon_loads()
             self._tell_waits()

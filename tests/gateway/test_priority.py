@@ -60,9 +60,7 @@ def test_jobs_of_every_origin_wait_behind_a_later_person(served):
 
 
 def test_a_long_upload_becomes_a_job_after_its_first_minute(served):
-    served.script(
-        {"when": "at 600 Hz", "say": "Slow words. " * 3, "tokens_per_second": 2, "once": True}
-    )
+    served.script({"when": "at 600 Hz", "say": "Slow words.", "tokens_per_second": 2, "once": True})
     sound = io.BytesIO()
     soundfile.write(sound, samples.with_pauses([19] * 5), 16_000, format="WAV")
     url, earlier = f"{served.url}/v1/audio/transcriptions", len(served.journal())

@@ -100,7 +100,7 @@ def test_with_one_engine_only_a_quick_follow_up_keeps_its_context():
 
 
 def test_a_jobs_context_is_given_up_before_a_persons():
-    question, first, second = chat(1, "a"), *job(1, at=1.5), *job(1, at=10)
+    question, first, second = chat(1, "a"), *job(1, at=1.5), *job(1, who="second", at=10)
     Day([SOUND, SOUND]).run(question, first, second)
     assert second.engine == first.engine != question.engine
 
