@@ -3,7 +3,7 @@
 import io
 import re
 import unicodedata
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable
 from contextlib import closing
 from dataclasses import dataclass, replace
 from pathlib import PurePath
@@ -71,7 +71,9 @@ def medium_kind(source: MediaSource) -> str | None:
     return kind if b"\0" in head or kind in ("JPEG", "AMR", "SILK") else None
 
 
-def read_pages(source: MediaSource, *, name: str | None = None, pages: str = "") -> Iterator[Page]:
+def read_pages(
+    source: MediaSource, *, name: str | None = None, pages: str = ""
+) -> Generator[Page, None, None]:
     """One at a time. `pages` chooses among a PDF's, as in "1-3,7,10-"."""
     document = checked(source, name)
     if not is_pdf(document.source, document.name):

@@ -59,7 +59,8 @@ def with_ignored_named(done: Done, sampling: Sampling) -> Done:
 def _number(name: str, value: Any) -> float:
     least, most = _RANGES[name]
     is_whole = isinstance(most, int)
-    if isinstance(value, Real) and least <= value <= most and not (is_whole and value % 1):
+    is_number = isinstance(value, Real)
+    if is_number and least <= value <= most and not (is_whole and value % 1):
         return type(most)(value)
     raise UsageError(
         phrase("{name} is {value!r}.", name=name, value=value),
