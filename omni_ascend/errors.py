@@ -6,6 +6,7 @@ OmniError
 │   └── MediaError  a file is empty, damaged or of the wrong kind
 ├── UnavailableError   the server cannot take the request now; the input was fine
 │   ├── BusyError
+│   ├── DailyLimitError
 │   ├── LoadingError
 │   └── UnreachableError
 └── EngineError     the engine crashed, hung or answered nonsense
@@ -54,6 +55,16 @@ class UnavailableError(OmniError):
 
 class BusyError(UnavailableError):
     reason = Reason.BUSY
+
+
+class DailyLimitError(UnavailableError):
+    """No `BusyError`: clients wait those out, and this lasts until `resets_at`, an ISO time."""
+
+    reason = Reason.DAILY_LIMIT_REACHED
+
+    def __init__(self, cause: str, fix: str, *, resets_at: str) -> None:
+        super().__init__(cause, fix)
+        self.resets_at = resets_at
 
 
 class LoadingError(UnavailableError):

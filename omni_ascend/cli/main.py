@@ -23,7 +23,7 @@ _SECTIONS = {
     "Getting started": ("up", "demo", "doctor"),
     "Step by step": ("download", "build", "serve", "chat"),
     "Whole jobs and speech": ("transcribe", "speak", "batch", "talk", "voices"),
-    "Running a server": ("status", "logs", "restart", "stop", "keys", "deploy"),
+    "Running a server": ("status", "logs", "restart", "stop", "keys", "usage", "deploy"),
     "Measuring": ("check", "bench", "tune"),
     "Housekeeping": ("clean", "lock", "completion"),
 }

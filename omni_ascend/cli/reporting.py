@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from omni_ascend.cli.columns import padded, width_of
+from omni_ascend.cli.columns import width_of
 from omni_ascend.cli.options import server_options, together
 from omni_ascend.cli.output import note, print_json, say, warn
 from omni_ascend.phrases import phrase
@@ -74,12 +74,19 @@ def publish(path: Path, report: dict[str, Any], view: "View", as_json: bool) -> 
         raise click.exceptions.Exit(1)
 
 
-def print_table(rows: Sequence[Sequence[str]]) -> None:
-    cells = [[printable(cell) for cell in row] for row in rows]
-    widths = [max(map(width_of, column)) for column in zip(*cells, strict=True)]
-    for row in cells:
-        pairs = zip(row, widths, strict=True)
-        click.echo("  ".join(padded(cell, width) for cell, width in pairs).rstrip())
+def print_table(rows: Sequence[Sequence[str]], *, figures_from: int | None = None) -> None:
+    """The columns from `figures_from` on are set to the right."""
+    columns = []
+    for at, column in enumerate(zip(*rows, strict=True)):
+        cells = list(map(printable, column))
+        widths = list(map(width_of, cells))
+        widest, is_right = max(widths), figures_from is not None and at >= figures_from
+        gaps = [" " * (widest - width) for width in widths]
+        pairs = zip(gaps, cells, strict=True) if is_right else zip(cells, gaps, strict=True)
+        columns.append(map("".join, pairs))
+    click.echo(
+        "".join("  ".join(row).rstrip() + "\n" for row in zip(*columns, strict=True)), nl=False
+    )
 
 
 def _translated(header: Sequence[str], rows: Sequence[Sequence[str]]) -> list[list[str]]:

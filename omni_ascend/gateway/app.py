@@ -12,19 +12,16 @@ from omni_ascend.gateway.responses.routes import ResponsesApi
 from omni_ascend.gateway.state import GATEWAY, Gateway
 from omni_ascend.gateway.transport import access
 from omni_ascend.gateway.transport.failures import answer_failures
-from omni_ascend.gateway.transport.keyring import KEYRING, Keyring
 from omni_ascend.gateway.transport.origins import origin_is_listed
 from omni_ascend.gateway.transport.revocation import REVOCATION, Revocation
 from omni_ascend.protocol.wire import GATEWAY_HEADER
 from omni_ascend.version import VERSION
 
 
-def build_app(gateway: Gateway, own_key: str | None) -> web.Application:
-    keys = Keyring(gateway.settings, own_key)
-    guard = access.Guard(gateway.settings, keys)
+def build_app(gateway: Gateway) -> web.Application:
+    guard = access.Guard(gateway.settings, gateway.keys)
     app = web.Application(middlewares=[answer_failures, guard.check])
-    app[GATEWAY], app[REVOCATION] = gateway, Revocation(keys, gateway.sessions)
-    app[KEYRING] = keys
+    app[GATEWAY], app[REVOCATION] = gateway, Revocation(gateway.keys, gateway.sessions)
     app.cleanup_ctx.append(app[REVOCATION].watch)
     app.on_response_prepare.append(_label)
     RequestLog(gateway.settings.home, gateway.metrics.count).attach(app)

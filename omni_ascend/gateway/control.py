@@ -8,7 +8,6 @@ from omni_ascend.errors import RefusedError
 from omni_ascend.gateway.backend.requests import prepare_input
 from omni_ascend.gateway.state import GATEWAY, visit_of
 from omni_ascend.gateway.transport.access import DEMO_PREFIX, HEALTH_PATHS
-from omni_ascend.gateway.transport.keyring import KEYRING
 from omni_ascend.gateway.transport.request_body import read_json
 from omni_ascend.protocol.prompt import NO_THOUGHT, labelled, render
 from omni_ascend.protocol.turn import Turn
@@ -57,7 +56,7 @@ async def _status(request: web.Request) -> web.Response:
             "transcription_language": gateway.settings.transcription_language,
             "vision": capabilities.vision,
             "media_root": str(gateway.media_folder),
-            "warnings": (*gateway.warnings, *request.app[KEYRING].warnings),
+            "warnings": (*gateway.warnings, *gateway.keys.warnings, *gateway.ledger.warnings),
             "environment": gateway.environment,
         }
     )

@@ -53,10 +53,10 @@ def check_exposure(settings: Settings) -> None:
 
 
 class Listener:
-    def __init__(self, gateway: Gateway, own_key: str | None = None) -> None:
+    def __init__(self, gateway: Gateway) -> None:
         self._gateway = gateway
         self._requests = 0
-        app = build_app(gateway, own_key)
+        app = build_app(gateway)
         app.middlewares.insert(0, self._count)
         self._runner = web.AppRunner(app, handler_cancellation=True, shutdown_timeout=_STOP_SECONDS)
         self._servers: list[asyncio.Server] = []

@@ -6,7 +6,7 @@ from collections.abc import Callable, Hashable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, Protocol, TypeVar
 
@@ -20,6 +20,7 @@ from omni_ascend.gateway.limits.media_cache import TimedCache
 from omni_ascend.gateway.observing.metrics import PrometheusMetrics
 from omni_ascend.gateway.observing.request_record import LeaseRecorder
 from omni_ascend.gateway.parsing.media_reader import DecodedMedium
+from omni_ascend.gateway.transport.keyring import Keyring
 from omni_ascend.pool.lease import Lease
 from omni_ascend.pool.pool import Pool
 from omni_ascend.pool.queue import Demand, OnWait
@@ -30,6 +31,7 @@ from omni_ascend.protocol.voices import Profile, speaking_profile
 from omni_ascend.reasons import Reason
 from omni_ascend.settings import Settings
 from omni_ascend.speakers.models import DiarizationModels
+from omni_ascend.usage.ledger import Ledger
 from omni_ascend.voices.served import ServedVoices
 
 Result = TypeVar("Result")
@@ -62,6 +64,8 @@ class Gateway:
     warnings: tuple[str, ...] = ()
     # Chip, versions and model, for reports.
     environment: Mapping[str, Any] = field(default_factory=dict)
+    # That of this home's own commands.
+    own_key: str | None = field(default=None, repr=False)
     # At shutdown /health fails first, and then newcomers are turned away.
     draining: bool = False
     closed_to_newcomers: bool = False
@@ -69,6 +73,8 @@ class Gateway:
     sessions: dict[str, OpenSession] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
+        self.keys = Keyring(self.settings, self.own_key)
+        self.ledger = Ledger(self.settings.home)
         self.budgets = Budgets(self.settings, len(self.pool.engines))
         self.held_calls = HeldCalls(self.settings)
         self.metrics = PrometheusMetrics(self.pool)
@@ -139,10 +145,15 @@ class Visit:
     def keep_medium(self, key: Hashable, medium: DecodedMedium) -> None:
         self.gateway.media.put(self.caller, key, medium, medium.size)
 
+    def _check_daily_limit(self) -> None:
+        if (limit := self.gateway.keys.tokens_per_day(self.caller)) is not None:
+            self.gateway.ledger.check(self.caller.name, limit)
+
     def _lease(
         self, profile: Profile, prepared: Prepared | None, on_wait: OnWait | None
     ) -> AbstractAsyncContextManager[Lease]:
-        recorder = LeaseRecorder(self.gateway.metrics.observe)
+        count = partial(self.gateway.ledger.add, self.caller.key_name)
+        recorder = LeaseRecorder(self.gateway.metrics.observe, self._check_daily_limit, count)
         demand = Demand(self.caller, profile, prepared, recorder, self.background, self.user)
         return self.gateway.pool.lease(demand, on_wait)
 

@@ -12,6 +12,7 @@ from omni_ascend.engine.program import AnyDriver
 from omni_ascend.engine.supervisor import Engine
 from omni_ascend.engine.text.driver import TextDriver
 from omni_ascend.errors import EngineError
+from omni_ascend.pool.metering import Meter
 from omni_ascend.pool.observer import Timing
 from omni_ascend.pool.quarantine import Quarantine
 from omni_ascend.pool.queue import Demand, EngineQueue, Grant, OnWait
@@ -49,6 +50,7 @@ class Lease:
 
     async def begin(self) -> None:
         """A session that may never need an omni engine waits for none until it does."""
+        self._demand.observer.admit()
         if self._slots is None or not self._slots.may_take(self._demand):
             await self.ready()
 
@@ -88,7 +90,9 @@ class Lease:
             emit(event)
 
         turn = prepared.turn
-        self._quarantine.check(turn)  # before it can cost a reload
+        # Both before it can cost a reload.
+        self._demand.observer.admit()
+        self._quarantine.check(turn)
         await self._move_for(prepared.profile, prepared)
         engine, driver = await self.ready()
         began, done = loop_time(), None
@@ -102,7 +106,8 @@ class Lease:
             assert not isinstance(driver, TextDriver)
             self._quarantine.check(turn)  # another's copy may have crashed during the wait
             try:
-                done = await self._run(engine, driver, partial(driver.answer, turn), relay)
+                job = partial(self._meter(driver).turn, prepared, partial(driver.answer, turn))
+                done = await self._run(engine, driver, job, relay)
                 break
             except EngineError as error:
                 barred = error.reason in _CRASHES and self._quarantine.note_crash(turn)
@@ -125,8 +130,11 @@ class Lease:
     ) -> Done | None:
         """None if an omni engine must answer. A slot keeps its context, so no session keeps it."""
         assert self._slots is not None and prepared.text_plan
+        job = partial(
+            self._meter(driver).turn, prepared, partial(driver.answer, prepared.text_plan)
+        )
         try:
-            return await self._run(slot, driver, partial(driver.answer, prepared.text_plan), relay)
+            return await self._run(slot, driver, job, relay)
         except (EngineError, TurnedDownError) as error:
             if error.reason in _CRASHES:
                 self._slots.quarantine.note_crash(prepared.turn)
@@ -164,7 +172,8 @@ class Lease:
                 self._note_time(engine, "first_in_call", heard_at)
             emit(event)
 
-        job = partial(hold_call, driver, call, on_open, timed_chunk)
+        hold = partial(hold_call, driver, call, on_open)
+        job = partial(self._meter(driver).call, call, hold, timed_chunk)
         if degeneration := await self._run(engine, driver, job, relay):
             raise degeneration
 
@@ -193,6 +202,9 @@ class Lease:
         self._note_time(engine, "queue_wait", asked)
         if has_slept:
             self._note_time(engine, "waking", asked)
+
+    def _meter(self, driver: AnyDriver) -> Meter:
+        return Meter(self._demand.observer, driver.capabilities.vocabulary)
 
     def _queue_for(self, demand: Demand) -> EngineQueue:
         return (

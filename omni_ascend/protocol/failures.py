@@ -5,6 +5,7 @@ from typing import Any
 
 from omni_ascend.errors import (
     BusyError,
+    DailyLimitError,
     EngineError,
     LoadingError,
     MediaError,
@@ -41,6 +42,8 @@ def explanation(error: OmniError) -> dict[str, Any]:
     told: dict[str, Any] = {"message": str(error), **texts}
     if wording := {key: _wording(text) for key, text in texts.items() if isinstance(text, Phrase)}:
         told["wording"] = wording
+    if isinstance(error, DailyLimitError):
+        told["resets_at"] = error.resets_at
     return told | {"request_id": error.request_id} if error.request_id else told
 
 

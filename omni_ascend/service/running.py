@@ -69,7 +69,9 @@ def serve(
                 installation.assets,
                 assembly.warnings,
                 assembly.environment,
+                record.own_key,
             )
+            held.enter_context(gateway.ledger)
             gateway.voices.pin_default()
             return asyncio.run(_run(gateway, record, on_ready))
         except OmniError as error:
@@ -86,7 +88,7 @@ async def _run(
 ) -> signal.Signals:
     settings, pool = gateway.settings, gateway.pool
     signals = _catch_signals()
-    async with Listener(gateway, record.own_key) as listener:
+    async with Listener(gateway) as listener:
         drain = settings.drain_grace + settings.drain_timeout
         record = replace(record, url=listener.url, local_url=listener.local_url)
         save_record(settings.home, replace(record, api_key=settings.api_key, drain_seconds=drain))

@@ -5,15 +5,18 @@ import re
 import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from datetime import UTC, datetime
 from pathlib import Path
+from typing import TypedDict, Unpack
 
 from omni_ascend.errors import OmniError, UsageError
 from omni_ascend.phrases import phrase
 from omni_ascend.support import files
 
-_FORMAT = 1
+_FORMAT = 2
+# Older releases read this one and would pass over a limit, so only a file without any gets it.
+_FORMAT_WITHOUT_LIMITS = 1
 MAX_KEYS = 10_000
 # A name starts with a letter and has no colon, so no caller's address can equal it.
 _NAME = r"[^\W\d_][\w.@-]{0,63}"
@@ -25,6 +28,33 @@ class NamedKey:
     sha256: str
     created: str = ""
     read_only: bool = False
+    tokens_per_day: int | None = None
+    expires: datetime | None = None
+
+    def __post_init__(self) -> None:
+        if self.expires and not self.expires.tzinfo:
+            raise ValueError("expires at a time that lacks its zone, such as +08:00")
+
+    @property
+    def limits(self) -> dict[str, int | str | None]:
+        """As JSON."""
+        expires = self.expires.isoformat() if self.expires else None
+        return {"tokens_per_day": self.tokens_per_day, "expires": expires}
+
+    @property
+    def is_limited(self) -> bool:
+        return self.tokens_per_day is not None or self.expires is not None
+
+    @property
+    def has_expired(self) -> bool:
+        return self.expires is not None and self.expires <= datetime.now(UTC)
+
+
+class KeyLimits(TypedDict, total=False):
+    """None lifts a limit."""
+
+    tokens_per_day: int | None
+    expires: datetime | None
 
 
 def keys_path(home: Path) -> Path:
@@ -57,7 +87,7 @@ def read_keys(home: Path) -> list[NamedKey]:
         ) from None
 
 
-def add_key(home: Path, name: str, *, read_only: bool = False) -> str:
+def add_key(home: Path, name: str, *, read_only: bool = False, **limits: Unpack[KeyLimits]) -> str:
     """Return the new key, which cannot be had again."""
     if not re.fullmatch(_NAME, name):
         raise UsageError(
@@ -75,17 +105,29 @@ def add_key(home: Path, name: str, *, read_only: bool = False) -> str:
                 phrase("A home holds at most {max_keys:,} keys.", max_keys=MAX_KEYS), "Revoke some."
             )
         created = datetime.now(UTC).isoformat(timespec="seconds")
-        keys.append(NamedKey(name, digest_of(key.encode()), created, read_only))
+        keys.append(NamedKey(name, digest_of(key.encode()), created, read_only, **limits))
     return key
+
+
+def set_limits(home: Path, name: str, **limits: Unpack[KeyLimits]) -> NamedKey:
+    """Those that are not given stay as they are."""
+    with _editing(home) as keys:
+        at = keys.index(_existing(keys, name))
+        keys[at] = replace(keys[at], **limits)
+    return keys[at]
 
 
 def revoke_key(home: Path, name: str) -> None:
     with _editing(home) as keys:
-        if not (key := _find(keys, name)):
-            raise OmniError(
-                phrase("There is no key named {name!r}.", name=name), "See `omni-ascend keys list`."
-            )
-        keys.remove(key)
+        keys.remove(_existing(keys, name))
+
+
+def _existing(keys: list[NamedKey], name: str) -> NamedKey:
+    if key := _find(keys, name):
+        return key
+    raise OmniError(
+        phrase("There is no key named {name!r}.", name=name), "See `omni-ascend keys list`."
+    )
 
 
 def _find(keys: list[NamedKey], name: str) -> NamedKey | None:
@@ -101,5 +143,10 @@ def _editing(home: Path) -> Iterator[list[NamedKey]]:
     with filelock.FileLock(home / "keys.lock"):
         keys = read_keys(home)
         yield keys
-        fields = {"keys": [asdict(key) for key in keys]}
+        version = _FORMAT if any(key.is_limited for key in keys) else _FORMAT_WITHOUT_LIMITS
+        fields = {"version": version, "keys": [_as_stored(key) for key in keys]}
         files.write_record(keys_path(home), _FORMAT, fields, private=True)
+
+
+def _as_stored(key: NamedKey) -> dict[str, object]:
+    return {name: value for name, value in (asdict(key) | key.limits).items() if value is not None}

@@ -74,7 +74,7 @@ def test_an_error_carries_an_id_that_we_made(served, offered):
 
 
 def test_without_a_named_key_the_caller_is_the_forwarded_address(served):
-    response = served.get("/status", headers=served.headers | {"X-Forwarded-For": "192.0.2.7"})
+    response = served.get("/v1/models", headers=served.headers | {"X-Forwarded-For": "192.0.2.7"})
     assert line_of(served, response.headers["X-Request-Id"])["caller"] == "192.0.2.7"
 
 
@@ -160,3 +160,12 @@ def test_logs_finds_the_request_that_a_command_names_even_after_rotation(served)
 def test_health_checks_fill_no_log(served):
     request_id = served.get("/health").headers["X-Request-Id"]
     assert request_id not in (served.home / "logs/requests.jsonl").read_text()
+
+
+@pytest.mark.parametrize("path", ["/status", "/metrics"])
+def test_polling_is_logged_only_when_it_fails(served, path):
+    assert served.get(path, headers=headers(served, "bob", f"good{path}")).ok
+    assert served.get(path, headers={"X-Request-Id": f"bad{path}"}).status_code == 401
+    assert line_of(served, f"bad{path}")["reason"] == "invalid_api_key"
+    assert f"good{path}" not in (served.home / "logs/requests.jsonl").read_text()
+    assert count(served, "requests", key="bob", route=path) == 1

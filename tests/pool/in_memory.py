@@ -27,6 +27,7 @@ from omni_ascend.reasons import Reason
 from omni_ascend.settings import load_settings
 from omni_ascend.support import disk
 from omni_ascend.support.clock import loop_time
+from omni_ascend.usage.tally import Tally
 
 LOAD = 20
 WIND_DOWN = 0.1
@@ -230,6 +231,8 @@ class Request:
     def engine(self):
         return self.grants[-1][1]
 
+    cost = Tally()
+
     @property
     def reasons(self):
         return [wait.why for _, wait in self.told]
@@ -240,6 +243,12 @@ class Request:
 
     def answered(self, done):
         pass
+
+    def admit(self):
+        pass
+
+    def used(self, tally):
+        self.cost += tally
 
     def on_wait(self, wait):
         self.told.append((now(), wait))

@@ -5,6 +5,8 @@ from contextlib import asynccontextmanager
 from dataclasses import replace
 from functools import partial
 
+import pytest
+
 from omni_ascend.engine.link import TurnedDownError
 from omni_ascend.engine.states import State
 from omni_ascend.engine.text.driver import TextDriver
@@ -98,6 +100,16 @@ def test_chat_during_a_call_waits_for_nothing_and_reloads_nothing(fake_calls):
         (0, "text", ())
     ] * 2
     assert [profile.mode for profile in day.loads()] == ["full_duplex"]
+
+
+def test_a_slots_turn_is_counted_once_however_it_ends():
+    turns = Written(1, "A"), Written(10, "B", leaves_after=1), Written(20, "C", "refuse")
+    whole, left, passed_on = day_with().run(*turns)
+    assert [turn.cost.turns for turn in turns] == [1, 1, 1]
+    assert whole.cost.tokens == whole.done.prompt_tokens + whole.done.completion_tokens
+    assert left.cost.prompt_tokens > 0 < left.cost.completion_tokens < whole.cost.completion_tokens
+    assert [whole.cost.engine_seconds, left.cost.engine_seconds] == pytest.approx([1.5, 1])
+    assert passed_on.done.engine == "omni"
 
 
 def test_speech_goes_to_the_omni_engine():

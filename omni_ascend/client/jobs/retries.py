@@ -95,7 +95,11 @@ class Retries:
                     retry = now - away_since < min(_SERVER_RESTART_SECONDS, server.timeout)
                 elif failed_at is not None:
                     soon = now - failed_at < _ENGINE_RESTART_SECONDS
-                    retry = isinstance(error, UnavailableError) and soon
+                    retry = (
+                        isinstance(error, UnavailableError)
+                        and error.known_reason.retry_helps
+                        and soon
+                    )
                 else:
                     failed_at = now
                     final = error.reason in _NOT_RETRIED + not_retried

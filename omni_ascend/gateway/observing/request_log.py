@@ -22,6 +22,8 @@ _HEADER = "X-Request-Id"
 _ACCEPTED_ID = re.compile(r"[!-~]{1,128}")
 _FORMAT = 1
 _WEBSOCKET = 101
+# By every open page and by Prometheus, day and night.
+_POLLED_PATHS = ("/status", "/metrics")
 
 
 class RequestLog:
@@ -62,9 +64,11 @@ class RequestLog:
         is_routine = record.route.startswith((*HEALTH_PATHS, MARKDOWN_PATH, STATIC_PREFIX))
         if is_routine and _HEADER not in request.headers:
             return
+        self._on_end(record)
+        if record.route in _POLLED_PATHS and not record.reason:
+            return
         line = json.dumps({"version": _FORMAT, **vars(record)}, ensure_ascii=False)
         self._file.write(f"{line}\n".encode())
-        self._on_end(record)
 
     async def _close(self, _: web.Application) -> None:
         self._file.close()

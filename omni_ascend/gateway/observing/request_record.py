@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 from omni_ascend.pool.observer import Timing
 from omni_ascend.protocol.events import Done
+from omni_ascend.usage.tally import Tally
 
 
 @dataclass
@@ -61,6 +62,8 @@ class LeaseRecorder:
     """Tells whichever request is being served: a legacy caller's lease outlasts several."""
 
     _tell_metrics: Callable[[Timing, float], None]
+    admit: Callable[[], None]
+    used: Callable[[Tally], None]
 
     def timed(self, engine: str, timing: Timing, seconds: float) -> None:
         self._tell_metrics(timing, seconds)

@@ -1,11 +1,14 @@
 """Every HTTP failure in one shape."""
 
 import logging
+import math
+import time
+from datetime import datetime
 
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
-from omni_ascend.errors import OmniError, RefusedError
+from omni_ascend.errors import DailyLimitError, OmniError, RefusedError
 from omni_ascend.gateway.observing.request_record import REQUEST, RequestRecord
 from omni_ascend.phrases import phrase
 from omni_ascend.protocol.failures import error_body
@@ -49,6 +52,14 @@ def _hint(request: web.Request) -> str:
     return ""
 
 
+def _seconds_to_wait(failure: OmniError) -> int:
+    if isinstance(failure, DailyLimitError):
+        return max(
+            1, math.ceil(datetime.fromisoformat(failure.resets_at).timestamp() - time.time())
+        )
+    return _RETRY_AFTER_SECONDS
+
+
 @web.middleware
 async def answer_failures(request: web.Request, handler: Handler) -> web.StreamResponse:
     try:
@@ -64,8 +75,8 @@ async def answer_failures(request: web.Request, handler: Handler) -> web.StreamR
     status = failure.known_reason.status
     response = web.json_response(error_body(failure), status=status)
     if status in (429, 503):
-        response.headers["Retry-After"] = str(_RETRY_AFTER_SECONDS)
-    if status >= 500 and not failure.known_reason.retry_helps:
+        response.headers["Retry-After"] = str(_seconds_to_wait(failure))
+    if (status == 429 or status >= 500) and not failure.known_reason.retry_helps:
         # OpenAI's SDKs would send it twice more, and each try can cost everyone a reload.
         response.headers["x-should-retry"] = "false"
     if status == 401:

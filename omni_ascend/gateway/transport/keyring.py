@@ -5,12 +5,12 @@ import secrets
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from aiohttp import web
-
-from omni_ascend.errors import OmniError
+from omni_ascend.errors import OmniError, RefusedError
+from omni_ascend.phrases import phrase
 from omni_ascend.protocol.caller import Caller
+from omni_ascend.reasons import Reason
 from omni_ascend.settings import Settings
-from omni_ascend.settings.keys import digest_of, keys_path, read_keys
+from omni_ascend.settings.keys import NamedKey, digest_of, keys_path, read_keys
 
 logger = logging.getLogger(__name__)
 
@@ -28,7 +28,8 @@ class Keyring:
         self._own_key = own_key
         self._path = keys_path(settings.home)
         self._stamp: tuple[int, ...] | None = None
-        self._by_digest: dict[str, Permit] = {}
+        # As last read. Open sessions keep their limits while the file cannot be used.
+        self._by_digest: dict[str, NamedKey] = {}
         # Why the file cannot be used, if it cannot.
         self._problem = ""
         self._had_file = False
@@ -41,13 +42,13 @@ class Keyring:
         try:
             status = self._path.stat()
         except OSError as error:
-            self._stamp, self._by_digest, self._problem = None, {}, str(error)
+            self._stamp, self._problem = None, str(error)
             return False
         stamp = (status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
         if stamp == self._stamp:
             return False
         self.required = self._had_file = True
-        self._stamp, self._by_digest = stamp, {}
+        self._stamp = stamp
         try:
             keys = read_keys(self._settings.home)
         except OmniError as error:
@@ -57,7 +58,7 @@ class Keyring:
             if isinstance(error.__cause__, OSError):
                 self._stamp = None  # such as a lack of descriptors, which passes
             return False
-        self._by_digest = {key.sha256: Permit(key.name, key.read_only, key.sha256) for key in keys}
+        self._by_digest = {key.sha256: key for key in keys}
         self._problem = ""
         return True
 
@@ -68,20 +69,40 @@ class Keyring:
             return ()
         return ("keys.json is lost or damaged, so no named key is accepted. Restore it.",)
 
-    def has_revoked(self, caller: Caller) -> bool:
-        """A file that is lost, damaged or half copied revokes nothing."""
-        digest = caller.key_digest
-        return bool(digest) and not self._problem and digest not in self._by_digest
+    def refusal_of(self, caller: Caller) -> RefusedError | None:
+        """If its key was revoked or has expired. A lost or half-copied file revokes nothing."""
+        if key := self._by_digest.get(caller.key_digest):
+            return _expired(key) if key.has_expired else None
+        return _revoked(caller) if caller.key_digest else None
+
+    def tokens_per_day(self, caller: Caller) -> int | None:
+        key = self._by_digest.get(caller.key_digest)
+        return key.tokens_per_day if key else None
 
     def permit(self, offered: Iterable[bytes], *, local: bool) -> Permit | None:
         """The key of this home's own commands counts only for a `local` caller."""
         unnamed = [self._settings.api_key, self._own_key if local else None]
         for candidate in offered:
-            if permit := self._by_digest.get(digest_of(candidate)):
-                return permit
+            if not self._problem and (named := self._by_digest.get(digest_of(candidate))):
+                if named.has_expired:
+                    raise _expired(named)
+                return Permit(named.name, named.read_only, named.sha256)
             if any(key and secrets.compare_digest(candidate, key.encode()) for key in unnamed):
                 return Permit()
         return None
 
 
-KEYRING = web.AppKey("keyring", Keyring)
+def _revoked(caller: Caller) -> RefusedError:
+    return RefusedError(
+        phrase("The key {name} has been revoked.", name=caller.name),
+        "Ask the server's operator for a new one.",
+        reason=Reason.INVALID_API_KEY,
+    )
+
+
+def _expired(key: NamedKey) -> RefusedError:
+    return RefusedError(
+        phrase("The key {name} expired at {time}.", name=key.name, time=key.limits["expires"]),
+        "Ask the server's operator to extend it.",
+        reason=Reason.INVALID_API_KEY,
+    )

@@ -1,4 +1,4 @@
-"""End all that a revoked key has under way: its requests, whatever they wait for, and sessions."""
+"""End a revoked or expired key's requests, whatever they wait for, and its sessions."""
 
 import asyncio
 from collections.abc import AsyncIterator, Iterator, Mapping
@@ -10,9 +10,7 @@ from aiohttp import web
 from omni_ascend.errors import RefusedError
 from omni_ascend.gateway.state import CALLER, OpenSession
 from omni_ascend.gateway.transport.keyring import Keyring
-from omni_ascend.phrases import phrase
 from omni_ascend.protocol.caller import Caller
-from omni_ascend.reasons import Reason
 
 _POLL_SECONDS = 0.25
 # Set on a request whose handler we have cancelled.
@@ -33,7 +31,8 @@ class Revocation:
         async def poll() -> None:
             while True:
                 await asyncio.sleep(_POLL_SECONDS)
-                self.catch_up()
+                self._keys.refresh()
+                self._end_refused()  # a key expires without any change to the file
 
         polling = asyncio.create_task(poll())
         yield
@@ -41,23 +40,25 @@ class Revocation:
 
     def catch_up(self) -> None:
         """Read the key file if it has changed, and act on it."""
-        if not self._keys.refresh():
-            return
+        if self._keys.refresh():
+            self._end_refused()
+
+    def _end_refused(self) -> None:
         for session in list(self._sessions.values()):
-            if self._keys.has_revoked(caller := session.visit.caller):
-                session.end(_revoked(caller))
+            if refusal := self._keys.refusal_of(session.visit.caller):
+                session.end(refusal)
         for handler, request in list(self._requests.items()):
-            if handler and self._keys.has_revoked(caller := request[CALLER]):
+            if handler and (refusal := self._keys.refusal_of(request[CALLER])):
                 del self._requests[handler]
-                request[_CUT_SHORT_BY] = _revoked(caller)
+                request[_CUT_SHORT_BY] = refusal
                 handler.cancel()
 
     def check(self, caller: Caller) -> None:
         """Before a session begins new work, so that none begins between two polls."""
         if caller.key_name:
             self.catch_up()
-            if self._keys.has_revoked(caller):
-                raise _revoked(caller)
+            if refusal := self._keys.refusal_of(caller):
+                raise refusal
 
     @contextmanager
     def following(self, request: web.Request) -> Iterator[None]:
@@ -83,11 +84,3 @@ REVOCATION = web.AppKey("revocation", Revocation)
 def cut_short_by(request: web.Request) -> RefusedError | None:
     """Why its handler was cancelled, unless that was for the client's own leaving."""
     return request.get(_CUT_SHORT_BY)
-
-
-def _revoked(caller: Caller) -> RefusedError:
-    return RefusedError(
-        phrase("The key {name} has been revoked.", name=caller.name),
-        "Ask the server's operator for a new one.",
-        reason=Reason.INVALID_API_KEY,
-    )

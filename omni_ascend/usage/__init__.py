@@ -1,0 +1,1 @@
+"""Who used what: the lasting counts by key and day."""
