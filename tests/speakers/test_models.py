@@ -1,5 +1,6 @@
 import hashlib
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -33,6 +34,16 @@ def test_turns_run_through_the_seams_of_windows(tiny, blocks):
     assert [step.seconds for step in steps] == [9, 17, 25, 33]
     assert [turn.speaker for turn in turns] == list("ABCA")
     assert np.allclose([turn[:2] for turn in turns], [one[:2] for one in spoken], atol=0.05)
+
+
+def test_two_people_whom_the_segmentation_takes_for_one_are_parted_at_the_pause(tiny):
+    def as_one_voice(window):
+        return tiny.activity(window).any(axis=1, keepdims=True)
+
+    confused = SimpleNamespace(activity=as_one_voice, vector=tiny.vector)
+    (step,) = listen([meeting((0, 2, LOW), (3, 6, HIGH), (7, 9, LOW))], confused)
+    spans = [np.round(one.spans).tolist() for one in step.voiceprints]
+    assert spans == [[[0, 2], [7, 9]], [[3, 6]]]
 
 
 @pytest.mark.parametrize("length", [1, 400, 160_000, 160_001, 288_000])
