@@ -77,7 +77,8 @@ class Batch:
             if self._file and self._file.path.stat().st_size:
                 yield from self._resume(self._file, done)
             stack.enter_context(closing(self.runner))
-            yield from self.runner.run(self._steps(done), in_order=False)
+            results: Iterator[CaseResult] = self.runner.run(self._steps(done), in_order=False)
+            yield from results
 
     def _resume(self, file: ResultsFile, done: Counter[str]) -> Iterator[CaseResult]:
         """Answers are judged anew, so a corrected `expected` costs no turn."""

@@ -127,8 +127,9 @@ class QuestionInParts:
             first = halves(first[0])
         limit = min(self._turn.max_tokens or room.longest_answer, room.longest_answer)
         steps = (partial(self._answer, part, limit) for part in chain(first, parts))
+        results: Iterator[list[_PartAnswer]] = self._runner.run(steps)
         answers = []
-        for answer in chain.from_iterable(self._runner.run(steps)):
+        for answer in chain.from_iterable(results):
             place = describe([answer.stretch])
             self._warnings |= dict.fromkeys(_warnings_about(answer.done, place))
             self._on_part(self._round, place, answer.done.text)
