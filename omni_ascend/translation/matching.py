@@ -198,17 +198,21 @@ class _Search:
         return fill(template.translation, values)
 
     def _divide_neighbours(self, template: Template, values: dict[str, str], depth: int) -> None:
-        """In "{kind} {path}", the right space is the one that leaves a known message."""
+        """In "{kind} {path}", the right space is the one that leaves the longest known message."""
         for names, between in zip(pairwise(template.names), template.literals[1:-1], strict=True):
             if between != " ":
                 continue
-            for halves in _halves(" ".join(values[name] for name in names)):
+            choices = _halves(" ".join(values[name] for name in names))
+            for halves in sorted(choices, key=self._exactly_known_length, reverse=True):
                 sides = dict(zip(names, halves, strict=True))
                 nested = [sides[name] for name in names if name in template.nested]
                 known = [self._sentence(half, depth) for half in nested]
                 if known != nested and not any(map(_english_in, known)):
                     values |= sides
                     break
+
+    def _exactly_known_length(self, texts: tuple[str, str]) -> int:
+        return sum(len(text) for text in texts if text in self._matcher.exact)
 
     def _nested(self, name: str, value: str, depth: int) -> str:
         return _known_name(self._matcher, value) if name == "name" else self.line(value, depth)
