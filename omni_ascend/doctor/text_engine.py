@@ -37,12 +37,18 @@ def check_memory(facts: Facts) -> Iterator[Finding]:
         message = phrase("The text engine would not run. {problem}", problem=place.problem)
         yield Finding("text memory", "warning", message, "Or pass --no-text-engine.")
     elif place.die:
-        values = {"needed": facts.text_megabytes, "die": place.die.logical_id}
+        needed, die = facts.text_megabytes, place.die.logical_id
         message = (
-            phrase("It needs about {needed} MB, and would have die {die} to itself.", **values)
+            phrase(
+                "It needs about {needed} MB, and would have die {die} to itself.",
+                needed=needed,
+                die=die,
+            )
             if place.is_alone
             else phrase(
-                "It needs about {needed} MB, and fits beside the engine on die {die}.", **values
+                "It needs about {needed} MB, and fits beside the engine on die {die}.",
+                needed=needed,
+                die=die,
             )
         )
         yield Finding("text memory", "ok", message)

@@ -172,11 +172,13 @@ def _text_file(
         )
     if kind := medium_kind(document.source):
         raise MediaError(
-            phrase("{name} is in the format {kind}, and no document.", name=name, kind=kind),
+            phrase("{name} is in the format {kind}, not a document.", name=name, kind=kind),
             "Send it as an image, as audio or as video.",
         )
     if pages:
-        raise RefusedError(phrase("{name} is text, and has no pages.", name=name), "Choose none.")
+        raise RefusedError(
+            phrase("{name} is text, and has no pages.", name=name), "Leave out the choice of pages."
+        )
     if not size_fits(_checked_size(document, _MOST_TEXT_MB)):
         raise _too_long(name)
     with document.open() as file:

@@ -81,7 +81,7 @@ _sampling_options = together(
     click.option("--temperature", type=float, help="0 to 2; 0 always takes the likeliest token."),
     click.option("--top-p", type=float, help="Choose among tokens of this total probability."),
     click.option("--top-k", type=int, help="Choose among this many tokens."),
-    click.option("--seed", type=int, help="Repeat the random choices."),
+    click.option("--seed", type=int, help="Make the random choices repeatable."),
     click.option("--presence-penalty", type=float, help="-2 to 2, for any token used before."),
     click.option("--frequency-penalty", type=float, help="-2 to 2, for each earlier use."),
     click.option("--repeat-penalty", type=float, help="Above 1 works against repeats."),
