@@ -4,9 +4,9 @@ import re
 import unicodedata
 
 _WIDE = "\u2e80-\u9fff\uff00-\uffef"
-_CLOSING = "，。、；：？！）”"
+_CLOSING = r"，。、；：？！）”\]"
 # A command in backticks, a run of Latin text or a Chinese character, with the marks that cling.
-_WORD = re.compile(rf" *[（“]*(?:(?:`[^`]*`|[^ {_WIDE}])+|[{_WIDE}])[{_CLOSING}]*")
+_WORD = re.compile(rf" *[（“\[]*(?:(?:`[^`]*`|[^ {_WIDE}])+|[{_WIDE}])[{_CLOSING}]*")
 
 
 def width_of(text: str) -> int:

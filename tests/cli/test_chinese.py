@@ -138,6 +138,7 @@ def test_no_help_leaves_english(run, words):
 
 def test_lines_break_between_characters_but_not_in_commands_or_before_marks():
     assert wrapped("请运行 `a b c`，然后重试。", 6) == ["请运行", "`a b c`，", "然后重", "试。"]
+    assert wrapped("秒数。[默认：无]。", 8) == ["秒数。", "[默认：", "无]。"]
 
 
 def test_doctor_is_chinese_and_its_json_is_not(run):
