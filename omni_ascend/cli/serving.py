@@ -41,7 +41,8 @@ class ServingCommand(click.Command):
     """Its switches join the first section. Other settings are `up`'s, for its earlier steps."""
 
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        records = {each.name: each.get_help_record(ctx) for each in self.get_params(ctx)}
+        options = (each for each in self.get_params(ctx) if isinstance(each, click.Option))
+        records = {each.name: each.get_help_record(ctx) for each in options}
         rows = {name: record for name, record in records.items() if name and record}
         first, *others = ([rows.pop(name) for name in names] for names in _SECTIONS.values())
         earlier_steps = [rows.pop(name) for name in list(rows) if name in specs()]
