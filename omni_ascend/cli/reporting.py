@@ -69,7 +69,13 @@ def publish(path: Path, report: dict[str, Any], view: "View", as_json: bool) -> 
         _print_view(view)
     for warning in view.warnings:
         warn(warning)
-    note(phrase("Saved {path} and {path2}", path=path, path2=save_report(path, report, view)))
+    note(
+        phrase(
+            "Saved {json_path} and {report_path}",
+            json_path=path,
+            report_path=save_report(path, report, view),
+        )
+    )
     if not view.passed:
         raise click.exceptions.Exit(1)
 

@@ -87,10 +87,10 @@ def _check(nodes: Sequence[Node], bind: Address) -> None:
         if (first := seen.setdefault(node.name, node)) is not node:
             raise OmniError(
                 phrase(
-                    "{url} and {url2} both have the node name {name}, so a close call could not "
-                    "find its host.",
+                    "{url} and {other_url} both have the node name {name}, so a close call could "
+                    "not find its host.",
                     url=first.address.url,
-                    url2=node.address.url,
+                    other_url=node.address.url,
                     name=node.name,
                 ),
                 "Name each host once, and give each its own `serve --node-name`.",

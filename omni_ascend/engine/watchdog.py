@@ -65,8 +65,8 @@ async def explain(process: EngineProcess, error: OmniError, *, loading: bool) ->
     if error.reason == Reason.ENGINE_CRASHED:
         try:
             cause = phrase(
-                "The engine {value}.",
-                value=await asyncio.wait_for(process.wait(), _EXIT_GRACE_SECONDS),
+                "The engine {ending}.",
+                ending=await asyncio.wait_for(process.wait(), _EXIT_GRACE_SECONDS),
             )
         except TimeoutError:
             cause = "The engine dropped its connection."

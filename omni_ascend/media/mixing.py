@@ -24,7 +24,7 @@ def check_layout(name: str, rate: float, channels: int) -> None:
     if not _RATES[0] <= rate <= _RATES[-1]:
         raise MediaError(
             phrase("{name} has a sample rate of {rate} Hz.", name=name, rate=rate),
-            phrase("Use a rate from {rates} to {rates2} Hz.", rates=_RATES[0], rates2=_RATES[-1]),
+            phrase("Use a rate from {least} to {most} Hz.", least=_RATES[0], most=_RATES[-1]),
         )
     if channels not in _CHANNELS:
         raise MediaError(

@@ -220,10 +220,10 @@ def check_pixels(name: str, width: int, height: int, limit: int) -> None:
     if width * height > limit:
         raise RefusedError(
             phrase(
-                "{name} has {width} pixels ({width2}x{height}); the limit is {limit}.",
+                "{name} has {pixels} pixels ({width}x{height}); the limit is {limit}.",
                 name=name,
-                width=width * height,
-                width2=width,
+                pixels=width * height,
+                width=width,
                 height=height,
                 limit=limit,
             ),

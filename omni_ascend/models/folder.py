@@ -110,9 +110,9 @@ def _variants_in(folder: Path, lock: Lock) -> dict[str, str]:
 def _hint(folder: Path, lock: Lock, llm: str) -> str:
     if others := list(_variants_in(folder, lock)):
         return phrase(
-            " Or use what is there ({others}): add --variant {others2}.",
+            " Or use what is there ({others}): add --variant {variant}.",
             others=", ".join(others),
-            others2=others[0],
+            variant=others[0],
         )
     if folder.is_file():
         return phrase(

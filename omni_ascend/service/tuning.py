@@ -76,7 +76,7 @@ def key_of(installation: Installation, dies: Sequence[Device]) -> Key:
     return Key(
         chip,
         _build_of(installation),
-        phrase("{name}, {st_size} bytes", name=llm.name, st_size=llm.stat().st_size),
+        phrase("{name}, {size} bytes", name=llm.name, size=llm.stat().st_size),
     )
 
 

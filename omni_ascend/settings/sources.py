@@ -166,7 +166,7 @@ def _convert(spec: Spec, raw: Any, origin: str, base: Path) -> Any:
 def _convert_one(spec: Spec, raw: Any, origin: str, base: Path) -> Any:
     def wrong(wanted: str) -> UsageError:
         return UsageError(
-            phrase("{origin} is {raw!r}.", origin=origin, raw=raw),
+            phrase("{origin} is {value!r}.", origin=origin, value=raw),
             phrase("It must be {wanted}.", wanted=wanted),
         )
 

@@ -135,7 +135,7 @@ def warnings_about(heard: Iterable[Heard]) -> list[str]:
                 start = faults.pop()[1]
             faults.append((one.fault, start, one.segment.end))
     return [
-        phrase("The text {start} {value}.", start=_span(start, end), value=fault.value)
+        phrase("The text {span} {fault}.", span=_span(start, end), fault=fault.value)
         for fault, start, end in faults
     ]
 
@@ -157,7 +157,7 @@ def _is_degenerate(done: Done) -> bool:
 
 def _span(start: float, end: float) -> str:
     return phrase(
-        "from {timedelta} to {timedelta2}",
-        timedelta=timedelta(seconds=int(start)),
-        timedelta2=timedelta(seconds=round(end)),
+        "from {start} to {end}",
+        start=timedelta(seconds=int(start)),
+        end=timedelta(seconds=round(end)),
     )

@@ -49,7 +49,9 @@ def describe_exit(code: int) -> str:
     """With the signal's name, by which a diagnosis knows the crash."""
     if code < 0:
         return phrase(
-            "was killed by signal {value} ({value2})", value=-code, value2=signal.strsignal(-code)
+            "was killed by signal {number} ({description})",
+            number=-code,
+            description=signal.strsignal(-code),
         )
     return phrase("exited with status {code}", code=code)
 

@@ -67,6 +67,6 @@ def validate(shape: Any, value: object, path: str = "", *, strict: bool | None =
     problem = (
         words.format(**first.get("ctx", {}))
         if words
-        else phrase("is wrong: {msg}", msg=first["msg"])
+        else phrase("is wrong: {message}", message=first["msg"])
     )
     raise FieldError(path.removeprefix("."), problem + ".")

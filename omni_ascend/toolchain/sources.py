@@ -112,7 +112,7 @@ class Archive:
             archive = self.folder.with_suffix(".download")
             fresh = self._download(self.location, archive, stamp, reporter)
         if fresh["content"] != stamp.get("content"):
-            reporter.note(phrase("Unpacking {self}", self=self))
+            reporter.note(phrase("Unpacking {source}", source=self))
             stamp_path.unlink(missing_ok=True)
             stamp["commit"] = unpack(archive, self.folder, str(self))
         write_stamp(stamp_path, stamp | fresh)
@@ -137,13 +137,13 @@ class Archive:
                 if reply.status_code != 200:
                     raise OmniError(
                         phrase(
-                            "{self} answered HTTP {status_code}.",
-                            self=self,
+                            "{source} answered HTTP {status_code}.",
+                            source=self,
                             status_code=reply.status_code,
                         ),
                         phrase("Check the URL. {offline}", offline=_OFFLINE),
                     )
-                reporter.note(phrase("Downloading {self}", self=self))
+                reporter.note(phrase("Downloading {source}", source=self))
                 size = reply.headers.get("Content-Length", "")
                 with files.replacing(path) as draft, draft.open("wb") as file:
                     for chunk in reply.iter_content(1 << 20):
@@ -155,7 +155,11 @@ class Archive:
         except requests.RequestException as error:
             raise OmniError(
                 proxy_failure(error, url)
-                or phrase("Cannot download {self} ({name}).", self=self, name=type(error).__name__),
+                or phrase(
+                    "Cannot download {source} ({error_type}).",
+                    source=self,
+                    error_type=type(error).__name__,
+                ),
                 phrase("Try again. {offline}", offline=_OFFLINE),
             ) from error
 

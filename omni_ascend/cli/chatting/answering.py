@@ -90,10 +90,10 @@ class Answerer:
             print_line_of_json(asdict(prompt))
             return
         share = phrase(
-            "{tokens} of {context} tokens ({tokens2:.0%})",
+            "{tokens} of {context} tokens ({share:.0%})",
             tokens=prompt.tokens,
             context=prompt.context,
-            tokens2=prompt.tokens / prompt.context,
+            share=prompt.tokens / prompt.context,
         )
         if prompt.estimated:
             share = phrase(

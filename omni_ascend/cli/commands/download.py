@@ -103,10 +103,10 @@ def _list_files(settings: Settings, *, speech: bool) -> None:
         click.echo(f"{padded(translate(state), 8)}{format_size(file.size):>9}  {file.path}")
     say(
         phrase(
-            "{count}, {count2}; {count3} to fetch from {hub} into {models}",
-            count=counted(len(files), "file"),
-            count2=format_size(sum(file.size for file in files)),
-            count3=format_size(sum(file.size for file in wanted)),
+            "{files}, {total_size}; {wanted_size} to fetch from {hub} into {models}",
+            files=counted(len(files), "file"),
+            total_size=format_size(sum(file.size for file in files)),
+            wanted_size=format_size(sum(file.size for file in wanted)),
             hub=settings.hub,
             models=settings.models,
         )

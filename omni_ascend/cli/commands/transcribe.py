@@ -145,9 +145,9 @@ def command(
         names = ", ".join(click.format_filename(path) for path in failed)
         raise OmniError(
             phrase(
-                "{count} of {count2} recordings failed: {names}.",
+                "{count} of {total} recordings failed: {names}.",
                 count=len(failed),
-                count2=len(recordings),
+                total=len(recordings),
                 names=names,
             )
         )

@@ -152,10 +152,10 @@ def to_voice(given: Audio | File, on_trim: Callable[[str], None]) -> turn.Voice 
     if (used := voice.as_voice()).samples < voice.samples:
         on_trim(
             phrase(
-                "{name} lasts {seconds:.1f} s; its first {seconds2:.0f} s are used.",
+                "{name} lasts {seconds:.1f} s; its first {used_seconds:.0f} s are used.",
                 name=name,
                 seconds=voice.seconds,
-                seconds2=used.seconds,
+                used_seconds=used.seconds,
             )
         )
     return voice

@@ -218,9 +218,9 @@ class Cases:
         for close in difflib.get_close_matches(spelling, _OFTEN_MISSPELT, 1, 0.65):
             raise ValueError(
                 phrase(
-                    "{key} is not a field. Did you mean {field_by_spelling}?",
+                    "{key} is not a field. Did you mean {field}?",
                     key=key,
-                    field_by_spelling=_FIELD_BY_SPELLING[close],
+                    field=_FIELD_BY_SPELLING[close],
                 )
             )
         self._unused.add(key)

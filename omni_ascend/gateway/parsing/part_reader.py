@@ -170,9 +170,9 @@ def _media_id(fields: Fields) -> str:
         raise fields.refuse(
             "media_id",
             phrase(
-                "must have {id_lengths} to {id_lengths2} characters.",
-                id_lengths=_ID_LENGTHS[0],
-                id_lengths2=_ID_LENGTHS[-1],
+                "must have {least} to {most} characters.",
+                least=_ID_LENGTHS[0],
+                most=_ID_LENGTHS[-1],
             ),
         )
     return media_id

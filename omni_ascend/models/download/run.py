@@ -54,7 +54,11 @@ def size_fault(folder: Path, file: LockedFile) -> str | None:
     return (
         None
         if size == file.size
-        else phrase("has {size:,} bytes, and the lock pins {size2:,}", size=size, size2=file.size)
+        else phrase(
+            "has {size:,} bytes, and the lock pins {pinned_size:,}",
+            size=size,
+            pinned_size=file.size,
+        )
     )
 
 
@@ -152,9 +156,9 @@ def _fetch(
                 "\n  ",
                 [
                     phrase(
-                        "{count} of {count2} files could not be fetched:",
+                        "{count} of {total} files could not be fetched:",
                         count=len(faults),
-                        count2=len(files),
+                        total=len(files),
                     ),
                     *lines,
                 ],

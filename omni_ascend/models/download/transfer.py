@@ -148,11 +148,11 @@ class Transfer:
         return HubFault(
             phrase(
                 "The file has changed upstream: the hub lists {size:,} bytes with SHA-256 "
-                "{sha256}, and the lock pins {size2:,} bytes with {sha2562}{since}.",
+                "{sha256}, and the lock pins {pinned_size:,} bytes with {pinned_sha256}{since}.",
                 size=listed.size,
                 sha256=listed.sha256 or "unknown",
-                size2=file.size,
-                sha2562=file.sha256,
+                pinned_size=file.size,
+                pinned_sha256=file.sha256,
                 since=since,
             ),
             "To accept the new file, run `omni-ascend lock --output FILE` against the same hub, "
@@ -161,9 +161,9 @@ class Transfer:
 
     def _wrong_digest(self, file: LockedFile, sha256: str) -> HubFault:
         facts = phrase(
-            "SHA-256 {sha256} arrived, and the lock pins {sha2562}",
+            "SHA-256 {sha256} arrived, and the lock pins {pinned_sha256}",
             sha256=sha256,
-            sha2562=file.sha256,
+            pinned_sha256=file.sha256,
         )
         host, listed = network.host_of(self._hub.endpoint), self._listing.get(file.path)
         if listed and listed.sha256:
