@@ -23,8 +23,12 @@ class NamedError(Exception):
 
 
 class Visitor:
-    def __init__(self, served, real, number, random):
-        self.served, self.real, self.random = served, real, random
+    """It keeps to the omni engine, also where there are `both` kinds."""
+
+    def __init__(self, served, real, number, random, both=False):
+        self.served, self.real, self.random, self.both = served, real, random, both
+        self.number = number
+        self.omni = {"engine": "omni"} if both else {}
         self.reused = 0
         self.mark = f"m{number}m"
         # The stand-in always says the same, so a prompt is told from others by its length.
@@ -33,7 +37,7 @@ class Visitor:
     def text(self):
         with self._session() as wire:
             for _ in range(self.random.randint(1, 2)):
-                self._check(wire.turn(self.question, system=self.mark))
+                self._check(wire.turn(self.question, system=self.mark, generation=self.omni))
 
     def media(self):
         hertz = self.random.randrange(200, 900, 10)
@@ -53,19 +57,23 @@ class Visitor:
         session = self._post("/v1/stream/omni_init", {"use_tts": False, "session_id": "new"})
         try:
             self._post("/v1/stream/prefill", session | {"cnt": 1, "text": self.question})
-            self._own(self._post("/v1/stream/decode", session | {"stream": False})["content"])
+            said = self._post("/v1/stream/decode", session | {"stream": False})["content"]
+            assert (self.both and said == SENTENCE) or self._own(said)  # it cannot choose
         finally:
             self.served.post(f"/sessions/{session['session_id']}/close")
 
     def openai(self):
         body = {"model": "any", "messages": [{"role": "user", "content": self.question}]}
-        self._own(self._post("/v1/chat/completions", body)["choices"][0]["message"]["content"])
+        self._own(
+            self._post("/v1/chat/completions", body | self.omni)["choices"][0]["message"]["content"]
+        )
 
     def follow_up(self):
         """Its second request may find the first one's context, or somebody else's."""
         messages = [{"role": "user", "content": self.question}]
         for earlier in range(3):
-            reply = self._post("/v1/chat/completions", {"model": "any", "messages": messages})
+            body = {"model": "any", "messages": messages, **self.omni}
+            reply = self._post("/v1/chat/completions", body)
             said = self._own(reply["choices"][0]["message"]["content"])
             assert self.real or not earlier or f"{earlier} earlier turn" in said, said
             cached = reply["usage"]["prompt_tokens_details"]["cached_tokens"]
@@ -75,18 +83,18 @@ class Visitor:
 
     def idle_between_turns(self):
         with self._session() as wire:
-            self._check(wire.turn(self.question))
+            self._check(wire.turn(self.question, generation=self.omni))
             self.openai()  # with one engine, this is answered only if the session yields
-            said = self._check(wire.turn(self.question))
+            said = self._check(wire.turn(self.question, generation=self.omni))
         assert self.real or "1 earlier turn" in said, said
 
     def call(self):
         with self.served.wire() as wire:
-            _raise_if_closed(wire.init("full_duplex", system_prompt=self.mark))
+            raise_if_closed(wire.init("full_duplex", system_prompt=self.mark))
             wire.append(audio=encode(tone(1)))
             event = wire.receive()
             if event["type"] == "session.closed":
-                _raise_if_closed(event)
+                raise_if_closed(event)
             assert event["kind"] == "listen", event
 
     def leave_the_queue(self):
@@ -119,7 +127,7 @@ class Visitor:
 
     def _session(self):
         wire = self.served.wire()
-        _raise_if_closed(wire.init())
+        raise_if_closed(wire.init())
         return wire
 
     def _post(self, route, body):
@@ -130,11 +138,13 @@ class Visitor:
 
     def _check(self, events, speech=False):
         done = events[-1]
-        _raise_if_closed(done)
+        raise_if_closed(done)
         assert done["text"] == text_of(events), events
         assert speech or not len(audio_of(events)), "speech that nobody asked for"
         usage = done["usage"]["prompt_tokens"] + done["usage"]["completion_tokens"]
-        assert positions(done) == usage + 1 + CLOSING, (done["metrics"], done["usage"])
+        # Beside a text engine, the gateway counts in the stand-in's tokens and the simulator not.
+        if self.real or not self.both:
+            assert positions(done) == usage + 1 + CLOSING, (done["metrics"], done["usage"])
         return self._own(done["text"])
 
     def _own(self, said):
@@ -145,7 +155,7 @@ class Visitor:
         return said
 
 
-def _raise_if_closed(event):
+def raise_if_closed(event):
     if event["type"] == "session.closed":
         assert event["diagnostic"]["message"]
         raise NamedError(event["reason"])
