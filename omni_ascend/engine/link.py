@@ -134,9 +134,12 @@ class Link:
                 result = await step
             finally:
                 self._deadlines.remove(deadline)
+        due = loop_time() + self.stall_timeout
         for other in self._deadlines:
-            if not other.expired():
-                other.reschedule(loop_time() + self.stall_timeout)
+            # To move every timer at every token would cost the square of the streams.
+            is_behind = (other.when() or due) < due - self.stall_timeout / 100
+            if is_behind and not other.expired():
+                other.reschedule(due)
         return result
 
     async def open(self, init: Json) -> "Socket":
