@@ -29,6 +29,8 @@ tune --simulate --dry-run
 voices add anna $CLIP --simulate --extractors onnx
 up --detach --port 0 --engine own/llama-omni-server --lock small.lock --endpoint $HUB
 keys add team
+keys set team --tokens-per-day 100000
+usage
 chat Hello --audio $CLIP
 speak Hello -o hello.mp3
 transcribe $CLIP
