@@ -5,6 +5,7 @@ A phrase is its English text to all other code. It stays a phrase through `str`,
 """
 
 import re
+import warnings
 from collections.abc import Iterable
 
 # Not `string.Formatter`, whose import every command would pay for.
@@ -67,6 +68,13 @@ def joined(separator: str, texts: Iterable[str]) -> str:
     for item in items:
         parts += [separator, ("item", item)]
     return Phrase.of(parts[1:])
+
+
+def warn_program(text: str, category: type[Warning] = UserWarning) -> None:
+    """A Python warning of a plain string, since test runners serialise no other."""
+    warning = category("".join(text))
+    vars(warning)["phrase"] = text
+    warnings.warn(warning, stacklevel=3)
 
 
 def _text_of(part: Part) -> str:

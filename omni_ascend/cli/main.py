@@ -141,8 +141,8 @@ def main() -> None:
 
 
 def _show_warning(message: Warning | str, *_: object, **__: object) -> None:
-    """Without Python's file and line. `str` would lose the template of a phrase."""
-    warn(message.args[0] if isinstance(message, UnicodeWarning) else str(message))
+    """Without Python's file and line."""
+    warn(getattr(message, "phrase", str(message)))
 
 
 def _discard_output() -> None:

@@ -2,7 +2,6 @@
 
 import os
 import threading
-import warnings
 from collections.abc import Callable, Generator, Iterable, Mapping
 from contextlib import closing
 from pathlib import Path
@@ -22,7 +21,7 @@ from omni_ascend.client.chat.replies import Reply, ReplyInParts, ReplyStream
 from omni_ascend.client.chat.sampling import SamplingOptions, sampling_of
 from omni_ascend.client.transports.server import BARE_CONTEXT, Protocol, Server
 from omni_ascend.errors import OmniError, UsageError
-from omni_ascend.phrases import phrase
+from omni_ascend.phrases import phrase, warn_program
 from omni_ascend.protocol.events import AudioDelta
 from omni_ascend.protocol.turn import Turn
 from omni_ascend.settings import load_settings
@@ -94,7 +93,7 @@ class Client:
         system: str | None = None,
         voice: Audio | File | None = None,
         detail: bool | None = None,
-        on_trim: Callable[[str], None] = warnings.warn,
+        on_trim: Callable[[str], None] = warn_program,
     ) -> Conversation:
         """Start a conversation, or `resume` a saved one. Settings given here replace its own.
 

@@ -1,12 +1,11 @@
 """Text as editors on Chinese and Western systems save it."""
 
 import re
-import warnings
 from contextlib import suppress
 from pathlib import Path
 
 from omni_ascend.errors import MediaError
-from omni_ascend.phrases import phrase
+from omni_ascend.phrases import phrase, warn_program
 
 _UNICODE = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
 PROSE = (*_UNICODE, "gb18030", "big5", "cp1252")
@@ -35,7 +34,7 @@ def decode_text(data: bytes, name: str, encodings: tuple[str, ...] = PROSE) -> s
     """
     text, doubt = decode_with_doubt(data, name, encodings)
     if doubt:
-        warnings.warn(doubt, UnicodeWarning, stacklevel=1)
+        warn_program(doubt, UnicodeWarning)
     return text
 
 

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 from omni_ascend.cli.serving import _logged
 from omni_ascend.errors import MediaError
-from omni_ascend.phrases import Phrase, joined, phrase
+from omni_ascend.phrases import Phrase, joined, phrase, warn_program
 from omni_ascend.protocol.failures import error_body, rebuild
 from omni_ascend.translation.catalogue import COMPILED, Catalogue, chinese
 from omni_ascend.translation.filling import Translator
@@ -146,3 +146,11 @@ def test_a_servers_template_is_never_formatted():
     error = over_the_network(MediaError(text + "x"), wording={"cause": [text, {"a": "x"}]})
     assert isinstance(error.cause, Phrase)
     assert translate(error.cause) == text + "x"
+
+
+def test_a_python_warning_is_a_plain_string_that_keeps_its_phrase():
+    text = phrase("Cannot read {path}.", path="a")
+    with pytest.warns(UnicodeWarning) as caught:
+        warn_program(text, UnicodeWarning)
+    (plain,) = caught[0].message.args
+    assert (type(plain), plain) == (str, text) and caught[0].message.phrase is text

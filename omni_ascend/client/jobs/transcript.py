@@ -5,12 +5,11 @@ import os
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Any, Self
-from warnings import warn
 
 from pydantic import Field
 
 from omni_ascend.errors import MediaError, UsageError
-from omni_ascend.phrases import phrase
+from omni_ascend.phrases import phrase, warn_program
 from omni_ascend.speech.cues import to_cues
 from omni_ascend.speech.speaker_turns import LONGEST_NAME
 from omni_ascend.speech.subtitles import Segment, join_text, to_srt, to_vtt
@@ -75,7 +74,7 @@ class Transcript:
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the format that the extension names, or else text, with a warning."""
         if not (format := format_of(Path(path))):
-            warn(phrase("{path} gets plain text, whatever its ending.", path=path), stacklevel=2)
+            warn_program(phrase("{path} gets plain text, whatever its ending.", path=path))
         files.write_text(Path(path), self.render(format or "text"))
 
     @classmethod
