@@ -69,7 +69,7 @@ export default {
   stopped: "已停止",
   cutShort: "已达长度上限，回复被截断",
   speechIsShorter: "关闭“语音回复”后，回复最多可长达五倍",
-  "answeredBy.omni": "由全模态引擎回答",
+  "answeredBy.omni": "由 omni 引擎回答",
   "answeredBy.text": "由文本引擎回答",
   "warning.degenerate_output": "模型不断重复，回复已终止",
   "warning.speech_incomplete": "这条回复只朗读了一部分",
@@ -99,7 +99,7 @@ export default {
 
   engines: "引擎",
   engine: "引擎 {name}",
-  "engine.omni": "全模态引擎 {name}",
+  "engine.omni": "omni 引擎 {name}",
   "engine.text": "文本引擎 {name}",
   device: "设备",
   firstText: "近期首段文字延迟",
