@@ -11,10 +11,11 @@ from omni_ascend.protocol.tools.grammar_patterns import grammar_pattern
 from omni_ascend.protocol.tools.offers import Tool
 from tests.protocol.grammar_traps import BOOLEAN, TRAPS, holding, reference
 
-KEYWORDS = (
-    "type properties required items prefixItems additionalProperties anyOf allOf oneOf enum const "
-    "$ref $id pattern format minimum maximum minItems maxLength v"
-).split()
+KEYWORDS = [
+    *["type", "properties", "required", "items", "prefixItems", "additionalProperties"],
+    *["anyOf", "allOf", "oneOf", "enum", "const", "$ref", "$id"],
+    *["pattern", "format", "minimum", "maximum", "minItems", "maxLength", "v"],
+]
 JUNK = st.recursive(
     st.sampled_from([None, True, False, 0, -1, 2.5, 10**400, "#", "#/v", "object", "array", "v"]),
     lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.sampled_from(KEYWORDS), inner),

@@ -72,8 +72,11 @@ def test_a_keyword_that_cannot_be_checked_is_named_and_the_rest_holds(inner, ski
 
 
 KEYWORDS = st.sampled_from(
-    "type properties patternProperties required items prefixItems additionalProperties anyOf not "
-    "enum $id $schema $anchor $defs pattern multipleOf minimum dependencies uniqueItems".split()
+    [
+        *["type", "properties", "patternProperties", "required", "items", "prefixItems"],
+        *["additionalProperties", "anyOf", "not", "enum", "$id", "$schema", "$anchor", "$defs"],
+        *["pattern", "multipleOf", "minimum", "dependencies", "uniqueItems"],
+    ]
 )
 JUNK = st.recursive(
     st.sampled_from([None, True, False, 0, -1, 2.5, 10**400, "#", "(", "array", *DRAFT_7.values()]),

@@ -252,7 +252,7 @@ def _parse_json(reply: str, schema: Json, may_mend: bool) -> ParsedReply:
 
 
 def _find_json(written: str, may_mend: bool) -> tuple[str, object]:
-    """As text and as a value: all that is written, what it has in a fence, or what can be mended."""
+    """As text and as a value: all that is written, what a fence holds, or what can be mended."""
     whole = written.strip()
     # A fence inside the JSON is only text.
     fenced = None if _OPENS_AS_JSON.match(whole) else _FENCED.search(whole)
