@@ -84,6 +84,15 @@ def test_backend_and_legacy_name_a_misspelt_setting(served):  # noqa: F811
     assert named == [["sead"], ["img_path"], ["n_predcit"]]
 
 
+def test_a_name_with_half_a_surrogate_pair_breaks_no_reply(served):  # noqa: F811
+    odd = {"stream": True, "\ud800": 1}
+    opened = served.post("/v1/stream/omni_init", {"use_tts": False, "session_id": "new"}).json()
+    session = {"session_id": opened["session_id"]}
+    served.post("/v1/stream/prefill", session | {"text": "Hi"})
+    assert '"ignored": ["\\ud800"]' in served.post("/v1/stream/decode", session | odd).text
+    assert "response.completed" in served.post("/v1/responses", {"input": "Hi"} | odd).text
+
+
 def test_realtime_names_misspelt_settings_at_every_depth(served):  # noqa: F811
     with open_call(served, output_modalities=["text"]) as call:
         source = {"turn_detection": {"silence_ms": 1}, "format": {"rat": 1}}

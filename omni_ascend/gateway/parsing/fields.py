@@ -84,8 +84,7 @@ class Fields:
     def _name_unread(self, prefix: str, names: dict[str, None]) -> None:
         for key, value in self.values.items():
             if value is not None and not self._has_effect.get(key):
-                # Half a surrogate pair could not be sent back.
-                names[prefix + key[:_LONGEST_KEY].encode(errors="replace").decode()] = None
+                names[prefix + key[:_LONGEST_KEY]] = None
         names.update(dict.fromkeys(prefix + path for path in self._ignored_within))
         for key, nested in self._nested.items():
             step, objects = ("[].", nested) if isinstance(nested, list) else (".", [nested])

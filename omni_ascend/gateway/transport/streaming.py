@@ -63,7 +63,8 @@ class Stream:
     async def send_event(self, data: Mapping[str, object] | str, name: str = "") -> None:
         text = data if isinstance(data, str) else json.dumps(data, ensure_ascii=False)
         head = f"event: {name}\n" if name else ""
-        await self.write(f"{head}data: {text}\n\n".encode())
+        # Half a surrogate pair, as in the name of an ignored field, goes as its JSON escape.
+        await self.write(f"{head}data: {text}\n\n".encode(errors="backslashreplace"))
 
     def _abort(self) -> None:
         if transport := self._request.transport:
