@@ -55,7 +55,8 @@ def _period(tail: str) -> int | None:
 
 def _is_data(tail: str, unit: str) -> bool:
     """Whether `unit`, wherever it is cut, is items of a JSON array that may yet end."""
-    if "[" not in tail or tail.endswith(unit * (_LONGEST_ITEMS // len(unit))):
+    is_open = tail.count("[") > tail.count("]")
+    if not is_open or tail.endswith(unit * (_LONGEST_ITEMS // len(unit))):
         return False
     for comma in re.finditer(",", unit):
         with suppress(ValueError):

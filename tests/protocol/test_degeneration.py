@@ -48,7 +48,9 @@ def test_faults_are_named(unit, fault):
     assert fault in find_degeneration("A good start. " + unit * 500)
 
 
-@pytest.mark.parametrize("text", ["[" + "0, " * 2500, "[1] " + "no, " * 100, "[" + "," * 300])
+@pytest.mark.parametrize(
+    "text", ["[" + "0, " * 2500, "[1] " + "no, " * 100, "[1] " + "0, " * 100, "[" + "," * 300]
+)
 def test_an_array_is_no_excuse_for_a_loop(text):
     assert find_degeneration(text)
 
