@@ -79,6 +79,14 @@ def test_any_layout_gives_back_the_chips_it_was_drawn_from(data):
         assert tuple((p.pid, p.name, p.memory_mb) for p in chip.processes) == die.processes
 
 
+def test_processes_whose_header_is_lost_are_not_read_as_a_chip():
+    listed = dies("Ascend910", 3, 1)
+    listed[1].processes, listed[2].processes = ((1, "python", 0),), ((1, "", 0),)
+    lines = [line for line in info_table(listed).splitlines() if "Process id" not in line]
+    with pytest.raises(LayoutError, match="more columns"):
+        parse_info("\n".join(lines))
+
+
 @given(machines(), st.data())
 def test_a_lost_line_never_mixes_up_two_chips(listed, data):
     lines = info_table(listed).splitlines()

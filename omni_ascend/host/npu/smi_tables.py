@@ -105,6 +105,8 @@ def _chip_records(lines: list[str]) -> list[dict[str, str]]:
         elif header and labels & _CHIP_LABELS and not _ROW.search(line):
             header.append(line)
         elif header and _is_row(line, header[0]):
+            if "|" in header[0] and len(_cells(line)) > len(_cells(header[0])):
+                raise LayoutError("a row has more columns than its header")
             rows.append(line)
             if len(rows) == len(header):
                 read = map(read_row, header, rows)
