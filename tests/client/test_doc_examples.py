@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support import chatting
+from tests.support import chatting, pdfs, samples
 from tests.support.environment import REPO
 
 module_server, served = chatting.module_server, chatting.served
@@ -42,4 +42,6 @@ def test_a_python_example_runs(served, example):
 @examples("chat.md", "sh")
 def test_a_chat_example_runs(served, example):
     Path("notes.txt").write_text("Some notes.")
+    Path("contract.pdf").write_bytes(pdfs.pdf(*[pdfs.words("Ten pounds are owed.")] * 7))
+    Path("talk.mp4").write_bytes(samples.video_bytes(900, fps=1, sound=False))
     assert "[simulated] I received" in run("sh", "-ec", example)

@@ -128,7 +128,7 @@ def test_a_video_too_long_for_the_context_is_refused_by_its_header(served, monke
     film = samples.video_bytes(200, fps=1, sound=False)
     message = refusal(served.turn([{"type": "video", "data": encode(film)}]))[1]
     assert f"more than {199 * 66}" in message
-    monkeypatch.setattr(video, "_pictures", pytest.fail)
+    monkeypatch.setattr(video, "_frames", pytest.fail)
     with pytest.raises(RefusedError, match="lasts over 199 s"):
         Client().chat(Video(film))
 

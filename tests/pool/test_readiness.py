@@ -22,12 +22,11 @@ def test_only_the_engines_own_crashes_cost_it_its_speech(monkeypatch, voice, end
         with steps._speech_test.trying():
             raise ending
 
-    monkeypatch.setattr(steps, "warm_up", end_while_speaking)
     monkeypatch.setattr(program.watchdog, "watch_load", lambda _, load: load)
 
     async def load_twice():
         for _ in range(2):
-            run = program.Run(LAUNCH, SimpleNamespace(pid=1, link=None, output=None), steps)
+            run = program.Run(SimpleNamespace(pid=1), None, end_while_speaking, steps.excuse)
             with pytest.raises((EngineError, asyncio.CancelledError)):
                 await run.load(Profile("turn_based", voice))
 

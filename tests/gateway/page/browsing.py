@@ -82,7 +82,7 @@ class Tab:
 
     def ask(self, text):
         """The reply's element, once it is whole."""
-        earlier = self[".reply footer"].count()
+        earlier = self[".reply"].count()  # just after a reload, their footers are still to come
         self.send(text)
         expect(self[".reply footer"]).to_have_count(earlier + 1)
         return self[".reply"].last

@@ -36,9 +36,23 @@ def test_a_reload_before_the_first_word_keeps_the_old_reply_and_the_edit(tab, tu
         tab.reload()
         expect(tab[".question p"]).to_have_text("Question")
         expect(tab[".reply .text"]).to_have_text("Finished")
-    expect(tab[".pager"]).to_have_text("1/2")
-    tab.button("Next version").click()
-    expect(tab[".question p"]).to_have_text("Reworded")
+    # It is back in the input, unless the browser left before the page could store that.
+    expect(tab[".reply footer"]).to_be_visible()
+    if tab[".pager"].count():
+        tab.button("Next version").click()
+        expect(tab[".question p"]).to_have_text("Reworded")
+    else:
+        expect(tab["#message"]).to_have_value("Reworded")
+
+
+def test_an_edit_is_stored_as_a_version_before_the_first_word(tab, turns):
+    turns.after(lambda: edit(tab, "Reworded"))
+    wait_until_stored(tab, "Reworded")
+    other = tab.open_again()
+    expect(other.locator(".reply .text")).to_have_text("Finished")
+    expect(other.locator(".pager")).to_have_text("1/2")
+    other.get_by_role("button", name="Next version").click()
+    expect(other.locator(".question p")).to_have_text("Reworded")
 
 
 def test_a_stopped_retry_leaves_the_old_reply_chosen(tab, turns):
