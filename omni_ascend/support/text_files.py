@@ -47,6 +47,19 @@ def decode_with_doubt(
             phrase("{name} is a PDF, not text.", name=name),
             "Export its text, or give it to `omni-ascend chat --file`.",
         )
+    for encoding in _guesses(data, encodings):
+        with suppress(UnicodeDecodeError):
+            if "\0" not in (text := data.decode(encoding)):
+                text = text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+                return text, _doubt(name, encoding)
+    raise MediaError(
+        phrase("{name} is not text in a known encoding.", name=name), "Save it as UTF-8."
+    )
+
+
+def _guesses(data: bytes, encodings: tuple[str, ...]) -> list[str]:
+    if data.isascii() and b"\0" not in data:
+        return ["ascii"]  # chardet would load 29 MB of tables, only to name its language
     import chardet
 
     found = chardet.detect(
@@ -58,14 +71,7 @@ def decode_with_doubt(
     )
     # chardet names no encoding for text with terminal colours, or that starts with "BM".
     guess = found["encoding"] or "utf-8"
-    for encoding in ["gb18030", guess] if guess == "cp1252" and _CHINESE.search(data) else [guess]:
-        with suppress(UnicodeDecodeError):
-            if "\0" not in (text := data.decode(encoding)):
-                text = text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
-                return text, _doubt(name, encoding)
-    raise MediaError(
-        phrase("{name} is not text in a known encoding.", name=name), "Save it as UTF-8."
-    )
+    return ["gb18030", guess] if guess == "cp1252" and _CHINESE.search(data) else [guess]
 
 
 def _doubt(name: str, encoding: str) -> str:

@@ -1,4 +1,5 @@
 import itertools
+import sys
 import unicodedata
 import warnings
 
@@ -136,6 +137,11 @@ def test_only_a_guess_is_named(text, encoding, named):
     assert [str(one.message) for one in caught] == [
         f"a.txt is not Unicode, and was read as {named}. If that is wrong, use UTF-8."
     ]
+
+
+def test_plain_ascii_is_read_without_the_guessers_tables(monkeypatch):
+    monkeypatch.setitem(sys.modules, "chardet", None)
+    assert decode_text(b"port = 1\r\n", "a") == "port = 1\n"
 
 
 def test_bytes_that_are_valid_utf8_are_read_so():

@@ -4,8 +4,6 @@ import re
 from itertools import accumulate
 from xml.etree.ElementTree import Element
 
-from latex2mathml.converter import convert_to_element
-
 from omni_ascend.protocol.wire import Json
 
 _LONGEST = 4000
@@ -37,6 +35,8 @@ class _NotTypesetError(Exception):
 
 def typeset(latex: str, *, display: bool) -> Json | None:
     """None unless all of it can be shown as it was meant."""
+    from latex2mathml.converter import convert_to_element
+
     if len(latex) > _LONGEST or not latex.strip() or _DEFINITION.search(latex):
         return None
     steps = ({"{": 1, "}": -1}.get(mark, 0) for mark in re.findall(r"\\.|[{}]", latex))
