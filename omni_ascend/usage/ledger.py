@@ -22,6 +22,8 @@ from omni_ascend.usage.tally import Tally
 
 # So often the store is tried without new counts, for `status` to know of a fault and of its end.
 _LOOK_SECONDS = 1
+# A write at once would contend for the GIL with the end of the reply that it counts.
+_HEAD_START_SECONDS = 0.02
 logger = logging.getLogger(__name__)
 
 
@@ -37,7 +39,7 @@ class Ledger:
         self._lock = threading.Lock()
         self._has_read_store = False
         self._failure: OmniError | None = None
-        self._is_closing = False
+        self._closing = threading.Event()
         self._due = threading.Event()
         self._writer = threading.Thread(target=self._keep_writing, name="usage", daemon=True)
 
@@ -47,7 +49,7 @@ class Ledger:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._is_closing = True
+        self._closing.set()
         self._due.set()
         self._writer.join()
         if self._unwritten:
@@ -103,8 +105,9 @@ class Ledger:
 
     def _keep_writing(self) -> None:
         """What arrives during one write goes into the next."""
-        while not self._is_closing:
+        while not self._closing.is_set():
             self._due.wait(_LOOK_SECONDS)
+            self._closing.wait(_HEAD_START_SECONDS)
             self._due.clear()
             self._write()
 
