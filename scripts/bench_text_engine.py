@@ -2,8 +2,8 @@
 
     .venv/bin/python scripts/bench_text_engine.py --engine BINARY --stand-in FOLDER
 
-Both get the same slots, context and threads. SmolLM2 holds the conversations and writes the JSON.
-The scripted stand-in is for short turns, streams and the call. Exits 1 if a target is missed.
+Both get the same prompts, slots, context and threads. SmolLM2 holds the conversations and writes
+the JSON. The scripted stand-in is for short turns, streams and the call. Exits 1 on a miss.
 """
 
 import argparse
@@ -36,6 +36,13 @@ from tests.support.text_visitors import LONG_REPLY
 from tests.support.wire import encode, tone
 
 CONTEXT, CONVERSATIONS, FOLLOW_UPS, REPLY_TOKENS, STREAMS = 2048, 4, 3, 16, 8
+# The stand-ins bring no chat template. Like the model's, this one leaves the empty thought out of
+# earlier replies, so a follow-up reads the last reply again.
+TEMPLATE = (
+    "{% for m in messages %}{{ '<|im_start|>' + m.role + '\\n' + m.content + '<|im_end|>\\n' }}"
+    "{% endfor %}{% if add_generation_prompt %}"
+    "{{ '<|im_start|>assistant\\n<think>\\n\\n</think>\\n\\n' }}{% endif %}"
+)
 MOOD = {"enum": ["glad", "sad", "bored"]}
 SCHEMAS = [
     {"mood": MOOD},
@@ -67,11 +74,11 @@ def seconds(work):
 
 @contextmanager
 def both_sides(home, options, models, slots, threads):
-    """`serve`, and the URL of a bare llama-server. The stand-ins bring no chat template."""
+    """`serve`, and the URL of a bare llama-server."""
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     command = [options.text_engine, "-m", next(models.glob("*.gguf")), "-t", threads]
-    command += ["-np", slots, "-c", CONTEXT * slots, "--no-jinja", "--chat-template", "chatml"]
+    command += ["-np", slots, "-c", CONTEXT * slots, "--jinja", "--chat-template", TEMPLATE]
     command += ["--offline", "--host", "127.0.0.1", "--port", port]
     flags = [
         "--engine",
