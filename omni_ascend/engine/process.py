@@ -57,7 +57,10 @@ class EngineProcess(asyncio.SubprocessProtocol):
         self._exited.set()
 
     def read_with_children(self, read: Callable[[psutil.Process], Result]) -> list[Result]:
-        """`read` of the program and of its children, since it may be a wrapper script."""
+        """`read` of the program and of its children, since it may be a wrapper script.
+
+        Not for the event loop: beside a busy thread, each file that it reads waits for the GIL.
+        """
         found = []
         with suppress(psutil.Error):
             program = psutil.Process(self.pid)
@@ -66,9 +69,9 @@ class EngineProcess(asyncio.SubprocessProtocol):
             found = [read(member) for member in (program, *children)]
         return found
 
-    @property
-    def suspended(self) -> bool:
-        return psutil.STATUS_STOPPED in self.read_with_children(psutil.Process.status)
+    async def is_suspended(self) -> bool:
+        statuses = await asyncio.to_thread(self.read_with_children, psutil.Process.status)
+        return psutil.STATUS_STOPPED in statuses
 
     def exposed_addresses(self) -> list[str]:
         sockets = chain(*self.read_with_children(lambda member: member.net_connections("tcp")))

@@ -1,5 +1,6 @@
 """All that the supervisor needs of the machine: processes, files and the disk."""
 
+import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 from dataclasses import replace
@@ -47,7 +48,7 @@ class Run:
             if profile.voice or not isinstance(error, Exception):
                 self._excuse()
             raise
-        self._fresh = growth.measure(self._process)
+        self._fresh = await asyncio.to_thread(growth.measure, self._process)
         return findings
 
     async def until(self, ended: Awaitable[object]) -> None:
@@ -60,8 +61,9 @@ class Run:
     async def check_health(self) -> EngineError | None:
         return await watchdog.check_health(self._process.link)
 
-    def reason_to_recycle(self) -> str | None:
-        return growth.reason_to_recycle(self._fresh, growth.measure(self._process), read_limits())
+    async def reason_to_recycle(self) -> str | None:
+        now = await asyncio.to_thread(growth.measure, self._process)
+        return growth.reason_to_recycle(self._fresh, now, await asyncio.to_thread(read_limits))
 
 
 class Program:

@@ -95,7 +95,7 @@ class Readiness:
                 await self._test_speech(driver)
         if speech_problem := driver.capabilities.speech_problem:
             warnings.append(f"Speech is refused. {speech_problem}")
-        if exposed := process.exposed_addresses():
+        if exposed := await asyncio.to_thread(process.exposed_addresses):
             warnings.append(
                 phrase(
                     "The engine ignores --host and listens on {exposed}, where anyone can "

@@ -304,7 +304,7 @@ class Engine:
                 if frozen := await run.check_health():
                     raise frozen
                 self._start_succeeded |= loop_time() - born > _STABLE_SECONDS
-                self._leak = run.reason_to_recycle()
+                self._leak = await run.reason_to_recycle()
                 if self.is_unused and not self._recycle():
                     self._check_idle(loop_time() - max(born, self.used_at))
 

@@ -34,11 +34,13 @@ async def while_alive(process: EngineProcess, work: Awaitable[Result]) -> Result
     working, exiting = asyncio.ensure_future(work), asyncio.ensure_future(process.wait())
     suspended_for = 0
     try:
-        while not working.done() and not exiting.done():
-            await asyncio.wait(
+        while True:
+            ended, _ = await asyncio.wait(
                 [working, exiting], timeout=WATCH_SECONDS, return_when=asyncio.FIRST_COMPLETED
             )
-            suspended_for = suspended_for + WATCH_SECONDS if process.suspended else 0
+            if ended:
+                break
+            suspended_for = suspended_for + WATCH_SECONDS if await process.is_suspended() else 0
             if suspended_for >= _SUSPENDED_SECONDS:
                 cause = "The engine was suspended by a signal."
                 raise EngineError(cause, RETRY_ADVICE, reason=Reason.ENGINE_STALLED)

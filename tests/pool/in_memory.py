@@ -156,7 +156,7 @@ class FakeRun:
     async def check_health(self):
         self.program.reach("health")
 
-    def reason_to_recycle(self):
+    async def reason_to_recycle(self):
         self.program.reach("growth")
         return self.leak
 
