@@ -52,15 +52,17 @@ class _BytePairs(Vocabulary):
         as_bytes = {ord(letter): byte for byte, letter in bytes_to_unicode().items()}
         pieces = [word.translate(as_bytes).encode("latin-1", "replace") for word in words]
         pieces += [bytes([byte]) for byte in range(256)]
+        ranks = {piece: rank for rank, piece in enumerate(dict.fromkeys(pieces))}
         self._encoding = tiktoken.Encoding(
             splitter,
             pat_str=_QWEN_WORDS if splitter.startswith("qwen") else _GPT2_WORDS,
-            mergeable_ranks={piece: rank for rank, piece in enumerate(dict.fromkeys(pieces))},
+            mergeable_ranks=ranks,
             # The only markers that reach us in a reply.
             special_tokens={
                 tag: rank for rank, tag in enumerate(TOOL_TAGS, len(pieces)) if tag in controls
             },
         )
+        ranks.clear()  # a third of its memory: it has made its own copy, and keeps ours to pickle
 
     def count_plain(self, text: str) -> int:
         return sum(
