@@ -42,6 +42,7 @@ TEXTS = {
 ARGUMENTS = {
     "30 MB of lists": lambda: ["[" + "[]," * 10 * MB + "[]]"],
     "30 MB of lists in 300 calls": lambda: ["[" + "[]," * 33_000 + "[]]"] * 300,
+    "1,000 calls that are parsed": lambda: ["[" + "[]," * 4900 + "[]]"] * 1000,
     "30 MB of numbers": lambda: ["[" + ("9" * 499 + ",") * 60_000 + "1]"],
     "30 MB of tags": lambda: [json.dumps("<tool_call>" * 2_700_000)],
 }

@@ -78,6 +78,17 @@ def _without_escaped_quotes(text: str) -> Iterator[str]:
         yield piece.removesuffix(open_escape).replace('\\"', "")
 
 
+def least_size(value: object) -> int:
+    """The bytes that it takes at least as JSON. Writing megabytes out would hold up other users."""
+    size, waiting = 0, [value]
+    while waiting:
+        each = waiting.pop()
+        size += len(each) + 2 if isinstance(each, str) else 1
+        if isinstance(each, dict | list):
+            waiting += [*each, *each.values()] if isinstance(each, dict) else each
+    return size
+
+
 def whole_number(digits: str) -> int:
     """For `json.loads`. The time that a number takes grows with the square of its length."""
     if len(digits) > _MOST_DIGITS:

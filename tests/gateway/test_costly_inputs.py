@@ -79,15 +79,29 @@ def test_a_long_text_of_few_tokens_is_taken():
     [
         (json.dumps([[]] * 1000), True),
         (json.dumps({"file": "[]," * 200_000}), True),
+        (json.dumps([0] * 10_000), True),
+        (json.dumps([0] * 10_001), False),
         (json.dumps([[]] * 60_000), False),
         ("9" * 501, False),
     ],
-    ids=["some lists", "a long string", "a flood of lists", "an endless number"],
+    ids=[
+        "some lists",
+        "a long string",
+        "the most",
+        "one more",
+        "a flood of lists",
+        "an endless number",
+    ],
 )
 def test_arguments_that_are_costly_to_parse_stay_whole_as_text(arguments, is_parsed):
     [part] = calling_message([], [ToolCall("id", "f", arguments)]).parts
     written = json.loads(part.text.splitlines()[1])["arguments"]
     assert written == (json.loads(arguments) if is_parsed else arguments)
+
+
+@pytest.mark.parametrize("value", [None, [[], {}], {"a" * 900: ["b" * 900, 1.5]}, "温" * 900])
+def test_the_least_size_of_json_is_close_to_its_characters(value):
+    assert 0 <= len(json.dumps(value, ensure_ascii=False)) - wire.least_size(value) < 12
 
 
 @pytest.mark.parametrize("size", [1, 2, 3, 7])

@@ -7,7 +7,7 @@ from typing import Any
 
 from omni_ascend.gateway.parsing.fields import Fields
 from omni_ascend.protocol.tools.offers import Tool
-from omni_ascend.protocol.wire import Json
+from omni_ascend.protocol.wire import Json, least_size
 
 # They are repeated in several events.
 _MOST_BYTES = 2**20
@@ -35,8 +35,9 @@ def describe_tools(request: Fields, used: Iterable[Tool], left_out: Collection[s
     elif isinstance(choice, dict):
         choice = plain = {"type": "function", "name": (choice.get("function") or choice)["name"]}
     described = {"tools": list(filter(None, tools)), "tool_choice": choice}
-    with suppress(ValueError):
-        if len(json.dumps(described, ensure_ascii=False, allow_nan=False).encode()) <= _MOST_BYTES:
+    if least_size(described) <= _MOST_BYTES:
+        with suppress(ValueError):
+            json.dumps(described, ensure_ascii=False, allow_nan=False).encode()
             return described
     return {"tools": [_function(vars(tool)) for tool in used], "tool_choice": plain}
 

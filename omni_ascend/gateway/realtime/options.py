@@ -1,6 +1,5 @@
 """A session's settings: read from partial updates, and described back to the client."""
 
-import json
 from dataclasses import asdict, dataclass, field, replace
 
 from omni_ascend.errors import RefusedError
@@ -15,7 +14,7 @@ from omni_ascend.phrases import phrase
 from omni_ascend.protocol.plan import check_system, require
 from omni_ascend.protocol.tools.offers import ReplyRules
 from omni_ascend.protocol.turn import NamedVoice
-from omni_ascend.protocol.wire import Json
+from omni_ascend.protocol.wire import Json, least_size
 from omni_ascend.reasons import Reason
 from omni_ascend.speech.prompts import Question, language_code
 from omni_ascend.speech.turn_detection import DetectionRules
@@ -206,7 +205,7 @@ async def read_reply(
         return new, []
     merged = Fields(old.tool_fields | given, fields.path)
     rules, left_out = await read_tools(gateway, merged, visit.caller)
-    size = len(json.dumps(merged.values))
+    size = least_size(merged.values)
     new = replace(new, tool_fields=merged.values, tool_bytes=size, rules=rules)
     described = describe_tools(merged, rules.tools, left_out)
     if isinstance(choice := described["tool_choice"], dict) and "mode" in choice:

@@ -24,6 +24,8 @@ _MOST_SCHEMA_BYTES = 64 * 1024
 # Each can be a schema of its own, and then takes a fraction of a millisecond to check.
 _MOST_SCHEMA_VALUES = 4000
 _DEEPEST_SCHEMA = 100
+# A history can have thousands of calls, and no other thread runs while one is parsed.
+_MOST_ARGUMENT_VALUES = 10_000
 
 
 @dataclass(frozen=True)
@@ -151,7 +153,7 @@ def tool_balance(message: Message) -> int:
 def _written(call: ToolCall) -> str:
     arguments: object
     try:  # clients write the arguments anew, each with its own spacing and escapes
-        arguments = read_json(call.arguments or "{}")
+        arguments = read_json(call.arguments or "{}", _MOST_ARGUMENT_VALUES)
     except ValueError:
         arguments = call.arguments
     return f"{CALL_START}\n{_dump({'name': call.name, 'arguments': arguments})}\n{CALL_END}"
@@ -161,10 +163,10 @@ def _dump(value: object) -> str:
     return break_tool_tags(json.dumps(value, ensure_ascii=False))
 
 
-def read_json(text: str) -> object:
+def read_json(text: str, most_values: int = MOST_VALUES) -> object:
     """Raises ValueError also for what only Python takes for JSON: NaN, half a surrogate pair."""
-    if count_values(text) > MOST_VALUES:
-        raise ValueError(f"it has more than {MOST_VALUES} values")
+    if count_values(text) > most_values:
+        raise ValueError(f"it has more than {most_values} values")
     try:
         value = json.loads(text, parse_int=whole_number)
         json.dumps(value, ensure_ascii=False, allow_nan=False).encode()
