@@ -69,10 +69,13 @@ class TextVisitor(Visitor):
         asked, limit = self._long_question()
         with self._own_session() as wire:
             self.check_written(wire.turn(asked["content"], limit=limit), [asked], limit)
-            done = wire.turn([text_part(self.question), audio_part(1)])[-1]
+            done = wire.turn([text_part(self.question), audio_part(1)], limit=200)[-1]
         raise_if_closed(done)
-        assert done["engine"] == "omni" and self._own(done["text"])
-        assert self.real or "1 earlier turn" in done["text"], done["text"]
+        assert done["engine"] == "omni"
+        if self.real:  # the stand-in obeys the first question again, if the history has come along
+            assert done["text"].strip() == "".join(WORDS[:200]).strip(), done["text"]
+        else:
+            assert self._own(done["text"]) and "1 earlier turn" in done["text"], done["text"]
 
     def leave_a_slot(self):
         """What the engine writes after this must reach nobody."""

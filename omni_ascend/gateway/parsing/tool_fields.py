@@ -117,7 +117,11 @@ def _tools_that_fit(
             tools[entry] = None
             entry.accept_whole()
             continue
-        tokens += capabilities.vocabulary.estimate(tool_line(tool))
+        # Megabytes of description are not even written out.
+        described = capabilities.vocabulary.estimate(tool.description)
+        tokens += (
+            described if described > room else capabilities.vocabulary.estimate(tool_line(tool))
+        )
         if tokens > room:
             if rules.must_call:
                 raise too_long(f"more than {room}", capabilities.context)
