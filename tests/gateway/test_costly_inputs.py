@@ -10,7 +10,9 @@ import pytest
 from omni_ascend.errors import RefusedError
 from omni_ascend.gateway.answering.schema_process import SchemaReport, SchemaWorker
 from omni_ascend.gateway.limits.decoder import Decoder
+from omni_ascend.gateway.openai.tool_echo import describe_tools
 from omni_ascend.gateway.page.markdown import blocks_of
+from omni_ascend.gateway.parsing.fields import Fields
 from omni_ascend.gateway.transport.request_body import parse_message
 from omni_ascend.protocol import wire
 from omni_ascend.protocol.caller import Caller
@@ -102,6 +104,12 @@ def test_arguments_that_are_costly_to_parse_stay_whole_as_text(arguments, is_par
 @pytest.mark.parametrize("value", [None, [[], {}], {"a" * 900: ["b" * 900, 1.5]}, "温" * 900])
 def test_the_least_size_of_json_is_close_to_its_characters(value):
     assert 0 <= len(json.dumps(value, ensure_ascii=False)) - wire.least_size(value) < 12
+
+
+@pytest.mark.parametrize(("letter", "is_echoed"), [("a", True), ("温", False)])
+def test_the_limit_on_echoed_tools_is_in_bytes(letter, is_echoed):
+    request = Fields({"tools": [{"name": "f", "description": letter * 500_000}]})
+    assert bool(describe_tools(request, [], [])["tools"]) == is_echoed
 
 
 @pytest.mark.parametrize("size", [1, 2, 3, 7])

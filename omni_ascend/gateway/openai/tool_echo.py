@@ -37,8 +37,9 @@ def describe_tools(request: Fields, used: Iterable[Tool], left_out: Collection[s
     described = {"tools": list(filter(None, tools)), "tool_choice": choice}
     if least_size(described) <= _MOST_BYTES:
         with suppress(ValueError):
-            json.dumps(described, ensure_ascii=False, allow_nan=False).encode()
-            return described
+            written = json.dumps(described, ensure_ascii=False, allow_nan=False)
+            if len(written.encode()) <= _MOST_BYTES:
+                return described
     return {"tools": [_function(vars(tool)) for tool in used], "tool_choice": plain}
 
 
