@@ -105,7 +105,8 @@ def _tools_that_fit(
     capabilities = gateway.pool.capabilities
     tools: dict[Fields, Tool | None] = {}
     room = capabilities.context if rules.must_call else capabilities.context // 2
-    tokens = capabilities.vocabulary.estimate(tool_guide(rules))
+    estimate = capabilities.vocabulary.estimate
+    tokens = estimate(tool_guide(rules))
     for entry in entries:
         try:
             if allowed is not None and _function(entry).text("name") not in allowed:
@@ -118,11 +119,8 @@ def _tools_that_fit(
             entry.accept_whole()
             continue
         # Megabytes of description are not even written out.
-        described = capabilities.vocabulary.estimate(tool.description)
-        tokens += (
-            described if described > room else capabilities.vocabulary.estimate(tool_line(tool))
-        )
-        if tokens > room:
+        is_huge = len(tool.description) > room and estimate(tool.description) > room
+        if is_huge or (tokens := tokens + estimate(tool_line(tool))) > room:
             if rules.must_call:
                 raise too_long(f"more than {room}", capabilities.context)
             return None
