@@ -12,7 +12,7 @@ from omni_ascend.phrases import phrase
 from omni_ascend.protocol.tokens import break_tool_tags
 from omni_ascend.protocol.tools.chat_template import tool_passage
 from omni_ascend.protocol.turn import Markup, Message, Part, Text, Turn
-from omni_ascend.protocol.wire import MOST_VALUES, Json, count_values, whole_number
+from omni_ascend.protocol.wire import MOST_VALUES, Json, count_values, least_size, whole_number
 
 CALL_START, CALL_END = "<tool_call>", "</tool_call>"
 _RESULT_START, _RESULT_END = Markup("<tool_response>"), Markup("</tool_response>")
@@ -64,7 +64,7 @@ class ReplyRules:
 def schema_problem(schema: Json) -> str | None:
     """Why `schema` cannot be shown to the model, as the rest of a sentence that names it."""
     level: list[object] = [schema]
-    values = characters = 0
+    values = 0
     for _ in range(_DEEPEST_SCHEMA):
         holders = [each for each in level if isinstance(each, dict | list)]
         if (values := values + sum(map(len, holders))) > _MOST_SCHEMA_VALUES:
@@ -73,14 +73,14 @@ def schema_problem(schema: Json) -> str | None:
                 max_schema_values=_MOST_SCHEMA_VALUES,
             )
         level = [part for each in holders for part in _keys_and_values(each)]
-        characters += sum(len(each) for each in level if isinstance(each, str))
         if not level:
             break
     else:
         return phrase("is nested more than {levels} levels deep.", levels=_DEEPEST_SCHEMA)
     try:
         # Megabytes of text are not even written out.
-        if characters <= _MOST_SCHEMA_BYTES and len(_dump(schema).encode()) <= _MOST_SCHEMA_BYTES:
+        may_fit = least_size(schema) <= _MOST_SCHEMA_BYTES
+        if may_fit and len(_dump(schema).encode()) <= _MOST_SCHEMA_BYTES:
             return None
     except UnicodeEncodeError:
         return "holds half of a surrogate pair, which is not text."
